@@ -1,0 +1,1 @@
+"""The models that `filedge.yaml`, the Python API and the Component share."""

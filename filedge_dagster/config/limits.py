@@ -1,0 +1,22 @@
+"""Bounds on input. Past one, that file is refused with `limit_exceeded`."""
+
+from pydantic import Field
+
+from filedge_dagster.config.base import Model
+
+MIB = 1 << 20
+
+
+class Limits(Model):
+    """Bounds on what one file may cost."""
+
+    sidecar_bytes: int = Field(default=4 * MIB, gt=0, description="Size of a sidecar.")
+    manifest_bytes: int = Field(default=128 * MIB, gt=0, description="Size of any other manifest.")
+    nesting: int = Field(default=100, gt=0, le=400, description="Depth of a JSON or YAML value.")
+    yaml_alias_values: int = Field(
+        default=100_000, ge=0, description="Values that the aliases of a YAML manifest may stand for."
+    )
+    line_bytes: int = Field(default=16 * MIB, gt=0, description="Length of one record in a text file.")
+    decompression_ratio: int = Field(
+        default=500, gt=0, description="Growth of a compressed file, once it is past 64 MiB unpacked."
+    )

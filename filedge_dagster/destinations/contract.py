@@ -1,0 +1,132 @@
+"""What the engine asks of a destination. Every backend passes the same tests."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+HASH_COLUMN = "_source_file_hash"
+TIME_COLUMN = "_ingested_at"
+DELETE_COLUMN = "_filedge_delete"
+"""In a batch of changes, true on the rows that delete their key. It is never stored."""
+ORDER_COLUMN = "_filedge_order"
+"""A name that `ChangeKeys.sequence` may use for a text column of the batch that is never stored."""
+
+MarkerState = Literal["live", "superseded", "retracted"]
+
+
+class Marker(NamedTuple):
+    """The proof, committed with the rows, that a delivery was loaded into a table. None is ever deleted."""
+
+    content_hash: str
+    rows: int
+    path: str
+    size: int | None
+    """Unknown for rows that were in the table before they had a marker."""
+    sequence: int
+    """The order of loading within the table."""
+    state: MarkerState
+    committed_at: datetime
+    in_table: bool = True
+    """False on a live marker whose rows must be loaded again, as after the table was dropped."""
+    scope: str = ""
+    """The part of the table that a snapshot replaces."""
+    event_time: datetime | None = None
+    """When the producer finished the delivery."""
+    grew_into: str | None = None
+    """The hash of the longer file that superseded this one."""
+
+
+class MarkerConflict(Exception):
+    """Another run wrote one of these markers first. The transaction must be rolled back."""
+
+
+@dataclass(frozen=True)
+class ChangeKeys:
+    """How changes apply: for each value of `keys`, the row with the highest `sequence` wins."""
+
+    keys: tuple[str, ...]
+    sequence: str
+
+
+class TableColumn(NamedTuple):
+    """A column as the database describes it."""
+
+    name: str
+    type: str
+
+
+class Table(ABC):
+    """One table of an open destination, with its markers.
+
+    Any method may raise `Unavailable`: the database is down, locked or out of space.
+    """
+
+    name: str
+    qualified_name: str
+    """The name as people know it in that database, without credentials."""
+
+    @abstractmethod
+    def columns(self) -> list[TableColumn] | None:
+        """None if the table does not exist."""
+
+    @abstractmethod
+    def markers(self, hashes: Collection[str] | None = None) -> dict[str, Marker]:
+        """The markers of this table, or those among `hashes`, by content hash."""
+
+    @abstractmethod
+    def row_count(self) -> int:
+        """The size of the whole table; 0 if it does not exist."""
+
+    @abstractmethod
+    def rows_by_hash(self) -> dict[str, int]:
+        """The rows counted by `_source_file_hash`; empty if the table does not exist."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """Commit durably on leaving, or roll back on any exception. The methods below need one."""
+
+    @abstractmethod
+    def prepare(self, schema: pa.Schema) -> list[str]:
+        """Create the table for rows of `schema`, or fit it to them, and return the names of added columns.
+
+        A new nullable field becomes a column. Any other difference raises `BadInput` (`schema_mismatch`),
+        which lists it. A new table starts with no memory of earlier changes by key.
+        """
+
+    @abstractmethod
+    def append(self, batches: Iterable[pa.Table], ingested_at: datetime) -> None:
+        """Add rows. Each batch has the prepared fields, then `HASH_COLUMN` as a dictionary array.
+
+        Raises `BadInput` if the database cannot hold a value exactly. An exception from `batches` comes
+        through unchanged.
+        """
+
+    @abstractmethod
+    def apply(self, batches: Iterable[pa.Table], by: ChangeKeys, ingested_at: datetime) -> None:
+        """Apply changes by key. Batches are as for `append`, with `DELETE_COLUMN` too.
+
+        The highest sequence ever seen for a key wins, deletes included; of two deliveries that tie, the
+        later wins. Raises `BadInput` for a null key or sequence, and where one delivery has different rows
+        at a key's highest sequence.
+        """
+
+    @abstractmethod
+    def delete(self, hashes: Collection[str]) -> int:
+        """Remove the rows of these deliveries, and return how many there were."""
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Remove every row, and the memory of changes by key."""
+
+    @abstractmethod
+    def mark(self, changes: Sequence[tuple[Marker | None, Marker]]) -> None:
+        """Write markers, each given as (what the caller last saw, what it becomes).
+
+        Raises `MarkerConflict` if one exists that was not expected, or differs from what was seen in
+        `state`, `in_table` or `sequence`.
+        """

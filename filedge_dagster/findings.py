@@ -1,0 +1,62 @@
+"""Results of checks. A rejection is data: the caller's policy decides what follows from it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
+
+from filedge_dagster.errors import FiledgeError
+from filedge_dagster.redact import redact
+
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One result of a check. `path` is the file that it is about; `message` gives the place and the cause."""
+
+    code: str
+    severity: Severity
+    path: str
+    message: str
+
+    @classmethod
+    def error(cls, code: str, path: str, message: str) -> Self:
+        return cls(code, "error", path, redact(message))
+
+    @classmethod
+    def warning(cls, code: str, path: str, message: str) -> Self:
+        return cls(code, "warning", path, redact(message))
+
+    @classmethod
+    def from_error(cls, error: FiledgeError, path: str) -> Self:
+        return cls(error.code, "error", path, error.detail.removeprefix(f"{path}: "))
+
+    def as_warning(self) -> Self:
+        return replace(self, severity="warning")
+
+    def as_json(self) -> dict[str, str]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.path}: {self.message}"
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` reports. `summary` holds JSON values only."""
+
+    kind: str
+    summary: Mapping[str, Any]
+    findings: Sequence[Finding]
+
+    @property
+    def ok(self) -> bool:
+        return not errors_in(self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        findings = [finding.as_json() for finding in self.findings]
+        return {"kind": self.kind, "ok": self.ok, "summary": dict(self.summary), "findings": findings}

@@ -1,0 +1,69 @@
+"""What the layers know of a landing folder, wherever it is. `landing.open_folder` gives one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import BinaryIO, NamedTuple
+
+from filedge_dagster.errors import BadInput
+
+
+class FileInfo(NamedTuple):
+    """A listed file. `signature` changes whenever its bytes may have; times are Unix seconds."""
+
+    size: int
+    modified: float
+    arrived: float
+    signature: str
+
+
+class Listing(NamedTuple):
+    """Regular files by relative POSIX path, with the sub-folders not entered and the links not followed."""
+
+    files: Mapping[str, FileInfo]
+    unscanned: list[str]
+    unsafe_links: list[str]
+
+
+class Folder(ABC):
+    """A directory or an object-store prefix, read only. Paths are relative to it and never leave it."""
+
+    location: str
+    """The absolute path or URL, without credentials."""
+
+    remote: bool
+    """Whether each read is a request. Objects also appear whole, so they need not settle."""
+
+    @abstractmethod
+    def list(self, depth: int | None = None) -> Listing:
+        """One fresh listing, `depth` levels deep (1 is the top level; None is all).
+
+        Raises `Unavailable` if the folder is missing or unreadable.
+        """
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """A seekable stream. Raises `OSError`, or `BadInput` (`unsafe_path`) for a path that leads outside."""
+
+    def read(self, path: str, limit: int) -> bytes:
+        """A whole file. Raises as `open` does, and `BadInput` (`limit_exceeded`) past `limit` bytes."""
+        with self.open(path) as stream:
+            content = stream.read(min(limit + 1, 1 << 16))
+            if len(content) == 1 << 16:
+                content += stream.read(limit + 1 - len(content))
+        if len(content) > limit:
+            raise self._too_large(path, limit)
+        return content
+
+    def locate(self, path: str) -> str:
+        """The full path or URL of a file, for messages."""
+        return f"{self.location.rstrip('/')}/{path}"
+
+    def _too_large(self, path: str, limit: int) -> BadInput:
+        return BadInput("limit_exceeded", f"{self.locate(path)}: larger than the limit of {limit:,} bytes")
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a path from a manifest is relative and has no way up."""
+    parts = path.replace("\\", "/").split("/")
+    absolute = parts[0] == "" or parts[0].endswith(":")
+    return not absolute and ".." not in parts and "\0" not in path

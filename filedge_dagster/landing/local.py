@@ -1,0 +1,89 @@
+"""A landing folder on a mounted file system."""
+
+import errno
+import os
+import stat
+from typing import BinaryIO
+
+from filedge_dagster.errors import BadInput, Unavailable
+from filedge_dagster.folder import FileInfo, Folder, Listing, stays_inside
+
+# Without O_NONBLOCK, opening a file that was swapped for a pipe would hang.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+
+
+class LocalFolder(Folder):
+    """Links to files inside the folder are followed. Links to folders, or to anything outside, are not."""
+
+    remote = False
+
+    def __init__(self, path: str) -> None:
+        self.location = os.path.realpath(path)
+
+    def list(self, depth: int | None = None) -> Listing:
+        files: dict[str, FileInfo] = {}
+        listing = Listing(files, [], [])
+        folders = [("", 1)]
+        while folders:
+            prefix, level = folders.pop()
+            try:
+                with os.scandir(self.locate(prefix)) as entries:
+                    for entry in entries:
+                        path = prefix + entry.name
+                        if entry.is_symlink() and not self._holds(entry.path):
+                            listing.unsafe_links.append(path)
+                        elif entry.is_dir(follow_symlinks=False):
+                            if depth is None or level < depth:
+                                folders.append((f"{path}/", level + 1))
+                            else:
+                                listing.unscanned.append(path)
+                        elif info := _describe(entry):
+                            files[path] = info
+            except OSError as error:
+                if prefix and (isinstance(error, FileNotFoundError) or _is_private(prefix)):
+                    continue
+                cause = f"cannot list {self.locate(prefix).rstrip('/')}: {error.strerror}"
+                raise Unavailable("landing_unavailable", cause) from error
+        return listing
+
+    def open(self, path: str) -> BinaryIO:
+        full = self.locate(path)
+        if not stays_inside(path) or (("/" in path or not _NO_FOLLOW) and not self._holds(full)):
+            raise self._outside(path)
+        try:
+            descriptor = os.open(full, _OPEN_FLAGS | _NO_FOLLOW)
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+            if not self._holds(full):
+                raise self._outside(path) from error
+            descriptor = os.open(full, _OPEN_FLAGS)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise FileNotFoundError(errno.ENOENT, "not a regular file", full)
+        return open(descriptor, "rb")
+
+    def _holds(self, full: str) -> bool:
+        return os.path.realpath(full).startswith(os.path.join(self.location, ""))
+
+    def _outside(self, path: str) -> BadInput:
+        return BadInput("unsafe_path", f"{path}: leads outside {self.location}")
+
+
+def _describe(entry: os.DirEntry[str]) -> FileInfo | None:
+    try:
+        found = entry.stat()
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ELOOP, errno.ENOTDIR):
+            return None
+        raise
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    signature = f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}"
+    return FileInfo(found.st_size, found.st_mtime, found.st_ctime, signature)
+
+
+def _is_private(prefix: str) -> bool:
+    """Whether a folder is one that holds no deliveries, so that being unable to list it is no fault."""
+    return any(part.startswith((".", "_")) or part == "lost+found" for part in prefix.split("/"))

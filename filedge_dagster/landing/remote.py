@@ -1,0 +1,125 @@
+"""A landing folder in an object store, through fsspec."""
+
+import errno
+import io
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, BinaryIO, TypeVar, cast
+
+import fsspec
+
+from filedge_dagster.errors import BadInput, ConfigError, Unavailable, import_extra
+from filedge_dagster.folder import FileInfo, Folder, Listing, stays_inside
+from filedge_dagster.redact import redact
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+BACK_OFF_SECONDS = (0.2, 0.8, 3.2)
+IN_MEMORY_BYTES = 32 << 20
+_VERSION_KEYS = ("ETag", "etag", "generation", "VersionId")
+_TIME_KEYS = ("LastModified", "last_modified", "updated", "mtime", "created")
+
+
+class RemoteFolder(Folder):
+    """Opening an object downloads it, so that what is hashed and what is parsed are one copy."""
+
+    remote = True
+
+    def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
+        self.location = redact(url.rstrip("/"))
+        if url.startswith(("s3://", "s3a://")):
+            import_extra("s3fs", "s3")
+        try:
+            self._store, root = fsspec.core.url_to_fs(url, **{"use_listings_cache": False, **storage_options})
+        except (ImportError, ValueError, TypeError) as error:
+            raise ConfigError("unsupported_store", f"{self.location}: {error}") from error
+        self._root = f"{root.rstrip('/')}/"
+        self._sizes: dict[str, int] = {}
+
+    def list(self, depth: int | None = None) -> Listing:
+        try:
+            found = self._retry(lambda: self._find(depth))
+        except OSError as error:
+            cause = "no such bucket or folder" if isinstance(error, FileNotFoundError) else error
+            raise Unavailable("landing_unavailable", f"cannot list {self.location}: {cause}") from error
+        files, unscanned = {}, set()
+        for item in found:
+            path = item["name"].removeprefix(self._root)
+            if not item["name"].startswith(self._root) or not stays_inside(path):
+                continue
+            if item["type"] == "directory":
+                if depth == 1:
+                    unscanned.add(path.rstrip("/"))
+            elif depth is not None and path.count("/") >= depth:
+                unscanned.add("/".join(path.split("/")[:depth]))
+            elif not path.endswith("/"):
+                files[path] = _describe(item)
+        self._sizes = {path: info.size for path, info in files.items()}
+        return Listing(files, sorted(unscanned), [])
+
+    def open(self, path: str) -> BinaryIO:
+        if self._sizes.get(path, IN_MEMORY_BYTES) < IN_MEMORY_BYTES:
+            return io.BytesIO(self._retry(lambda: self._store.cat_file(self._key(path))))
+        return self._retry(lambda: self._download(path))
+
+    def read(self, path: str, limit: int) -> bytes:
+        if self._sizes.get(path, 0) > limit:
+            raise self._too_large(path, limit)
+        return super().read(path, limit)
+
+    def _key(self, path: str) -> str:
+        if not stays_inside(path):
+            raise BadInput("unsafe_path", f"{path}: leads outside {self.location}")
+        return self._root + path
+
+    def _find(self, depth: int | None) -> Any:
+        try:
+            if depth == 1:
+                return self._store.ls(self._root, detail=True)
+            if found := self._store.find(self._root, detail=True):
+                return found.values()
+        except FileNotFoundError:
+            pass
+        # A prefix exists only while it has objects, so an empty one is sound if its bucket is there.
+        self._store.ls(self._root.lstrip("/").split("/")[0])
+        return []
+
+    def _download(self, path: str) -> BinaryIO:
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            with self._store.open(self._key(path), "rb", cache_type="none") as stream:
+                shutil.copyfileobj(stream, copy, IN_MEMORY_BYTES)
+        except BaseException:
+            copy.close()
+            raise
+        copy.seek(0)
+        return cast(BinaryIO, copy)
+
+    def _retry(self, request: Callable[[], T]) -> T:
+        """Make a request, with back-off. A store that stays down is `Unavailable`, which blames no file."""
+        pauses = iter(BACK_OFF_SECONDS)
+        while True:
+            try:
+                return request()
+            except (FileNotFoundError, PermissionError, BadInput):
+                raise
+            except Exception as error:  # Each store's client has an error family of its own.
+                pause = next(pauses, None)
+                if pause is None or getattr(error, "errno", None) == errno.ENOSPC:
+                    raise Unavailable("landing_unavailable", f"{self.location}: {error}") from error
+                log.warning("%s: %s. Trying again in %s s", self.location, redact(str(error)), pause)
+                time.sleep(pause)
+
+
+def _describe(item: Mapping[str, Any]) -> FileInfo:
+    stamp = next((item[key] for key in _TIME_KEYS if item.get(key)), 0)
+    if isinstance(stamp, str):
+        stamp = datetime.fromisoformat(stamp)
+    modified = stamp.timestamp() if isinstance(stamp, datetime) else float(stamp)
+    version = next((item[key] for key in _VERSION_KEYS if item.get(key)), "")
+    return FileInfo(item["size"], modified, modified, f"{item['size']}:{version}:{modified}")

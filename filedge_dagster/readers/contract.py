@@ -1,0 +1,33 @@
+"""What goes into a reader and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, NamedTuple
+
+from filedge_dagster.findings import Finding
+
+
+class Source(NamedTuple):
+    """A file to read. `name` is its path in the landing folder; a stream must be seekable, and is not closed."""
+
+    name: str
+    content_hash: str
+    content: bytes | BinaryIO
+
+
+@dataclass(slots=True)
+class ReadReport:
+    """What reading a whole file showed."""
+
+    rows: int = 0
+    """Rows given to the caller."""
+    quarantined_rows: int = 0
+    quarantine_path: str | None = None
+    blank: bool = False
+    """The file holds nothing, not even a header or a schema."""
+    dialect: dict[str, Any] = field(default_factory=dict)
+    """What was worked out, as JSON values, under the names of the settings that would override it."""
+    warnings: list[Finding] = field(default_factory=list)
+
+
+class ReadAgain(Exception):
+    """A late part of the file changed how it must be read: drop the batches so far and ask for them again."""
