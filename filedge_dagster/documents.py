@@ -50,16 +50,28 @@ def parse_json(text: str, path: str, limits: Limits) -> Any:
 
 def parse_yaml(text: str, path: str, limits: Limits) -> Any:
     """Raises `BadInput`: `manifest_malformed_yaml` or `limit_exceeded`."""
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        _check_events(text, loader, path, limits)
-        return yaml.load(text, loader)
+        _check_events(text, path, limits)
+        return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError) as error:
         # PyYAML's own message quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         cause = getattr(error, "problem", None) or getattr(error, "reason", None) or error
         raise BadInput("manifest_malformed_yaml", f"{path}: {place}{cause}") from error
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} repeats", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
 
 
 def _not_a_number(word: str) -> Any:
@@ -94,12 +106,12 @@ def _storable(value: Any) -> Any:
     return value
 
 
-def _check_events(text: str, loader: Any, path: str, limits: Limits) -> None:
+def _check_events(text: str, path: str, limits: Limits) -> None:
     """Measure depth, and the values that aliases stand for, before anything is built."""
     sizes: dict[str | None, int] = {}
     open_nodes: list[tuple[str | None, int]] = []
     values = aliased = 0
-    for event in yaml.parse(text, loader):
+    for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, _ in open_nodes):
                 raise _too_deep(path, limits)

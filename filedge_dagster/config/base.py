@@ -17,18 +17,21 @@ class Model(BaseModel):
         defer_build=True,
         hide_input_in_errors=True,
         populate_by_name=True,
-        use_attribute_docstrings=False,
     )
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
-        if isinstance(data, dict):
+        if isinstance(data, dict) and cls._checks_keys_of(data):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in data:
                 if key not in known and key not in cls.model_fields:
                     raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
         return data
+
+    @classmethod
+    def _checks_keys_of(cls, data: dict[str, Any]) -> bool:
+        return True
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,19 +1,77 @@
-"""Where tables are written."""
+"""Where tables and the audit are kept."""
 
+import os
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from filedge_dagster.config.base import Model, anchor_path, anchor_sqlite_url
+from filedge_dagster.errors import ConfigError
+
+UNSUPPORTED = {"bigquery": "BigQuery", "snowflake": "Snowflake", "databricks": "Databricks"}
+SQLITE_PREFIX = "sqlite:///"
+
+
+def is_postgres_url(url: str) -> bool:
+    return "://" in url and url.split("://")[0].split("+")[0] in ("postgres", "postgresql")
+
+
+def libpq_url(url: str) -> str:
+    """A Postgres URL without SQLAlchemy's driver name."""
+    return f"postgresql://{url.split('://', 1)[1]}" if is_postgres_url(url) else url
+
+
+def check_audit_url(url: str) -> str:
+    in_a_file = url.startswith(SQLITE_PREFIX) and url.removeprefix(SQLITE_PREFIX) not in ("", ":memory:")
+    if not in_a_file and not is_postgres_url(url):
+        raise ValueError("must be sqlite:///FILE or postgresql://…")
+    return url
 
 
 class Connector(Model):
     """A destination database."""
 
-    type: Literal["duckdb", "sqlite", "postgres"] = "duckdb"
-    path: str | None = None
-    url: str | None = Field(default=None, repr=False)
+    type: Literal["duckdb", "sqlite", "postgres"]
+    path: str | None = Field(default=None, description="The DuckDB or SQLite file.")
+    url: str | None = Field(
+        default=None, repr=False, description="`sqlite:///FILE`, or a Postgres URL; else `DATABASE_URL`."
+    )
+    lock_timeout_seconds: float = Field(
+        default=60, ge=0, description="How long to wait for another program, or for a server that restarts."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_by_name(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (name := UNSUPPORTED.get(str(data.get("type")))):
+            raise ValueError(f"{name} is not supported. Use duckdb, sqlite or postgres")
+        return data
+
+    @classmethod
+    def _checks_keys_of(cls, data: dict[str, Any]) -> bool:
+        return str(data.get("type")) not in UNSUPPORTED
+
+    @model_validator(mode="after")
+    def _names_a_database(self) -> Self:
+        if self.type == "postgres":
+            if self.path:
+                raise ValueError("postgres takes url, not path")
+        elif self.url and (self.type == "duckdb" or not self.url.startswith(SQLITE_PREFIX)):
+            raise ValueError("duckdb takes path; sqlite takes path, or a url that starts with sqlite:///")
+        elif not self.file or ":memory:" in self.file or "://" in self.file or self.file.startswith("md:"):
+            raise ValueError(f"{self.type} needs the path of a local file")
+        return self
+
+    @property
+    def file(self) -> str:
+        return self.path or (self.url or "").removeprefix(SQLITE_PREFIX)
+
+    @property
+    def postgres_url(self) -> str:
+        if not (url := self.url or os.environ.get("DATABASE_URL")):
+            raise ConfigError("invalid_config", "connector: postgres needs url, or DATABASE_URL")
+        return libpq_url(url)
 
     def anchored(self, base: Path) -> Self:
         """This connector with a relative file name taken from `base`."""

@@ -1,37 +1,95 @@
 """Settings that turn a file's bytes into typed rows."""
 
-from typing import Literal
+import codecs
+from collections import Counter
+from itertools import pairwise
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from filedge_dagster.config.base import Model
+from filedge_dagster.config.columns import DATE_FORMAT_HELP, Column, DecimalMark, check_date_format
 from filedge_dagster.config.limits import Limits
 
 Format = Literal["csv", "tsv", "ndjson", "parquet", "fixed_width", "excel"]
-
-
-class Column(Model):
-    """One column of the table, and where the file has it."""
-
-    source: str = Field(description="The name in the file.")
-    dest: str = Field(description="The name in the table.")
-    type: str = Field(description="string, integer, float, boolean, date, timestamp, decimal(p,s) or json.")
-    required: bool = Field(default=True, description="Whether a missing value is an error.")
 
 
 class Quarantine(Model):
     """Set bad rows aside and load the rest, up to a threshold."""
 
     enabled: bool = False
-    dir: str | None = None
-    max_invalid_rows: int | None = None
-    max_invalid_fraction: float | None = None
+    dir: str | None = Field(default=None, description="The local folder that receives the bad rows.")
+    max_invalid_rows: int | None = Field(default=None, ge=0, description="More bad rows fail the file.")
+    max_invalid_fraction: float | None = Field(
+        default=None, ge=0, le=1, description="A larger share of bad rows fails the file."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_place_and_a_threshold(self) -> Self:
+        if self.enabled and (not self.dir or "://" in self.dir):
+            raise ValueError("needs dir, a local folder")
+        if self.enabled and self.max_invalid_rows is None and self.max_invalid_fraction is None:
+            raise ValueError("needs max_invalid_rows or max_invalid_fraction")
+        return self
+
+
+class Excel(Model):
+    """Which part of a workbook is read."""
+
+    sheet: str | int = Field(description="A name, or an index from 0.")
 
 
 class ReadSettings(Model):
-    """How files are read."""
+    """How files are read. What is left unset is worked out for each file."""
 
-    format: Format
-    columns: tuple[Column, ...] = ()
+    format: Format | None = Field(default=None, description="Applied to every file, whatever its name.")
+    columns: tuple[Column, ...] = Field(default=(), description="Parquet needs none.")
+    encoding: str | None = Field(default=None, description="A Python codec name.")
+    delimiter: str | None = Field(default=None, description="The character between cells.")
+    quoting: bool = Field(default=True, description="False if a double quote is an ordinary character.")
+    header_row: int | None = Field(default=None, ge=1, description="The line or row of the header, from 1.")
+    date_format: str | None = Field(default=None, description=DATE_FORMAT_HELP)
+    decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of all columns.")
+    null_values: tuple[str, ...] = Field(
+        default=("NA", "N/A", "NULL", "\\N"), description="Words for a missing value, outside text columns."
+    )
+    excel: Excel | None = None
     quarantine: Quarantine = Field(default_factory=Quarantine)
     limits: Limits = Field(default_factory=Limits)
+
+    _date_format = field_validator("date_format")(check_date_format)
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            if value is not None:
+                "".encode(value)
+                return codecs.lookup(value).name
+        except LookupError:
+            raise ValueError(f"{value!r} is not a text encoding") from None
+        return None
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = "\t" if value in ("\\t", "tab") else value
+        if value is not None and (len(value) != 1 or not value.isascii() or value in '"\r\n\0'):
+            raise ValueError("must be one ASCII character, and no quote or line break")
+        return value
+
+    @model_validator(mode="after")
+    def _fits_the_format(self) -> Self:
+        names = Counter(column.dest.lower() for column in self.columns)
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"columns: two have the dest {repeated[0]!r}")
+        if self.excel and self.format != "excel":
+            raise ValueError("excel: only for format excel")
+        if self.format == "fixed_width":
+            spans = [(c.start, c.start + c.width, c.source) for c in self.columns if c.start and c.width]
+            if not spans or len(spans) < len(self.columns):
+                raise ValueError("columns: format fixed_width needs start and width on each")
+            for (_, end, first), (start, _, second) in pairwise(spans):
+                if start < end:
+                    raise ValueError(f"columns: {second!r} starts before the end of {first!r}")
+        return self

@@ -1,0 +1,95 @@
+"""The declared columns of a table."""
+
+import re
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from filedge_dagster.config.base import Model, suggest
+
+TYPES = ("string", "integer", "float", "boolean", "date", "timestamp", "json")
+RESERVED_NAMES = ("_source_file_hash", "_ingested_at")
+DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
+
+DecimalMark = Literal[".", ","]
+DATE_FORMAT_HELP = "`day_first`, `month_first`, `year_first`, or a strptime pattern such as `%d.%m.%Y`."
+
+
+def check_date_format(value: str | None) -> str | None:
+    if value is None or value in ("day_first", "month_first", "year_first"):
+        return value
+    if not re.search("%[yY]", value) or not re.search("%j|%d.*%[mbB]|%[mbB].*%d", value):
+        raise ValueError(f"must be {DATE_FORMAT_HELP} A pattern needs a year, a month and a day")
+    return value
+
+
+class Keyed(Model):
+    key: str = Field(description="`env:NAME`, holding base64, or `secrets:/path/to/file`, holding raw bytes.")
+
+    @field_validator("key")
+    @classmethod
+    def _is_a_reference(cls, value: str) -> str:
+        if not re.fullmatch(r"env:\w+|secrets:/.+", value):
+            raise ValueError("must be env:NAME, or secrets: and an absolute path; never the key itself")
+        return value
+
+
+class Encrypt(Keyed):
+    """Store the value encrypted, as Filedge does."""
+
+    algorithm: Literal["aes-256-gcm"] = "aes-256-gcm"
+
+
+class Hash(Keyed):
+    """Store a keyed digest in place of the value, as Filedge does."""
+
+    algorithm: Literal["hmac-sha256"] = "hmac-sha256"
+
+
+class Column(Model):
+    """One column of the table, and where the file has it."""
+
+    source: str = Field(min_length=1, description="The name in the file.")
+    dest: str = Field(default="", description="The name in the table. The default is `source`.")
+    type: str = Field(description="string, integer, float, boolean, date, timestamp, decimal(p,s) or json.")
+    required: bool = Field(default=True, description="Whether a missing value is an error.")
+    start: int | None = Field(default=None, ge=1, description="Fixed width: the first character, from 1.")
+    width: int | None = Field(default=None, ge=1, description="Fixed width: the number of characters.")
+    date_format: str | None = Field(default=None, description=DATE_FORMAT_HELP)
+    decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of this column.")
+    encrypt: Encrypt | None = None
+    hash: Hash | None = None
+
+    _date_format = field_validator("date_format")(check_date_format)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dest_is_source(cls, data: Any) -> Any:
+        if isinstance(data, dict) and not data.get("dest") and "source" in data:
+            return {**data, "dest": data["source"]}
+        return data
+
+    @field_validator("type")
+    @classmethod
+    def _known_type(cls, value: str) -> str:
+        value = value.lower().replace(" ", "")
+        if found := DECIMAL.fullmatch(value):
+            if not 1 <= int(found[1]) <= 38 or int(found[2]) > int(found[1]):
+                raise ValueError("decimal(p,s) needs p from 1 to 38, and s no larger than p")
+        elif value not in TYPES:
+            raise ValueError(f"unknown type {value!r}. {suggest(value, [*TYPES, 'decimal(p,s)'])}")
+        return value
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.encrypt and self.type != "string":
+            raise ValueError("encrypt needs type string")
+        if self.dest.lower() in RESERVED_NAMES or self.dest.lower().startswith("_filedge_"):
+            raise ValueError(f"the name {self.dest!r} is reserved; choose another dest")
+        if "\0" in self.dest:
+            raise ValueError("dest holds a NUL character")
+        return self
+
+    @property
+    def protected(self) -> bool:
+        return bool(self.encrypt or self.hash)

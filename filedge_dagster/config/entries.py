@@ -1,0 +1,191 @@
+"""The entries of a project: one landing folder each."""
+
+import hashlib
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from filedge_dagster.config.base import Model, anchor_path, suggest
+from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.config.reading import ReadSettings
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+class Entry(Model):
+    """What all entries have."""
+
+    kind: ClassVar[str]
+
+    dir: str = Field(min_length=1, description="The landing folder: a path, or a URL such as `s3://…`.")
+    storage_options: dict[str, Any] = Field(
+        default_factory=dict, repr=False, description="Passed to fsspec, for a `dir` that is a URL."
+    )
+    limits: Limits = Field(default_factory=Limits)
+    settle_seconds: float = Field(default=2, ge=0, description="A file this fresh may still be growing.")
+    sensor_interval_seconds: int = Field(default=30, ge=1, description="Time between the sensor's ticks.")
+
+    def anchored(self, base: Path) -> Self:
+        """This entry with its relative paths taken from `base`."""
+        return self.model_copy(update={"dir": anchor_path(self.dir, base)})
+
+    def fingerprint(self) -> str:
+        """Changes with the config, so that what failed under the old one is tried again."""
+        settings = self.model_dump_json(exclude={"dir", "storage_options", "connector"}, exclude_defaults=True)
+        return hashlib.sha256(settings.encode()).hexdigest()[:16]
+
+
+class LoadingEntry(Entry):
+    """An entry that can fill a table."""
+
+    dest_table: str | None = Field(default=None, min_length=1, description="Without it, nothing is loaded.")
+    connector: Connector | None = Field(default=None, description="The default is the project's.")
+    retry_cap: int = Field(default=3, ge=1, description="Tries for a failure that is not the file's fault.")
+    reconcile_schedule: str | None = Field(
+        default="0 3 * * *", description="When Dagster compares the table with the audit: cron, in UTC."
+    )
+
+    @field_validator("dest_table")
+    @classmethod
+    def _is_not_ours(cls, value: str | None) -> str | None:
+        if value and (value.lower().startswith("_filedge_") or "\0" in value):
+            raise ValueError("this name is reserved")
+        return value
+
+    def anchored(self, base: Path) -> Self:
+        connector = self.connector and self.connector.anchored(base)
+        return super().anchored(base).model_copy(update={"connector": connector})
+
+
+class Operations(Model):
+    """The codes that a change file uses."""
+
+    insert: tuple[str | int, ...] = ()
+    update: tuple[str | int, ...] = ()
+    delete: tuple[str | int, ...] = ()
+
+    @model_validator(mode="after")
+    def _deletes_are_distinct(self) -> Self:
+        if set(map(str, self.delete)) & set(map(str, self.insert + self.update)):
+            raise ValueError("a code cannot both delete and keep a row")
+        return self
+
+
+class Cdc(Model):
+    """How change files apply. Names are those in the file."""
+
+    keys: tuple[str, ...] = Field(min_length=1, description="The columns that identify a row.")
+    sequence_by: str = Field(description="For each key, the row with the highest value here wins.")
+    operation_column: str = Field(description="The column with the change code. It need not be declared.")
+    operations: Operations
+
+
+class Pipeline(LoadingEntry, ReadSettings):
+    """Data files, each with an optional sidecar."""
+
+    kind = "pipeline"
+
+    write_mode: Literal["append", "truncate", "cdc"] = "append"
+    cdc: Cdc | None = None
+    file_pattern: str = Field(default="*", min_length=1, description="A glob; `**` covers every depth.")
+    source_manifest: Literal["disabled", "optional", "required"] = "optional"
+    on_reused_name: Literal["append", "replace", "fail"] = Field(
+        default="append", description="What new bytes under a known name do."
+    )
+    on_overlap: Literal["warn", "hold"] = Field(
+        default="warn", description="`hold` keeps out a file whose range overlaps a loaded one."
+    )
+    manifest_wait_seconds: float = Field(
+        default=60, ge=0, description="How long a sensor's run gives a missing sidecar to arrive."
+    )
+    expect_every: str | None = Field(
+        default=None,
+        pattern=r"^([1-9]\d*[smhdw])+$",
+        description="The longest silence that is normal, such as `90m`, `1h` or `1d12h`.",
+    )
+    max_parallel_runs: int = Field(default=1, ge=1, le=64, description="Needs audit and table in Postgres.")
+    batch_size: int | None = Field(default=None, description="Accepted from Filedge; has no effect.")
+    stale_timeout_minutes: float | None = Field(default=None, description="Likewise.")
+
+    @field_validator("file_pattern")
+    @classmethod
+    def _stays_below(cls, value: str) -> str:
+        if value.startswith("/") or ".." in value.split("/"):
+            raise ValueError("must stay below dir")
+        return value.removeprefix("./")
+
+    @model_validator(mode="after")
+    def _can_load(self) -> Self:
+        if self.dest_table and not self.format:
+            raise ValueError("format: needed with dest_table")
+        if self.dest_table and not self.columns and self.format != "parquet":
+            raise ValueError(f"columns: needed for {self.format}. `filedge-dagster inspect FILE` suggests them")
+        if self.write_mode == "cdc":
+            self._check_cdc()
+        return self
+
+    def _check_cdc(self) -> None:
+        if not self.cdc:
+            raise ValueError("cdc: needed for write_mode cdc")
+        if self.on_reused_name == "replace":
+            raise ValueError("on_reused_name: replace cannot undo changes that write_mode cdc has applied")
+        declared = {column.source: column for column in self.columns}
+        for name in (*self.cdc.keys, self.cdc.sequence_by) if declared else ():
+            if name not in declared:
+                raise ValueError(f"cdc: {name!r} is not the source of a column. {suggest(name, declared)}")
+            if declared[name].encrypt or (declared[name].hash and name == self.cdc.sequence_by):
+                raise ValueError(f"cdc: {name!r} cannot be compared once it is encrypted or hashed")
+
+    @property
+    def expected_interval(self) -> timedelta | None:
+        parts = re.findall(r"(\d+)(\w)", self.expect_every or "")
+        return timedelta(seconds=sum(int(n) * _SECONDS[unit] for n, unit in parts)) if parts else None
+
+    def anchored(self, base: Path) -> Self:
+        folder = self.quarantine.dir and anchor_path(self.quarantine.dir, base)
+        quarantine = self.quarantine.model_copy(update={"dir": folder})
+        return super().anchored(base).model_copy(update={"quarantine": quarantine})
+
+
+class Rivet(LoadingEntry):
+    """The prefix that one Rivet export writes to."""
+
+    kind = "rivet"
+
+    keyset: Literal["replace", "add"] | None = Field(
+        default=None, description="Whether a keyset run is a whole copy, or `keyset_incremental`."
+    )
+    keys: tuple[str, ...] = Field(default=(), description="Apply CDC runs by these columns, not as a log.")
+    manifest_wait_seconds: float = Field(
+        default=60, ge=0, description="How long a sensor waits for `_SUCCESS` after a manifest."
+    )
+
+
+class Precept(Entry):
+    """A folder of Precept run manifests."""
+
+    kind = "precept"
+
+
+class Moose(Entry):
+    """A Moose project with a lineage manifest."""
+
+    kind = "moose"
+
+
+class Corpus(Entry):
+    """A folder of corpus ingestion manifests."""
+
+    kind = "corpus"
+
+    documents_dir: str | None = Field(
+        default=None, description="Hash the documents whose `file://` URI lies in this local folder."
+    )
+
+    def anchored(self, base: Path) -> Self:
+        folder = self.documents_dir and anchor_path(self.documents_dir, base)
+        return super().anchored(base).model_copy(update={"documents_dir": folder})
