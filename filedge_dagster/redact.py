@@ -9,6 +9,12 @@ _PARAMETER = re.compile(
     re.IGNORECASE,
 )
 _CONNECTION_STRING = re.compile(r"""(\bpassword=)[^\s&;"'\\]+""", re.IGNORECASE)
+_SECRET_MEMBER = re.compile(
+    r"""("(?:[\w.-]{0,40}(?:password|passwd|secret|(?:api|access|private|secret)[_-]?key|"""
+    r"""(?:access|auth|api|refresh|session|bearer)[_-]?token)|token|authorization)"\s*:\s*)"(?:[^"\\]|\\.)*+\"""",
+    re.IGNORECASE,
+)
+_TELLTALES = ("passw", "secret", 'key"', 'token"', "authorization")
 
 
 def redact(text: str) -> str:
@@ -18,3 +24,11 @@ def redact(text: str) -> str:
     if "=" in text:
         text = _CONNECTION_STRING.sub(r"\1***", _PARAMETER.sub(r"\1***", text))
     return text
+
+
+def redact_json(text: str) -> str:
+    """As `redact`, and also the text values of JSON keys such as `password` and `api_key`."""
+    lowered = text.lower()
+    if any(word in lowered for word in _TELLTALES):
+        text = _SECRET_MEMBER.sub(r'\1"***"', text)
+    return redact(text)

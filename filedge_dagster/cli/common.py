@@ -1,0 +1,101 @@
+"""Output and options that commands share."""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from filedge_dagster.errors import ConfigError
+from filedge_dagster.findings import Finding
+
+if TYPE_CHECKING:
+    from filedge_dagster.config.entries import Pipeline
+    from filedge_dagster.config.project import Project
+
+Command = Callable[..., None]
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+project_option = click.option(
+    "--project", metavar="FILE", help="The project file. Default: $FILEDGE_PROJECT, else ./filedge.yaml."
+)
+config_option = click.option("--config", metavar="FILE", help="A Filedge pipeline.yaml, in place of a project.")
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    """Print text that may come from a file, with terminal control characters spelt out."""
+    click.echo(printable(text), err=err)
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def print_json(value: Any, indent: int | None = None) -> None:
+    click.echo(json.dumps(value, indent=indent, default=_as_json))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Aligned columns that are never cut, so that the output can be searched and piped."""
+    lines = [[_cell(value) for value in row] for row in (headers, *rows)]
+    widths = [min(max(map(len, column)), 60) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+        click.echo(click.style(text, bold=True) if number == 0 else text)
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        label = click.style(f"{finding.severity:7}", fg="red" if finding.severity == "error" else "yellow")
+        click.echo(f"{label} {printable(str(finding))}")
+
+
+def find_project(path: str | None) -> "Project":
+    from filedge_dagster.config.load import load_project
+
+    named = path or os.environ.get("FILEDGE_PROJECT")
+    if not named and not Path("filedge.yaml").exists():
+        cause = "there is no ./filedge.yaml. Give --project, or write one with `filedge-dagster init DIR`"
+        raise ConfigError("invalid_config", cause)
+    return load_project(named or "filedge.yaml")
+
+
+def pipeline_options(function: Command) -> Command:
+    """Adds --config, --project and --name, and passes `find_pipeline`."""
+
+    @config_option
+    @project_option
+    @click.option("--name", help="The pipeline, if the project has several.")
+    @functools.wraps(function)
+    def command(config: str | None, project: str | None, name: str | None, **options: Any) -> None:
+        function(find_pipeline=functools.partial(_find_pipeline, config, project, name), **options)
+
+    return command
+
+
+def _find_pipeline(config: str | None, project: str | None, name: str | None) -> "Pipeline":
+    from filedge_dagster.config.load import load_pipeline
+
+    if config:
+        return load_pipeline(config)
+    pipelines = find_project(project).pipelines
+    if name is None and len(pipelines) == 1:
+        (name,) = pipelines
+    if name not in pipelines:
+        raise ConfigError("unknown_entry", f"give --name, one of: {', '.join(pipelines) or '(no pipelines)'}")
+    return pipelines[name]
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else printable(str(value)).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Finding):
+        return value.as_json()
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)

@@ -1,0 +1,92 @@
+"""Which listed files are deliveries, and whether they have stopped changing."""
+
+import fnmatch
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from filedge_dagster.folder import FileInfo, Folder
+from filedge_dagster.provenance import SIDECAR_SUFFIX
+
+_TEMPORARY = (".tmp", ".part", ".filepart", ".crdownload")
+_HIDDEN = (".", "_", "~$")
+_DIGITS = re.compile(r"(\d+)", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One look at a folder."""
+
+    files: Mapping[str, FileInfo]
+    """Everything listed, sidecars included."""
+    paths: list[str]
+    """The data files."""
+    orphans: list[str]
+    """Data files that are absent though their sidecar is there."""
+    unscanned: list[str]
+    unsafe_links: list[str]
+
+    def sidecar(self, path: str) -> FileInfo | None:
+        return self.files.get(path + SIDECAR_SUFFIX)
+
+
+def scan(folder: Folder, pattern: str) -> Scan:
+    listing = folder.list(None if "**" in pattern else pattern.count("/") + 1)
+    wanted = matcher(pattern)
+    files, paths, orphans = listing.files, [], []
+    for path in files:
+        if path.endswith(SIDECAR_SUFFIX):
+            if (data := path[: -len(SIDECAR_SUFFIX)]) not in files and wanted(data):
+                orphans.append(data)
+        elif wanted(path):
+            paths.append(path)
+    unscanned = sorted(path for path in listing.unscanned if not _is_hidden(path) and path != "lost+found")
+    return Scan(files, paths, orphans, unscanned, sorted(filter(wanted, listing.unsafe_links)))
+
+
+def matcher(pattern: str) -> Callable[[str], bool]:
+    """Whether a relative path is a data file under a `file_pattern`."""
+    parts = pattern.split("/")
+    expression = "".join(_translate(part, last=n == len(parts)) for n, part in enumerate(parts, 1))
+    matches = re.compile(expression, re.DOTALL).fullmatch
+    # A folder that the pattern spells out is wanted even if its name starts with `_`.
+    spelt_out = len(pattern[: re.split(r"[*?\[]", pattern)[0].rfind("/") + 1])
+
+    def wanted(path: str) -> bool:
+        if _is_hidden(path[spelt_out:]) or path[-11:].lower().endswith(_TEMPORARY):
+            return False
+        return matches(path) is not None
+
+    return wanted
+
+
+def seconds_to_settle(infos: Iterable[FileInfo | None], settle_seconds: float) -> float:
+    """How long until all these files have been quiet for `settle_seconds`. A future date counts as quiet."""
+    now = time.time()
+    ages = (now - info.modified for info in infos if info)
+    return max((settle_seconds - age for age in ages if 0 <= age < settle_seconds), default=0.0)
+
+
+def natural_order(path: str) -> tuple[list[str | int], str]:
+    """A sort key under which `day9` comes before `day10`."""
+    parts = _DIGITS.split(path.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path
+
+
+def _is_hidden(path: str) -> bool:
+    if "/" not in path:
+        return path.startswith(_HIDDEN)
+    return any(part.startswith(_HIDDEN) for part in path.split("/"))
+
+
+def _translate(part: str, last: bool) -> str:
+    if part == "**":
+        return ".+" if last else "(?:[^/]+/)*"
+    pieces = []
+    for piece in re.findall(r"\*+|\?|\[!?\]?[^\]]*\]|.", part, re.DOTALL):
+        if piece.startswith("*"):
+            pieces.append(".*" if len(piece) > 1 else "[^/]*")
+        else:
+            pieces.append("(?!/)" + fnmatch.translate(piece)[:-2] if piece[0] in "?[" else re.escape(piece))
+    return "".join(pieces) + ("" if last else "/")

@@ -1,0 +1,1 @@
+"""Filedge sidecars: an OpenLineage run event beside each data file."""

@@ -1,0 +1,76 @@
+"""The part of an OpenLineage run event that we read.
+
+Real sidecars are looser than OpenLineage's schema, so its own classes would refuse them.
+"""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0, lt=2**63)]
+
+
+class Open(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+
+class ManifestFacet(Open):
+    manifest_version: Any = None
+    started_at: str | None = None
+    record_count: Count | None = None
+    content_sha256: str | None = None
+
+
+class RunFacets(Open):
+    manifest: ManifestFacet | None = Field(default=None, alias="_filedgeManifest")
+
+
+class Run(Open):
+    run_id: str | None = Field(default=None, alias="runId")
+    facets: RunFacets | None = None
+
+
+class Job(Open):
+    namespace: str = Field(pattern=r"\S")
+    name: str = Field(pattern=r"\S")
+
+
+class Input(Open):
+    facets: dict[str, Any] | None = None
+
+
+class Statistics(Open):
+    rows: Count | None = Field(default=None, alias="rowCount")
+    size: Count | None = None
+
+
+class OutputFacets(Open):
+    statistics: Statistics | None = Field(default=None, alias="outputStatistics")
+
+
+class Output(Open):
+    name: str | None = None
+    output_facets: OutputFacets | None = Field(default=None, alias="outputFacets")
+    facets: OutputFacets | None = None
+    """Where some producers put the statistics."""
+
+    @property
+    def statistics(self) -> Statistics | None:
+        return next((f.statistics for f in (self.output_facets, self.facets) if f and f.statistics), None)
+
+
+class Event(Open):
+    event_type: str | None = Field(default=None, alias="eventType")
+    event_time: str | None = Field(default=None, alias="eventTime")
+    producer: str | None = None
+    run: Run | None = None
+    job: Job
+    inputs: list[Input] | None = None
+    outputs: list[Output] | None = None

@@ -1,0 +1,87 @@
+"""Lets a producer write a sidecar."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from openlineage.client import event_v2 as events
+from openlineage.client.facet_v2 import BaseFacet, output_statistics_output_dataset
+from openlineage.client.serde import Serde
+
+from filedge_dagster.provenance import SIDECAR_SUFFIX
+
+
+def write_sidecar(
+    path: str | os.PathLike[str],
+    *,
+    source_type: str,
+    source_name: str,
+    producer: str = "urn:filedge-dagster:write_sidecar",
+    run_id: str | None = None,
+    record_count: int | None = None,
+    source_range: Mapping[str, Any] | None = None,
+    started_at: datetime | None = None,
+    finished_at: datetime | None = None,
+) -> Path:
+    """Write the sidecar of the finished file at `path`, atomically, and return where it is.
+
+    The sidecar is a valid OpenLineage run event, and claims the file's size and SHA-256. `producer` is a
+    URI and `run_id` a UUID, as OpenLineage requires. Times without a zone are taken as UTC.
+    """
+    if not source_type.strip() or not source_name.strip():
+        raise ValueError("source_type and source_name must not be empty")
+    if record_count is not None and record_count < 0:
+        raise ValueError("record_count must not be negative")
+    try:
+        run_id = str(uuid.UUID(run_id) if run_id else uuid.uuid4())
+    except ValueError:
+        raise ValueError(f"run_id must be a UUID, not {run_id!r}; uuid.uuid5 makes one from a name") from None
+    file = Path(path)
+    with file.open("rb") as stream:
+        digest, size = hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell()
+    statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
+        rowCount=record_count, size=size, producer=producer
+    )
+    event = Serde.to_dict(
+        events.RunEvent(
+            eventType=events.RunState.COMPLETE,
+            eventTime=_instant(finished_at or datetime.now(UTC)),
+            producer=producer,
+            run=events.Run(runId=run_id),
+            job=events.Job(namespace=source_type, name=source_name),
+            inputs=[events.InputDataset(namespace=source_type, name=source_name)],
+            outputs=[events.OutputDataset("file", file.name, outputFacets={"outputStatistics": statistics})],
+        )
+    )
+    # The client drops nulls, and a first page's null cursor is worth keeping, so our facets go in afterwards.
+    facet = Serde.to_dict(BaseFacet(producer=producer))
+    claims = {"started_at": started_at and _instant(started_at), "record_count": record_count}
+    claims = {key: value for key, value in claims.items() if value is not None}
+    manifest = {**facet, "manifest_version": "1", "content_sha256": digest, **claims}
+    event["run"]["facets"] = {"_filedgeManifest": manifest}
+    if source_range is not None:
+        event["inputs"][0]["facets"] = {"_sourceRange": {**facet, **source_range}}
+    sidecar = file.with_name(file.name + SIDECAR_SUFFIX)
+    _write_atomically(sidecar, json.dumps(event, indent=2, allow_nan=False) + "\n")
+    return sidecar
+
+
+def _instant(moment: datetime) -> str:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).isoformat()
+
+
+def _write_atomically(target: Path, text: str) -> None:
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
