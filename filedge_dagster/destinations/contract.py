@@ -79,6 +79,14 @@ class Table(ABC):
         """The markers of this table, or those among `hashes`, by content hash."""
 
     @abstractmethod
+    def marker_summary(self) -> tuple[int, int]:
+        """How many markers this table has, and their highest sequence; (0, 0) if it has none."""
+
+    @abstractmethod
+    def markers_after(self, sequence: int) -> dict[str, Marker]:
+        """The markers with a higher sequence than this, by content hash, in order of sequence."""
+
+    @abstractmethod
     def row_count(self) -> int:
         """The size of the whole table; 0 if it does not exist."""
 

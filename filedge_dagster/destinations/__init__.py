@@ -1,0 +1,43 @@
+"""Writes Arrow batches to DuckDB, SQLite or Postgres. A backend is imported when it is first used."""
+
+from __future__ import annotations
+
+import importlib
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Protocol, cast
+
+from filedge_dagster.destinations.names import check_table_name
+from filedge_dagster.errors import import_extra
+
+if TYPE_CHECKING:
+    from filedge_dagster.config.connectors import Connector
+    from filedge_dagster.destinations.contract import Table
+
+__all__ = ["open_table", "probe"]
+
+
+class _Backend(Protocol):
+    def open_table(self, connector: Connector, name: str, shared: bool) -> AbstractContextManager[Table]: ...
+
+    def probe(self, connector: Connector) -> None: ...
+
+
+def open_table(connector: Connector, name: str, *, shared: bool = False) -> AbstractContextManager[Table]:
+    """Open a table, which need not exist, and hold its lock. Waits for as long as another run holds it.
+
+    In Postgres, runs that ask for `shared` hold the lock together. They may append at the same time, and
+    where they clash one gets `MarkerConflict`. DuckDB and SQLite have one lock for the file, never shared.
+    """
+    check_table_name(name)
+    return _backend(connector).open_table(connector, name, shared)
+
+
+def probe(connector: Connector) -> None:
+    """Raise `Unavailable` unless a load could use the destination. Creates nothing and waits for no lock."""
+    _backend(connector).probe(connector)
+
+
+def _backend(connector: Connector) -> _Backend:
+    if connector.type == "postgres":
+        import_extra("psycopg", "postgres")
+    return cast(_Backend, importlib.import_module(f"{__name__}.{connector.type}.connect"))

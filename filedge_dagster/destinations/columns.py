@@ -1,0 +1,68 @@
+"""How a field is kept in a column, and whether a schema fits a table."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from filedge_dagster.destinations.arrays import plain, plain_type
+from filedge_dagster.destinations.names import quote
+from filedge_dagster.errors import BadInput
+
+
+class Storage(NamedTuple):
+    """A column type, spelled as the database reports it."""
+
+    type: str
+    convert: Callable[[pa.Array], pa.Array] | None = None
+    """Turns plain values into what the backend sends. Raises `ValueError` rather than change one."""
+    sorts: bool = True
+    """Whether the database can compare two stored values as the originals compare."""
+
+
+class Existing(NamedTuple):
+    """A column that a table has."""
+
+    name: str
+    type: str
+    generated: bool
+
+
+class Column(NamedTuple):
+    """Where a field of the batches goes."""
+
+    field: str
+    name: str
+    storage: Storage
+
+    @property
+    def definition(self) -> str:
+        return f"{quote(self.name)} {self.storage.type}"
+
+    def values(self, data: pa.ChunkedArray) -> pa.ChunkedArray:
+        with blame(self.field):
+            convert = self.storage.convert
+            if data.type != plain_type(data.type):
+                data = pa.chunked_array([plain(chunk) for chunk in data.chunks])
+            if data.type == pa.string() or pa.types.is_nested(data.type) or pa.types.is_decimal(data.type):
+                data.validate(full=True)  # Parquet can bring broken UTF-8, or more digits than it declares.
+            return pa.chunked_array([convert(data.combine_chunks())]) if convert else data
+
+
+@contextmanager
+def blame(field: str) -> Iterator[None]:
+    """Report a value that cannot be converted as the fault of this field."""
+    try:
+        yield
+    except (ValueError, pa.ArrowNotImplementedError, pa.ArrowCapacityError) as error:
+        raise BadInput("value_rejected", f"column {field!r}: {error}") from error
+
+
+def to_int32(array: pa.Array) -> pa.Array:
+    """For the INTEGER columns that Filedge made."""
+    try:
+        return array.cast(pa.int32())
+    except pa.ArrowInvalid as error:
+        remedy = "The table's column is a 32-bit INTEGER; change it to BIGINT"
+        raise ValueError(f"{error}. {remedy}") from error

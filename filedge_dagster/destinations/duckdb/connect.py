@@ -1,0 +1,71 @@
+"""Opens a DuckDB file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+
+from filedge_dagster.config.connectors import Connector
+from filedge_dagster.destinations import files
+from filedge_dagster.destinations.contract import Table
+from filedge_dagster.destinations.duckdb.database import DuckDB, cause
+from filedge_dagster.destinations.table import SqlTable
+from filedge_dagster.destinations.waiting import NotYet, patiently
+
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "threads": 1,
+}
+_HELD = ("Could not set lock", "different configuration", "already attached", "being used by another process")
+
+
+@contextmanager
+def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]:
+    path = files.database_path(connector)
+    with files.locked(path):
+        if not files.has_content(path):
+            _create(path)
+        with closing(patiently(lambda: _connect(path), connector.lock_timeout_seconds)) as connection:
+            yield SqlTable(DuckDB(connection, path, name), name)
+
+
+def probe(connector: Connector) -> None:
+    path = files.database_path(connector)
+    files.check_writable(path)
+    if files.has_content(path):
+        try:
+            _connect(path, read_only=True).close()
+        except NotYet:
+            return  # It is in use, most likely by a load, and a run would wait for it.
+
+
+def _connect(path: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    try:
+        # The prefix stops DuckDB from taking the file for SQLite, CSV or Parquet.
+        return duckdb.connect(f"duckdb:{path}", read_only=read_only, config=_SETTINGS)
+    except duckdb.Error as error:
+        if any(sign in str(error) for sign in _HELD):
+            raise NotYet("destination_locked", f"another program holds {path}: {cause(error)}") from error
+        raise files.unavailable(path, cause(error)) from error
+
+
+def _create(path: Path) -> None:
+    """Make the file under another name first: DuckDB cannot open one that a kill left without its headers."""
+    draft = path.with_name(f".{path.name}.new")
+    with files.os_errors(path):
+        draft.unlink(missing_ok=True)
+        _connect(draft).close()
+        # The log of a database that was deleted must not be played into this one.
+        for ending in (".wal", ".wal.checkpoint", ".checkpoint.wal", ".wal.recovery"):
+            path.with_name(path.name + ending).unlink(missing_ok=True)
+        draft.replace(path)
+        if os.name == "posix":
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)

@@ -1,0 +1,131 @@
+"""Statements and bulk inserts on a DuckDB connection."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from filedge_dagster.destinations import files
+from filedge_dagster.destinations.arrays import regroup
+from filedge_dagster.destinations.columns import Column, Existing, Storage
+from filedge_dagster.destinations.contract import HASH_COLUMN
+from filedge_dagster.destinations.database import Database
+from filedge_dagster.destinations.duckdb import types
+from filedge_dagster.destinations.markers import MARKER_TABLE
+from filedge_dagster.destinations.names import fold, literal, quote, split_name
+from filedge_dagster.errors import BadInput
+
+_ROW_GROUP = 122_880
+_VECTOR = 2048
+_BATCH = "_filedge_batch"
+_REJECTED = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
+
+
+def cause(error: duckdb.Error) -> str:
+    """The message without the statement and the stack that DuckDB adds."""
+    return " ".join(re.split(r"\n+(?:LINE \d+:|Stack Trace:|Possible solutions:)", str(error))[0].split())
+
+
+class DuckDB(Database):
+    uses_indexes = False  # Scans are quick, and an index must fit in memory.
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
+        self._connection = connection
+        self._path = path
+        schema, self.table = split_name(name)
+        self._schema = schema or "main"
+        self.table_key = fold(f"{self._schema}.{self.table}")
+        self.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
+        self._catalog: str = self.query("SELECT current_database()")[0][0]
+        self.qualified_name = f"{self._catalog}.{self._schema}.{self.table}"
+        self.marker_table = quote(self._catalog, "main", MARKER_TABLE)
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._errors():
+            return self._connection.execute(sql).fetchall()
+
+    def execute(self, sql: str) -> int:
+        rows = self.query(sql)
+        return int(rows[0][0]) if rows else 0
+
+    def insert(
+        self, into: str, columns: Sequence[Column], batches: Iterable[pa.Table], same: Mapping[Column, Any]
+    ) -> None:
+        every = [*columns, *same]
+        aliases = [f"_filedge_{place}" for place in range(len(every))]
+        statement = f"INSERT INTO {into} ({', '.join(quote(column.name) for column in every)}) FROM {_BATCH}"
+        constants = [column.values(pa.chunked_array([value]))[0] for column, value in same.items()]
+        for batch in regroup(batches, _ROW_GROUP, 32 << 20):
+            if batch.column(0).num_chunks > batch.num_rows // _VECTOR + 2:
+                batch = batch.combine_chunks()
+            arrays = [batch[c.field] if c.field == HASH_COLUMN else c.values(batch[c.field]) for c in columns]
+            arrays += [pa.repeat(constant, batch.num_rows) for constant in constants]
+            with self._errors(every):
+                # A bare stream, since a Table makes DuckDB import pyarrow.dataset.
+                self._connection.register(_BATCH, pa.table(arrays, aliases).__arrow_c_stream__())
+                self._connection.execute(statement)
+                self._connection.unregister(_BATCH)
+
+    def begin(self) -> None:
+        self.execute("BEGIN")
+
+    def rollback(self) -> None:
+        with suppress(duckdb.Error):
+            self._connection.execute("ROLLBACK")
+
+    def in_schema(self, table: str) -> str:
+        return quote(self._catalog, self._schema, table)
+
+    def describe(self, table: str) -> list[Existing] | None:
+        return self._describe(self._schema, table) or None
+
+    def has_markers(self) -> bool:
+        return bool(self._describe("main", MARKER_TABLE))
+
+    def storage(self, field: pa.Field) -> Storage:
+        return types.storage(field)
+
+    def filedge_storage(self, field: pa.Field) -> Storage | None:
+        return types.filedge_storage(field)
+
+    def json_texts(self, array: str) -> str:
+        return f"""SELECT unnest(from_json({array}, '["VARCHAR"]'))"""
+
+    def create_schema(self) -> None:
+        if fold(self._schema) != "main":
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(self._catalog, self._schema)}")
+
+    def temporary(self, table: str) -> str:
+        return f"temp.main.{table}"
+
+    def same_type(self, wanted: str, existing: str) -> bool:
+        if "STRUCT(" in wanted and wanted != existing:  # DuckDB quotes only the member names that need it.
+            wanted = self.query(f"SELECT typeof(CAST(NULL AS {wanted}))")[0][0]
+        return wanted == existing
+
+    def _describe(self, schema: str, table: str) -> list[Existing]:
+        # SQL's lower() also folds letters that DuckDB keeps apart in names, so `fold` has the last word.
+        rows = self.query(f"""
+            SELECT schema_name, table_name, column_name, data_type, column_default IS NOT NULL
+            FROM duckdb_columns()
+            WHERE database_name = {literal(self._catalog)} AND lower(table_name) = lower({literal(table)})
+            ORDER BY column_index""")
+        return [
+            Existing(*row[2:]) for row in rows if (fold(row[0]), fold(row[1])) == (fold(schema), fold(table))
+        ]
+
+    @contextmanager
+    def _errors(self, columns: Sequence[Column] = ()) -> Iterator[None]:
+        try:
+            yield
+        except _REJECTED as error:
+            detail = cause(error)
+            if found := re.search(r" when casting from source column \"?_filedge_(\d+)\"?", detail):
+                detail = f"column {columns[int(found[1])].field!r}: {detail.replace(found[0], '')}"
+            raise BadInput("value_rejected", detail) from error
+        except duckdb.Error as error:
+            raise files.unavailable(self._path, cause(error)) from error

@@ -1,0 +1,54 @@
+"""What DuckDB and SQLite share: a database in one file, with a lock beside it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filedge_dagster.config.connectors import Connector
+from filedge_dagster.errors import Unavailable
+from filedge_dagster.locks import file_lock
+
+
+def database_path(connector: Connector) -> Path:
+    """With links followed, so that every name of a file leads to the same lock."""
+    return Path(os.path.realpath(connector.file))
+
+
+def unavailable(path: Path, cause: object) -> Unavailable:
+    return Unavailable("destination_unavailable", f"{path}: {cause}")
+
+
+@contextmanager
+def os_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise unavailable(path, error.strerror or error) from error
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the file's lock, having made its folder."""
+    with os_errors(path):
+        check_writable(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with file_lock(path.with_name(f"{path.name}.lock"), str(path)):
+        yield
+
+
+def check_writable(path: Path) -> None:
+    """Raise unless the file can be written or made. Its journal needs the folder to be writable too."""
+    folder = next(parent for parent in path.parents if os.path.exists(parent))
+    if not os.path.isdir(folder):
+        raise unavailable(path, f"{folder} is not a folder")
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise unavailable(path, f"no permission to write in {folder}")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise unavailable(path, "not a regular file")
+    if os.path.exists(path) and not os.access(path, os.R_OK | os.W_OK):
+        raise unavailable(path, "no permission to write to the file")
+
+
+def has_content(path: Path) -> bool:
+    return os.path.exists(path) and os.path.getsize(path) > 0

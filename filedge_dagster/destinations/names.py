@@ -1,0 +1,35 @@
+"""Names and text as they are written in SQL."""
+
+import string
+
+from filedge_dagster.errors import ConfigError
+
+PREFIX = "_filedge_"
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+def quote(*names: str) -> str:
+    """A name, or the parts of a qualified one."""
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def fold(name: str) -> str:
+    """Lower case as all three databases see it: A to Z only."""
+    return name.translate(_ASCII_LOWER)
+
+
+def split_name(name: str) -> tuple[str | None, str]:
+    """The schema, if any, and the table. The first dot parts them, if there is text on both sides."""
+    schema, _, table = name.partition(".")
+    return (schema, table) if schema and table else (None, name)
+
+
+def check_table_name(name: str) -> None:
+    if not name or "\0" in name:
+        raise ConfigError("invalid_config", f"dest_table: {name!r} is empty or holds a NUL character")
+    if any(fold(part).startswith(PREFIX) for part in (name, split_name(name)[1])):
+        raise ConfigError("invalid_config", f"dest_table: names that start with {PREFIX} are reserved")

@@ -1,0 +1,173 @@
+"""The `Table` contract, in the SQL that all backends share."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import pyarrow as pa
+
+from filedge_dagster.destinations import markers as marker_rows
+from filedge_dagster.destinations.changes import Changes, forget_changes
+from filedge_dagster.destinations.columns import Column
+from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Marker, Table, TableColumn
+from filedge_dagster.destinations.database import Database
+from filedge_dagster.destinations.fitting import INSTANT, Layout, fit
+from filedge_dagster.destinations.markers import MARKER_SCHEMA, MARKER_TABLE
+from filedge_dagster.destinations.names import literal, quote
+
+
+class SqlTable(Table):
+    def __init__(self, db: Database, name: str) -> None:
+        self.name = name
+        self.qualified_name = db.qualified_name
+        self._db = db
+        self._sql = db.in_schema(db.table)
+        self._our_markers = f"{db.marker_table} WHERE table_name = {literal(db.table_key)}"
+        self._markers_exist = False
+        self._in_transaction = False
+        self._layout: Layout | None = None
+
+    def columns(self) -> list[TableColumn] | None:
+        found = self._db.describe(self._db.table)
+        return None if found is None else [TableColumn(column.name, column.type) for column in found]
+
+    def markers(self, hashes: Collection[str] | None = None) -> dict[str, Marker]:
+        if hashes is None:
+            return self._select_markers('ORDER BY "sequence"')
+        return self._select_markers(f'AND content_hash IN {self._among(hashes)} ORDER BY "sequence"')
+
+    def marker_summary(self) -> tuple[int, int]:
+        if not self._has_markers():
+            return 0, 0
+        count, highest = self._db.query(f'SELECT count(*), max("sequence") FROM {self._our_markers}')[0]
+        return count, highest or 0
+
+    def markers_after(self, sequence: int) -> dict[str, Marker]:
+        return self._select_markers(f'AND "sequence" > {sequence:d} ORDER BY "sequence"')
+
+    def row_count(self) -> int:
+        if self.columns() is None:
+            return 0
+        return int(self._db.query(f"SELECT count(*) FROM {self._sql}")[0][0])
+
+    def rows_by_hash(self) -> dict[str, int]:
+        if not self._has_hashes():
+            return {}
+        counts = f"SELECT {HASH_COLUMN}, count(*) FROM {self._sql} WHERE {HASH_COLUMN} IS NOT NULL GROUP BY 1"
+        return dict(self._db.query(counts))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._in_transaction:
+            raise RuntimeError("transactions do not nest")
+        if not self._has_markers():
+            self._create_markers()
+        self._in_transaction = True
+        try:
+            self._db.begin()
+            yield
+            self._db.commit()
+        except BaseException:
+            self._db.rollback()
+            self._layout = None
+            raise
+        finally:
+            self._in_transaction = False
+
+    def prepare(self, schema: pa.Schema) -> list[str]:
+        db = self._writer()
+        existing = db.describe(db.table)
+        layout = fit(db, schema, existing)
+        if layout.missing and db.lock_definition():
+            existing = db.describe(db.table)
+            layout = fit(db, schema, existing)
+        if existing is None:
+            db.create_schema()
+            forget_changes(db)
+            ours = [f"{column.definition} NOT NULL" for column in (layout.hash, layout.time)]
+            definitions = [*(column.definition for column in layout.fields), *ours]
+            db.execute(f"CREATE TABLE {self._sql} ({', '.join(definitions)})")
+        else:
+            for column in layout.missing:
+                db.add_column(column)
+        self._layout = layout
+        return [] if existing is None else [column.field for column in layout.missing]
+
+    def append(self, batches: Iterable[pa.Table], ingested_at: datetime) -> None:
+        layout = self._prepared()
+        stamp = {layout.time: pa.array([ingested_at], INSTANT)}
+        self._writer().insert(self._sql, [*layout.fields, layout.hash], batches, stamp)
+
+    def apply(self, batches: Iterable[pa.Table], by: ChangeKeys, ingested_at: datetime) -> None:
+        Changes(self._writer(), self._prepared(), by).apply(batches, pa.array([ingested_at], INSTANT))
+
+    def delete(self, hashes: Collection[str]) -> int:
+        db = self._writer()
+        if not hashes or not self._has_hashes():
+            return 0
+        return db.execute(f"DELETE FROM {self._sql} WHERE {HASH_COLUMN} IN {self._among(hashes)}")
+
+    def clear(self) -> None:
+        db = self._writer()
+        if self.columns() is not None:
+            # Not TRUNCATE: in Postgres that blocks readers, or shows them an empty table.
+            db.execute(f"DELETE FROM {self._sql}")
+        forget_changes(db)
+
+    def mark(self, changes: Sequence[tuple[Marker | None, Marker]]) -> None:
+        db = self._writer()
+        if not changes:
+            return
+        among = self._among({marker.content_hash for _, marker in changes})
+        stored = self._select_markers(f"AND content_hash IN {among} ORDER BY content_hash {db.for_update}")
+        rows = marker_rows.to_rows(db.table_key, marker_rows.outcome(stored, changes))
+        if stored:
+            db.execute(f"DELETE FROM {self._our_markers} AND content_hash IN {self._among(stored)}")
+        db.insert(db.marker_table, self._marker_columns(), [rows], {})
+
+    def _writer(self) -> Database:
+        if not self._in_transaction:
+            raise RuntimeError("writing needs a transaction")
+        return self._db
+
+    def _prepared(self) -> Layout:
+        if self._layout is None:
+            raise RuntimeError("call prepare first")
+        return self._layout
+
+    def _among(self, hashes: Collection[str]) -> str:
+        """One literal, however many hashes there are: long lists are slow to parse and to plan."""
+        return f"({self._db.json_texts(literal(json.dumps(list(hashes))))})"
+
+    def _has_hashes(self) -> bool:
+        return any(self._db.column_key(column.name) == HASH_COLUMN for column in self.columns() or [])
+
+    def _has_markers(self) -> bool:
+        self._markers_exist = self._markers_exist or self._db.has_markers()
+        return self._markers_exist
+
+    def _select_markers(self, clauses: str) -> dict[str, Marker]:
+        if not self._has_markers():
+            return {}
+        rows = self._db.query(f"SELECT {marker_rows.SELECT_LIST} FROM {self._our_markers} {clauses}")
+        return {row[0]: marker_rows.from_row(row) for row in rows}
+
+    def _marker_columns(self) -> list[Column]:
+        return [Column(field.name, field.name, self._db.storage(field)) for field in MARKER_SCHEMA]
+
+    def _create_markers(self) -> None:
+        """In a transaction of its own, so that a long first load keeps no other table waiting."""
+        table = self._db.marker_table
+        parts = [
+            column.definition + ("" if field.nullable else " NOT NULL")
+            for column, field in zip(self._marker_columns(), MARKER_SCHEMA, strict=True)
+        ]
+        indexes = []
+        if self._db.uses_indexes:
+            parts.append(f"CONSTRAINT {MARKER_TABLE}_key PRIMARY KEY (table_name, content_hash)")
+            indexes.append(
+                f'CREATE INDEX {quote(MARKER_TABLE + "_order")} ON {table} (table_name, "sequence")'
+            )
+        self._db.create_markers([f"CREATE TABLE {table} ({', '.join(parts)})", *indexes])
+        self._markers_exist = True
