@@ -1,0 +1,1 @@
+"""The audit database: what was seen, what was done with it, and who must be told."""

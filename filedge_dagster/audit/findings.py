@@ -1,0 +1,90 @@
+"""An entry's findings, from when they are raised until they clear, and the alerts that they cause."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from filedge_dagster.audit.records import Alert, Notice, now
+from filedge_dagster.audit.shelf import Shelf
+from filedge_dagster.audit.tables import OWNER, alerts, findings, storable
+from filedge_dagster.findings import Finding
+from filedge_dagster.provenance import Provenance
+
+UNCLEARED = findings.c.cleared_at.is_(None)
+STANDING = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_(None))
+ALERTED_WARNINGS = ("range_gap", "range_overlap", "file_missing", "source_silent")
+
+
+class Findings(Shelf):
+    def settle(
+        self, topic: str, notices: Iterable[Notice], subjects: Collection[str] | None = None
+    ) -> list[Finding]:
+        """Make `notices` all that stands under a topic, or under some of its subjects.
+
+        Returns those that are new. Each new error, and each new sign of missing data, is alerted.
+        """
+        wanted = {(storable(n.subject), n.finding.code, storable(n.finding.message)): n for n in notices}
+        query = sa.select(findings.c.id, findings.c.subject, findings.c.code, findings.c.message)
+        query = query.where(self._mine, UNCLEARED, findings.c.topic == topic)
+        scope = None if subjects is None else set(subjects)
+        cleared = []
+        for id_, *key in self.connection.execute(query):
+            if wanted.pop(tuple(key), None) is None and (scope is None or key[0] in scope):
+                cleared.append(id_)
+        self._set(findings, cleared, cleared_at=now())
+        rows = [{**notice.finding.as_json(), "subject": notice.subject} for notice in wanted.values()]
+        self._insert(findings, rows, topic=topic, raised_at=now())
+        loud = [n for n in wanted.values() if n.finding.severity == "error" or n.finding.code in ALERTED_WARNINGS]
+        Outbox(self.connection, self.entry).add(loud)
+        return [notice.finding for notice in wanted.values()]
+
+    def subjects(self, topic: str) -> set[tuple[str, str]]:
+        """The code and subject of each finding under a topic that has not cleared."""
+        query = sa.select(findings.c.code, findings.c.subject)
+        rows = self.connection.execute(query.where(self._mine, UNCLEARED, findings.c.topic == topic))
+        return {(code, subject) for code, subject in rows}
+
+    def standing(self, topic: str | None = None) -> list[Finding]:
+        query = sa.select(findings.c.code, findings.c.severity, findings.c.path, findings.c.message)
+        query = query.where(self._mine, STANDING).order_by(findings.c.id)
+        rows = self.connection.execute(query.where(findings.c.topic == topic) if topic else query)
+        return [Finding(*row) for row in rows]
+
+    @property
+    def _mine(self) -> sa.ColumnElement[bool]:
+        return findings.c.pipeline == self.entry
+
+
+class Outbox(Shelf):
+    def add(self, notices: Iterable[Notice]) -> None:
+        rows: list[dict[str, Any]] = [
+            {"code": finding.code, "path": finding.path, "message": finding.message}
+            | {name: getattr(owner, name, None) for name in OWNER}
+            for finding, _, owner in notices
+        ]
+        self._insert(alerts, rows, created_at=now())
+
+    def unsent(self) -> list[Alert]:
+        query = sa.select(alerts).where(alerts.c.pipeline == self.entry, alerts.c.sent_at.is_(None))
+        return [
+            Alert(row.id, self.entry, row.code, row.path, row.message, _owner(row), row.reached or [])
+            for row in self.connection.execute(query.order_by(alerts.c.id))
+        ]
+
+    def save_reached(self, records: Iterable[Alert]) -> None:
+        if rows := [{"alert": alert.id, "reached": alert.reached} for alert in records]:
+            self.connection.execute(alerts.update().where(alerts.c.id == sa.bindparam("alert")), rows)
+
+    def mark_sent(self, records: Iterable[Alert]) -> None:
+        self._set(alerts, [alert.id for alert in records], sent_at=now())
+
+
+def acknowledge(connection: sa.Connection, ids: Collection[int], reason: str) -> list[int]:
+    """Stop these findings from standing, and return the ids of those that stood."""
+    change = findings.update().where(findings.c.id.in_(ids), STANDING).values(acknowledged_at=now(), reason=reason)
+    return list(connection.scalars(change.returning(findings.c.id)))
+
+
+def _owner(row: Any) -> Provenance:
+    return Provenance(**{name: getattr(row, name) for name in OWNER})
