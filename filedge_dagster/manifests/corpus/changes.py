@@ -1,0 +1,99 @@
+"""What differs between two ingestions of one database."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from filedge_dagster.findings import Finding
+from filedge_dagster.manifests.corpus.ingestion import Ingestion
+from filedge_dagster.manifests.corpus.table import Document
+
+
+class Move(NamedTuple):
+    old_uri: str
+    new_uri: str
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Documents by URI. One that stands at several URIs counts once, under the first."""
+
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+    moved: list[Move]
+    substrate_changed: bool
+    findings: list[Finding]
+    """The `substrate_changed` warning, if it did."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "added": self.added,
+            "removed": self.removed,
+            "changed": self.changed,
+            "moved": [list(move) for move in self.moved],
+            "substrate_changed": self.substrate_changed,
+        }
+
+
+def snapshot(ingestion: Ingestion) -> dict[str, Any]:
+    """What `diff` needs of an ingestion once its files are overwritten, as JSON values."""
+    return {
+        "version": 1,
+        "data_version": ingestion.data_version,
+        "substrate_digest": ingestion.substrate_digest,
+        "documents": [
+            [document.uri, document.sha256, document.source_url] for document in ingestion.documents
+        ],
+    }
+
+
+def diff(earlier_snapshot: Mapping[str, Any] | None, ingestion: Ingestion) -> Diff:
+    """The same hash is the same document wherever it lies; a new hash at a known URL is a changed one.
+
+    With no earlier snapshot, every document is added.
+    """
+    earlier = earlier_snapshot or {"documents": [], "substrate_digest": ingestion.substrate_digest}
+    before = _by_identity(Document(*row) for row in earlier["documents"])
+    after = _by_identity(ingestion.documents)
+    # Where several documents share a URL, one that is gone is the likelier forerunner.
+    at_url = {
+        (copy.source_url, copy.attachment): identity
+        for identity in sorted(before, key=lambda identity: identity not in after)
+        for copy in before[identity]
+        if copy.source_url
+    }
+    added, changed, moved, matched = [], [], [], set()
+    for identity, copies in after.items():
+        known = (at_url.get((copy.source_url, copy.attachment)) for copy in copies)
+        old = identity if identity in before else next(filter(None, known), None)
+        if old is None:
+            added.append(copies[0].uri)
+            continue
+        matched.add(old)
+        old_uris, new_uris = {copy.uri for copy in before[old]}, {copy.uri for copy in copies}
+        old_hash, new_hash = before[old][0].sha256, copies[0].sha256
+        if old_hash and new_hash and old_hash != new_hash:
+            changed.append(copies[0].uri)
+        elif old_uris - new_uris and new_uris - old_uris:
+            moved.append(Move(min(old_uris - new_uris), min(new_uris - old_uris)))
+    removed = [copies[0].uri for identity, copies in before.items() if identity not in matched]
+    findings = substrate_warning(earlier["substrate_digest"], ingestion)
+    return Diff(added, removed, changed, moved, bool(findings), findings)
+
+
+def substrate_warning(earlier_digest: str, ingestion: Ingestion) -> list[Finding]:
+    if earlier_digest == ingestion.substrate_digest:
+        return []
+    cause = (
+        f"the substrate of {ingestion.database} went from {earlier_digest} to {ingestion.substrate_digest}"
+    )
+    return [Finding.warning("substrate_changed", ingestion.path, cause)]
+
+
+def _by_identity(documents: Iterable[Document]) -> dict[tuple[str, str, str], list[Document]]:
+    groups = defaultdict(list)
+    for document in documents:
+        groups[document.identity].append(document)
+    return groups

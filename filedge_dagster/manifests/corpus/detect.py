@@ -1,0 +1,76 @@
+"""Tells a corpus manifest from other CSV and YAML files, by names and first bytes."""
+
+import re
+
+from filedge_dagster.errors import BadInput
+from filedge_dagster.folder import Folder, Listing
+
+DEPTH: int | None = None
+PEEKED_FILES = 8
+PEEKED_BYTES = 4096
+COLUMNS = ("uri", "sha256", "source_url", "document_identifier", "identifier_source", "identifier_certainty")
+SIDECAR_ENDINGS = (".yaml", ".yml")
+
+_SIDECAR_KEY = re.compile(r"^(?:documents: *\d|substrate:|database_path:)", re.MULTILINE)
+
+
+def relevant(path: str) -> bool:
+    """Whether a change to this listed file can change what `read` gives."""
+    hidden = path.startswith((".", "~$")) or "/." in path or "/~$" in path
+    return path.lower().endswith((".csv", *SIDECAR_ENDINGS)) and not hidden
+
+
+def sniff(head: bytes) -> bool:
+    """Whether a CSV's first bytes are a manifest's header, sound or not."""
+    lines = (line for line in _ascii(head).lower().splitlines() if line.strip(',;\t" '))
+    header = next((line for line in lines if not line.startswith("sep=")), "")
+    names = {name.strip('" ') for name in re.split(r"[,;\t]", header)}
+    return len(names.intersection(COLUMNS)) >= 3
+
+
+def recognize(folder: Folder, listing: Listing) -> bool:
+    """Whether a recursive listing holds a corpus manifest, or half of one."""
+    found = pairs(listing)
+    found.sort(key=lambda pair: (None in pair, not _in_ingestion(folder, pair[0] or pair[1] or "")))
+    return any(is_manifest(folder, *pair) for pair in found[:PEEKED_FILES])
+
+
+def pairs(listing: Listing) -> list[tuple[str | None, str | None]]:
+    """The CSV and the YAML of each stem."""
+    tables: dict[str, str] = {}
+    sidecars: dict[str, str] = {}
+    for path in sorted(filter(relevant, (*listing.files, *listing.unsafe_links)), reverse=True):
+        (tables if path.lower().endswith(".csv") else sidecars)[stem_of(path)] = path
+    return [(tables.get(stem), sidecars.get(stem)) for stem in sorted({*tables, *sidecars})]
+
+
+def stem_of(path: str) -> str:
+    return path.rpartition(".")[0] or path
+
+
+def is_manifest(folder: Folder, table: str | None, sidecar: str | None) -> bool:
+    if table and _in_ingestion(folder, table):
+        return True
+    if table and sniff(_head(folder, table)):
+        return True
+    # Worksheets lie beside `ingestion`, and record a substrate too.
+    if sidecar and (table or "/" not in sidecar or _in_ingestion(folder, sidecar)):
+        return bool(_SIDECAR_KEY.search(_ascii(_head(folder, sidecar))))
+    return False
+
+
+def _in_ingestion(folder: Folder, path: str) -> bool:
+    return bool(re.search(r"/corpus/[^/]+/ingestion/[^/]+$", folder.locate(path)))
+
+
+def _head(folder: Folder, path: str) -> bytes:
+    try:
+        with folder.open(path) as stream:
+            return stream.read(PEEKED_BYTES)
+    except (OSError, BadInput):
+        return b""
+
+
+def _ascii(head: bytes) -> str:
+    """Dropping all else also drops a byte order mark, and makes UTF-16 readable."""
+    return head.replace(b"\0", b"").decode("ascii", "ignore")

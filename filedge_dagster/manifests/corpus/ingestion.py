@@ -1,0 +1,131 @@
+"""One ingestion: a CSV and its YAML, read as a pair."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.documents import MALFORMED as NOT_TEXT
+from filedge_dagster.documents import parse_yaml
+from filedge_dagster.errors import BadInput
+from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.folder import Folder
+from filedge_dagster.manifests.corpus.detect import stem_of
+from filedge_dagster.manifests.corpus.table import MALFORMED, Document, parse_table
+from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch, mask
+
+MALFORMED_YAML = "manifest_malformed_yaml"
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Ingestion:
+    """As much of a pair as could be read. One that is not `ok` is refused: its documents may be incomplete."""
+
+    path: str
+    """The CSV's."""
+    database: str
+    documents: list[Document]
+    about: dict[str, Any]
+    """The YAML, as JSON values with credentials masked."""
+    substrate_digest: str
+    extracted_at: datetime | None
+    manifests: list[RawManifest]
+    findings: list[Finding]
+
+    @property
+    def ok(self) -> bool:
+        return not errors_in(self.findings)
+
+    @cached_property
+    def data_version(self) -> str:
+        """Follows the set of documents and the substrate, and not URIs, order or identifiers."""
+        identities = sorted({document.identity for document in self.documents})
+        return hashlib.sha256(json.dumps([self.substrate_digest, identities]).encode()).hexdigest()
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {
+            "database": self.database,
+            "documents": len(self.documents),
+            "trusted_identifiers": sum(document.trusted for document in self.documents),
+            "substrate_digest": self.substrate_digest,
+            "identifiers": sum(bool(document.identifier) for document in self.documents),
+            "attachments": sum(bool(document.attachment) for document in self.documents),
+            "chunks": self.about.get("chunks"),
+            "extracted_at": self.extracted_at and self.extracted_at.isoformat(),
+            "data_version": self.data_version,
+        }
+
+
+def load(folder: Folder, table: str | None, sidecar: str | None, limits: Limits) -> Ingestion:
+    """Read a pair, of which one half may be absent."""
+    stem = stem_of(table or sidecar or "")
+    table, sidecar = table or f"{stem}.csv", sidecar or f"{stem}.yaml"
+    manifests: list[RawManifest] = []
+    findings: list[Finding] = []
+    documents, about, digest = None, {}, UNKNOWN
+    try:
+        manifests.append(fetch(folder, table, limits))
+        documents = parse_table(manifests[-1], limits, findings)
+    except BadInput as error:
+        findings.append(_refusal(error, table, sidecar, MALFORMED))
+    try:
+        manifests.append(fetch(folder, sidecar, limits))
+        about, digest = _parse_sidecar(manifests[-1], limits)
+    except BadInput as error:
+        findings.append(_refusal(error, sidecar, table, MALFORMED_YAML))
+    findings += [Finding.error(INCONSISTENT, sidecar, cause) for cause in _wrong_types(about)]
+    declared = about.get("documents")
+    if documents is not None and type(declared) in (int, float) and declared != len(documents):
+        cause = f"has {len(documents):,} documents, but {sidecar} declares {declared:,}"
+        findings.append(Finding.error("record_count_mismatch", table, cause))
+    name = about.get("database")
+    database = str(name) if name and not isinstance(name, dict | list) else stem.rpartition("/")[2]
+    when = _time(about.get("extracted_at"))
+    return Ingestion(table, database, documents or [], about, digest, when, manifests, capped(findings))
+
+
+def _parse_sidecar(raw: RawManifest, limits: Limits) -> tuple[dict[str, Any], str]:
+    """The YAML's values, masked, and the digest of its substrate as written."""
+    try:
+        about = parse_yaml(raw.original, raw.path, limits)
+        if not isinstance(about, dict | None):
+            raise BadInput(MALFORMED_YAML, f"{raw.path}: the top level must be a mapping")
+        substrate = (about or {}).get("substrate")
+        digest = hashlib.sha256(json.dumps(substrate, sort_keys=True, default=str).encode()).hexdigest()[:12]
+        # The round trip refuses numbers too long to print, and spells out what databases cannot store.
+        text = json.dumps(mask(about or {}), ensure_ascii=False).encode("utf-8", "replace").decode()
+        values = json.loads(text.replace("\\u0000", "\\u0020"))
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
+        # PyYAML raises all of these for a value that does not fit its tag.
+        raise BadInput(MALFORMED_YAML, f"{raw.path}: has a key or value that JSON cannot hold") from error
+    return values, digest if substrate else UNKNOWN
+
+
+def _wrong_types(about: dict[str, Any]) -> list[str]:
+    kinds = {
+        "database": ((str, int, float), "a name"),
+        "documents": ((int, float), "a number"),
+        "substrate": ((dict,), "a mapping"),
+    }
+    wrong = (key for key, (types, _) in kinds.items() if type(about.get(key)) not in (*types, type(None)))
+    return [f"{key} must be {kinds[key][1]}" for key in wrong]
+
+
+def _refusal(error: BadInput, path: str, other: str, malformed: str) -> Finding:
+    if error.code == "manifest_missing":
+        return Finding.error(error.code, path, f"no such file, and {other} is only half of a manifest")
+    message = Finding.from_error(error, path).message
+    return Finding.error(malformed if error.code == NOT_TEXT else error.code, path, message)
+
+
+def _time(value: Any) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(value)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -1,0 +1,99 @@
+"""Reads and verifies a folder of corpus manifests."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.findings import Finding, Verification
+from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.manifests.corpus import detect
+from filedge_dagster.manifests.corpus.changes import substrate_warning
+from filedge_dagster.manifests.corpus.hashing import check_documents
+from filedge_dagster.manifests.corpus.ingestion import Ingestion, load
+from filedge_dagster.manifests.shape import RawManifest, for_each
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Each database's ingestions, oldest first, the refused ones too."""
+
+    databases: dict[str, list[Ingestion]]
+    findings: list[Finding]
+    """Those of all ingestions, and `substrate_changed` between a database's last two that are sound."""
+    documents_hashed: int
+
+    @property
+    def manifests(self) -> list[RawManifest]:
+        return [
+            raw for found in self.databases.values() for ingestion in found for raw in ingestion.manifests
+        ]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The newest ingestion's summary, with that of each database's newest if there are several."""
+        latest = [found[-1].summary for found in self.databases.values()]
+        nothing = {"database": None, "documents": 0, "trusted_identifiers": 0, "substrate_digest": "unknown"}
+        return {
+            **(latest[-1] if latest else nothing),
+            "ingestions": sum(map(len, self.databases.values())),
+            "documents_hashed": self.documents_hashed,
+            **({"databases": latest} if len(latest) > 1 else {}),
+        }
+
+
+def read(folder: Folder, listing: Listing, limits: Limits, documents_dir: Folder | None = None) -> Reading:
+    """All pairs of a listing, ordered by `extracted_at` or else the CSV's date. No pair is no finding.
+
+    With `documents_dir`, the documents of each database's newest ingestion that lie in it are hashed.
+    """
+    pairs = {detect.stem_of(pair[0] or pair[1] or ""): pair for pair in detect.pairs(listing)}
+
+    def load_pair(stem: str) -> Ingestion | None:
+        return load(folder, *pairs[stem], limits) if detect.is_manifest(folder, *pairs[stem]) else None
+
+    def age(ingestion: Ingestion) -> tuple[float, float, str]:
+        paths = (raw.path for raw in ingestion.manifests)
+        modified = next((listing.files[path].modified for path in paths if path in listing.files), 0)
+        return (
+            ingestion.extracted_at.timestamp() if ingestion.extracted_at else modified,
+            modified,
+            ingestion.path,
+        )
+
+    ingestions = filter(None, for_each(folder, load_pair, list(pairs)))
+    return _assemble(sorted(ingestions, key=age), documents_dir)
+
+
+def verify(
+    folder: Folder, limits: Limits, only: str | None = None, documents_dir: Folder | None = None
+) -> Verification:
+    """Check all pairs in the folder, or `only` the one whose CSV or YAML is at that path."""
+    if only is None:
+        reading = read(folder, folder.list(detect.DEPTH), limits, documents_dir)
+    else:
+        stem, listed = detect.stem_of(only), detect.pairs(folder.list(only.count("/") + 1))
+        named = (None, only) if only.lower().endswith(detect.SIDECAR_ENDINGS) else (only, None)
+        pair = next((pair for pair in listed if detect.stem_of(pair[0] or pair[1] or "") == stem), named)
+        reading = _assemble([load(folder, named[0] or pair[0], named[1] or pair[1], limits)], documents_dir)
+    missing = [Finding.error("manifest_missing", ".", "the folder has no corpus manifest")]
+    return Verification("corpus", reading.summary, reading.findings if reading.databases else missing)
+
+
+def _assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> Reading:
+    databases: dict[str, list[Ingestion]] = {}
+    for ingestion in ingestions:
+        # Taken out and put back, so that the database with the newest ingestion comes last.
+        databases[ingestion.database] = databases.pop(ingestion.database, [])
+        databases[ingestion.database].append(ingestion)
+    findings: list[Finding] = []
+    hashed = 0
+    for found in databases.values():
+        if documents_dir:
+            count, mismatches = check_documents(documents_dir, found[-1])
+            found[-1] = replace(found[-1], findings=found[-1].findings + mismatches)
+            hashed += count
+        findings += [finding for ingestion in found for finding in ingestion.findings]
+        sound = [ingestion for ingestion in found if ingestion.ok]
+        if len(sound) > 1:
+            findings += substrate_warning(sound[-2].substrate_digest, sound[-1])
+    return Reading(databases, findings, hashed)

@@ -1,0 +1,128 @@
+"""The graph of one manifest, and where its private data goes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from filedge_dagster.findings import Finding
+from filedge_dagster.graph import spread_tags
+from filedge_dagster.manifests.moose.nodes import Node
+from filedge_dagster.manifests.shape import RawManifest, capped
+
+
+class Edge(NamedTuple):
+    """An edge from `source` to `target`, the way the data flows. `turned` if it was written the other way."""
+
+    source: str
+    target: str
+    type: str
+    privacy_tags: tuple[str, ...] = ()
+    retention_days: float | None = None
+    encryption: str | None = None
+    schema_from_hash: str | None = None
+    schema_to_hash: str | None = None
+    turned: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        """The fields that are set."""
+        fields = {
+            **self._asdict(),
+            "privacy_tags": list(self.privacy_tags) or None,
+            "turned": self.turned or None,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+class Privacy(NamedTuple):
+    """The tags of each node that has any, and the `pii_exposed` warnings."""
+
+    tags: dict[str, frozenset[str]]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """As much of the graph as could be read. `edges` has no cycle; `dropped_edges` would have closed one."""
+
+    path: str
+    manifest: RawManifest | None
+    faults: list[Finding]
+    """The findings other than those of `privacy`."""
+    namespace: str | None = None
+    nodes: dict[str, Node] = field(default_factory=dict)
+    edges: list[Edge] = field(default_factory=list)
+    dropped_edges: list[Edge] = field(default_factory=list)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """All findings, for a manifest that no tags reach from outside."""
+        return self.faults + self.privacy().findings
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {
+            "namespace": self.namespace,
+            "nodes": len(self.nodes),
+            "edges": len(self._all_edges),
+            "dropped_edges": len(self.dropped_edges),
+            "privacy_tags": sorted({tag for edge in self._all_edges for tag in edge.privacy_tags}),
+        }
+
+    def parents(self, node_id: str) -> list[str]:
+        """The nodes to draw directly upstream of this one."""
+        edges = self._arriving.get(node_id, ())
+        return list(dict.fromkeys(edge.source for edge, dropped in edges if not dropped))
+
+    def metadata(self, node_id: str) -> dict[str, Any]:
+        """The node's own metadata, with the policies, schemas and dropped edges that arrive at it."""
+        edges = self._arriving.get(node_id, ())
+        found = {
+            "retention_days": {e.source: e.retention_days for e, _ in edges if e.retention_days is not None},
+            "encryption": {e.source: e.encryption for e, _ in edges if e.encryption},
+            "incoming_edges": [edge.as_json() for edge, dropped in edges if not dropped],
+            "dropped_edges": [edge.as_json() for edge, dropped in edges if dropped],
+        }
+        return {**self.nodes[node_id].metadata, **{name: value for name, value in found.items() if value}}
+
+    def privacy(self, arriving: Mapping[str, Iterable[str]] | None = None) -> Privacy:
+        """Follow the edges' tags downstream, and those `arriving` at nodes over links from outside.
+
+        Dropped edges count, since data flows over them though they are not drawn.
+        """
+        own = defaultdict(
+            set, {node: set(tags) for node, tags in (arriving or {}).items() if node in self.nodes}
+        )
+        for edge in self._all_edges:
+            if edge.privacy_tags:
+                own[edge.target].update(edge.privacy_tags)
+        tags = spread_tags(((edge.source, edge.target) for edge in self._all_edges), own)
+        warnings = (Finding.warning("pii_exposed", self.path, cause) for cause in self._exposures(tags))
+        return Privacy(tags, capped(warnings) if tags else [])
+
+    def _exposures(self, tags: Mapping[str, frozenset[str]]) -> Iterable[str]:
+        served = defaultdict(set)
+        for edge in self._all_edges:
+            if edge.encryption == "none" and (carried := {*edge.privacy_tags, *tags.get(edge.source, ())}):
+                yield f"{_named(carried)} goes from {edge.source!r} to {edge.target!r} with encryption: none"
+            if edge.privacy_tags and self.nodes[edge.source].type == "consumption_api":
+                served[edge.source].update(edge.privacy_tags)
+        for node in self.nodes.values():
+            if node.is_open_api and (held := {*tags.get(node.id, ()), *served.get(node.id, ())}):
+                yield f"{_named(held)} reaches {node.id!r}, an API without auth"
+
+    @cached_property
+    def _all_edges(self) -> list[Edge]:
+        return self.edges + self.dropped_edges
+
+    @cached_property
+    def _arriving(self) -> dict[str, list[tuple[Edge, bool]]]:
+        arriving = defaultdict(list)
+        for place, edge in enumerate(self._all_edges):
+            arriving[edge.target].append((edge, place >= len(self.edges)))
+        return arriving
+
+
+def _named(tags: set[str]) -> str:
+    return f"data tagged {', '.join(sorted(tags)[:10])}" + (" and more" if len(tags) > 10 else "")

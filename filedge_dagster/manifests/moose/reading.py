@@ -1,0 +1,156 @@
+"""Reads and verifies a lineage manifest."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.documents import parse_json
+from filedge_dagster.errors import BadInput
+from filedge_dagster.findings import Finding, Verification
+from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.manifests.moose import model
+from filedge_dagster.manifests.moose.detect import PROJECT_PATHS, manifest_paths
+from filedge_dagster.manifests.moose.flow import arrange
+from filedge_dagster.manifests.moose.lineage import Edge, Lineage
+from filedge_dagster.manifests.moose.nodes import Node
+from filedge_dagster.manifests.shape import capped, fetch, findings_of, version_of
+
+# Every node may inherit every tag, so their number multiplies the size of the graph.
+MOST_PRIVACY_TAGS = 1000
+
+
+def read(folder: Folder, listing: Listing | None, limits: Limits) -> Lineage:
+    """The project's graph. Without a `listing`, each place is tried in turn and nothing is listed."""
+    for path in manifest_paths(folder):
+        links = listing.unsafe_links if listing else ()
+        if listing is None or path in listing.files or path in links or path.partition("/")[0] in links:
+            lineage = _load(folder, path, limits)
+            if lineage.manifest or lineage.faults[0].code != "manifest_missing":
+                return lineage
+    preferred, other = PROJECT_PATHS
+    return Lineage(
+        preferred, None, [Finding.error("manifest_missing", preferred, f"no such file, nor {other}")]
+    )
+
+
+def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
+    """Check the project's manifest, or `only` the one at that path. Nothing is listed."""
+    lineage = read(folder, None, limits) if only is None else _load(folder, only, limits)
+    return Verification("moose", lineage.summary, lineage.findings)
+
+
+def _load(folder: Folder, path: str, limits: Limits) -> Lineage:
+    raw = None
+    try:
+        raw = fetch(folder, path, limits)
+        document = parse_json(raw.original, path, limits)
+        version_of(document, "version", path)
+    except BadInput as error:
+        return Lineage(path, raw, [Finding.from_error(error, path)])
+    parser = _Parser(path)
+    parser.fits(model.Top, document, "")
+    namespace, nodes, edges = (document.get(key) for key in ("namespace", "nodes", "edges"))
+    if isinstance(nodes, list):
+        parser.add_nodes(nodes)
+        parser.add_edges(edges if isinstance(edges, list) else [])
+    kept, dropped = arrange(parser.edges, parser.nodes)
+    namespace = namespace if isinstance(namespace, str) else None
+    return Lineage(path, raw, capped(parser.findings), namespace, parser.nodes, kept, dropped)
+
+
+class _Parser:
+    """Keeps each node that has an id and each edge that joins two, whatever else is wrong with them."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.nodes: dict[str, Node] = {}
+        self.edges: list[Edge] = []
+        self.findings: list[Finding] = []
+
+    def fits(self, shape: type, value: Any, place: str) -> bool:
+        try:
+            model.adapter(shape).validator.validate_python(value, strict=True)
+        except ValidationError as error:
+            self.findings += findings_of(error, self.path, place)
+            return False
+        return True
+
+    def add_nodes(self, entries: list[Any]) -> None:
+        for index, entry in enumerate(entries):
+            if self.fits(model.NodeEntry, entry, f"nodes[{index}]"):
+                node = self._node(entry, index)
+            elif isinstance(entry, dict) and (name := _text(entry, "id")):
+                attrs = entry["attrs"] if isinstance(entry.get("attrs"), dict) else {}
+                kind, title = _text(entry, "type") or "unknown", _text(entry, "name") or name
+                node = Node(
+                    name, kind, title, _text(entry, "namespace"), _text(entry, "version"), attrs, False
+                )
+            else:
+                continue
+            if self.nodes.setdefault(node.id, node) is not node:
+                self._error("duplicate_node", f"nodes[{index}]: an earlier node has the id {node.id!r}")
+        for node in self.nodes.values():
+            queue = node.attrs.get("dlq") if node.type == "transform" and node.sound else None
+            if queue is not None and queue not in self.nodes:
+                self._error("dangling_edge", f"node {node.id!r}: its dlq {queue!r} is not a node")
+
+    def add_edges(self, entries: list[Any]) -> None:
+        for index, entry in enumerate(entries):
+            sound = self.fits(model.EdgeEntry, entry, f"edges[{index}]")
+            if not sound and not (isinstance(entry, dict) and _text(entry, "from") and _text(entry, "to")):
+                continue
+            source, target, kind = entry["from"], entry["to"], _text(entry, "type")
+            if sound and kind not in model.EDGE_TYPES:
+                self._unknown(f"edges[{index}]: the type {kind!r}")
+            if source not in self.nodes or target not in self.nodes:
+                for end in ("from", "to"):
+                    if entry[end] not in self.nodes:
+                        self._error("dangling_edge", f"edges[{index}].{end}: {entry[end]!r} is not a node")
+            elif attrs := entry.get("attrs"):
+                self.edges.append(_edge(source, target, kind, attrs, sound))
+            else:
+                self.edges.append(Edge(source, target, kind))
+        if len({tag for edge in self.edges for tag in edge.privacy_tags}) > MOST_PRIVACY_TAGS:
+            self._error("limit_exceeded", f"more than {MOST_PRIVACY_TAGS:,} different privacy tags")
+            self.nodes, self.edges = {}, []
+
+    def _node(self, entry: dict[str, Any], index: int) -> Node:
+        name, kind, attrs = entry["id"], entry["type"], entry["attrs"]
+        shape = model.ATTRS.get(kind)
+        sound = shape is not None and self.fits(shape, attrs, f"nodes[{index}] ({name}).attrs")
+        if shape is None:
+            self._unknown(f"node {name!r}: the type {kind!r}")
+        elif sound and kind == "connector" and attrs["mode"] not in model.MODES:
+            self._unknown(f"node {name!r}: the mode {attrs['mode']!r}")
+        return Node(name, kind, entry["name"], entry["namespace"], str(entry["version"]), attrs, sound)
+
+    def _error(self, code: str, message: str) -> None:
+        self.findings.append(Finding.error(code, self.path, message))
+
+    def _unknown(self, what: str) -> None:
+        self.findings.append(Finding.warning("unknown_type", self.path, f"{what} is not a documented one"))
+
+
+def _edge(source: str, target: str, kind: str, attrs: Any, sound: bool) -> Edge:
+    if not sound:
+        # A fault elsewhere in the edge must not make its data look harmless.
+        tags = attrs.get("privacy_tags") if isinstance(attrs, dict) else None
+        listed = tags if isinstance(tags, list) else [tags]
+        return Edge(source, target, kind, tuple(tag for tag in listed if tag and isinstance(tag, str)))
+    policy = attrs.get("policy") or {}
+    return Edge(
+        source,
+        target,
+        kind,
+        tuple(attrs.get("privacy_tags") or ()),
+        policy.get("retention_days"),
+        policy.get("encryption"),
+        attrs.get("schema_from_hash"),
+        attrs.get("schema_to_hash"),
+    )
+
+
+def _text(entry: dict[str, Any], key: str) -> str:
+    value = entry.get(key)
+    return value if isinstance(value, str) else ""

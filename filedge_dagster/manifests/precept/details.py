@@ -1,0 +1,93 @@
+"""The `details` of the eleven node types."""
+
+from typing import Literal
+
+from filedge_dagster.manifests.precept.model import Count, Details, Name, Ordinal, Part, Text
+
+Evaluation = Literal["sql", "js"] | None
+
+
+class DataSource(Part):
+    data_source_id: Name
+    kind: Name
+
+
+class Trailer(Part):
+    removed: Count
+    declared: Count | None
+    actual: Count | None
+
+
+class ReadFile(Part):
+    path: Text
+    trailer: Trailer | None = None
+
+
+class ReadDetails(Details):
+    source: DataSource | None
+    files: list[ReadFile]
+    decrypted: bool | None
+    on_cast_failure: Literal["fail", "null", "reject"] | None
+
+
+class WriteDetails(Details):
+    target: Text | None
+    format: str | None
+    publish: Literal["rename", "object", "table"] | None
+    rows: Count | None
+    written_in_attempt: Ordinal | None
+    skipped_on_resume: bool | None
+
+
+class JsRule(Part):
+    rule: str
+    reason: Text
+
+
+class TransformDetails(Details):
+    evaluated_as: Evaluation
+    js_rules: list[JsRule]
+
+
+class RouteDetails(Details):
+    branches: dict[str, Count] | None
+    evaluated_as: Evaluation
+
+
+class CallDetails(Details):
+    module: str | None
+    action: str | None
+    calls: Count | None
+    failed_calls: Count | None
+    ledger_answered: Count | None
+    driver_rows: Count | None
+
+
+class LoopDetails(Details):
+    iterations: Count | None
+
+
+class DiffDetails(Details):
+    base: Text | None
+    added: Count | None
+    removed: Count | None
+    changed: Count | None
+
+
+class WatcherDetails(Details):
+    matched_files: list[Text]
+
+
+DETAILS: dict[str, type[Details]] = {
+    "read": ReadDetails,
+    "write": WriteDetails,
+    "transform": TransformDetails,
+    "route": RouteDetails,
+    "callAction": CallDetails,
+    "loop": LoopDetails,
+    "diff": DiffDetails,
+    "fileWatcher": WatcherDetails,
+    "ingress": Details,
+    "value": Details,
+    "expression": Details,
+}

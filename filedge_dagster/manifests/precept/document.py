@@ -1,0 +1,100 @@
+"""Reads and checks one run manifest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.documents import parse_json
+from filedge_dagster.errors import BadInput
+from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.manifests.precept import detect, rules
+from filedge_dagster.manifests.precept.details import DETAILS, ReadDetails
+from filedge_dagster.manifests.precept.model import Details, Manifest
+from filedge_dagster.manifests.precept.rejects import check_rejects
+from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch, findings_of, version_of
+
+# A file cut off this early may not have reached the keys that would tell what it is.
+_TELLING_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Document:
+    """One file. `manifest` is None if it could not be parsed, and `raw` if it could not be read."""
+
+    path: str
+    raw: RawManifest | None
+    manifest: Manifest | None
+    findings: list[Finding]
+
+    @property
+    def sound(self) -> bool:
+        return not errors_in(self.findings)
+
+
+def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: bool) -> Document | None:
+    """None for a JSON file of another kind, unless the user `named` it or its name is Precept's default."""
+    expected = named or detect.has_default_name(path)
+    raw = None
+    try:
+        raw = fetch(folder, path, limits)
+        value = parse_json(raw.original, path, limits)
+        if not expected and not detect.sniff(value):
+            return None
+        expected = True
+        minor = version_of(value, "schemaVersion", path)
+    except BadInput as error:
+        head = raw.original if raw else detect.head_of(folder, path)
+        if expected or len(head) < _TELLING_CHARACTERS or detect.starts_like_manifest(head):
+            return Document(path, raw, None, [Finding.from_error(error, path)])
+        cause = f"passed over, since it does not start like a run manifest and cannot be read ({error.code})"
+        return Document(path, None, None, [Finding.warning("cannot_verify", path, cause)])
+    findings: list[Finding] = []
+    manifest = _parse(value, minor, path, findings)
+    if manifest:
+        findings += [Finding.error(INCONSISTENT, path, cause) for cause in rules.breaches(manifest, minor)]
+        findings += [Finding.warning("times_disagree", path, c) for c in rules.time_disagreements(manifest)]
+        findings += _trailers(manifest, path)
+        for node in manifest.nodes:
+            findings += check_rejects(folder, listing, path, node, limits)
+    return Document(path, raw, manifest, capped(findings))
+
+
+def _parse(value: dict[str, Any], minor: int, path: str, findings: list[Finding]) -> Manifest | None:
+    try:
+        manifest = Manifest.model_validate(value)
+    except ValidationError as error:
+        findings += findings_of(error, path)
+        return None
+    nodes = []
+    for index, node in enumerate(manifest.nodes):
+        shape = DETAILS.get(node.type, Details)
+        stated = value["nodes"][index]["details"]
+        try:
+            details = shape.model_validate(stated)
+        except ValidationError as error:
+            findings += findings_of(error, path, f"nodes[{index}].details")
+            continue
+        if node.type not in DETAILS:
+            cause = f"node {node.id!r}: version 1.0 has no type {node.type!r}"
+            later = Finding.warning("unknown_type", path, cause)
+            findings.append(later if minor else Finding.error(INCONSISTENT, path, cause))
+        elif not minor and (extra := stated.keys() - {field.alias for field in shape.model_fields.values()}):
+            cause = (
+                f"node {node.id!r}: in version 1.0, {node.type} details have no {', '.join(sorted(extra))}"
+            )
+            findings.append(Finding.error(INCONSISTENT, path, cause))
+        nodes.append(node.model_copy(update={"details": details}))
+    return manifest.model_copy(update={"nodes": nodes}) if len(nodes) == len(manifest.nodes) else None
+
+
+def _trailers(manifest: Manifest, path: str) -> Iterator[Finding]:
+    for node in manifest.nodes:
+        for file in node.details.files if isinstance(node.details, ReadDetails) else ():
+            declared, actual = (file.trailer.declared, file.trailer.actual) if file.trailer else (None, None)
+            if declared is not None and actual is not None and declared != actual:
+                cause = f"the trailer of {file.path} declares {declared:,} rows, but it had {actual:,}"
+                yield Finding.error("trailer_mismatch", path, f"node {node.id!r}: {cause}")

@@ -1,0 +1,79 @@
+"""Which findings of a workflow still stand, and the rules that hold between the manifests of one run."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from filedge_dagster.findings import Finding
+from filedge_dagster.manifests.precept.details import WriteDetails
+from filedge_dagster.manifests.precept.runs import Attempt, Run, Workflow
+from filedge_dagster.manifests.shape import INCONSISTENT, capped
+
+
+def standing_findings(workflow: Workflow) -> list[Finding]:
+    """Damage stands wherever it is. How an attempt went is history once a later one has ended."""
+    findings = list(_outcome(workflow.latest))
+    for run in workflow.runs:
+        findings += _between_documents(run)
+        findings += _between_writes(run)
+    findings = capped(findings)
+    for attempt in (attempt for run in workflow.runs for attempt in run.attempts):
+        # A wrong trailer is often why an attempt failed, and the next one reads a mended file.
+        overtaken = attempt is not workflow.latest and attempt.header.state != "completed"
+        own = (finding for document in attempt.documents for finding in document.findings)
+        findings += [finding for finding in own if not (overtaken and finding.code == "trailer_mismatch")]
+    return findings
+
+
+def _outcome(attempt: Attempt) -> Iterator[Finding]:
+    path = attempt.documents[0].path
+    if failure := attempt.failure:
+        yield Finding.error("run_not_successful", path, failure)
+    paths = {node.id: d.path for d in attempt.documents if d.manifest for node in d.manifest.nodes}
+    for node in attempt.nodes:
+        rejects, path = node.rejects, paths[node.id]
+        if rejects.total:
+            rules = ", ".join(f"{rule}: {count:,}" for rule, count in rejects.by_rule.items())
+            yield Finding.warning(
+                "rows_rejected", path, f"node {node.id!r}: {rejects.total:,} rejects ({rules})"
+            )
+        if rejects.file_status == "failed":
+            yield Finding.error(
+                "reject_file_missing", path, f"node {node.id!r}: writing its reject file failed"
+            )
+        elif rejects.file_status == "unavailable" and rejects.total:
+            yield Finding.warning(
+                "cannot_verify", path, f"node {node.id!r}: its reject rows were unavailable"
+            )
+
+
+def _between_documents(run: Run) -> Iterator[Finding]:
+    documents = [(d.path, d.manifest) for attempt in run.attempts for d in attempt.documents if d.manifest]
+    last_path, last = documents[-1]
+    states = {entry.attempt: entry.state for entry in last.attempts} | {last.run.attempt: last.run.state}
+    for path, manifest in documents[:-1]:
+        state = states.get(manifest.run.attempt, manifest.run.state)
+        for name, own, other in (
+            ("run.workflowId", manifest.run.workflow_id, last.run.workflow_id),
+            ("run.startedBy", manifest.run.started_by, last.run.started_by),
+            ("run.admittedAt", manifest.run.admitted_at, last.run.admitted_at),
+            ("parameters", manifest.parameters, last.parameters),
+            ("the attempt's state", manifest.run.state, manifest.run.state if state == "stopped" else state),
+        ):
+            if own != other:
+                yield Finding.error(INCONSISTENT, path, f"disagrees with {last_path} on {name}")
+
+
+def _between_writes(run: Run) -> Iterator[Finding]:
+    told = {(node.id, attempt.header.attempt): node for attempt in run.attempts for node in attempt.nodes}
+    times: Counter[str] = Counter()
+    for write in run.writes:
+        node = told.get((write.node_id, write.attempt))
+        if node and not (isinstance(node.details, WriteDetails) and node.status == "completed"):
+            cause = f"written in attempt {write.attempt}, but that attempt's manifest says {node.status}"
+            yield Finding.error(INCONSISTENT, write.path, f"node {write.node_id!r}: {cause}")
+        times[write.node_id] += 1
+        if times[write.node_id] == 2:
+            cause = (
+                f"node {write.node_id!r} wrote again in attempt {write.attempt}, and should have been skipped"
+            )
+            yield Finding.warning("written_twice", write.path, cause)

@@ -1,0 +1,96 @@
+"""Checks reject files against their manifest. Their rows hold source data, so no finding quotes one."""
+
+import codecs
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.errors import BadInput
+from filedge_dagster.findings import Finding
+from filedge_dagster.folder import Folder, Listing, stays_inside
+from filedge_dagster.manifests.precept.model import Node, RejectFile
+from filedge_dagster.manifests.shape import INCONSISTENT
+
+COLUMNS = frozenset({"rule", "target", "reason", "source_ordinal", "source_key"})
+MISMATCH = "reject_count_mismatch"
+
+
+def reject_path(manifest_path: str, node: Node) -> str:
+    return f"{manifest_path.removesuffix('.json')}.rejects.{node.id}.ndjson"
+
+
+def check_rejects(
+    folder: Folder, listing: Listing, path: str, node: Node, limits: Limits
+) -> Iterator[Finding]:
+    """Only the file beside the manifest is opened: the stated path starts at a root that we don't know."""
+    beside, stated, status = reject_path(path, node), node.rejects.file, node.rejects.file_status
+    if stated is None:
+        if status in ("none", "disabled", "withheld") and beside in listing.files:
+            yield Finding.error(
+                INCONSISTENT, beside, f"exists, though node {node.id!r} has fileStatus {status}"
+            )
+        return
+    steps = stated.path.replace("\\", "/").split("/")
+    named_right = steps[-1] == beside.rpartition("/")[2]
+    if ".." in steps or not stays_inside(beside) or not (named_right or stays_inside(stated.path)):
+        cause = f"node {node.id!r}: the reject file {stated.path!r} leads outside the folder"
+        yield Finding.error("unsafe_path", path, cause)
+        return
+    if not named_right:
+        cause = f"node {node.id!r}: the reject file is given as {stated.path!r}, but belongs at {beside!r}"
+        yield Finding.error(INCONSISTENT, path, cause)
+    try:
+        with folder.open(beside) as stream:
+            rules = _count_rules(stream, node, limits)
+    except OSError as error:
+        reason = "there is no such file" if isinstance(error, FileNotFoundError) else error.strerror or error
+        cause = f"node {node.id!r} wrote {stated.rows:,} reject rows here, but {reason}"
+        yield Finding.error("reject_file_missing", beside, cause)
+    except BadInput as error:
+        yield Finding.from_error(error, beside)
+    else:
+        yield from (Finding.error(MISMATCH, beside, cause) for cause in _compare(rules, node, stated))
+
+
+def _compare(rules: Counter[str | None], node: Node, stated: RejectFile) -> Iterator[str]:
+    rows = rules.total()
+    if rows != stated.rows:
+        yield f"has {rows:,} rows, but node {node.id!r} gives rejects.file.rows as {stated.rows:,}"
+    elif rows != node.rejects.total:
+        yield f"has {rows:,} rows, but node {node.id!r} gives rejects.total as {node.rejects.total or 0:,}"
+    else:
+        for rule, count in node.rejects.by_rule.items():
+            if rules[rule] != count:
+                yield f"has {rules[rule]:,} rows of rule {rule!r}, but node {node.id!r} counts {count:,}"
+
+
+def _count_rules(stream: BinaryIO, node: Node, limits: Limits) -> Counter[str | None]:
+    """Rows by rule, with the rules that the manifest does not know under None."""
+    rules: Counter[str | None] = Counter()
+    for number, line in enumerate(iter(lambda: stream.readline(limits.line_bytes + 1), b""), 1):
+        if len(line) > limits.line_bytes:
+            cause = f"line {number:,} is longer than limits.line_bytes ({limits.line_bytes:,})"
+            raise BadInput("limit_exceeded", cause)
+        if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
+            continue
+        try:
+            row = json.loads(line.decode())
+        except RecursionError:
+            raise BadInput("limit_exceeded", f"line {number:,} is nested too deeply") from None
+        except ValueError:
+            raise _malformed(number, "is not JSON") from None
+        if not isinstance(row, dict):
+            raise _malformed(number, "is not an object")
+        if lacking := COLUMNS - row.keys():
+            raise _malformed(number, f"lacks {', '.join(sorted(lacking))}")
+        if not isinstance(row["source_key"], dict):
+            raise _malformed(number, "has a source_key that is not an object")
+        rule = row["rule"]
+        rules[rule if isinstance(rule, str) and rule in node.rejects.by_rule else None] += 1
+    return rules
+
+
+def _malformed(line: int, cause: str) -> BadInput:
+    return BadInput("reject_file_malformed", f"line {line:,} {cause}")
