@@ -1,0 +1,192 @@
+"""A part's bytes as Arrow tables of bounded size."""
+
+import csv
+import io
+import itertools
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from filedge_dagster.config.limits import MIB, Limits
+from filedge_dagster.errors import BadInput
+from filedge_dagster.manifests.rivet.cells import storage, storage_type
+from filedge_dagster.manifests.rivet.parts import OpenPart
+
+BATCH_ROWS = 1 << 16
+BATCH_BYTES = 16 * MIB
+_WORST_BATCH_BYTES = 128 * MIB
+_FREE_UNPACKED_BYTES = 64 * MIB
+_FREE_DECODED_BYTES = 1024 * MIB
+
+
+class Decoder(ABC):
+    """The rows of one part. Faults are `BadInput`: `part_unreadable`, `part_rows_mismatch` or a limit."""
+
+    schema: pa.Schema
+    """Every field is nullable and has no metadata."""
+
+    def __init__(self, opened: OpenPart, limits: Limits) -> None:
+        self._opened, self._limits = opened, limits
+        with self._blaming_the_part():
+            fields = self._read_fields()
+        for name, times in Counter(name for name, _ in fields).most_common(1):
+            if times > 1:
+                raise self._fault("part_unreadable", f"the column {name!r} appears {times} times")
+        self.schema = pa.schema(fields)
+
+    def tables(self) -> Iterator[pa.Table]:
+        rows = 0
+        with self._blaming_the_part():
+            for columns in self._read_columns():
+                table = pa.Table.from_arrays(columns, schema=self.schema)
+                rows += table.num_rows
+                yield table
+        self._check_rows(rows)
+
+    @abstractmethod
+    def _read_fields(self) -> list[tuple[str, pa.DataType]]: ...
+
+    @abstractmethod
+    def _read_columns(self) -> Iterator[list[Any]]: ...
+
+    def _check_rows(self, rows: int) -> None:
+        if rows != (declared := self._opened.part.rows):
+            raise self._fault(
+                "part_rows_mismatch", f"it has {rows:,} rows, but the manifest declares {declared:,}"
+            )
+
+    def _fault(self, code: str, cause: str) -> BadInput:
+        return BadInput(code, f"{self._opened.location}: {cause}")
+
+    @contextmanager
+    def _blaming_the_part(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, UnicodeDecodeError, csv.Error) as error:
+            # The bytes are in memory or come through a guard with errors of its own, so this is no I/O fault.
+            cause = ascii(str(error).strip()[:300])[1:-1]
+            raise self._fault("part_unreadable", cause) from error
+
+
+class _Parquet(Decoder):
+    def _read_fields(self) -> list[tuple[str, pa.DataType]]:
+        self._file = self._open()
+        return [(field.name, field.type) for field in self._file.schema_arrow]
+
+    def _read_columns(self) -> Iterator[list[Any]]:
+        metadata, size = self._file.metadata, self._opened.part.size_bytes
+        self._check_rows(metadata.num_rows)
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        self._check_growth(sum(group.total_byte_size for group in groups), size, _FREE_UNPACKED_BYTES)
+        decoded = 0
+        for index, group in enumerate(groups):
+            for batch in self._file.iter_batches(self._batch_rows(index, group), [index], use_threads=False):
+                # Fixed-width cells are left out: a wide table of nulls is large only once it is in memory.
+                decoded += 8 * len(batch) + sum(map(_variable_bytes, batch.columns))
+                self._check_growth(decoded, size, _FREE_DECODED_BYTES)
+                yield batch.columns
+
+    def _open(self, **options: Any) -> Any:
+        return pq.ParquetFile(self._opened.source, buffer_size=MIB, pre_buffer=False, **options)
+
+    def _batch_rows(self, index: int, group: Any) -> int:
+        average = 8 * group.num_columns + group.total_byte_size // max(group.num_rows, 1)
+        rows = min(BATCH_ROWS, BATCH_BYTES // max(average, 1))
+        if min(rows, group.num_rows) * group.total_byte_size > _WORST_BATCH_BYTES:
+            rows = min(rows, _WORST_BATCH_BYTES // (1 + self._longest_repeated(index)))
+        return max(int(rows), 1)
+
+    def _longest_repeated(self, index: int) -> int:
+        """The most bytes that dictionaries can put in one row. Stored once, a value may fill every row."""
+        names = [field.name for field in self.schema if _is_variable(field.type)]
+        if not names:
+            return 0
+        probe = self._open(
+            metadata=self._file.metadata, read_dictionary=names, arrow_extensions_enabled=False
+        )
+        first = next(probe.iter_batches(1, [index], names, use_threads=False), None)
+        columns = map(storage, first.columns if first else ())
+        dictionaries = (column.dictionary for column in columns if pa.types.is_dictionary(column.type))
+        return sum(pc.max(pc.binary_length(values)).as_py() or 0 for values in dictionaries)
+
+    def _check_growth(self, unpacked: int, size: int, free: int) -> None:
+        ratio = self._limits.decompression_ratio
+        if unpacked > max(free, size * ratio):
+            cause = f"its {size:,} bytes grow past limits.decompression_ratio ({ratio:,} times)"
+            raise self._fault("limit_exceeded", cause)
+
+
+class _Csv(Decoder):
+    """Every column is text. An empty field is NULL, and `""` is the empty text."""
+
+    def _read_fields(self) -> list[tuple[str, pa.DataType]]:
+        self._chunks = self._whole_records()
+        first = next(self._chunks, b"")
+        end = first.find(b"\n")
+        while end >= 0 and first.count(b'"', 0, end) % 2:
+            end = first.find(b"\n", end + 1)
+        self._header, self._rest = first[: end + 1], first[end + 1 :]
+        names = next(csv.reader(io.StringIO(self._header.decode("utf-8-sig"), newline="")), None)
+        if not names:
+            raise self._fault("part_unreadable", "it has no header")
+        return [(name, pa.string()) for name in names]
+
+    def _read_columns(self) -> Iterator[list[Any]]:
+        from pyarrow import csv as arrow_csv
+
+        parse = arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
+        convert = arrow_csv.ConvertOptions(
+            column_types=self.schema,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        )
+        for chunk in filter(None, itertools.chain([self._rest], self._chunks)):
+            # With the header in front, a first value that starts with a byte order mark keeps it.
+            content = self._header + chunk
+            read = arrow_csv.ReadOptions(use_threads=False, block_size=len(content) + 1)
+            table = arrow_csv.read_csv(pa.BufferReader(content), read, parse, convert)
+            if table.schema != self.schema:
+                raise self._fault("part_unreadable", "its header is not well-formed CSV")
+            yield table.columns
+
+    def _whole_records(self) -> Iterator[bytes]:
+        """Pieces that end with a record: at a line end with an even number of quotes before it."""
+        limit, pending = self._limits.line_bytes, b""
+        while block := self._opened.source.read(min(BATCH_BYTES // 4, max(limit + 1 - len(pending), 1))):
+            pending += block
+            end, quotes = len(pending), pending.count(b'"')
+            while (line_end := pending.rfind(b"\n", 0, end)) >= 0:
+                quotes -= pending.count(b'"', line_end, end)
+                if quotes % 2 == 0:
+                    yield pending[: line_end + 1]
+                    pending = pending[line_end + 1 :]
+                    break
+                end = pending.rfind(b'"', 0, line_end)
+            if len(pending) > limit:
+                raise self._fault("limit_exceeded", f"a record is longer than limits.line_bytes ({limit:,})")
+        if pending.count(b'"') % 2:
+            raise self._fault("part_unreadable", "it ends inside a quoted field")
+        if pending:
+            yield pending + b"\n"
+
+
+DECODERS: dict[str, type[Decoder]] = {"parquet": _Parquet, "csv": _Csv}
+
+
+def _is_variable(data_type: pa.DataType) -> bool:
+    return storage_type(data_type) in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+
+
+def _variable_bytes(column: pa.Array) -> int:
+    if pa.types.is_nested(column.type):
+        return int(column.nbytes)
+    return max(int(column.nbytes) - 8 * len(column), 0) if _is_variable(column.type) else 0

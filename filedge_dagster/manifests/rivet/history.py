@@ -1,0 +1,115 @@
+"""Which runs of one stream make up its dataset now."""
+
+from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.manifests.rivet import cursors
+from filedge_dagster.manifests.rivet.model import SplitWindow
+from filedge_dagster.manifests.rivet.prefixes import Report, finish_order
+from filedge_dagster.manifests.rivet.runs import Effect, Keyset, Run
+
+_EFFECTS: dict[str | None, Effect] = {
+    "full": "replace",
+    "chunked": "replace",
+    "timewindow": "replace",
+    "incremental": "add",
+    "cdc": "changes",
+}
+
+
+def settle(runs: list[Run], keyset: Keyset | None, report: Report, *, running: bool) -> None:
+    """Decide what each of a stream's successful runs does, and whether it may. `runs` is oldest first."""
+    for run in runs:
+        run.effect = _effect(run, keyset, alone=len(runs) == 1)
+    if keyset == "replace":
+        _refuse_partial_copies(runs, report)
+    copy = _newest_copy(runs, report, running)
+    for run in runs:
+        if run not in copy and any(whole.displaces(run.scope, run.finished_at) for whole in copy):
+            run.superseded = True
+    current = [run for run in runs if not run.superseded]
+    adding = [run for run in current if run.effect == "add"]
+    if not adding and cursors.chained(undeclared := [run for run in current if run.effect is None]):
+        adding = undeclared
+    cursors.check_chain(adding, report, after_copy=any(run.manifest.row_count for run in copy))
+    _refuse_shared_parts([run for run in current if run.effect in ("add", "changes")], report)
+    for copy_to_come in (run for run in current if run.effect == "replace" and not run.loadable):
+        for run in current:
+            if run.effect == "changes" and finish_order(run) > finish_order(copy_to_come):
+                run.ready = False
+
+
+def _effect(run: Run, keyset: Keyset | None, *, alone: bool) -> Effect | None:
+    manifest = run.manifest
+    if run.baseline or manifest.split_window:
+        return "replace"
+    if manifest.strategy is None and alone and not (keyset or manifest.checksum_key_column):
+        return "replace"
+    return _EFFECTS.get(manifest.strategy, keyset)
+
+
+def _refuse_partial_copies(runs: list[Run], report: Report) -> None:
+    for run in cursors.chained([run for run in runs if not (run.manifest.split_window or run.baseline)]):
+        cause = (
+            f"run {run.run_id} starts where the run before it ended, so it is no whole copy and replacing "
+            "would lose rows. For a keyset_incremental export, set `keyset: add`"
+        )
+        run.findings.append(Finding.error("keyset_mismatch", report.folder.locate(run.path), cause))
+
+
+def _newest_copy(runs: list[Run], report: Report, running: bool) -> list[Run]:
+    """The newest whole copy that may load: one run, the units of a split, or nothing."""
+    copies = [run for run in runs if run.effect == "replace"]
+    unsplit = [run for run in copies if run.loadable and not run.manifest.split_window][-1:]
+    since = copies[copies.index(unsplit[0]) :] if unsplit else copies
+    units = [run for run in since if run.manifest.split_window]
+    if not units:
+        return unsplit
+    newest = {run.scope: run for run in units}
+    for run in units:
+        run.superseded = newest[run.scope] is not run
+    joined, fault = _join(sorted(newest.values(), key=finish_order))
+    if fault and not running and not report.waits_for(*(run.path for run in units)):
+        report.error("range_gap", units[-1].path, f"the units of the split do not join: {fault}")
+    if not all(run.loadable for run in joined):
+        joined = []
+    for run in newest.values():
+        if run in joined:
+            run.other_units = frozenset(unit.scope for unit in joined if unit is not run)
+        elif fault or not joined:
+            run.ready = False
+    return joined or unsplit
+
+
+def _join(units: list[Run]) -> tuple[list[Run], str | None]:
+    """The units that cover every key once, and what is amiss. Older ones are left from an earlier split."""
+    by_low = {_window(run).lo: run for run in units}
+    joined: list[Run] = []
+    bound = None
+    while not joined or bound is not None:
+        if (unit := by_low.pop(bound, None)) is None:
+            return [], "none starts at the lowest key" if bound is None else f"none starts above {bound!r}"
+        joined.append(unit)
+        bound = _window(unit).hi
+    if len(columns := {_window(run).key_column for run in joined}) > 1:
+        return [], f"they are split by different columns ({', '.join(sorted(columns))})"
+    oldest = min(run.manifest.started for run in joined)
+    for run in units:
+        if run not in joined and run.manifest.finished > oldest:
+            return [], f"the window of {run.manifest.export_name} overlaps the others"
+    return joined, None
+
+
+def _window(run: Run) -> SplitWindow:
+    assert run.manifest.split_window
+    return run.manifest.split_window
+
+
+def _refuse_shared_parts(runs: list[Run], report: Report) -> None:
+    owners: dict[str | None, Run] = {}
+    for run in (run for run in runs if not errors_in(run.findings)):
+        for part in run.manifest.committed_parts:
+            if (owner := owners.setdefault(run.part_path(part), run)) is not run:
+                cause = f"run {owner.run_id} lists the part {part.path} too, so its rows would load twice"
+                run.findings.append(
+                    Finding.error("manifest_inconsistent", report.folder.locate(run.path), cause)
+                )
+                break

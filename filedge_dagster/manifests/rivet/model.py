@@ -1,0 +1,189 @@
+"""A Rivet run manifest, field by field, and the rules that it must keep by itself."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from posixpath import normpath
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.documents import MALFORMED, parse_json
+from filedge_dagster.errors import BadInput
+
+_RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)", re.ASCII)
+
+Moment = tuple[datetime, int]
+"""A time in UTC, and the nanoseconds that `datetime` cannot hold."""
+
+
+def _moment(text: str) -> Moment:
+    if not (match := _RFC_3339.fullmatch(text.upper())):
+        raise ValueError("not an RFC 3339 time")
+    microseconds, nanoseconds = divmod(int((match[2] or "").ljust(9, "0")), 1000)
+    try:
+        time = datetime.fromisoformat(match[1] + match[3]).astimezone(UTC)
+    except OverflowError as error:
+        raise ValueError("the time is out of range") from error
+    return time.replace(microsecond=microseconds), nanoseconds
+
+
+def _check_time(text: str, info: ValidationInfo) -> str:
+    unfinished = info.field_name == "finished_at" and not text and info.data.get("status") != "success"
+    if not unfinished:
+        _moment(text)
+    return text
+
+
+Time = Annotated[str, AfterValidator(_check_time)]
+Count = Annotated[int, Field(ge=0, lt=1 << 63)]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True, extra="ignore")
+
+
+class Extraction(_Model):
+    strategy: str
+    cursor_column: str | None = None
+    cursor_type: str | None = None
+    cursor_low: str | None = None
+    cursor_high: str | None = None
+    source_row_count: Count | None = None
+
+
+class Source(_Model):
+    engine: str
+    schema_name: str | None = Field(default=None, alias="schema")
+    table: str | None = None
+    extraction: Extraction | None = None
+
+
+class Destination(_Model):
+    kind: str
+    uri: str
+
+
+class Part(_Model):
+    part_id: Count
+    path: str
+    rows: Count
+    size_bytes: Count
+    content_fingerprint: str
+    content_md5: str | None = None
+    status: Literal["committed", "quarantined"]
+
+
+class ColumnChecksum(_Model):
+    name: str
+    checksum: str
+
+
+class RowHash(_Model):
+    column: str
+    covered: bool | list[str]
+    render: str
+
+
+class SplitWindow(_Model):
+    """The keys above `lo`, up to and including `hi`. A missing bound is open."""
+
+    key_column: str
+    lo: str | None = None
+    hi: str | None = None
+
+
+class Manifest(_Model):
+    """What one run says that it wrote. Unknown keys are ignored."""
+
+    manifest_version: int
+    run_id: str = Field(min_length=1)
+    export_name: str
+    export_family: str | None = None
+    mode: str = "batch"
+    status: str
+    started_at: Time
+    finished_at: Time
+    source: Source
+    destination: Destination
+    format: str
+    compression: str
+    schema_fingerprint: str
+    row_count: Count
+    part_count: Count
+    parts: list[Part]
+    column_checksums: list[ColumnChecksum] | None = None
+    checksum_render: str | None = None
+    checksum_key_column: str | None = None
+    row_hash: RowHash | None = None
+    split_window: SplitWindow | None = None
+
+    @cached_property
+    def started(self) -> Moment:
+        return _moment(self.started_at)
+
+    @cached_property
+    def finished(self) -> Moment:
+        """The start, for a run that has not ended."""
+        return _moment(self.finished_at or self.started_at)
+
+    @property
+    def committed_parts(self) -> list[Part]:
+        return [part for part in self.parts if part.status == "committed"]
+
+    @property
+    def strategy(self) -> str | None:
+        """The configured mode. Early batch manifests do not record it."""
+        if self.mode == "cdc":
+            return "cdc"
+        return self.source.extraction.strategy if self.source.extraction else None
+
+    @property
+    def cursor_low(self) -> str | None:
+        return self.source.extraction.cursor_low if self.source.extraction else None
+
+    @property
+    def cursor_high(self) -> str | None:
+        return self.source.extraction.cursor_high if self.source.extraction else None
+
+    def contradictions(self) -> Iterator[str]:
+        """The ways in which the manifest disagrees with itself."""
+        parts = self.committed_parts
+        if self.part_count != len(parts):
+            yield f"part_count is {self.part_count:,}, but {len(parts):,} parts are committed"
+        if self.row_count != (rows := sum(part.rows for part in parts)):
+            yield f"row_count is {self.row_count:,}, but the committed parts declare {rows:,} rows"
+        unique: dict[str, list[Any]] = {
+            "part_id": [part.part_id for part in self.parts],
+            "the part": [normpath(part.path) for part in parts],
+            "the checksum of column": [entry.name for entry in self.column_checksums or ()],
+        }
+        for what, values in unique.items():
+            for value, times in Counter(values).most_common(1):
+                if times > 1:
+                    yield f"{what} {value!r} is listed {times} times"
+
+
+def parse_manifest(text: str, path: str, limits: Limits) -> Manifest:
+    """Raises `BadInput`, which names `path` and the field."""
+    document = parse_json(text, path, limits)
+    if not isinstance(document, dict):
+        raise BadInput(MALFORMED, f"{path}: the document is not a JSON object")
+    version = document.get("manifest_version")
+    if version is not None and (type(version) is not int or version != 1):
+        cause = f"manifest_version is {version!r:.40}, and only 1 is supported"
+        raise BadInput("manifest_unsupported_version", f"{path}: {cause}")
+    try:
+        return Manifest.model_validate(document)
+    except ValidationError as error:
+        first = error.errors(include_url=False)[0]
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])[1:]
+        if first["type"] == "missing" or first["input"] is None:
+            raise BadInput("manifest_missing_required_field", f"{path}: {place} is missing") from None
+        cause = first["msg"].removeprefix("Value error, ")
+        raise BadInput(
+            "manifest_inconsistent", f"{path}: {place} is {first['input']!r:.80}: {cause}"
+        ) from None

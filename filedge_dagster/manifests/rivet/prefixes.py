@@ -1,0 +1,218 @@
+"""One prefix: its manifests, its seal, and the files that no manifest lists."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import xxhash
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.documents import decode
+from filedge_dagster.errors import BadInput, Unavailable
+from filedge_dagster.findings import Finding
+from filedge_dagster.folder import FileInfo, Folder
+from filedge_dagster.manifests.rivet.layout import LATEST, SEAL, is_manifest, join
+from filedge_dagster.manifests.rivet.model import Moment, Part, parse_manifest
+from filedge_dagster.manifests.rivet.runs import Run
+
+ABANDONED_SECONDS = 24 * 3600
+_CLOCK_SKEW_SECONDS = 300
+_OTHER_ALGORITHM = re.compile(rb"(?!xxh3:)[a-z][a-z0-9_-]*:[0-9A-Za-z+/=]+")
+
+
+def fingerprint(content: bytes) -> str:
+    return f"xxh3:{xxhash.xxh3_64_hexdigest(content)}"
+
+
+def fetch(folder: Folder, path: str, limits: Limits) -> bytes | BadInput:
+    """A small file's bytes, or why it has none to give."""
+    try:
+        return folder.read(path, limits.manifest_bytes)
+    except BadInput as error:
+        return error
+    except FileNotFoundError:
+        return BadInput("manifest_missing", f"{folder.locate(path)}: no such file")
+    except OSError as error:
+        raise unreadable(folder, path, error) from error
+
+
+def unreadable(folder: Folder, path: str, error: OSError) -> Unavailable:
+    return Unavailable("landing_unavailable", f"cannot read {folder.locate(path)}: {error.strerror or error}")
+
+
+def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limits) -> Run:
+    """A run of any status, with what its manifest shows by itself. Raises `BadInput`."""
+    if isinstance(content, BadInput):
+        raise content
+    location = folder.locate(path)
+    payload = decode(content, location)
+    run = Run(parse_manifest(payload, location, limits), payload, path)
+    run.findings += [
+        Finding.error("manifest_inconsistent", location, c) for c in run.manifest.contradictions()
+    ]
+    run.findings += [unsafe_part(folder, run, p) for p in run.manifest.parts if run.part_path(p) is None]
+    return run
+
+
+def unsafe_part(folder: Folder, run: Run, part: Part) -> Finding:
+    cause = f"the path of part {part.part_id}, {part.path!r:.200}, leads outside the prefix"
+    return Finding.error("unsafe_path", folder.locate(run.path), cause)
+
+
+def not_successful(folder: Folder, run: Run) -> Finding:
+    cause = f"run {run.run_id} has the status {run.manifest.status!r:.40}"
+    return Finding.error("run_not_successful", folder.locate(run.path), cause)
+
+
+def finish_order(run: Run) -> tuple[Moment, Moment, str]:
+    return run.manifest.finished, run.manifest.started, run.run_id
+
+
+@dataclass
+class Report:
+    """Collects findings, holding back those that a writer still at work would explain."""
+
+    folder: Folder
+    files: Mapping[str, FileInfo]
+    patience: float
+    findings: list[Finding] = field(default_factory=list)
+    waiting: bool = False
+
+    def age(self, path: str) -> float:
+        """Seconds since a file arrived. A date far in the future holds nothing up."""
+        age = time.time() - self.files[path].arrived if path in self.files else float("inf")
+        return max(age, 0) if age > -_CLOCK_SKEW_SECONDS else float("inf")
+
+    def waits_for(self, *paths: str) -> bool:
+        """Whether one of these files is so new that what belongs with it may yet come."""
+        fresh = any(self.age(path) < self.patience for path in paths)
+        self.waiting |= fresh
+        return fresh
+
+    def error(self, code: str, path: str, message: str) -> None:
+        self.findings.append(Finding.error(code, self.folder.locate(path), message))
+
+    def warning(self, code: str, path: str, message: str) -> None:
+        self.findings.append(Finding.warning(code, self.folder.locate(path), message))
+
+
+class Prefix:
+    """The runs recorded in one folder, one for each run id, in order of finish."""
+
+    def __init__(self, path: str, contents: Mapping[str, bytes | BadInput], report: Report, limits: Limits):
+        self.path = path
+        self.all_read = True
+        self._contents = contents
+        self._report = report
+        self._latest: Run | None = None
+        by_id: dict[str, Run] = {}
+        for name in sorted(filter(is_manifest, contents)):
+            if run := self._parse(name, limits):
+                if name == LATEST:
+                    self._latest = run
+                twin = by_id.get(run.run_id)
+                by_id[run.run_id] = self._choose(twin, run) if twin else run
+        self.records = sorted(by_id.values(), key=finish_order)
+        self.runs = [run for run in self.records if run.manifest.status == "success"]
+        self.running = self._note_unsuccessful()
+        self._check_seal()
+
+    def _parse(self, name: str, limits: Limits) -> Run | None:
+        folder, path = self._report.folder, join(self.path, name)
+        try:
+            return parse_run(folder, path, self._contents[name], limits)
+        except BadInput as error:
+            self.all_read = False
+            if not self._report.waits_for(path):
+                self._report.findings.append(Finding.from_error(error, folder.locate(path)))
+            return None
+
+    def _choose(self, first: Run, second: Run) -> Run:
+        """One of two manifests with the same run id. Resuming rewrites them, one after the other."""
+        if first.manifest.model_dump() == second.manifest.model_dump():
+            return first
+        ends = [(run.manifest.status != "running", run.manifest.finished) for run in (first, second)]
+        if ends[0] != ends[1]:
+            return first if ends[0] > ends[1] else second
+        cause = f"it differs from {first.path}, which describes the same run"
+        location = self._report.folder.locate(second.path)
+        second.findings.append(Finding.error("manifest_inconsistent", location, cause))
+        return second
+
+    def _note_unsuccessful(self) -> bool:
+        """Report the failures that no good run has followed, and return whether a run is under way."""
+        standing = {
+            run.scope: run
+            for run in self.records
+            if run.manifest.status != "success" and not self._is_history(run)
+        }
+        running = False
+        for run in standing.values():
+            if run.manifest.status == "running" and self._report.age(run.path) < ABANDONED_SECONDS:
+                running = self._report.waiting = True
+            else:
+                self._report.findings.append(not_successful(self._report.folder, run))
+        return running
+
+    def _is_history(self, failed: Run) -> bool:
+        later = [run for run in self.runs if finish_order(run) > finish_order(failed)]
+        if not failed.manifest.split_window:
+            return bool(later)
+        # A unit's siblings say nothing of it, unless a new split has come to an end without that unit.
+        return any(
+            run.scope == failed.scope
+            or not run.manifest.split_window
+            or (run.manifest.split_window.hi is None and _unit_number(run) < _unit_number(failed))
+            for run in later
+        )
+
+    def _check_seal(self) -> None:
+        report, latest = self._report, self._latest
+        latest_path, seal_path = join(self.path, LATEST), join(self.path, SEAL)
+        newest = self.records[-1] if self.records else None
+        fault = None
+        if latest is None:
+            unsealed = [run for run in self.runs if run is newest]
+            if LATEST not in self._contents and (self.runs or SEAL in self._contents):
+                fault = ("manifest_missing", latest_path, "no such file, so nothing is sealed")
+        elif unsealed := [run for run in self.runs if _outruns(run, latest)]:
+            code = "success_marker_stale" if SEAL in self._contents else "success_marker_missing"
+            fault = (code, seal_path, f"run {unsealed[-1].run_id} is newer than {LATEST}, so it has no seal")
+        elif latest.manifest.status == "success" and (fault := self._seal_fault(seal_path)):
+            unsealed = [run for run in self.runs if run.run_id == latest.run_id]
+        for run in unsealed:
+            run.ready = False
+        if not fault or self.running:
+            return
+        if not report.waits_for(latest_path, seal_path, *(run.path for run in unsealed)):
+            report.error(*fault)
+
+    def _seal_fault(self, path: str) -> tuple[str, str, str] | None:
+        seal, sealed = self._contents.get(SEAL), self._contents[LATEST]
+        assert isinstance(sealed, bytes)
+        if seal is None:
+            return "success_marker_missing", path, f"no such file, though {LATEST} reports success"
+        if isinstance(seal, BadInput):
+            code = "success_marker_missing" if seal.code == "manifest_missing" else seal.code
+            return code, path, seal.detail.removeprefix(f"{self._report.folder.locate(path)}: ")
+        seal, expected = seal.strip(), fingerprint(sealed)
+        shown = seal[:80].decode(errors="replace")
+        if _OTHER_ALGORITHM.fullmatch(seal):
+            self._report.warning("cannot_verify", path, f"the seal {shown!r} is of an unknown algorithm")
+        elif seal != expected.encode():
+            return "success_marker_stale", path, f"it holds {shown!r}, but {LATEST} hashes to {expected}"
+        return None
+
+
+def _outruns(run: Run, latest: Run) -> bool:
+    """Whether a run ended after the one in `manifest.json`. Units of a split race to write that file."""
+    racing = run.manifest.split_window and latest.manifest.split_window and run.scope != latest.scope
+    if racing and run.manifest.started <= latest.manifest.finished:
+        return False
+    return run.manifest.finished > latest.manifest.finished
+
+
+def _unit_number(run: Run) -> tuple[int, str]:
+    digits = run.manifest.export_name.rpartition("#")[2]
+    return len(digits), digits

@@ -1,0 +1,69 @@
+"""A run's rows, for loading."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import pyarrow as pa
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.errors import BadInput
+from filedge_dagster.folder import Folder
+from filedge_dagster.manifests.rivet.decoding import DECODERS, Decoder
+from filedge_dagster.manifests.rivet.parts import OpenPart, open_part, open_parts
+from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.schemas import describe, schema_changes, source_columns
+
+
+class RunRows:
+    """The rows of the parts that a manifest lists as committed, in its order."""
+
+    schema: pa.Schema | None
+    """None for a run with no parts. Every field is nullable; UUID and JSON are Arrow's extension types."""
+
+    def __init__(self, folder: Folder, run: Run, limits: Limits) -> None:
+        self._folder, self._run, self._limits = folder, run, limits
+        self.schema = None
+        if parts := run.manifest.committed_parts:
+            first = open_part(folder, run, parts[0])
+            with closing(first.source):
+                self.schema = self._decoder(first).schema
+
+    def batches(self) -> Iterator[pa.Table]:
+        """Tables of bounded size, made only of bytes that match the manifest's hashes.
+
+        Raises `BadInput` at a part that does not match, so commit nothing before the end.
+        """
+        with closing(open_parts(self._folder, self._run, self._run.manifest.committed_parts)) as parts:
+            for _, opened in parts:
+                if isinstance(opened, BadInput):
+                    raise opened
+                assert self.schema is not None
+                decoder = self._decoder(opened)
+                require_same_columns(self.schema, decoder.schema, opened.location)
+                for table in decoder.tables():
+                    yield table.select(self.schema.names).cast(self.schema)
+
+    def _decoder(self, opened: OpenPart) -> Decoder:
+        if (name := self._run.manifest.format) not in DECODERS:
+            raise BadInput("part_unreadable", f"{opened.location}: the format {name!r:.40} is unknown")
+        return DECODERS[name](opened, self._limits)
+
+
+def read_run(folder: Folder, run: Run, limits: Limits) -> RunRows:
+    """Raises `BadInput` for a part that is not as declared, and `Unavailable` if it cannot be read."""
+    return RunRows(folder, run, limits)
+
+
+def run_schema(folder: Folder, run: Run) -> list[tuple[str, str]] | None:
+    """The names and types of the source's columns; None if the run has no part, or its first is damaged."""
+    try:
+        schema = RunRows(folder, run, Limits()).schema
+    except BadInput:
+        return None
+    return None if schema is None else describe(source_columns(schema, run.manifest))
+
+
+def require_same_columns(first: pa.Schema, other: pa.Schema, location: str) -> None:
+    if first != other and (changes := schema_changes(describe(first), describe(other))):
+        cause = f"its columns differ from those of the run's first part: {'; '.join(changes):.500}"
+        raise BadInput("schema_fingerprint_mismatch", f"{location}: {cause}")

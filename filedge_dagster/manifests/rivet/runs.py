@@ -1,0 +1,133 @@
+"""What a survey says of an export: its runs, and which of them may load."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from posixpath import normpath
+from typing import Literal
+
+from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.folder import stays_inside
+from filedge_dagster.manifests.rivet import layout
+from filedge_dagster.manifests.rivet.model import Manifest, Part
+
+Effect = Literal["replace", "add", "changes"]
+Keyset = Literal["replace", "add"]
+
+_UNIT_MARK = "//"
+
+
+@dataclass(eq=False)
+class Run:
+    """One run. Paths are relative to the surveyed folder; those in findings are full."""
+
+    manifest: Manifest
+    payload: str = field(repr=False)
+    """The manifest's text."""
+    path: str
+    """Its own manifest, or `manifest.json` if that is the only or the later copy."""
+    signature: str = ""
+    """Changes whenever the manifest or one of the parts may have."""
+    effect: Effect | None = None
+    """None if only the user can say, as for keyset runs."""
+    findings: list[Finding] = field(default_factory=list)
+    """What the manifests alone show to be wrong with this run. An error means that it must not load."""
+    ready: bool = True
+    """False while it lacks its seal, the rest of its split or its baseline. The survey says why."""
+    superseded: bool = False
+    """A later whole copy stands in for it."""
+    from_start: bool = False
+    """It adds rows from the very first, so it would double any that its scope already has in a table."""
+    other_units: frozenset[str] = frozenset()
+    """The scopes of the units that complete its split."""
+
+    @property
+    def run_id(self) -> str:
+        return self.manifest.run_id
+
+    @property
+    def prefix(self) -> str:
+        return layout.split(self.path)[0]
+
+    @property
+    def finished_at(self) -> datetime:
+        return self.manifest.finished[0]
+
+    @property
+    def size(self) -> int:
+        return sum(part.size_bytes for part in self.manifest.committed_parts)
+
+    @cached_property
+    def content_hash(self) -> str:
+        fingerprints = [part.content_fingerprint for part in self.manifest.committed_parts]
+        return hashlib.sha256(json.dumps([self.run_id, *sorted(fingerprints)]).encode()).hexdigest()
+
+    @cached_property
+    def baseline(self) -> bool:
+        """Whether this is the whole copy that a CDC stream starts from."""
+        in_place = layout.split(self.prefix)[1] == layout.BASELINE_FOLDER
+        return in_place and self.manifest.strategy != "cdc" and "__snapshot" in self.manifest.export_name
+
+    @property
+    def stream(self) -> str:
+        """The prefix whose dataset it belongs to: its own, or for a baseline that of the changes."""
+        return layout.split(self.prefix)[0] if self.baseline else self.prefix
+
+    @property
+    def scope(self) -> str:
+        """The part of a table that its rows belong to: its stream, or its unit of a split."""
+        unit = _UNIT_MARK + self.manifest.export_name if self.manifest.split_window else ""
+        return self.stream + unit
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """The engine, and `schema.table` as far as it is known. A query goes by its export's name."""
+        manifest, source = self.manifest, self.manifest.source
+        if source.table:
+            return source.engine, ".".join(filter(None, (source.schema_name, source.table)))
+        name = manifest.export_family or manifest.export_name.partition("#")[0]
+        _, is_partition, bucket = layout.split(self.prefix)[1].partition("=")
+        return source.engine, name.removesuffix(f"__{bucket}") if is_partition else name
+
+    @property
+    def loadable(self) -> bool:
+        """Whether nothing but the check of its bytes stands between it and the table."""
+        return self.ready and not self.superseded and not errors_in(self.findings)
+
+    def displaces(self, scope: str, finished_at: datetime | None) -> bool:
+        """Whether loading this run removes the rows of another, given that one's scope and finish.
+
+        A whole copy removes all that came before it in its stream, apart from the other units of its split.
+        A baseline keeps the changes captured since it began to read.
+        """
+        if self.effect != "replace" or scope in self.other_units:
+            return False
+        horizon = self.manifest.started[0] if self.baseline else self.finished_at
+        earlier = finished_at is None or finished_at <= horizon
+        return earlier and scope.partition(_UNIT_MARK)[0] == self.stream
+
+    def part_path(self, part: Part) -> str | None:
+        """Where a part lies in the folder; None if its path leaves the prefix."""
+        return layout.join(self.prefix, normpath(part.path)) if stays_inside(part.path) else None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the manifests and seals of a folder say, with no part read."""
+
+    runs: list[Run]
+    """The successful runs of all prefixes: baselines first, then by finish."""
+    findings: list[Finding]
+    """What belongs to no one run."""
+    waiting: bool
+    """Something is still being written, so look again later even if nothing changes."""
+
+    def steps(self) -> list[list[Run]]:
+        """The loadable runs in order, grouped into what must commit together: a split, or else one run."""
+        steps: dict[str | Run, list[Run]] = {}
+        for run in self.runs:
+            if run.loadable:
+                steps.setdefault(run.stream if run.other_units else run, []).append(run)
+        return list(steps.values())

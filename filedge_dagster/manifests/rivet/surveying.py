@@ -1,0 +1,82 @@
+"""All that can be said of an export from its listing, its manifests and its seals."""
+
+import hashlib
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.errors import BadInput
+from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.manifests.rivet import history, layout
+from filedge_dagster.manifests.rivet.prefixes import Prefix, Report, fetch, finish_order
+from filedge_dagster.manifests.rivet.runs import Keyset, Run, Survey
+
+_PARALLEL_REQUESTS = 16
+
+
+def survey(
+    folder: Folder, listing: Listing, limits: Limits, *, keyset: Keyset | None = None, patience: float = 0
+) -> Survey:
+    """Read the manifests and seals in a recursive listing, and no part.
+
+    A fault that a writer or a copy still at work would explain is waited for, until `patience` seconds after
+    the files concerned arrived. Raises `Unavailable` if the folder cannot be read.
+    """
+    report = Report(folder, listing.files, patience)
+    records = _read_records(folder, listing, limits)
+    prefixes = [Prefix(path, contents, report, limits) for path, contents in records.items()]
+    runs = sorted((run for prefix in prefixes for run in prefix.runs), key=finish_order)
+    streams = defaultdict(list)
+    for run in runs:
+        streams[run.stream].append(run)
+        _look_for_parts(run, report)
+    busy = {prefix.path for prefix in prefixes if prefix.running} | _check_strays(prefixes, report)
+    for stream, members in streams.items():
+        history.settle(members, keyset, report, running=stream in busy)
+    return Survey(sorted(runs, key=lambda run: not run.baseline), report.findings, report.waiting)
+
+
+def _read_records(folder: Folder, listing: Listing, limits: Limits) -> dict[str, dict[str, bytes | BadInput]]:
+    paths = sorted(filter(_is_record, [*listing.files, *listing.unsafe_links]))
+    if folder.remote:
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            contents = list(pool.map(lambda path: fetch(folder, path, limits), paths))
+    else:
+        contents = [fetch(folder, path, limits) for path in paths]
+    records: dict[str, dict[str, bytes | BadInput]] = defaultdict(dict)
+    for path, content in zip(paths, contents, strict=True):
+        prefix, name = layout.split(path)
+        records[prefix][name] = content
+    return records
+
+
+def _is_record(path: str) -> bool:
+    name = layout.split(path)[1]
+    return (name == layout.SEAL or layout.is_manifest(name)) and not layout.is_set_aside(path)
+
+
+def _look_for_parts(run: Run, report: Report) -> None:
+    """Sign the run, and hold it back while its parts are still being copied in."""
+    parts = run.manifest.committed_parts
+    paths = [run.part_path(part) or "" for part in parts]
+    found = [report.files.get(path) for path in [run.path, *paths]]
+    signatures = "\n".join(info.signature if info else "" for info in found)
+    run.signature = hashlib.sha256(signatures.encode()).hexdigest()[:32]
+    short = any(not info or info.size < part.size_bytes for part, info in zip(parts, found[1:], strict=True))
+    if short and report.waits_for(run.path, *paths):
+        run.ready = False
+
+
+def _check_strays(prefixes: list[Prefix], report: Report) -> set[str]:
+    """Report the data files that no manifest lists, and return the prefixes where new ones are appearing."""
+    listed = {run.part_path(part) for p in prefixes for run in p.records for part in run.manifest.parts}
+    excused = {prefix.path for prefix in prefixes if prefix.running or not prefix.all_read}
+    strays = defaultdict(list)
+    for path in report.files:
+        if path.endswith(layout.PART_ENDINGS) and path not in listed and not layout.is_set_aside(path):
+            strays[layout.split(path)[0]].append(path)
+    busy = {prefix for prefix, paths in strays.items() if report.waits_for(*paths)}
+    for prefix in sorted(strays.keys() - busy - excused):
+        for path in sorted(strays[prefix]):
+            report.warning("untracked_part", path, "no manifest lists this file, so it is not loaded")
+    return busy

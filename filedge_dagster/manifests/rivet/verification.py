@@ -1,0 +1,73 @@
+"""Every check of an export, or of one of its manifests."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.errors import BadInput
+from filedge_dagster.findings import Finding, Verification
+from filedge_dagster.folder import Folder
+from filedge_dagster.manifests.rivet import layout
+from filedge_dagster.manifests.rivet.checks import verify_run
+from filedge_dagster.manifests.rivet.prefixes import fetch, not_successful, parse_run
+from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.surveying import survey
+
+_PARALLEL_RUNS = 4
+
+
+def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
+    """Check every successful run in every prefix, or the one whose manifest is at `only`.
+
+    Raises `Unavailable` if the folder cannot be read.
+    """
+    runs, findings = _select_all(folder, limits) if only is None else _select_one(folder, limits, only)
+    with ThreadPoolExecutor(_PARALLEL_RUNS) as pool:
+        each = pool.map if folder.remote else map
+        checked: Iterable[list[Finding]] = each(lambda run: verify_run(folder, run, limits), runs)
+        for run, found in zip(runs, checked, strict=True):
+            findings += run.findings + found
+    summary = {
+        "sources": sorted({"/".join(run.source) for run in runs}),
+        "prefixes": len({run.prefix for run in runs}),
+        "runs": len(runs),
+        "parts": sum(len(run.manifest.committed_parts) for run in runs),
+        "rows": sum(run.manifest.row_count for run in runs),
+        "bytes": sum(run.size for run in runs),
+        "latest_run_id": max(runs, key=lambda run: run.manifest.finished).run_id if runs else None,
+    }
+    return Verification("rivet", summary, list(dict.fromkeys(findings)))
+
+
+def _select_all(folder: Folder, limits: Limits) -> tuple[list[Run], list[Finding]]:
+    found = survey(folder, folder.list(), limits)
+    findings = list(found.findings)
+    if found.waiting:
+        # What is there must not pass for a finished export.
+        finding = Finding.warning if found.runs and all(run.ready for run in found.runs) else Finding.error
+        findings.append(finding("run_not_successful", folder.location, "a run is still being written"))
+    elif not found.runs and all(finding.severity != "error" for finding in findings):
+        findings.append(Finding.error("manifest_missing", folder.locate(layout.LATEST), "no such file"))
+    return found.runs, findings
+
+
+def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], list[Finding]]:
+    try:
+        named = parse_run(folder, path, fetch(folder, path, limits), limits)
+    except BadInput as error:
+        return [], [Finding.from_error(error, folder.locate(path))]
+    if named.manifest.status != "success":
+        return [], [not_successful(folder, named)]
+    listing = folder.list(path.count("/") + 1)
+    beside = {name: info for name, info in listing.files.items() if layout.split(name)[0] == named.prefix}
+    found = survey(folder, listing._replace(files=beside), limits)
+    twin = next((run for run in found.runs if run.run_id == named.run_id), None)
+    if twin is None:
+        return [named], []
+    about = [path, twin.path]
+    if not twin.ready or layout.split(path)[1] == layout.LATEST:
+        about += [layout.join(named.prefix, name) for name in (layout.SEAL, layout.LATEST)]
+    findings = [finding for finding in found.findings if finding.path in map(folder.locate, about)]
+    if twin.manifest.model_dump() == named.manifest.model_dump():
+        return [twin], findings
+    return [named], findings + twin.findings
