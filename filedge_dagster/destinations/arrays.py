@@ -15,6 +15,8 @@ def is_json(field: pa.Field) -> bool:
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """The type that holds the same values with no encoding, and with times in micro- or nanoseconds."""
+    if types.is_union(kind) or types.is_interval(kind):  # Parquet has neither.
+        raise ValueError(f"the type {kind} is not supported")
     if isinstance(kind, pa.BaseExtensionType):
         if isinstance(kind, pa.Bool8Type):
             return pa.bool_()

@@ -96,7 +96,10 @@ class Table(ABC):
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
-        """Commit durably on leaving, or roll back on any exception. The methods below need one."""
+        """Commit durably on leaving, or roll back on any exception. The methods below need one.
+
+        Once one of them has raised, the transaction can only be rolled back.
+        """
 
     @abstractmethod
     def prepare(self, schema: pa.Schema) -> list[str]:

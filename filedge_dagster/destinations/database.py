@@ -77,22 +77,8 @@ class Database(ABC):
     def create_schema(self) -> None:
         """Make sure that the table's schema exists."""
 
-    def commit(self) -> None:
-        self.execute("COMMIT")
-
-    def create_markers(self, statements: Sequence[str]) -> None:
-        """Run the statements that create the marker table, in a transaction of their own."""
-        self.begin()
-        try:
-            for statement in statements:
-                self.execute(statement)
-            self.commit()
-        except BaseException:
-            self.rollback()
-            raise
-
-    def add_column(self, column: Column) -> None:
-        self.execute(f"ALTER TABLE {self.in_schema(self.table)} ADD COLUMN {column.definition}")
+    def lock_markers(self) -> None:  # noqa: B027
+        """Keep the runs of other tables from creating the marker table."""
 
     def lock_definition(self) -> bool:
         """Keep other runs from creating or altering the table; False where none could."""

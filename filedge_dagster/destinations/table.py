@@ -26,6 +26,7 @@ class SqlTable(Table):
         self._our_markers = f"{db.marker_table} WHERE table_name = {literal(db.table_key)}"
         self._markers_exist = False
         self._in_transaction = False
+        self._half_done = False
         self._layout: Layout | None = None
 
     def columns(self) -> list[TableColumn] | None:
@@ -63,73 +64,98 @@ class SqlTable(Table):
             raise RuntimeError("transactions do not nest")
         if not self._has_markers():
             self._create_markers()
-        self._in_transaction = True
+        self._in_transaction, self._half_done = True, False
         try:
-            self._db.begin()
-            yield
-            self._db.commit()
+            with self._atomically():
+                yield
+                if self._half_done:
+                    raise RuntimeError("a write failed in this transaction, so it cannot be committed")
         except BaseException:
-            self._db.rollback()
             self._layout = None
             raise
         finally:
             self._in_transaction = False
 
     def prepare(self, schema: pa.Schema) -> list[str]:
-        db = self._writer()
-        existing = db.describe(db.table)
-        layout = fit(db, schema, existing)
-        if layout.missing and db.lock_definition():
-            existing = db.describe(db.table)
-            layout = fit(db, schema, existing)
-        if existing is None:
-            db.create_schema()
-            forget_changes(db)
-            ours = [f"{column.definition} NOT NULL" for column in (layout.hash, layout.time)]
-            definitions = [*(column.definition for column in layout.fields), *ours]
-            db.execute(f"CREATE TABLE {self._sql} ({', '.join(definitions)})")
-        else:
-            for column in layout.missing:
-                db.add_column(column)
+        existing = self._db.describe(self._db.table)
+        layout = fit(self._db, schema, existing)
+        with self._writing() as db:
+            if layout.missing and db.lock_definition():
+                existing = db.describe(db.table)
+                layout = fit(db, schema, existing)
+            if existing is None:
+                self._create(layout)
+            else:
+                for column in layout.missing:
+                    db.execute(f"ALTER TABLE {self._sql} ADD COLUMN {column.definition}")
         self._layout = layout
         return [] if existing is None else [column.field for column in layout.missing]
 
     def append(self, batches: Iterable[pa.Table], ingested_at: datetime) -> None:
-        layout = self._prepared()
-        stamp = {layout.time: pa.array([ingested_at], INSTANT)}
-        self._writer().insert(self._sql, [*layout.fields, layout.hash], batches, stamp)
+        with self._writing() as db:
+            layout = self._prepared()
+            stamp = {layout.time: pa.array([ingested_at], INSTANT)}
+            db.insert(self._sql, [*layout.fields, layout.hash], batches, stamp)
 
     def apply(self, batches: Iterable[pa.Table], by: ChangeKeys, ingested_at: datetime) -> None:
-        Changes(self._writer(), self._prepared(), by).apply(batches, pa.array([ingested_at], INSTANT))
+        with self._writing() as db:
+            Changes(db, self._prepared(), by).apply(batches, pa.array([ingested_at], INSTANT))
 
     def delete(self, hashes: Collection[str]) -> int:
-        db = self._writer()
-        if not hashes or not self._has_hashes():
-            return 0
-        return db.execute(f"DELETE FROM {self._sql} WHERE {HASH_COLUMN} IN {self._among(hashes)}")
+        with self._writing() as db:
+            if not hashes or not self._has_hashes():
+                return 0
+            return db.execute(f"DELETE FROM {self._sql} WHERE {HASH_COLUMN} IN {self._among(hashes)}")
 
     def clear(self) -> None:
-        db = self._writer()
-        if self.columns() is not None:
-            # Not TRUNCATE: in Postgres that blocks readers, or shows them an empty table.
-            db.execute(f"DELETE FROM {self._sql}")
-        forget_changes(db)
+        with self._writing() as db:
+            if self.columns() is not None:
+                # Not TRUNCATE: in Postgres that blocks readers, or shows them an empty table.
+                db.execute(f"DELETE FROM {self._sql}")
+            forget_changes(db)
 
     def mark(self, changes: Sequence[tuple[Marker | None, Marker]]) -> None:
-        db = self._writer()
-        if not changes:
-            return
-        among = self._among({marker.content_hash for _, marker in changes})
-        stored = self._select_markers(f"AND content_hash IN {among} ORDER BY content_hash {db.for_update}")
-        rows = marker_rows.to_rows(db.table_key, marker_rows.outcome(stored, changes))
-        if stored:
-            db.execute(f"DELETE FROM {self._our_markers} AND content_hash IN {self._among(stored)}")
-        db.insert(db.marker_table, self._marker_columns(), [rows], {})
+        with self._writing() as db:
+            if not changes:
+                return
+            among = self._among({marker.content_hash for _, marker in changes})
+            stored = self._select_markers(
+                f"AND content_hash IN {among} ORDER BY content_hash {db.for_update}"
+            )
+            rows = marker_rows.to_rows(db.table_key, marker_rows.outcome(stored, changes))
+            if stored:
+                db.execute(f"DELETE FROM {self._our_markers} AND content_hash IN {self._among(stored)}")
+            db.insert(db.marker_table, self._marker_columns(), [rows], {})
 
-    def _writer(self) -> Database:
+    @contextmanager
+    def _atomically(self) -> Iterator[None]:
+        try:
+            self._db.begin()
+            yield
+            self._db.execute("COMMIT")
+        except BaseException:
+            self._db.rollback()
+            raise
+
+    @contextmanager
+    def _writing(self) -> Iterator[Database]:
+        """A write that fails may be half done, so nothing more may be written or committed."""
         if not self._in_transaction:
             raise RuntimeError("writing needs a transaction")
-        return self._db
+        if self._half_done:
+            raise RuntimeError("a write failed in this transaction, so it must be rolled back")
+        try:
+            yield self._db
+        except BaseException:
+            self._half_done = True
+            raise
+
+    def _create(self, layout: Layout) -> None:
+        self._db.create_schema()
+        forget_changes(self._db)
+        ours = [f"{column.definition} NOT NULL" for column in (layout.hash, layout.time)]
+        definitions = [*(column.definition for column in layout.fields), *ours]
+        self._db.execute(f"CREATE TABLE {self._sql} ({', '.join(definitions)})")
 
     def _prepared(self) -> Layout:
         if self._layout is None:
@@ -169,5 +195,9 @@ class SqlTable(Table):
             indexes.append(
                 f'CREATE INDEX {quote(MARKER_TABLE + "_order")} ON {table} (table_name, "sequence")'
             )
-        self._db.create_markers([f"CREATE TABLE {table} ({', '.join(parts)})", *indexes])
+        with self._atomically():
+            self._db.lock_markers()
+            if not self._has_markers():
+                for statement in [f"CREATE TABLE {table} ({', '.join(parts)})", *indexes]:
+                    self._db.execute(statement)
         self._markers_exist = True

@@ -118,6 +118,16 @@ class DuckDB(Database):
             Existing(*row[2:]) for row in rows if (fold(row[0]), fold(row[1])) == (fold(schema), fold(table))
         ]
 
+    def _unique_columns(self) -> str:
+        """What DuckDB leaves out when two new rows clash. Our own transaction is dead, so ask in another."""
+        ours = f"lower(schema_name || '.' || table_name) = lower({literal(self.table_key)})"
+        with self._errors(), self._connection.cursor() as cursor:
+            rows = cursor.execute(f"""
+                SELECT constraint_text FROM duckdb_constraints()
+                WHERE {ours} AND constraint_type IN ('UNIQUE', 'PRIMARY KEY')
+                UNION ALL SELECT expressions FROM duckdb_indexes() WHERE {ours} AND is_unique""").fetchall()
+        return f". The table has {', '.join(row[0] for row in rows)}" if rows else ""
+
     @contextmanager
     def _errors(self, columns: Sequence[Column] = ()) -> Iterator[None]:
         try:
@@ -126,6 +136,8 @@ class DuckDB(Database):
             detail = cause(error)
             if found := re.search(r" when casting from source column \"?_filedge_(\d+)\"?", detail):
                 detail = f"column {columns[int(found[1])].field!r}: {detail.replace(found[0], '')}"
+            elif "UNIQUE constraint violation" in detail:
+                detail += self._unique_columns()
             raise BadInput("value_rejected", detail) from error
         except duckdb.Error as error:
             raise files.unavailable(self._path, cause(error)) from error

@@ -38,8 +38,6 @@ def storage(field: pa.Field) -> Storage:
         return Storage("JSON", sorts=False)
     if name := _native(kind):
         return Storage(name, sorts=not types.is_nested(kind))
-    if types.is_union(kind) or types.is_interval(kind):
-        raise ValueError(f"the type {kind} is not supported")
     return Storage("JSON" if types.is_nested(kind) else "VARCHAR", exact_text, types.is_timestamp(kind))
 
 

@@ -1,0 +1,160 @@
+"""One table's statements and bulk inserts in Postgres."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+
+from filedge_dagster.destinations.arrays import regroup
+from filedge_dagster.destinations.columns import Column, Existing, Storage
+from filedge_dagster.destinations.contract import MarkerConflict
+from filedge_dagster.destinations.database import Database
+from filedge_dagster.destinations.markers import MARKER_TABLE
+from filedge_dagster.destinations.names import literal, quote
+from filedge_dagster.destinations.postgres import binary, types
+from filedge_dagster.destinations.postgres.naming import Place, shortened, table_key
+from filedge_dagster.destinations.postgres.session import Session
+from filedge_dagster.locks import advisory_key
+
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+
+
+class Postgres(Database):
+    for_update = "FOR UPDATE"
+
+    def __init__(self, session: Session, place: Place) -> None:
+        self._session = session
+        self._schema, self.table, self._marker_schema = place
+        self.table_key = table_key(place)
+        self.qualified_name = f"{session.database}.{self.table_key}"
+        self.marker_table = quote(place.marker_schema, MARKER_TABLE)
+        self._oid = _oid(self._schema, self.table)
+        session.constraints = dict(
+            self.query(f"""
+                SELECT conname, array_agg(CAST(attname AS text) ORDER BY attnum)
+                FROM pg_catalog.pg_constraint JOIN pg_catalog.pg_attribute
+                ON attrelid = conrelid AND attnum = ANY (conkey) WHERE conrelid = {self._oid} GROUP BY 1""")
+        )
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._session.query(sql)
+
+    def execute(self, sql: str) -> int:
+        return self._session.execute(sql)
+
+    def insert(
+        self, into: str, columns: Sequence[Column], batches: Iterable[pa.Table], same: Mapping[Column, Any]
+    ) -> None:
+        """One COPY for each group of rows, which a second thread sends while this one encodes the next."""
+        every = [*columns, *same]
+        statement = (
+            f"COPY {into} ({', '.join(quote(column.name) for column in every)}) FROM STDIN (FORMAT binary)"
+        )
+        constants = [_encoded(column, pa.chunked_array([value])) for column, value in same.items()]
+        sending: Future[None] | None = None
+        with ThreadPoolExecutor(1, "filedge-copy") as sender:
+            try:
+                for batch in regroup(batches, 65_536, 8 << 20):
+                    tuples = binary.rows([_encoded(c, batch[c.field]) for c in columns], constants)
+                    if sending:
+                        sending.result()
+                    sending = sender.submit(self._session.copy, statement, every, memoryview(tuples))
+                if sending:
+                    sending.result()
+            except KeyboardInterrupt:
+                self._session.cancel()
+                raise
+
+    def begin(self) -> None:
+        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+
+    def rollback(self) -> None:
+        self._session.rollback()
+
+    def lock_markers(self) -> None:
+        self._lock("markers")
+
+    def create_schema(self) -> None:
+        exists = f"SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = {literal(self._schema)}"
+        if not self.query(exists):
+            self._lock("schema", self._schema)
+            if not self.query(exists):
+                self.execute(f"CREATE SCHEMA {quote(self._schema)}")
+
+    def lock_definition(self) -> bool:
+        if not self._session.shared:
+            return False
+        ours = (
+            f"pid = pg_backend_pid() AND relation IN ({self._oid}, {_oid(self._marker_schema, MARKER_TABLE)})"
+        )
+        writing = f"(relation = {self._oid} OR mode <> 'AccessShareLock')"
+        key = advisory_key("definition", self.table_key)
+        if not self.query(f"SELECT 1 FROM pg_catalog.pg_locks WHERE {ours} AND {writing}"):
+            self._lock("definition", self.table_key)
+        elif not self.query(f"SELECT pg_try_advisory_xact_lock({key})")[0][0]:
+            # The run that has it is waiting for the locks that we hold, so we must give way.
+            raise MarkerConflict("another run is changing the table's columns")
+        return True
+
+    def index(self, name: str, table: str, columns: str) -> None:
+        owned = f"SELECT 1 FROM pg_catalog.pg_class WHERE oid = {_oid(self._schema, table)}"
+        if self.query(f"{owned} AND pg_has_role(relowner, 'USAGE')"):
+            super().index(name, table, columns)
+
+    def in_schema(self, table: str) -> str:
+        return quote(self._schema, table)
+
+    def describe(self, table: str) -> list[Existing] | None:
+        rows = self.query(f"""
+            SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> ''
+            FROM pg_catalog.pg_attribute WHERE attrelid = {_oid(self._schema, table)}
+            AND attnum > 0 AND NOT attisdropped ORDER BY attnum""")
+        return [Existing(*row) for row in rows] or None
+
+    def has_markers(self) -> bool:
+        return self.query(f"SELECT {_oid(self._marker_schema, MARKER_TABLE)}")[0][0] is not None
+
+    def storage(self, field: pa.Field) -> Storage:
+        return types.storage(field)
+
+    def filedge_storage(self, field: pa.Field) -> Storage | None:
+        return types.filedge_storage(field)
+
+    def json_texts(self, array: str) -> str:
+        return f"SELECT json_array_elements_text({array})"
+
+    def temporary(self, table: str) -> str:
+        return f"pg_temp.{table}"
+
+    def analyze(self, table: str) -> None:
+        self.execute(f"ANALYZE {table}")
+
+    def column_name(self, field: str) -> str:
+        return f"{field}_" if field in _SYSTEM_COLUMNS else shortened(super().column_name(field))
+
+    def column_key(self, name: str) -> str:
+        return name
+
+    def comparable(self, sql: str, column: Column) -> str:
+        return f'CAST({sql} AS text) COLLATE "C"' if column.storage.type in ("text", "json") else sql
+
+    def _lock(self, *names: str) -> None:
+        """Wait until the end of another run's transaction, however long it takes."""
+        limit = self.query("SHOW lock_timeout")[0][0]
+        self.execute(f"""
+            SET LOCAL lock_timeout = 0;
+            SELECT pg_advisory_xact_lock({advisory_key(*names)});
+            SET LOCAL lock_timeout = {literal(limit)}""")
+
+
+def _oid(schema: str, table: str) -> str:
+    """SQL for a table's OID. Unlike `to_regclass`, it reads no cache, and so sees what was just committed."""
+    return f"""(
+        SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+        WHERE nspname = {literal(schema)} AND relname = {literal(table)})"""
+
+
+def _encoded(column: Column, data: pa.ChunkedArray) -> pa.Array:
+    values = column.values(data)
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()

@@ -1,0 +1,40 @@
+"""Opens a SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from filedge_dagster.config.connectors import Connector
+from filedge_dagster.destinations import files
+from filedge_dagster.destinations.contract import Table
+from filedge_dagster.destinations.names import fold
+from filedge_dagster.destinations.sqlite.database import SQLite, errors
+from filedge_dagster.destinations.table import SqlTable
+from filedge_dagster.destinations.waiting import NotYet
+from filedge_dagster.errors import ConfigError
+
+
+@contextmanager
+def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]:
+    if fold(name).startswith("sqlite_"):
+        raise ConfigError("invalid_config", "dest_table: SQLite reserves names that start with sqlite_")
+    path, patience = files.database_path(connector), connector.lock_timeout_seconds
+    # SQLite's own wait holds new readers off, so a stream of them cannot starve us. It is short, since
+    # it is silent and deaf to Ctrl-C.
+    with files.locked(path), closing(_connect(path, min(patience, 1))) as connection:
+        yield SqlTable(SQLite(connection, path, name, patience), name)
+
+
+def probe(connector: Connector) -> None:
+    path = files.database_path(connector)
+    files.check_writable(path)
+    if files.has_content(path):
+        # A file in use is most likely being loaded, and a run would wait for it.
+        with closing(_connect(path, 0)) as connection, suppress(NotYet), errors(path):
+            connection.execute("SELECT count(*) FROM sqlite_master")
+
+
+def _connect(path: Path, timeout: float) -> sqlite3.Connection:
+    with errors(path):
+        return sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)

@@ -1,0 +1,67 @@
+"""A destination as a test sees it: through the product, and through the database's own driver."""
+
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import duckdb
+import psycopg
+import pyarrow as pa
+
+from filedge_dagster.destinations import open_table
+from filedge_dagster.destinations.contract import HASH_COLUMN, Marker
+
+NOW = datetime(2026, 5, 25, 10, 30, 0, 123456, tzinfo=UTC)
+
+
+def hashed(rows, content_hash="a"):
+    """A batch of one delivery, from a table or a dict of columns."""
+    rows = pa.table(rows)
+    indices = pa.repeat(pa.scalar(0, pa.int32()), rows.num_rows)
+    return rows.append_column(HASH_COLUMN, pa.DictionaryArray.from_arrays(indices, [content_hash]))
+
+
+def marker(content_hash, sequence=1, **fields):
+    return Marker(content_hash, 2, f"{content_hash}.csv", 10, sequence, "live", NOW)._replace(**fields)
+
+
+def append(table, rows, content_hash="a"):
+    added = table.prepare(pa.table(rows).schema)
+    table.append([hashed(rows, content_hash)], NOW)
+    return added
+
+
+class Destination:
+    def __init__(self, connector):
+        self.connector = connector
+        self.kind = connector.type
+
+    def open(self, name="items", **options):
+        return open_table(self.connector, name, **options)
+
+    def load(self, rows, content_hash="a", name="items"):
+        with self.open(name) as table, table.transaction():
+            return append(table, rows, content_hash)
+
+    def connect(self):
+        if self.kind == "postgres":
+            return psycopg.connect(self.connector.url, autocommit=True, options="-c timezone=UTC")
+        if self.kind == "sqlite":
+            return sqlite3.connect(self.connector.path, isolation_level=None)
+        connection = duckdb.connect(self.connector.path)
+        connection.execute("set timezone = 'UTC'")
+        return connection
+
+    def sql(self, *statements):
+        """The rows of the last statement."""
+        with closing(self.connect()) as connection:
+            for statement in statements:
+                cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def pick(self, **by_kind):
+        return by_kind[self.kind]
+
+    def instant(self, moment):
+        """A timestamp as the driver gives it back."""
+        return moment.isoformat() if self.kind == "sqlite" else moment

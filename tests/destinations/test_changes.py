@@ -1,0 +1,143 @@
+"""Applying changes by key."""
+
+import random
+from datetime import timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
+from filedge_dagster.errors import BadInput
+from tests.destinations.support import NOW, hashed
+
+SCHEMA = pa.schema({"id": pa.int64(), "seq": pa.int64(), "v": pa.string()})
+BY = ChangeKeys(("id",), "seq")
+
+
+def delivery(content_hash, *rows, schema=SCHEMA):
+    """Each row ends with its value, which is None for a delete."""
+    table = pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
+    return hashed(table, content_hash).append_column(DELETE_COLUMN, table["v"].is_null())
+
+
+def apply(table, *batches, by=BY, schema=SCHEMA):
+    with table.transaction():
+        table.prepare(schema)
+        table.apply(iter(batches), by, NOW)
+
+
+def rows(destination):
+    return destination.sql("select id, v, _source_file_hash from items order by id")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_agrees_with_a_simple_model(destination, seed):
+    rng, model = random.Random(seed), {}
+    with destination.open() as table:
+        for call in range(6):
+            batches = []
+            for name in (f"{rng.random()}" for _ in range(rng.randrange(4))):
+                pairs = {(rng.randrange(25), rng.randrange(4 + call)) for _ in range(20)}
+                changes = [(key, seq, rng.choice([None, "x", "y"])) for key, seq in pairs]
+                batches += [delivery(name, *changes[:7]), delivery(name, *changes[7:])]
+                for key, seq, value in changes:
+                    if key not in model or seq >= model[key][0]:
+                        model[key] = (seq, value, name)
+            apply(table, *batches)
+    assert rows(destination) == [(key, v, name) for key, (_, v, name) in sorted(model.items()) if v]
+
+
+def test_a_delete_is_remembered_until_the_table_is_cleared_or_dropped(destination):
+    with destination.open() as table:
+        apply(table, delivery("a", (1, 5, None)))
+        apply(table, delivery("b", (1, 4, "late")))
+        assert table.row_count() == 0
+        with table.transaction():
+            table.clear()
+        apply(table, delivery("b", (1, 4, "late")))
+        assert table.row_count() == 1
+    destination.sql("drop table items")
+    with destination.open() as table:
+        apply(table, delivery("c", (1, 1, "first")))
+    assert rows(destination) == [(1, "first", "c")]
+
+
+def test_rows_that_were_there_before_count(destination):
+    destination.load({"id": [1, 2, 2, 3], "seq": [5, 5, 5, None], "v": ["old"] * 4})
+    with destination.open() as table:
+        apply(table, delivery("b", (1, 4, None), (2, 5, "new"), (3, 0, "new")))
+    assert rows(destination) == [(1, "old", "a"), (2, "new", "b"), (3, "new", "b")]
+
+
+@pytest.mark.parametrize(
+    "kind, low, high",
+    [
+        (pa.string(), "Z", "a"),
+        (pa.timestamp("us", "UTC"), NOW.replace(microsecond=0), NOW),
+        (pa.timestamp("ns"), 10**9, 10**9 + 1),
+        (pa.date32(), NOW.date(), NOW.date() + timedelta(1)),
+        (pa.decimal128(30, 1), Decimal("9" * 20), Decimal("1" + "0" * 20)),
+        (pa.uint64(), 9, 2**63),
+    ],
+    ids=str,
+)
+def test_sequences_of_each_type(destination, kind, low, high):
+    schema = SCHEMA.set(1, pa.field("seq", kind))
+    first = delivery("a", (1, high, "high"), (1, low, "low"), (2, high, None), (3, low, "low"), schema=schema)
+    second = delivery("b", (1, low, "low"), (2, low, "low"), (3, high, "high"), schema=schema)
+    with destination.open() as table:
+        apply(table, first, schema=schema)
+        apply(table, second, schema=schema)
+    assert rows(destination) == [(1, "high", "a"), (3, "high", "b")]
+
+
+def test_an_order_that_is_not_stored_and_a_key_of_two_columns(destination):
+    sent = pa.schema({"id": pa.int64(), "part": pa.string(), ORDER_COLUMN: pa.string(), "v": pa.string()})
+    options = {"by": ChangeKeys(("id", "part"), ORDER_COLUMN), "schema": sent.remove(2)}
+    with destination.open() as table:
+        apply(table, delivery("a", (1, "x", "a", "kept"), (1, "X", "B", "lost"), schema=sent), **options)
+        apply(table, delivery("b", (1, "x", "B", None), (1, "X", "a", None), schema=sent), **options)
+        assert ORDER_COLUMN not in [column.name for column in table.columns()]
+    assert rows(destination) == [(1, "kept", "a")]
+
+
+def test_only_different_rows_at_the_highest_sequence_are_a_tie(destination):
+    schema = SCHEMA.set(2, pa.field("v", pa.string(), metadata={"filedge.type": "json"}))
+    with destination.open() as table:
+        apply(table, delivery("a", (1, 1, "1"), (1, 1, "2"), (1, 2, "3"), (1, 2, "3")), schema=schema)
+        for other in ("5", None):
+            with pytest.raises(BadInput, match=r"key id = '7' share its highest sequence, seq = '3'"):
+                apply(table, delivery("b", (7, 3, "4")), delivery("b", (7, 3, other)), schema=schema)
+        assert table.rows_by_hash() == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    "row, message", [((None, 1, "x"), "'id': the key"), ((1, None, "x"), "'seq': the sequence")]
+)
+def test_a_null_key_or_sequence(destination, row, message):
+    with destination.open() as table, pytest.raises(BadInput, match=message):
+        apply(table, delivery("a", (2, 2, "x"), row))
+
+
+def test_a_key_that_is_not_in_the_data(destination):
+    with destination.open() as table, pytest.raises(BadInput, match=r"schema_mismatch.*'nope'"):
+        apply(table, delivery("a", (1, 1, "x")), by=ChangeKeys(("nope",), "seq"))
+
+
+def test_new_keys_start_a_new_memory(destination, caplog):
+    with destination.open() as table:
+        apply(table, delivery("a", (1, 5, "x")))
+        apply(table, delivery("b", (1, 1, "y")), by=ChangeKeys(("id", "v"), "seq"))
+        assert table.rows_by_hash() == {"a": 1, "b": 1}
+    assert "earlier deletes are forgotten" in caplog.text
+
+
+def test_the_memory_follows_a_column_that_was_widened(server):
+    narrow = SCHEMA.set(0, pa.field("id", pa.int32()))
+    with server.open() as table:
+        apply(table, delivery("a", (1, 5, None), schema=narrow), schema=narrow)
+    server.sql("alter table items alter id type bigint")
+    with server.open() as table:
+        apply(table, delivery("b", (1, 4, "late"), (2**40, 1, "big")))
+    assert rows(server) == [(2**40, "big", "b")]
