@@ -47,6 +47,15 @@ class Deliveries(Shelf):
             this = deliveries.c.content_hash == sa.bindparam("hash"), deliveries.c.pipeline == self.entry
             self.connection.execute(deliveries.update().where(*this).values(**shared), rows)
 
+    def release(self, records: Sequence[Delivery], run_id: str) -> None:
+        """Make these PENDING, unless another run has claimed or finished them since."""
+        for record in records:
+            record.state = "PENDING"
+        mine = deliveries.c.pipeline == self.entry, deliveries.c.run_id == run_id
+        change = deliveries.update().where(*mine, deliveries.c.state == "PROCESSING").values(state="PENDING")
+        rows = [{"hash": record.content_hash} for record in records]
+        self.connection.execute(change.where(deliveries.c.content_hash == sa.bindparam("hash")), rows)
+
     def note(self, events: Iterable[Event], run_id: str | None) -> None:
         self._insert(history, [event._asdict() for event in events], at=now(), run_id=run_id)
 

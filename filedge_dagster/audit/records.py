@@ -9,7 +9,7 @@ from filedge_dagster.provenance import Provenance
 
 State = Literal["PENDING", "PROCESSING", "COMMITTED", "FAILED"]
 STATES: tuple[State, ...] = ("PENDING", "PROCESSING", "COMMITTED", "FAILED")
-Outcome = Literal["loaded", "duplicate", "verified", "failed", "replaced", "recovered"]
+Outcome = Literal["loaded", "duplicate", "verified", "held", "failed", "replaced", "recovered"]
 
 
 def now() -> datetime:

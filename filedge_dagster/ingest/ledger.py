@@ -1,0 +1,229 @@
+"""The destination's markers, and how the audit is brought into line with them."""
+
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from filedge_dagster.audit import filedge
+from filedge_dagster.audit.books import Books
+from filedge_dagster.audit.records import Delivery, Event, Sighting, now
+from filedge_dagster.config.entries import LoadingEntry, Pipeline
+from filedge_dagster.destinations.contract import Marker, MarkerConflict, Table
+from filedge_dagster.errors import Unavailable
+from filedge_dagster.ingest.run import UNFINISHED, Run
+
+log = logging.getLogger(__name__)
+
+WATERMARK = "markers"
+"""The memo of how far the audit has followed the markers."""
+CONFLICT_TRIES = 50
+Change = tuple[Marker | None, Marker]
+
+
+class Ledger:
+    """Markers are the truth about the table. The audit keeps a copy, in case the destination is lost."""
+
+    def __init__(self, run: Run, entry: LoadingEntry, table: Table, *, by_key: bool) -> None:
+        self.table = table
+        self._run = run
+        self._entry = entry
+        self._by_key = by_key
+        self._markers: dict[str, Marker | None] = {}
+        self._live: set[str] | None = None
+        self._sequence = 0
+        self._watermark: dict[str, Any] = {}
+
+    def fetch(self, hashes: Iterable[str]) -> None:
+        """Read these markers in one go."""
+        if unknown := set(hashes).difference(self._markers):
+            self._markers |= dict.fromkeys(unknown) | self.table.markers(unknown)
+
+    def get(self, content_hash: str) -> Marker | None:
+        if content_hash not in self._markers:
+            self.fetch([content_hash])
+        return self._markers[content_hash]
+
+    def live(self) -> list[Marker]:
+        if self._live is None:
+            markers = self.table.markers()
+            self._markers |= markers
+            self._live = {marker.content_hash for marker in markers.values() if marker.state == "live"}
+        return sorted(filter(None, map(self.get, self._live)), key=lambda marker: marker.sequence)
+
+    def forget(self) -> None:
+        """Another run has written markers."""
+        self._markers, self._live = {}, None
+        self._sequence = max(self._sequence, self.table.marker_summary()[1])
+
+    def change(self, marker: Marker) -> Change:
+        """What `Table.mark` needs to write a marker. Each change takes a new sequence, so none is missed."""
+        self._sequence += 1
+        return self.get(marker.content_hash), marker._replace(sequence=self._sequence)
+
+    def committed(self, changes: Sequence[Change]) -> None:
+        for before, marker in changes:
+            self._markers[marker.content_hash] = marker
+            self._watermark["count"] += before is None
+            self._watermark.update(sequence=marker.sequence, hash=marker.content_hash)
+            if self._live is not None:
+                (self._live.add if marker.state == "live" else self._live.discard)(marker.content_hash)
+
+    def write(self, markers: Iterable[Marker]) -> list[Marker]:
+        """Change markers in a transaction of their own."""
+        if changes := [self.change(marker) for marker in markers]:
+            with self.table.transaction():
+                self.table.mark(changes)
+            self.committed(changes)
+        return [marker for _, marker in changes]
+
+    def save_watermark(self, books: Books) -> None:
+        """Call this in the audit transaction that records the latest changes."""
+        books.memos.set(WATERMARK, self._watermark)
+        books.memos.set(UNFINISHED, True)
+
+    def sync(self) -> None:
+        """Repair whatever a crash, a lost audit, a lost destination or a dropped table left behind."""
+        for _ in range(CONFLICT_TRIES):
+            try:
+                return self._sync()
+            except MarkerConflict:
+                self.forget()
+        raise Unavailable("destination_unavailable", f"{self.table.qualified_name}: its markers keep changing")
+
+    def _sync(self) -> None:
+        with self._run.reading() as books:
+            saved = books.memos.get(WATERMARK) or {}
+            inherited = filedge.committed_count(books.connection)
+        count, highest = self.table.marker_summary()
+        self._sequence = max(highest, saved.get("sequence", 0))
+        markers = self.table.markers_after(saved["sequence"] - 1) if saved.get("hash") else {}
+        in_step = (
+            saved.get("hash") in markers
+            and saved["count"] <= count
+            and (saved["table"], saved["filedge"]) == (self.table.qualified_name, inherited)
+        )
+        # Markers are read before the table is looked for: another run may be creating both.
+        if not in_step or self.table.columns() is None:
+            markers = self.table.markers()
+            count = len(markers)
+        exists = self.table.columns() is not None
+        self._markers |= markers
+        self._watermark = {"table": self.table.qualified_name, "filedge": inherited, "count": count}
+        if last := max(markers.values(), key=lambda marker: marker.sequence, default=None):
+            self._watermark.update(sequence=last.sequence, hash=last.content_hash)
+        repairs = [] if exists else _dropped(markers.values())
+        if not in_step:
+            repairs += self._unmarked(markers, exists, take_over=inherited is not None)
+        if lost := sum(not marker.in_table for marker in repairs):
+            log.warning("%s has lost the rows of %d deliveries. Loading them again", self.table.name, lost)
+        markers |= {marker.content_hash: marker for marker in self.write(repairs)}
+        if markers and self._watermark != saved:
+            self._catch_up(markers)
+
+    def _unmarked(self, markers: Collection[str], exists: bool, *, take_over: bool) -> list[Marker]:
+        """Markers for what the audit remembers, and for rows that are in the table without one."""
+        rows = self.table.rows_by_hash() if exists else {}
+        if take_over and isinstance(self._entry, Pipeline):
+            from filedge_dagster.ingest.takeover import take_over_from_filedge
+
+            take_over_from_filedge(self._run, self._entry, rows)
+        with self._run.reading() as books:
+            remembered = books.deliveries.marked()
+            strays = [h for h in rows if h not in markers and h not in remembered]
+            known = books.deliveries.get(strays)
+        repairs = []
+        for delivery in sorted(remembered.values(), key=lambda delivery: delivery.sequence or 0):
+            if delivery.content_hash not in markers:
+                # Changes by key overwrite one another, so there a delivery may rightly have no rows left.
+                there = delivery.content_hash in rows or (self._by_key and exists) or not delivery.row_count
+                repairs.append(marker_of(delivery)._replace(in_table=there or delivery.disposition != "live"))
+        for h in strays:
+            path, size = (known[h].path, known[h].size) if h in known else ("", None)
+            repairs.append(Marker(h, rows[h], path, size, 0, "live", now()))
+        self._markers |= dict.fromkeys(marker.content_hash for marker in repairs)
+        return repairs
+
+    def _catch_up(self, markers: dict[str, Marker]) -> None:
+        with self._run.writing() as books:
+            known = books.deliveries.get(markers)
+            new, changed, rediscovered = [], [], []
+            for marker in sorted(markers.values(), key=lambda marker: marker.sequence):
+                if (delivery := known.get(marker.content_hash)) is None:
+                    delivery = Delivery(marker.content_hash, marker.path, marker.size, now(), now())
+                    new.append(delivery)
+                elif self._is_current(delivery, marker):
+                    continue
+                else:
+                    changed.append(delivery)
+                if delivery.sequence is None and delivery.claimed_at is None:
+                    rediscovered.append(marker)
+                self._run.result.reclaimed += delivery.state == "PROCESSING"
+                mirror(delivery, marker, self.table.name)
+            books.deliveries.add(new)
+            books.deliveries.save(changed)
+            events = (_recovery(markers[delivery.content_hash]) for delivery in new + changed)
+            books.deliveries.note(events, self._run.run_id)
+            _remember_paths(books, rediscovered)
+            self.save_watermark(books)
+
+    def _is_current(self, delivery: Delivery, marker: Marker) -> bool:
+        if self._run.shard and delivery.state == "PROCESSING" and delivery.claimed_by != self._run.worker:
+            return True  # The run that claimed it is about to record it.
+        return (delivery.sequence, delivery.disposition) == (marker.sequence, marker.state)
+
+
+def mirror(delivery: Delivery, marker: Marker, table: str) -> None:
+    """Make an audit record say what the marker says."""
+    delivery.disposition, delivery.sequence, delivery.dest_table = marker.state, marker.sequence, table
+    delivery.scope, delivery.event_time = marker.scope or None, marker.event_time
+    delivery.grew_into, delivery.committed_at = marker.grew_into, marker.committed_at
+    delivery.path, delivery.row_count = marker.path or delivery.path, marker.rows
+    delivery.size = delivery.size if marker.size is None else marker.size
+    delivery.retryable, delivery.group_limit = False, None
+    if marker.state == "live" and not marker.in_table:
+        delivery.state = "PENDING"
+    elif marker.state == "retracted" and delivery.error_message:
+        delivery.state = "FAILED"
+    else:
+        delivery.state, delivery.error_message = "COMMITTED", None
+
+
+def marker_of(delivery: Delivery) -> Marker:
+    return Marker(
+        delivery.content_hash,
+        delivery.row_count or 0,
+        delivery.path,
+        delivery.size,
+        delivery.sequence or 0,
+        delivery.disposition or "live",
+        delivery.committed_at or now(),
+        scope=delivery.scope or "",
+        event_time=delivery.event_time,
+        grew_into=delivery.grew_into,
+    )
+
+
+def _dropped(markers: Iterable[Marker]) -> list[Marker]:
+    """The live markers of a table that is gone, in order, to be loaded again."""
+    live = sorted((marker for marker in markers if marker.state == "live"), key=lambda marker: marker.sequence)
+    if not any(marker.in_table and marker.rows for marker in live):
+        return []
+    return [marker._replace(in_table=not marker.rows) for marker in live]
+
+
+def _recovery(marker: Marker) -> Event:
+    state = marker.state if marker.in_table else "to be loaded again"
+    return Event(marker.content_hash, "recovered", marker.path, f"the destination's marker says: {state}")
+
+
+def _remember_paths(books: Books, markers: list[Marker]) -> None:
+    """Loads that the audit never knew of: their files were not sent again, and their paths are taken."""
+    seen = books.sightings.of([marker.content_hash for marker in markers])
+    books.sightings.not_resent(s for sightings in seen.values() for s in sightings if s.outcome is None)
+    books.sightings.add(
+        [
+            Sighting(m.path, m.content_hash, m.size, now(), present=False, resent=False, outcome="recovered")
+            for m in sorted(markers, key=lambda marker: marker.state == "live")
+            if m.path
+        ]
+    )
