@@ -47,6 +47,9 @@ class ReadSettings(Model):
     encoding: str | None = Field(default=None, description="A Python codec name.")
     delimiter: str | None = Field(default=None, description="The character between cells.")
     quoting: bool = Field(default=True, description="False if a double quote is an ordinary character.")
+    skip_initial_space: bool | None = Field(
+        default=None, description="Whether a space after each separator is padding, and no part of the value."
+    )
     header_row: int | None = Field(default=None, ge=1, description="The line or row of the header, from 1.")
     date_format: str | None = Field(default=None, description=DATE_FORMAT_HELP)
     decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of all columns.")

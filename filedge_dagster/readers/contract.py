@@ -3,7 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
+import pyarrow as pa
+
 from filedge_dagster.findings import Finding
+
+CODE_COLUMN = "_filedge_code"
 
 
 class Source(NamedTuple):
@@ -31,3 +35,22 @@ class ReadReport:
 
 class ReadAgain(Exception):
     """A late part of the file changed how it must be read: drop the batches so far and ask for them again."""
+
+
+class Reading(NamedTuple):
+    """A file that was read whole. Its rows are `table.slice(start, report.rows)`; other files may share `table`."""
+
+    table: pa.Table
+    start: int
+    report: ReadReport
+
+
+class TooLarge:
+    """A file that unpacks past what should be held in memory. Stream it."""
+
+
+class CodeColumn(NamedTuple):
+    """The column of a change file that says what each row does. It comes last in a batch, as `CODE_COLUMN`."""
+
+    source: str
+    allowed: frozenset[str]

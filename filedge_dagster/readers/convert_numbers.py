@@ -1,0 +1,169 @@
+"""Integer, float and decimal columns, and the decimal mark that they have."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from filedge_dagster.config.columns import DECIMAL, Column
+from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.readers import kernels, numbers
+from filedge_dagster.readers.convert import Converter, NeedsSurvey, Refused
+from filedge_dagster.readers.kernels import Array, call, cast
+
+_SWAPPED = bytes.maketrans(b".,", b",.")
+
+
+class Numeric(Converter):
+    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None) -> None:
+        super().__init__(column, settings)
+        self._delimiter = delimiter
+        self._mark: str | None = column.decimal_mark or settings.decimal_mark
+        self._declared = self._settled = self._mark is not None
+        self._proofs = dict.fromkeys(numbers.MARKS, 0)
+
+    def survey(self, texts: Array) -> None:
+        data = kernels.characters(texts)
+        if not self._settled and (b"." in data or b"," in data):
+            point, comma = (kernels.matches(texts, numbers.column_pattern(mark)) for mark in numbers.MARKS)
+            self._proofs["."] += call("and_not", point, comma).true_count
+            self._proofs[","] += call("and_not", comma, point).true_count
+
+    def settle(self) -> None:
+        if any(self._proofs.values()):
+            self._mark = max(self._proofs, key=self._proofs.__getitem__)
+        self._settled = self._whole = True
+
+    def custom(self) -> dict[str, str]:
+        return {"decimal_mark": self._mark} if self._mark and not self._declared else {}
+
+    def _with_points(self, texts: Array) -> Array | None:
+        """The cells with a point as their decimal mark. None if a point may group thousands in them."""
+        if self._mark == ",":
+            # A point becomes a comma, which no cast takes.
+            validity, offsets, _ = texts.buffers()
+            data = pa.py_buffer(kernels.characters(texts).translate(_SWAPPED))
+            return pa.Array.from_buffers(
+                pa.string(), len(texts), [validity, offsets, data], offset=texts.offset
+            )
+        doubtful = all(self._proofs.values()) or (self._mark is None and self._delimiter == ";")
+        return None if doubtful and b"." in kernels.characters(texts) else texts
+
+    def cast_plain(self, texts: Array) -> Iterator[Array]:
+        if (pointed := self._with_points(texts)) is not None:
+            yield from super().cast_plain(pointed)
+
+    def parse(self, text: str, native: bool) -> Any:
+        value = numbers.read(text, ".") if native else self._read(text)
+        if value is None:
+            raise ValueError("is not a number. If it means no value, add it to null_values")
+        return self.exact(value, native)
+
+    def exact(self, value: Decimal, native: bool) -> Any:
+        raise NotImplementedError
+
+    def usual_mark(self, text: str) -> str | None:
+        """The mark to take for a value such as 1.234 in a column that shows none."""
+        return "." if "," not in text and self._delimiter != ";" else None
+
+    def _read(self, text: str) -> Decimal | None:
+        point, comma = numbers.read(text, "."), numbers.read(text, ",")
+        if point == comma:
+            return point
+        if not self._settled:
+            raise NeedsSurvey
+        both = point is not None and comma is not None
+        if both and all(self._proofs.values()):
+            raise ValueError("has two readings, in a column with both decimal marks. Set decimal_mark")
+        mark = self._mark or (self.usual_mark(text) if both else "," if point is None else ".")
+        if mark is None:
+            raise Refused("ambiguous_number", "may have a decimal mark or a thousands mark. Set decimal_mark")
+        value = point if mark == "." else comma
+        if value is None:
+            raise ValueError(f"does not fit the column's decimal mark, {mark!r}. Correct it, or decimal_mark")
+        return value
+
+
+class Integer(Numeric):
+    type = pa.int64()
+    plain = "^-?[0-9]{1,18}$"
+
+    def from_typed(self, cells: Array) -> Array | None:
+        return cast(cells, self.type) if pa.types.is_integer(cells.type) else None
+
+    def cast_whole(self, texts: Array) -> Array | None:
+        data = kernels.characters(texts)
+        # Arrow takes 0x1F for 31.
+        return None if b"x" in data or b"X" in data else cast(texts, self.type)
+
+    def usual_mark(self, text: str) -> str | None:
+        return "." if "," in text and self._delimiter == "," else None
+
+    def exact(self, value: Decimal, native: bool) -> int:
+        return numbers.to_integer(value, typed_as_text=not native)
+
+
+class Float(Numeric):
+    type = pa.float64()
+
+    def from_typed(self, cells: Array) -> Array | None:
+        exact = pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)
+        return cast(cells, self.type) if exact else None
+
+    def cast_whole(self, texts: Array) -> Array | None:
+        if (pointed := self._with_points(texts)) is None:
+            return None
+        values = self._checked(pointed)
+        return values if values.null_count == texts.null_count else None
+
+    def cast_plain(self, texts: Array) -> Iterator[Array]:
+        if (pointed := self._with_points(texts)) is not None:
+            plain = kernels.matches(pointed, r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$")
+            yield self._checked(kernels.only_where(plain, pointed))
+
+    def _checked(self, texts: Array) -> Array:
+        """The cast, with null wherever it may have lost digits, overflowed or taken `nan(…)`."""
+        values = cast(texts, self.type)
+        data = kernels.characters(texts)
+        if b"e" in data or b"E" in data or b"(" in data:
+            values = kernels.only_where(
+                call("invert", kernels.matches(texts, r"[eE][-+]?[0-9]{3}|\(")), values
+            )
+        if kernels.longest(texts) > 15:
+            # A double keeps any 15 digits, and its own shortest print.
+            short = call("less_equal", call("binary_length", texts), 15)
+            safe = call("or", short, call("equal", texts, cast(values, pa.string())))
+            if safe.false_count:
+                few = kernels.matches(texts, r"^[-+]?[0.]*[0-9.]{0,15}0*([eE].*)?$")
+                values = kernels.only_where(call("or", safe, few), values)
+        return values
+
+    def parse(self, text: str, native: bool) -> Any:
+        special = numbers.not_finite(text)
+        return super().parse(text, native) if special is None else special
+
+    def exact(self, value: Decimal, native: bool) -> float:
+        return numbers.to_float(value)
+
+
+class Fixed(Numeric):
+    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None) -> None:
+        super().__init__(column, settings, delimiter)
+        self.type = decimal_type(column.type)
+        whole, scale = self.type.precision - self.type.scale, self.type.scale
+        fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
+        self.plain = f"^-?{f'[0-9]{{1,{whole}}}' if whole else '0'}{fraction}$"
+
+    def from_typed(self, cells: Array) -> Array | None:
+        return cast(cells, self.type) if pa.types.is_decimal(cells.type) else None
+
+    def cast_whole(self, texts: Array) -> Array | None:
+        return None
+
+    def exact(self, value: Decimal, native: bool) -> Decimal:
+        return numbers.to_decimal(value, self.type.precision, self.type.scale)
+
+
+def decimal_type(name: str) -> pa.DataType:
+    return pa.decimal128(*map(int, DECIMAL.findall(name)[0]))

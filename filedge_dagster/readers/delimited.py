@@ -1,0 +1,244 @@
+"""CSV and TSV."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import csv
+
+from filedge_dagster.readers import header, kernels
+from filedge_dagster.readers.kernels import Array, call
+from filedge_dagster.readers.quoting import Grammar, grammar_for
+from filedge_dagster.readers.scan import MAX_COLUMNS, Cells, Ragged, Scan
+from filedge_dagster.readers.text import count_lines
+
+_SEP_LINE = re.compile(rb'"?sep=([^"\r\n\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', re.IGNORECASE)
+_LINE_END = re.compile(rb"\r\n|\n|\r")
+_HEAD_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the top of a file says about its rows."""
+
+    grammar: Grammar
+    names: list[str]
+    places: dict[str, int]
+    skip_space: bool
+    body_start: int
+
+
+def read_delimited(blocks: Iterator[bytes], scan: Scan) -> Iterator[Cells]:
+    head = read_head(blocks, scan)
+    if not head:
+        scan.report.blank = True
+        return
+    layout = find_layout(head, scan)
+    grammar = layout.grammar
+    line = scan.line + count_lines(head[: layout.body_start])
+    rest = b""
+    for block in chain([head[layout.body_start :]], blocks):
+        data, rest = rest + block, b""
+        strict = grammar.is_strict(data)
+        if not strict:
+            end = grammar.whole_records(data)
+            data, rest = data[:end], data[end:]
+            strict = grammar.is_strict(data)
+        if data:
+            if layout.skip_space or not strict:
+                data = grammar.tidied(data, layout.skip_space)
+            cells, lines = parse_rows(data, layout, scan, line)
+            yield cells
+            line += lines
+        if rest and not grammar.ends_inside_quotes(rest):
+            raise _bad_quote(scan, "a quote is left open, or text follows a closing quote", line)
+        if len(rest) > scan.settings.limits.line_bytes:
+            raise scan.past_limit("line_bytes", "a quote stays open for longer", line)
+        scan.line = line + count_lines(rest)
+    if rest:
+        raise _bad_quote(scan, "a quote is opened and never closed", line)
+
+
+def _bad_quote(scan: Scan, cause: str, line: int) -> Exception:
+    return scan.refuse("bad_quoting", f"{cause}. If quotes are ordinary text, set quoting: false", line)
+
+
+def read_head(blocks: Iterator[bytes], scan: Scan) -> bytes:
+    """Enough of the file to hold its header, starting at `scan.line`. Empty if the file is blank."""
+    head, start = b"", scan.line
+    for block in blocks:
+        if head or not block.isspace():
+            head += block
+        else:
+            start += count_lines(block)
+        if len(head) >= _HEAD_BYTES:
+            break
+        scan.line = start + count_lines(head)
+    scan.line = start
+    return head
+
+
+def candidates(head: bytes, scan: Scan) -> Iterator[header.Candidate]:
+    """The first lines, each split at every separator that the file may have."""
+    settings = scan.settings
+    delimiters = "\t,;|" if settings.format == "tsv" else ",;\t|"
+    start, line = 0, scan.line
+    if sep_line := _SEP_LINE.match(head):
+        delimiters, start, line = sep_line[1].decode(), sep_line.end(), line + 1
+    delimiters = settings.delimiter or delimiters
+    last = settings.header_row or line + header.SEARCHED_ROWS
+    while line <= last and (line_end := _LINE_END.search(head, start)):
+        if head[start : line_end.start()].strip() and line == (settings.header_row or line):
+            for delimiter in delimiters:
+                grammar = grammar_for(delimiter, settings.quoting)
+                if record := grammar.record_at(head, start):
+                    names = grammar.cells(record, MAX_COLUMNS)
+                    yield header.Candidate(line, names, delimiter, start + len(record))
+        start, line = line_end.end(), line + 1
+
+
+def find_layout(head: bytes, scan: Scan) -> Layout:
+    found = header.choose_header(candidates(head, scan), scan)
+    if not found:
+        first = next(candidates(head, scan), None)
+        hint = "Check each source, or set delimiter, header_row or quoting"
+        raise header.no_header(scan, first.names if first else (), hint)
+    names = list(found.names)
+    places = header.place_columns(names, scan, found.line)
+    skip_space = scan.settings.skip_initial_space
+    if skip_space is None:
+        skip_space = _is_spaced(head, found) and not any(name[:1] == " " for name in places)
+    scan.report.dialect.update(delimiter=found.delimiter, header_row=found.line)
+    if skip_space:
+        scan.report.dialect["skip_initial_space"] = True
+    return Layout(grammar_for(found.delimiter, scan.settings.quoting), names, places, skip_space, found.end)
+
+
+def _is_spaced(head: bytes, found: header.Candidate) -> bool:
+    """Whether a space follows every separator in the header."""
+    line = head[: found.end].rstrip(b"\r\n").splitlines()[-1]
+    return len(found.names) > 1 and line.count(f"{found.delimiter} ".encode()) >= len(found.names) - 1
+
+
+def parse_rows(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[Cells, int]:
+    """The cells of whole, strictly quoted records that start on `line`, and how many lines they take."""
+    grammar, width = layout.grammar, len(layout.names)
+    ragged: list[Ragged] = []
+    numbers: list[int] | None = None
+    try:
+        columns = _split(data, layout)
+        lines = _lines_taken(data, columns)
+    except pa.ArrowInvalid:
+        even, numbers, ragged = _sort_out(data, layout, scan, line)
+        columns, lines = _split(even, layout), count_lines(data)
+    if len(data) > scan.settings.limits.line_bytes and lines > len(columns[0]):
+        for number, record in grammar.records(data, line):
+            if len(record.rstrip(b"\r\n")) > scan.settings.limits.line_bytes:
+                raise scan.past_limit("line_bytes", "the record is longer", number)
+
+    def all_lines() -> list[int]:
+        return numbers if numbers is not None else [number for number, _ in grammar.records(data, line)]
+
+    for row in _like_the_header(columns, layout):
+        if header.repeats(layout.names, [column[row].as_py() or "" for column in columns]):
+            raise header.repeated_header(scan, all_lines()[row])
+    filled = _filled_rows(columns)
+    if filled is not None:
+        columns = [call("filter", column, filled) for column in columns]
+
+    def kept_lines() -> list[int]:
+        found = all_lines()
+        return found if filled is None else [found[row] for row in kernels.positions(filled)]
+
+    others = {}
+    for place in sorted(set(range(width)) - set(layout.places.values())):
+        if name := layout.names[place].strip():
+            others[name] = columns[place]
+        elif columns[place].null_count < len(columns[place]):
+            others[header.unnamed(place)] = columns[place]
+            scan.note_undeclared([header.unnamed(place)])
+    declared = {source: columns[place] for source, place in layout.places.items()}
+    return Cells(len(columns[0]), declared, kept_lines, others=others, ragged=ragged), lines
+
+
+def _split(data: bytes, layout: Layout) -> list[Array]:
+    names = list(map(str, range(len(layout.names))))
+    if not data or data.startswith(b"\xef\xbb\xbf"):
+        # Arrow refuses empty input, and would take U+FEFF for a byte order mark.
+        data = b"\n" + data
+    quote: Any = '"' if layout.grammar.has_quotes(data) else False
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        csv.ParseOptions(
+            delimiter=layout.grammar.delimiter, quote_char=quote, newlines_in_values=bool(quote)
+        ),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return [kernels.single(column) for column in table.columns]
+
+
+def _lines_taken(data: bytes, columns: list[Array]) -> int:
+    """Where cells and their separators make up every byte, each row is one line and nothing need be counted."""
+    rows = len(columns[0])
+    in_cells = sum(column.buffers()[2].size for column in columns) if rows else 0
+    per_row = len(columns) + data.endswith(b"\r\n")
+    return rows if len(data) == in_cells + rows * per_row and b'"' not in data else count_lines(data)
+
+
+def _sort_out(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[bytes, list[int], list[Ragged]]:
+    """The records with as many cells as the header, their lines, and the other records that are not empty."""
+    grammar, width = layout.grammar, len(layout.names)
+    filler = b' \t\r\n"' + grammar.delimiter.encode() if grammar.quoting else b" \t\r\n"
+    even, numbers, ragged = [], [], []
+    last_line = line + count_lines(data)
+    for number, record in grammar.records(data, line):
+        cells = grammar.cells(record, MAX_COLUMNS)
+        if len(cells) == width:
+            even.append(record.rstrip(b"\r\n") + b"\n")
+            numbers.append(number)
+        elif record.strip(filler + grammar.delimiter.encode()):
+            if header.repeats(layout.names, cells):
+                raise header.repeated_header(scan, number)
+            cause = f"the row has {len(cells)} cells and the header has {width}"
+            if len(cells) < width and scan.ends_in_mid_line and number + count_lines(record) == last_line:
+                raise scan.refuse("wrong_cell_count", f"{cause}. The file seems cut off", number)
+            if len(cells) > width:
+                cause += f". A value with {grammar.delimiter!r} in it needs quotes"
+            ragged.append(Ragged(number, cause, record.rstrip(b"\r\n").decode()))
+    return b"".join(even), numbers, ragged
+
+
+def _like_the_header(columns: list[Array], layout: Layout) -> list[int]:
+    """The rows that may repeat the header. The first cell is no help, as it may carry a byte order mark."""
+    mask = None
+    for place in range(len(columns) - 1, 0, -1):
+        if name := layout.names[place].strip():
+            spellings = {layout.names[place], name, name.lower(), name.upper(), name.title()}
+            same = kernels.is_in(columns[place], list(spellings))
+            mask = same if mask is None else call("and", mask, same)
+            if not mask.true_count:
+                return []
+    return [] if mask is None else kernels.positions(mask)
+
+
+def _filled_rows(columns: list[Array]) -> Array | None:
+    """Which rows hold more than white space. None if all do."""
+    for column in columns:
+        if not column.null_count and not any(map(kernels.characters(column).__contains__, (b" ", b"\t"))):
+            return None
+    filled = None
+    for column in columns:
+        has_text = call("coalesce", call("invert", call("ascii_is_space", column)), False)
+        filled = has_text if filled is None else call("or", filled, has_text)
+        if not filled.false_count:
+            return None
+    return filled

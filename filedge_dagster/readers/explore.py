@@ -1,0 +1,152 @@
+"""Looks at a file that no config describes: its format, its column names and its number of records."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from filedge_dagster.config.columns import Column
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.config.reading import Excel, Format, ReadSettings
+from filedge_dagster.errors import BadInput, ConfigError
+from filedge_dagster.readers import header
+from filedge_dagster.readers.contract import Source
+from filedge_dagster.readers.formats import read_cells
+from filedge_dagster.readers.scan import MAX_COLUMNS, Scan, Wanted
+from filedge_dagster.readers.text import text_blocks
+from filedge_dagster.readers.unpack import Tap, blocks
+
+_NOT_A_NAME = re.compile(r"[-+]?\d[-+\d\s.,:/TZ]*")
+_ENDINGS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".ndjson": "ndjson",
+    ".jsonl": "ndjson",
+}
+
+
+def _scan(source: Source, settings: ReadSettings, names: Iterable[str] = ()) -> Scan:
+    return Scan(source.name, settings, Wanted(text_columns(names)))
+
+
+def text_columns(names: Iterable[str]) -> list[Column]:
+    return [Column.model_construct(source=name, dest=name, type="string", required=False) for name in names]
+
+
+def _format_by_name(name: str) -> Format | None:
+    ending = re.search(r"(\.\w+?)(\.gz|\.zst|\.zstd)?$", name.lower())
+    return _ENDINGS.get(ending[1]) if ending else None
+
+
+def format_of(source: Source, settings: ReadSettings) -> Format:
+    """By the content first, and then by the name."""
+    scan = _scan(source, settings)
+    head = next(blocks(Tap(source.content), scan), b"")
+    if head.startswith(b"PAR1\x15") or (head.startswith(b"PAR1") and b"\0" in head):
+        return "parquet"
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return "excel"
+    if re.match(rb'\[?\s*\{\s*["}]', head[:400].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")):
+        return "ndjson"
+    return _format_by_name(source.name) or "csv"
+
+
+def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list[str]]:
+    """The file's column names, and settings under which a reader finds them. No names if it is blank."""
+    kind = settings.format or format_of(source, settings)
+    settings = settings.model_copy(update={"format": kind})
+    scan, tap = _scan(source, settings), Tap(source.content)
+    if kind == "fixed_width":
+        raise ConfigError("invalid_config", "a fixed-width file does not show its columns. Declare them")
+    if kind == "parquet":
+        from filedge_dagster.readers.parquet import parquet_tables
+
+        empty = next(parquet_tables(tap, scan), None)
+        return settings, [] if empty is None else empty.column_names
+    if kind == "ndjson":
+        for _ in read_cells(source.content, scan):
+            pass
+        return settings, list(scan.undeclared)
+    found: dict[str, Any] = {}
+    if kind == "excel":
+        from filedge_dagster.readers.excel import candidate, open_workbook
+
+        with open_workbook(tap, scan) as book:
+            tops = {
+                name: _likely_header(
+                    list(map(candidate, islice(book.rows(name), header.SEARCHED_ROWS))), scan
+                )
+                for name in (book.chosen() if book else ())
+                if book
+            }
+        sheet = max(tops, key=lambda name: _width(tops[name]), default=None)
+        top = None if sheet is None else tops[sheet]
+        found["excel"] = sheet and Excel(sheet=sheet)
+    else:
+        from filedge_dagster.readers.delimited import candidates, read_head
+
+        head = read_head(text_blocks(blocks(tap, scan), scan), scan)
+        top = _likely_header(list(candidates(head, scan)), scan)
+        if head and not top:
+            raise scan.refuse("bad_quoting", "no line can be split into cells. Set quoting: false")
+        found["delimiter"] = top and top.delimiter
+    if top is None:
+        return settings, []
+    names = dict.fromkeys(name.strip() for name in top.names if name.strip())
+    return settings.model_copy(update={**found, "header_row": top.line}), list(names)
+
+
+def _width(row: header.Candidate | None) -> int:
+    return sum(bool(name.strip()) for name in row.names) if row else 0
+
+
+def _likely_header(rows: Sequence[header.Candidate], scan: Scan) -> header.Candidate | None:
+    """The first row that fills the table's width, under the separator that splits the most rows alike."""
+    if scan.settings.header_row:
+        return max((row for row in rows if row.line == scan.settings.header_row), key=_width, default=None)
+    if any(len(row.names) > MAX_COLUMNS for row in rows):
+        raise scan.refuse("limit_exceeded", f"more than {MAX_COLUMNS:,} columns")
+    rows = [row for row in rows if _width(row)]
+    shapes = Counter((row.delimiter, len(row.names)) for row in rows if len(row.names) > 1)
+    if not shapes or 2 * max(shapes.values()) < len({row.line for row in rows}) - 10:
+        shapes = Counter((row.delimiter, len(row.names)) for row in rows[:1] if row.delimiter) or shapes
+    if not shapes:
+        return rows[0] if rows else None
+    delimiter, cells = max(shapes, key=lambda shape: (shapes[shape], shape[1]))
+    table = [row for row in rows if row.delimiter == delimiter and len(row.names) >= cells]
+    named = [row for row in table if not any(_NOT_A_NAME.fullmatch(name.strip()) for name in row.names)]
+    if not named:
+        # Nothing of that width can be a header, so the first line is: one column, or ragged rows.
+        return (
+            table[0]
+            if table[0].line == rows[0].line
+            else max(rows[:4], key=lambda row: (-row.line, _width(row)))
+        )
+    widest = max(map(_width, table))
+    return next((row for row in table if _width(row) >= widest - 1 and _width(row) > 1), table[0])
+
+
+def count_records(source: Source, limits: Limits) -> int | None:
+    """The records in a file of unknown format, without its header. None if that cannot be told.
+
+    Raises `BadInput` only for `limit_exceeded` and `corrupt_file`.
+    """
+    try:
+        settings, names = discover(source, ReadSettings(limits=limits))
+        if settings.format in ("csv", "tsv") and len(names) == 1 and not _format_by_name(source.name):
+            # Plain lines may be fixed width, with no header.
+            return None
+        if not names:
+            return 0
+        cells = read_cells(
+            source.content, _scan(source, settings, names if settings.format == "ndjson" else names[:1])
+        )
+        return sum(block.rows + len(block.ragged) for block in cells)
+    except ConfigError:
+        return None
+    except BadInput as error:
+        if error.code in ("limit_exceeded", "corrupt_file"):
+            raise
+        return None

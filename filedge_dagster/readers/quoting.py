@@ -1,0 +1,97 @@
+"""Where the records and cells of separated text begin and end.
+
+Arrow reads on through an open or stray quote without a word, so text goes to Arrow only once it fits this
+grammar. Every pattern here takes linear time.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from filedge_dagster.readers.kernels import found_in
+from filedge_dagster.readers.text import count_lines
+
+_QUOTED = r'"(?:[^"]++|"")*+"'
+_END = r"(?:\r\n|\n|\r)"
+
+
+class Grammar:
+    def __init__(self, delimiter: str, quoting: bool) -> None:
+        self.delimiter = delimiter
+        self.quoting = quoting
+        mark = rf"\x{ord(delimiter):02x}"
+        bare = rf"[^{mark}\r\n]*+"
+        pad = "" if delimiter == " " else " *+"
+        # Spaces around a quoted cell are padding. A quote elsewhere in a cell is an ordinary character.
+        cell = rf'(?:{pad}{_QUOTED}{pad}|(?!{pad}"){bare})' if quoting else bare
+        record = rf"{cell}(?:{mark}{cell})*+{_END}"
+        self._cell = re.compile(rf"({cell})[{mark}\r\n]".encode())
+        self._record = re.compile(record.encode())
+        self._records = re.compile(rf"(?:{record})*+".encode())
+        self._open = re.compile(rf'(?:{cell}{mark})*+{pad}"(?:[^"]++|"")*+\Z'.encode())
+        start = rf'[^" {mark}\r\n]'
+        bare_strict = rf" *(?:{start}[^{mark}\r\n]*)?" if pad else rf"(?:{start}[^{mark}\r\n]*)?"
+        self._strict = rf'\A(?:(?:"(?:[^"]|"")*"|{bare_strict})[{mark}\r\n])*\z'
+
+    def has_quotes(self, data: bytes) -> bool:
+        return self.quoting and b'"' in data
+
+    def is_strict(self, data: bytes) -> bool:
+        """Whether `data` is whole records that Arrow reads as they are meant."""
+        return not self.has_quotes(data) or found_in(data, self._strict)
+
+    def whole_records(self, data: bytes) -> int:
+        """How many bytes at the start are whole records."""
+        found = self._records.match(data)
+        return found.end() if found else 0
+
+    def count_records(self, data: bytes) -> int:
+        """The records in `data`, empty lines included. 0 unless all of it is whole records."""
+        if self.whole_records(data) < len(data):
+            return 0
+        return len(self._record.findall(data))
+
+    def ends_inside_quotes(self, record: bytes) -> bool:
+        return bool(self._open.match(record))
+
+    def record_at(self, data: bytes, start: int) -> bytes | None:
+        found = self._record.match(data, start)
+        return found[0] if found else None
+
+    def records(self, data: bytes, line: int) -> Iterator[tuple[int, bytes]]:
+        """Each record with its line, leaving out lines with nothing on them, as Arrow does."""
+        quoted = self.has_quotes(data)
+        for record in self._record.findall(data) if quoted else data.splitlines(keepends=True):
+            if record[0] not in b"\r\n":
+                yield line, record
+            line += count_lines(record) if quoted else 1
+
+    def cells(self, record: bytes, most: int) -> list[str]:
+        """The cells of one record, stopping after `most` and one more."""
+        if not self.has_quotes(record):
+            return record.rstrip(b"\r\n").decode().split(self.delimiter, most)
+        cells: list[str] = []
+        for found in self._cell.finditer(record.rstrip(b"\r\n") + b"\n"):
+            inner = found[1].strip(b" ")
+            cells.append((inner[1:-1].replace(b'""', b'"') if inner[:1] == b'"' else found[1]).decode())
+            if len(cells) > most:
+                break
+        return cells
+
+    def tidied(self, data: bytes, skip_space: bool) -> bytes:
+        """Whole records without the padding around quotes and, if asked, the space after each separator."""
+        if not self.has_quotes(data):
+            mark = self.delimiter.encode()
+            return data.replace(mark + b" ", mark) if skip_space else data
+
+        def tidy(found: re.Match[bytes]) -> bytes:
+            cell = found[1].strip(b" ")
+            if cell[:1] != b'"':
+                after_mark = found.start() and data[found.start() - 1] == ord(self.delimiter)
+                cell = found[1].removeprefix(b" ") if skip_space and after_mark else found[1]
+            return cell + found[0][-1:]
+
+        return self._cell.sub(tidy, data)
+
+
+grammar_for = lru_cache(maxsize=64)(Grammar)

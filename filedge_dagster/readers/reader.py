@@ -1,0 +1,112 @@
+"""The way in: a pipeline's settings, applied to its files."""
+
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+
+from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.errors import BadInput, ConfigError, import_extra
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, Reading, Source, TooLarge
+from filedge_dagster.readers.rows import Fault, Plan
+from filedge_dagster.readers.scan import Scan
+from filedge_dagster.readers.stream import Stream
+from filedge_dagster.readers.together import Together
+from filedge_dagster.readers.unpack import Tap, blocks, compression_of
+
+HELD_BYTES = 128 << 20
+"""What the compressed files of one `read_whole` call may unpack to, in all."""
+
+
+class Reader:
+    """Reads files into typed Arrow tables. Threads may share one.
+
+    Raises `ConfigError` for a missing key or extra. With `codes`, quarantine is off. With `dry_run`, no
+    quarantine file is written.
+    """
+
+    def __init__(
+        self, settings: ReadSettings, *, codes: CodeColumn | None = None, dry_run: bool = False
+    ) -> None:
+        if not settings.format:
+            raise ConfigError("invalid_config", "format: needed to read files")
+        if not settings.columns and settings.format != "parquet":
+            raise ConfigError("invalid_config", f"columns: needed for {settings.format}")
+        if settings.format == "excel":
+            import_extra("openpyxl", "excel")
+        self._plan = Plan(settings, codes)
+        self._dry_run = dry_run
+        self._is_text = settings.format not in ("parquet", "excel")
+
+    @property
+    def schema(self) -> pa.Schema | None:
+        """The declared columns under their `dest` names. None for Parquet without columns."""
+        return self._plan.schema
+
+    def open(self, source: Source, *, on_fault: Callable[[Fault], None] | None = None) -> Stream:
+        """With `on_fault`, bad rows are passed to it and left out, in place of failing or quarantine."""
+        return Stream(self._plan, source, self._dry_run, on_fault)
+
+    def read_whole(self, sources: Sequence[Source]) -> list[Reading | BadInput | TooLarge]:
+        """One result for each source, whose content is in memory. Small clean files share one table."""
+        plan, room = self._plan, HELD_BYTES
+        results: dict[int, Reading | BadInput | TooLarge] = {}
+        together = Together(plan)
+        for place, source in enumerate(sources if self._is_text else ()):
+            scan = Scan(source.name, plan.settings, plan.wanted)
+            data = source.content if isinstance(source.content, bytes) else Tap(source.content).read()
+            if compression_of(data):
+                try:
+                    unpacked = _unpacked(data, scan, room)
+                except BadInput as error:
+                    results[place] = error.with_traceback(None)
+                    continue
+                if unpacked is None:
+                    results[place] = TooLarge()
+                    continue
+                data, room = unpacked, room - len(unpacked)
+            if len(sources) > 1:
+                together.add(place, scan, data)
+        results.update(together.read())
+        for place, source in enumerate(sources):
+            if place not in results:
+                result = results[place] = self._alone(source, None if self._is_text else room)
+                if isinstance(result, Reading) and not self._is_text:
+                    room -= result.table.get_total_buffer_size()
+        return [results[place] for place in range(len(sources))]
+
+    def _alone(self, source: Source, room: int | None) -> Reading | BadInput | TooLarge:
+        stream = self.open(source)
+        try:
+            try:
+                tables = _within(stream, room)
+            except ReadAgain:
+                tables = _within(stream, room)
+        except BadInput as error:
+            # The traceback would keep the file's blocks in memory.
+            return error.with_traceback(None)
+        if tables is None:
+            return TooLarge()
+        if tables:
+            return Reading(pa.concat_tables(tables), 0, stream.report)
+        fields = [*stream.schema, *(field for field in self._plan.batch_schema if field.name == CODE_COLUMN)]
+        return Reading(pa.schema(fields).empty_table(), 0, stream.report)
+
+
+def _within(stream: Stream, room: int | None) -> list[pa.Table] | None:
+    tables, size = [], 0
+    for table in stream.tables():
+        tables.append(table)
+        size += table.get_total_buffer_size()
+        if room is not None and size > room:
+            return None
+    return tables
+
+
+def _unpacked(data: bytes, scan: Scan, room: int) -> bytes | None:
+    parts, size = [], 0
+    for block in blocks(Tap(data), scan):
+        parts.append(block)
+        size += len(block)
+        if size > min(room, HELD_BYTES // 4):
+            return None
+    return b"".join(parts)

@@ -1,0 +1,145 @@
+"""One file of any size, as typed tables of bounded size."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+
+import pyarrow as pa
+
+from filedge_dagster.readers import header, kernels
+from filedge_dagster.readers.contract import CODE_COLUMN, ReadAgain, ReadReport, Source
+from filedge_dagster.readers.convert import NeedsSurvey
+from filedge_dagster.readers.formats import read_cells
+from filedge_dagster.readers.quarantine import QuarantineFile
+from filedge_dagster.readers.rows import Fault, Plan, Typed, Typist
+from filedge_dagster.readers.scan import Cells, Scan, shown
+from filedge_dagster.readers.unpack import Tap
+
+BATCH_BYTES = 16 << 20
+
+
+class Stream:
+    """A file that is being read. `report` is complete once `batches()` is exhausted."""
+
+    def __init__(
+        self, plan: Plan, source: Source, dry_run: bool, on_fault: Callable[[Fault], None] | None = None
+    ) -> None:
+        self._plan = plan
+        self._source = source
+        self._dry_run = dry_run
+        self._on_fault = on_fault
+        self._typist: Typist | None = None
+        self.scan = self._new_scan()
+
+    @property
+    def report(self) -> ReadReport:
+        return self.scan.report
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The reader's schema or, for Parquet without columns, the file's own, which may raise `BadInput`."""
+        if self._plan.schema is not None:
+            return self._plan.schema
+        empty = next(self._parquet_tables(self._new_scan()), None)
+        return pa.schema([]) if empty is None else empty.schema
+
+    def batches(self) -> Iterator[pa.Table]:
+        """The rows from the start. Raises `BadInput`, or once `ReadAgain`: then call this again."""
+        given = False
+        try:
+            for table in _gathered(self.tables()):
+                given = True
+                yield table
+        except ReadAgain:
+            if given:
+                raise
+            yield from _gathered(self.tables())
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The rows block by block. It raises `ReadAgain` even if it has given none."""
+        scan = self.scan = self._new_scan()
+        try:
+            yield from self._as_they_are(scan) if self._plan.schema is None else self._typed(scan)
+        except NeedsSurvey:
+            assert self._typist
+            self._typist.survey(read_cells(self._source.content, self._new_scan()))
+            raise ReadAgain from None
+        scan.finish()
+
+    def _new_scan(self) -> Scan:
+        return Scan(self._source.name, self._plan.settings, self._plan.wanted)
+
+    def _typed(self, scan: Scan) -> Iterator[pa.Table]:
+        settings, quarantine, seen = scan.settings.quarantine, None, 0
+        if settings.enabled and not self._plan.codes:
+            quarantine = QuarantineFile(settings, self._source, scan, self._dry_run)
+        try:
+            for cells in read_cells(self._source.content, scan):
+                self._typist = self._typist or Typist(self._plan, scan.report.dialect.get("delimiter"))
+                typed = self._typist.type(cells)
+                if not typed.clean:
+                    self._set_aside(typed, seen, quarantine)
+                seen += cells.rows + len(cells.ragged)
+                table = typed.good_rows()
+                scan.report.rows += table.num_rows
+                yield table
+            if quarantine:
+                quarantine.finish()
+        finally:
+            if quarantine:
+                quarantine.discard()
+        if self._typist and (customs := self._typist.customs()):
+            scan.report.dialect["columns"] = customs
+
+    def _set_aside(self, typed: Typed, rows_before: int, quarantine: QuarantineFile | None) -> None:
+        for faults, row in typed.bad_rows(rows_before):
+            worst = max(faults, key=lambda fault: fault.fatal)
+            if self._on_fault and not worst.fatal:
+                for fault in faults:
+                    self._on_fault(fault)
+            elif quarantine and not worst.fatal:
+                quarantine.add(worst, typed.for_quarantine(row))
+            else:
+                raise self.scan.refuse(worst.code, worst.message, worst.line)
+
+    def _parquet_tables(self, scan: Scan) -> Iterator[pa.Table]:
+        from filedge_dagster.readers.parquet import parquet_tables
+
+        for number, table in enumerate(parquet_tables(Tap(self._source.content), scan)):
+            names = [] if number else [name.lower() for name in table.column_names]
+            if len(set(names)) < len(names):
+                name = next(name for name in names if names.count(name) > 1)
+                raise scan.refuse("repeated_header", f"it has the column {shown(name)} more than once")
+            yield table
+
+    def _as_they_are(self, scan: Scan) -> Iterator[pa.Table]:
+        for table in self._parquet_tables(scan):
+            if self._plan.codes:
+                table = self._with_codes(table, self._plan.codes.source, scan)
+            scan.report.rows += table.num_rows
+            yield table
+
+    def _with_codes(self, table: pa.Table, source: str, scan: Scan) -> pa.Table:
+        if not (found := scan.wanted.match(table.column_names)):
+            raise header.no_header(scan, table.column_names, "Check cdc.operation_column")
+        first = scan.report.rows + 1
+        columns = {source: kernels.single(table.column(found[source][0]))}
+        typed = Typist(self._plan, None).type(
+            Cells(len(table), columns, partial(range, first, first + len(table)))
+        )
+        if not typed.clean:
+            self._set_aside(typed, first - 1, None)
+        return table.append_column(self._plan.batch_schema.field(CODE_COLUMN), typed.arrays[0])
+
+
+def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Small blocks parse faster, and large batches load faster."""
+    held, size = [], 0
+    for table in tables:
+        if table.num_rows:
+            held.append(table)
+            size += table.get_total_buffer_size()
+        if size >= BATCH_BYTES:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)

@@ -1,0 +1,192 @@
+"""Many small, clean text files in one Arrow call.
+
+Each file's rows are counted from its own bytes, and the sum must be what Arrow found. Whatever is unusual is
+left to be read alone, which also gives the error its file and line.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from filedge_dagster.errors import BadInput
+from filedge_dagster.readers.contract import Reading, ReadReport
+from filedge_dagster.readers.convert import NeedsSurvey
+from filedge_dagster.readers.formats import is_repaired_rows
+from filedge_dagster.readers.rows import Plan, Typist
+from filedge_dagster.readers.scan import Cells, Scan
+from filedge_dagster.readers.text import count_lines, text_blocks, with_line_feeds
+
+SMALL_BYTES = 1 << 20
+_GROUP_BYTES = 64 << 20
+_WAYS = 8
+
+
+class Member(NamedTuple):
+    place: int
+    scan: Scan
+    body: bytes
+    rows: int
+
+
+class Together:
+    """Collects files, and reads those with the same top lines as one."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._groups: dict[bytes, _Group] = {}
+        self._last: _Group | None = None
+
+    def add(self, place: int, scan: Scan, data: bytes) -> None:
+        """Take a file if it may be fit. `read` says which were."""
+        try:
+            if len(data) <= SMALL_BYTES and not is_repaired_rows(data, scan):
+                text = self._text(data, scan)
+                group = self._group_of(text, scan.name)
+                body = text[len(group.top) :].rstrip(b"\r\n")
+                if body and not body.isspace():
+                    group.add(place, scan, body + b"\n")
+        except BadInput:
+            return
+
+    def read(self) -> Iterator[tuple[int, Reading]]:
+        for group in self._groups.values():
+            yield from self._read(group, group.members)
+
+    def _text(self, data: bytes, scan: Scan) -> bytes:
+        settings = scan.settings
+        plain = settings.encoding in (None, "utf-8") and len(data) <= settings.limits.line_bytes
+        if plain and data.endswith(b"\n") and data.isascii() and b"\0" not in data:
+            scan.report.dialect["encoding"] = "utf-8"
+            return data
+        return b"".join(text_blocks(iter([data]), scan))
+
+    def _group_of(self, text: bytes, name: str) -> "_Group":
+        if self._last is None or not self._last.starts(text):
+            plan = self._plan
+            kind = {"ndjson": _Ndjson, "fixed_width": _FixedWidth}.get(str(plan.settings.format), _Delimited)
+            group = kind(Scan(name, plan.settings, plan.wanted), text)
+            self._last = self._groups.setdefault(group.top, group)
+        return self._last
+
+    def _read(self, group: "_Group", members: Sequence[Member]) -> Iterator[tuple[int, Reading]]:
+        if len(members) < 2:
+            return
+        readings = self._as_one(group, members) if sum(len(m.body) for m in members) <= _GROUP_BYTES else None
+        if readings:
+            yield from readings
+            return
+        step = -(-len(members) // _WAYS)
+        for start in range(0, len(members), step):
+            yield from self._read(group, members[start : start + step])
+
+    def _as_one(self, group: "_Group", members: Sequence[Member]) -> list[tuple[int, Reading]] | None:
+        rows = sum(member.rows for member in members)
+        try:
+            cells = group.parse(members, rows)
+            if cells is None or cells.rows != rows:
+                return None
+            typed = Typist(self._plan, group.scan.report.dialect.get("delimiter")).type(cells)
+        except (BadInput, NeedsSurvey):
+            return None
+        if not typed.clean:
+            return None
+        table, start, readings = typed.good_rows(), 0, []
+        for member in members:
+            if group.describe(member, cells, start):
+                member.scan.report.rows = member.rows
+                readings.append((member.place, Reading(table, start, member.scan.finish())))
+            start += member.rows
+        return readings
+
+
+class _Group:
+    top = b""
+    """The bytes above the first row, which all members have."""
+
+    def __init__(self, scan: Scan, text: bytes) -> None:
+        self.scan = scan
+        self.members: list[Member] = []
+
+    def starts(self, text: bytes) -> bool:
+        return True
+
+    def add(self, place: int, scan: Scan, body: bytes) -> None:
+        body = with_line_feeds(body)
+        self.members.append(Member(place, scan, body, body.count(b"\n")))
+
+    def parse(self, members: Sequence[Member], rows: int) -> Cells | None:
+        """A file never has more rows than were counted, so if the sums agree then each count does."""
+        raise NotImplementedError
+
+    def describe(self, member: Member, cells: Cells, start: int) -> bool:
+        """Fill in a member's report. False if it must be read alone after all."""
+        return True
+
+    def scratch(self) -> Scan:
+        return replace(self.scan, report=ReadReport(), undeclared={})
+
+
+class _FixedWidth(_Group):
+    def parse(self, members: Sequence[Member], rows: int) -> Cells | None:
+        from filedge_dagster.readers.fixed_width import parse_lines
+
+        if self.scan.settings.header_row:
+            return None
+        return parse_lines(b"".join(member.body for member in members), self.scratch(), 1)[0]
+
+
+class _Ndjson(_Group):
+    def parse(self, members: Sequence[Member], rows: int) -> Cells | None:
+        from filedge_dagster.readers.ndjson import Parser
+
+        return Parser(self.scratch()).by_arrow(b"".join(member.body for member in members), rows, 1)
+
+    def describe(self, member: Member, cells: Cells, start: int) -> bool:
+        for key, column in cells.others.items():
+            if column.slice(start, member.rows).null_count < member.rows:
+                member.scan.note_undeclared([key])
+            elif json.dumps(key, ensure_ascii=False).encode() in member.body:
+                return False
+        # A file with no value in any declared column may have none of them.
+        columns = (column.slice(start, member.rows) for column in cells.columns.values())
+        return bool(self.scan.wanted.required) or any(column.null_count < member.rows for column in columns)
+
+
+class _Delimited(_Group):
+    def __init__(self, scan: Scan, text: bytes) -> None:
+        from filedge_dagster.readers.delimited import find_layout
+
+        super().__init__(scan, text)
+        self._layout = find_layout(text, scan)
+        self.top = text[: self._layout.body_start]
+        # With fewer names, a better header might follow in some file.
+        self._certain = len(self._layout.places) >= min(2, len(scan.wanted.types))
+
+    def starts(self, text: bytes) -> bool:
+        return self._certain and text.startswith(self.top)
+
+    def add(self, place: int, scan: Scan, body: bytes) -> None:
+        grammar = self._layout.grammar
+        rows = count_lines(body)
+        if grammar.has_quotes(body):
+            rows = grammar.count_records(body)
+        if rows:
+            self.members.append(Member(place, scan, body, rows))
+
+    def parse(self, members: Sequence[Member], rows: int) -> Cells | None:
+        from filedge_dagster.readers.delimited import parse_rows
+
+        data, layout = b"".join(member.body for member in members), self._layout
+        if layout.skip_space or not layout.grammar.is_strict(data):
+            data = layout.grammar.tidied(data, layout.skip_space)
+        return parse_rows(data, layout, self.scratch(), 1)[0]
+
+    def describe(self, member: Member, cells: Cells, start: int) -> bool:
+        scan, shared = member.scan, self.scan
+        scan.report.dialect.update(shared.report.dialect)
+        scan.report.warnings.extend(replace(warning, path=scan.name) for warning in shared.report.warnings)
+        for name, column in cells.others.items():
+            if name in shared.undeclared or column.slice(start, member.rows).null_count < member.rows:
+                scan.note_undeclared([name])
+        return True
