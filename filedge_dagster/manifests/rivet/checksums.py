@@ -73,7 +73,7 @@ class ColumnChecksums:
             if values is None:
                 self._unhashed.add(name)
                 continue
-            folded = xxh3.fold(values if key is None else cells.concatenate(key, values), xor=self._xor)
+            folded = xxh3.fold(values, key, xor=self._xor)
             total = self._totals[name]
             self._totals[name] = total ^ folded if self._xor else (total + folded) & xxh3.MASK
 
@@ -105,8 +105,8 @@ class ColumnChecksums:
     def _key_bytes(self, table: pa.Table) -> pa.Array | None:
         name = self._manifest.checksum_key_column
         key = cell_bytes(cells.storage(table[name])) if name in table.column_names else None
-        if key is None:
-            return None
+        if key is None or not key.null_count:
+            return key
         width = key.type.byte_width if pa.types.is_fixed_size_binary(key.type) else 0
         return key.cast(cells.BYTES).fill_null(cells.constant(bytes(width)))
 

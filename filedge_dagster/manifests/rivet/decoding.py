@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from filedge_dagster.config.limits import MIB, Limits
 from filedge_dagster.errors import BadInput
-from filedge_dagster.manifests.rivet.cells import storage, storage_type
+from filedge_dagster.manifests.rivet.cells import storage_type
 from filedge_dagster.manifests.rivet.parts import OpenPart
 
 BATCH_ROWS = 1 << 16
@@ -98,24 +98,35 @@ class _Parquet(Decoder):
         return pq.ParquetFile(self._opened.source, buffer_size=MIB, pre_buffer=False, **options)
 
     def _batch_rows(self, index: int, group: Any) -> int:
-        average = 8 * group.num_columns + group.total_byte_size // max(group.num_rows, 1)
-        rows = min(BATCH_ROWS, BATCH_BYTES // max(average, 1))
-        if min(rows, group.num_rows) * group.total_byte_size > _WORST_BATCH_BYTES:
-            rows = min(rows, _WORST_BATCH_BYTES // (1 + self._longest_repeated(index)))
+        leaves = [group.column(leaf) for leaf in range(group.num_columns)]
+        values, count = sum(leaf.num_values for leaf in leaves), max(group.num_rows, 1)
+        list_elements = values - count * len(leaves)
+        self._check_growth(8 * list_elements, self._opened.part.size_bytes, _FREE_DECODED_BYTES)
+        rows = min(BATCH_ROWS, BATCH_BYTES * count // max(8 * values + group.total_byte_size, 1))
+        # A dictionary stores a value once, however many rows it fills, so the sizes above say too little.
+        repeating = [
+            leaf for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.has_dictionary_page
+        ]
+        if sum(leaf.num_values * leaf.total_uncompressed_size for leaf in repeating) > _WORST_BATCH_BYTES:
+            worst = sum(
+                leaf.num_values * self._longest_value(index, leaf.path_in_schema) for leaf in repeating
+            )
+            rows = min(rows, _WORST_BATCH_BYTES * count // max(worst, 1))
         return max(int(rows), 1)
 
-    def _longest_repeated(self, index: int) -> int:
-        """The most bytes that dictionaries can put in one row. Stored once, a value may fill every row."""
-        names = [field.name for field in self.schema if _is_variable(field.type)]
-        if not names:
-            return 0
+    def _longest_value(self, index: int, leaf: str) -> int:
+        """The size of the longest value in a column's dictionary."""
         probe = self._open(
-            metadata=self._file.metadata, read_dictionary=names, arrow_extensions_enabled=False
+            metadata=self._file.metadata, read_dictionary=[leaf], arrow_extensions_enabled=False
         )
-        first = next(probe.iter_batches(1, [index], names, use_threads=False), None)
-        columns = map(storage, first.columns if first else ())
-        dictionaries = (column.dictionary for column in columns if pa.types.is_dictionary(column.type))
-        return sum(pc.max(pc.binary_length(values)).as_py() or 0 for values in dictionaries)
+        for batch in probe.iter_batches(1, [index], [leaf], use_threads=False):
+            values = batch.column(0)
+            while pa.types.is_list(values.type):
+                values = values.values
+            if pa.types.is_dictionary(values.type):
+                return pc.max(pc.binary_length(values.dictionary)).as_py() or 0
+            break
+        return 0
 
     def _check_growth(self, unpacked: int, size: int, free: int) -> None:
         ratio = self._limits.decompression_ratio
