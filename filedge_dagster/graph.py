@@ -25,7 +25,7 @@ def break_cycles(
     for index in _on_cycles(pairs):
         levels[priority(edges[index])].append(index)
     acyclic: _Acyclic[N] = _Acyclic()
-    dropped = set()
+    dropped: set[int] = set()
     for level in sorted(levels, reverse=True):
         indexes = levels[level]
         dropped.update(indexes[place] for place in acyclic.extend([pairs[index] for index in indexes]))

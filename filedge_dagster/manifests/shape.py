@@ -1,4 +1,4 @@
-"""From a file to a checked value, or to findings: the steps that Precept, Moose and corpus manifests share."""
+"""From a file to a checked value, or to findings: what Precept, Moose and corpus manifests share."""
 
 import hashlib
 import json
@@ -37,8 +37,7 @@ _SECRET_VALUE = re.compile(
     r"""|\b(?:[sr]k_(?:live|test)_|gh[pousr]_|xox[abprs]-)[\w-]{8,}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY[^"]*"""
 )
 _JSON_KEY = re.compile(r'"([^"\\\n]{1,100})"\s*:\s*(?!\s|null|true|false)')
-_YAML_KEY = re.compile(r"""(?<![\w-])([\w-]{1,100})["']?:[ \t]+""")
-_YAML_VALUE = re.compile(r"""[|>].*(?:\n[ \t].*)*|"[^"]*"|'[^']*'|.*""")
+_YAML_KEY = re.compile(r"""(?<![\w-])([\w-]{1,100})["']?:(?:[ \t]+|(?=\s))""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,5 +169,8 @@ def _end_of_json_value(text: str, start: int) -> int:
 
 
 def _end_of_yaml_value(text: str, start: int) -> int:
-    value = _YAML_VALUE.match(text, start)
+    """The rest of the line, and the lines below it that are indented further or are items of its list."""
+    line = text[text.rfind("\n", 0, start) + 1 : start]
+    indent = len(line) - len(line.lstrip(" -"))
+    value = re.compile(rf".*(?:[\r\n]+ {{{indent}}}[ -].*)*").match(text, start)
     return value.end() if value else len(text)

@@ -23,7 +23,7 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True)
 class Ingestion:
-    """As much of a pair as could be read. One that is not `ok` is refused: its documents may be incomplete."""
+    """As much of a pair as could be read. One that is not `ok` is refused: documents may be missing."""
 
     path: str
     """The CSV's."""
@@ -67,7 +67,8 @@ def load(folder: Folder, table: str | None, sidecar: str | None, limits: Limits)
     table, sidecar = table or f"{stem}.csv", sidecar or f"{stem}.yaml"
     manifests: list[RawManifest] = []
     findings: list[Finding] = []
-    documents, about, digest = None, {}, UNKNOWN
+    about: dict[str, Any] = {}
+    documents, digest = None, UNKNOWN
     try:
         manifests.append(fetch(folder, table, limits))
         documents = parse_table(manifests[-1], limits, findings)

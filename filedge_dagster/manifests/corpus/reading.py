@@ -47,9 +47,13 @@ def read(folder: Folder, listing: Listing, limits: Limits, documents_dir: Folder
     With `documents_dir`, the documents of each database's newest ingestion that lie in it are hashed.
     """
     pairs = {detect.stem_of(pair[0] or pair[1] or ""): pair for pair in detect.pairs(listing)}
+    links = set(listing.unsafe_links)
 
     def load_pair(stem: str) -> Ingestion | None:
-        return load(folder, *pairs[stem], limits) if detect.is_manifest(folder, *pairs[stem]) else None
+        table, sidecar = pairs[stem]
+        if table in links or detect.is_manifest(folder, table, sidecar):
+            return load(folder, table, sidecar, limits)
+        return None
 
     def age(ingestion: Ingestion) -> tuple[float, float, str]:
         paths = (raw.path for raw in ingestion.manifests)

@@ -102,7 +102,7 @@ class Lineage:
         return Privacy(tags, capped(warnings) if tags else [])
 
     def _exposures(self, tags: Mapping[str, frozenset[str]]) -> Iterable[str]:
-        served = defaultdict(set)
+        served: defaultdict[str, set[str]] = defaultdict(set)
         for edge in self._all_edges:
             if edge.encryption == "none" and (carried := {*edge.privacy_tags, *tags.get(edge.source, ())}):
                 yield f"{_named(carried)} goes from {edge.source!r} to {edge.target!r} with encryption: none"

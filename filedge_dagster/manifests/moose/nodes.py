@@ -90,7 +90,7 @@ class Node(NamedTuple):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """The node's fields and attributes as JSON values. An attribute's name is prefixed where it clashes."""
+        """The node's fields and attributes as JSON values. A name that clashes gets a prefix."""
         own = {"type": self.type, "name": self.name, "namespace": self.namespace, "version": self.version}
         attrs = {f"attrs.{key}" if key in own else key: value for key, value in mask(self.attrs).items()}
         code = self.code_ref

@@ -64,7 +64,7 @@ def read(folder: Folder, listing: Listing, limits: Limits, cache: Cache | None =
 
 
 def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
-    """Check all manifests in the folder, or `only` the one at that path, as if its attempt were the latest."""
+    """Check all manifests in the folder, or `only` the one at that path, taken as the latest."""
     if only is None:
         reading = read(folder, folder.list(DEPTH), limits)
     else:

@@ -88,7 +88,7 @@ class Attempt:
         )
 
     def node_table(self) -> list[dict[str, Any]]:
-        """A JSON row for each node. A fused stage's `ms` is on its first node alone, so the column adds up."""
+        """A JSON row for each node. A fused stage's `ms` is on its first node alone, so it adds up."""
         timed_stages = set()
         table = []
         for node in self.nodes:
@@ -153,7 +153,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Workflow:
-    """Runs, ordered by the start of their latest attempt. All unsaved workflows are one, whose `id` is None."""
+    """Runs, ordered by the start of their latest attempt. Unsaved workflows are one, whose `id` is None."""
 
     id: str | None
     runs: list[Run]
