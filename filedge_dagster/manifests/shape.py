@@ -25,6 +25,7 @@ T = TypeVar("T")
 INCONSISTENT = "manifest_inconsistent"
 MISSING_FIELD = "manifest_missing_required_field"
 FINDINGS_PER_CODE = 50
+MOST_FAULTS = 10_000
 MESSAGE_CHARACTERS = 2000
 PARALLEL_READS = 16
 
@@ -102,6 +103,9 @@ def version_of(document: Any, key: str, path: str) -> int:
 
 def findings_of(error: ValidationError, path: str, place: str = "") -> list[Finding]:
     """A finding for each fault, naming the field below `place` and never its value."""
+    if error.error_count() > MOST_FAULTS:
+        cause = f"{place or 'the document'} has {error.error_count():,} faulty fields"
+        return [Finding.error(INCONSISTENT, path, cause)]
     findings = []
     for fault in error.errors(include_url=False, include_context=False, include_input=False):
         steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])

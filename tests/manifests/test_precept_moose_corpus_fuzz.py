@@ -4,6 +4,7 @@ import json
 import os
 import random
 
+import fsspec
 import pytest
 
 from filedge_dagster.config.limits import Limits
@@ -101,3 +102,24 @@ def test_damage_gives_only_findings(tmp_path, show):
         json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
         refused += any(finding.severity == "error" for finding in result.findings)
     assert refused > ROUNDS / 3
+
+
+@pytest.mark.parametrize(("reader", "files"), [(precept, precept_files), (moose, moose_files)])
+def test_a_flood_of_faults_gives_few_findings(tmp_path, reader, files):
+    files.write(tmp_path, files.manifest() | {"nodes": [0] * 100_000})
+    result = reader.verify(open_folder(tmp_path), Limits())
+    assert not result.ok
+    assert len(result.findings) < 60
+
+
+def test_an_object_store_reads_the_same(tmp_path):
+    precept_files.write_with_rejects(tmp_path, precept_files.manifest())
+    moose_files.write(tmp_path, moose_files.manifest())
+    corpus_files.write(tmp_path)
+    store = fsspec.filesystem("memory")
+    store.put(str(tmp_path), "/formats", recursive=True)
+    for reader in (precept, moose, corpus):
+        remote = reader.verify(open_folder("memory://formats"), Limits())
+        assert remote.ok
+        assert remote == reader.verify(open_folder(tmp_path), Limits())
+    store.rm("/formats", recursive=True)

@@ -14,7 +14,7 @@ from filedge_dagster.manifests.moose.detect import PROJECT_PATHS, manifest_paths
 from filedge_dagster.manifests.moose.flow import arrange
 from filedge_dagster.manifests.moose.lineage import Edge, Lineage
 from filedge_dagster.manifests.moose.nodes import Node
-from filedge_dagster.manifests.shape import capped, fetch, findings_of, version_of
+from filedge_dagster.manifests.shape import INCONSISTENT, MOST_FAULTS, capped, fetch, findings_of, version_of
 
 # Every node may inherit every tag, so their number multiplies the size of the graph.
 MOST_PRIVACY_TAGS = 1000
@@ -49,11 +49,14 @@ def _load(folder: Folder, path: str, limits: Limits) -> Lineage:
     except BadInput as error:
         return Lineage(path, raw, [Finding.from_error(error, path)])
     parser = _Parser(path)
-    parser.fits(model.Top, document, "")
     namespace, nodes, edges = (document.get(key) for key in ("namespace", "nodes", "edges"))
-    if isinstance(nodes, list):
-        parser.add_nodes(nodes)
-        parser.add_edges(edges if isinstance(edges, list) else [])
+    try:
+        parser.fits(model.Top, document, "")
+        if isinstance(nodes, list):
+            parser.add_nodes(nodes)
+            parser.add_edges(edges if isinstance(edges, list) else [])
+    except BadInput as error:
+        return Lineage(path, raw, [*capped(parser.findings), Finding.from_error(error, path)])
     kept, dropped = arrange(parser.edges, parser.nodes)
     namespace = namespace if isinstance(namespace, str) else None
     return Lineage(path, raw, capped(parser.findings), namespace, parser.nodes, kept, dropped)
@@ -67,12 +70,18 @@ class _Parser:
         self.nodes: dict[str, Node] = {}
         self.edges: list[Edge] = []
         self.findings: list[Finding] = []
+        self._misfits = 0
 
     def fits(self, shape: type, value: Any, place: str) -> bool:
         try:
             model.adapter(shape).validator.validate_python(value, strict=True)
         except ValidationError as error:
             self.findings += findings_of(error, self.path, place)
+            self._misfits += 1
+            if self._misfits > MOST_FAULTS:
+                raise BadInput(
+                    INCONSISTENT, f"given up after {MOST_FAULTS:,} faulty nodes and edges"
+                ) from None
             return False
         return True
 
@@ -112,8 +121,7 @@ class _Parser:
             else:
                 self.edges.append(Edge(source, target, kind))
         if len({tag for edge in self.edges for tag in edge.privacy_tags}) > MOST_PRIVACY_TAGS:
-            self._error("limit_exceeded", f"more than {MOST_PRIVACY_TAGS:,} different privacy tags")
-            self.nodes, self.edges = {}, []
+            raise BadInput("limit_exceeded", f"more than {MOST_PRIVACY_TAGS:,} different privacy tags")
 
     def _node(self, entry: dict[str, Any], index: int) -> Node:
         name, kind, attrs = entry["id"], entry["type"], entry["attrs"]
