@@ -96,7 +96,7 @@ def regroup(batches: Iterable[pa.Table], rows: int, size: int) -> Iterator[pa.Ta
             continue
         row_size = batch.get_total_buffer_size() // batch.num_rows + 1
         if row_size > 1024:  # It may be a slice of something larger. The exact sum is slower.
-            row_size = min(row_size, _exact_size(batch) // batch.num_rows + 1)
+            row_size = min(row_size, exact_size(batch) // batch.num_rows + 1)
         start = 0
         while start < batch.num_rows:
             count = min(batch.num_rows - start, rows - held_rows, (size - held_size) // row_size + 1)
@@ -109,7 +109,7 @@ def regroup(batches: Iterable[pa.Table], rows: int, size: int) -> Iterator[pa.Ta
         yield _concat(held)
 
 
-def _exact_size(batch: pa.Table) -> int:
+def exact_size(batch: pa.Table) -> int:
     try:
         return int(batch.nbytes)
     except pa.ArrowTypeError:  # Arrow cannot measure a slice of a view type.

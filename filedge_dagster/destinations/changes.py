@@ -26,7 +26,11 @@ _STAGED, _WINNERS = f"{PREFIX}staged", f"{PREFIX}winners"
 
 
 def side_table(db: Database) -> str:
-    return f"{PREFIX}keys_{hashlib.sha256(db.table_key.encode()).hexdigest()[:16]}"
+    return f"{PREFIX}keys_{_digest(db.table_key)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def forget_changes(db: Database) -> None:
@@ -76,9 +80,7 @@ class Changes:
                 if pc.any(nulls).as_py():
                     role = "key" if column in self.keys else "sequence"
                     delivery = hashes.filter(nulls)[0].as_py()
-                    detail = (
-                        f"column {column.field!r}: the {role} of a change is null (delivery {delivery[:12]})"
-                    )
+                    detail = f"column {column.field!r}: the {role} is null (delivery {delivery[:12]})"
                     raise BadInput("invalid_change", detail)
             encoded = hashes.dictionary_encode()
             order = [numbers.setdefault(found, len(numbers)) for found in encoded.dictionary.to_pylist()]
@@ -96,12 +98,11 @@ class Changes:
         values = ", ".join(f"{self._value(column, 's')} AS c{place}" for place, column in enumerate(compared))
         group = ", ".join(f"c{place}" for place in range(len(shown)))
         texts = ", ".join(f"CAST(c{place} AS TEXT)" for place in range(len(shown)))
+        rank = f"rank() OVER (PARTITION BY {keys}, {_DELIVERY} ORDER BY {sequence} DESC)"
         ties = self.db.query(f"""
             SELECT {texts} FROM (
-                SELECT DISTINCT {values} FROM (
-                    SELECT s.*, rank() OVER (PARTITION BY {keys}, {_DELIVERY} ORDER BY {sequence} DESC) AS {_RANK}
-                    FROM {self.staged} s
-                ) s WHERE {_RANK} = 1
+                SELECT DISTINCT {values} FROM (SELECT s.*, {rank} AS {_RANK} FROM {self.staged} s) s
+                WHERE {_RANK} = 1
             ) d GROUP BY {group} HAVING count(*) > 1 LIMIT 1""")
         if ties:
             *key, delivery, highest = ties[0]
@@ -144,7 +145,7 @@ class Changes:
         if all(key.storage.sorts for key in self.keys):
             keys = ", ".join(quote(key.name) for key in self.keys)
             self.db.index(f"{name}_side", name, keys)
-            self.db.index(f"{name}_rows", self.db.table, keys)
+            self.db.index(f"{name}_{_digest(keys)}", self.db.table, keys)
 
     def _pick_winners(self) -> None:
         db, sequence = self.db, self._value(self.sequence, "s")
@@ -172,9 +173,9 @@ class Changes:
         for table in (self.target, self.side):
             db.execute(f"DELETE FROM {table} AS t WHERE ({self._key_list('t', table)}) IN ({changed})")
         stored = ", ".join(quote(column.name) for column in [*layout.fields, layout.hash, layout.time])
-        db.execute(
-            f"INSERT INTO {self.target} ({stored}) SELECT {stored} FROM {self.winners} WHERE NOT {DELETE_COLUMN}"
-        )
+        db.execute(f"""
+            INSERT INTO {self.target} ({stored})
+            SELECT {stored} FROM {self.winners} WHERE NOT {DELETE_COLUMN}""")
         keys = ", ".join(quote(key.name) for key in self.keys)
         db.execute(f"""
             INSERT INTO {self.side} ({keys}, {quote(self.highest.name)})

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from filedge_dagster.destinations.arrays import plain, plain_type
 from filedge_dagster.destinations.names import quote
-from filedge_dagster.errors import BadInput
+from filedge_dagster.errors import BadInput, Unavailable
 
 
 class Storage(NamedTuple):
@@ -57,6 +57,8 @@ def blame(field: str) -> Iterator[None]:
         yield
     except (ValueError, pa.ArrowNotImplementedError, pa.ArrowCapacityError) as error:
         raise BadInput("value_rejected", f"column {field!r}: {error}") from error
+    except MemoryError as error:
+        raise Unavailable("destination_unavailable", f"out of memory at column {field!r}") from error
 
 
 def to_int32(array: pa.Array) -> pa.Array:

@@ -45,9 +45,12 @@ class Database(ABC):
     @abstractmethod
     def begin(self) -> None: ...
 
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
     @abstractmethod
     def rollback(self) -> None:
-        """End the transaction if there still is one. Never raises, so that the first error is the one seen."""
+        """End the transaction if there still is one. Never raises, which would hide the first error."""
 
     @abstractmethod
     def in_schema(self, table: str) -> str:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from filedge_dagster.destinations.columns import Column, Existing, Storage
-from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ORDER_COLUMN, TIME_COLUMN
+from filedge_dagster.destinations.contract import HASH_COLUMN, TIME_COLUMN
 from filedge_dagster.destinations.database import Database
+from filedge_dagster.destinations.names import PREFIX
 from filedge_dagster.errors import BadInput
 
 INSTANT = pa.timestamp("us", "UTC")
 _OURS = [pa.field(HASH_COLUMN, pa.string(), nullable=False), pa.field(TIME_COLUMN, INSTANT, nullable=False)]
-_RESERVED = (HASH_COLUMN, TIME_COLUMN, DELETE_COLUMN, ORDER_COLUMN)
 
 
 class Layout(NamedTuple):
@@ -67,7 +67,7 @@ def _name_clashes(db: Database, schema: pa.Schema) -> list[str]:
     seen: dict[str, str] = {}
     for name in schema.names:
         key = db.column_key(db.column_name(name))
-        if key in _RESERVED:
+        if key in (HASH_COLUMN, TIME_COLUMN) or key.startswith(PREFIX):
             clashes.append(f"the column name {name!r} is reserved")
         elif "\0" in name:
             clashes.append(f"the column name {name!r} holds a NUL character")

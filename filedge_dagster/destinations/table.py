@@ -132,7 +132,7 @@ class SqlTable(Table):
         try:
             self._db.begin()
             yield
-            self._db.execute("COMMIT")
+            self._db.commit()
         except BaseException:
             self._db.rollback()
             raise

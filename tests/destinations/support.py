@@ -36,6 +36,9 @@ class Destination:
         self.connector = connector
         self.kind = connector.type
 
+    def waiting(self, seconds):
+        return Destination(self.connector.model_copy(update={"lock_timeout_seconds": seconds}))
+
     def open(self, name="items", **options):
         return open_table(self.connector, name, **options)
 

@@ -71,7 +71,6 @@ CASES = {
     "naive": iso(pa.timestamp("us"), [datetime(1, 1, 1), datetime(9999, 12, 31, 23, 59, 59, 999999)]),
     "seconds": iso(pa.timestamp("s"), [datetime(1969, 12, 31, 23, 59, 59)]),
     "zoned": iso(pa.timestamp("us", "Asia/Tokyo"), [NOW, datetime(1900, 1, 1, tzinfo=UTC)]),
-    "zoned_ns": given(pa.array([10**9 + 1], pa.timestamp("ns", "+02:00")), [NS + "+00:00"]),
     "duration": same(
         pa.duration("ms"),
         [timedelta(days=400), -timedelta(seconds=0.5)],
@@ -130,9 +129,11 @@ def test_every_type_comes_back(destination):
 
 
 def test_nanoseconds_are_kept(destination):
-    destination.load({"at": pa.array([10**9 + 1], pa.timestamp("ns")), "t": pa.array([1], pa.time64("ns"))})
-    [(at, t)] = destination.sql('select cast("at" as text), cast(t as text) from items')
-    assert (at.replace(" ", "T"), t) == (NS, "00:00:00.000000001")
+    kinds = {"a": pa.timestamp("ns"), "b": pa.timestamp("ns", "+02:00"), "c": pa.time64("ns")}
+    destination.load({name: pa.array([10**9 + 1], kind) for name, kind in kinds.items()})
+    [row] = destination.sql("select cast(a as text), cast(b as text), cast(c as text) from items")
+    utc = "+00" if destination.kind == "duckdb" else "+00:00"
+    assert [text.replace(" ", "T") for text in row] == [NS, NS + utc, "00:00:01.000000001"]
 
 
 def test_a_marked_string_is_json(destination):

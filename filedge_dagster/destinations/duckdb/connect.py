@@ -18,7 +18,10 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    # With more, each insert leaves part-filled row groups that are compressed a second time.
     "threads": 1,
+    # Compress each row group as it fills, while the next is being read, and not five at the commit.
+    "write_buffer_row_group_count": 1,
 }
 _HELD = ("Could not set lock", "different configuration", "already attached", "being used by another process")
 

@@ -10,14 +10,14 @@ import duckdb
 import pyarrow as pa
 
 from filedge_dagster.destinations import files
-from filedge_dagster.destinations.arrays import regroup
+from filedge_dagster.destinations.arrays import exact_size, regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.contract import HASH_COLUMN
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.duckdb import types
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold, literal, quote, split_name
-from filedge_dagster.errors import BadInput
+from filedge_dagster.errors import BadInput, Unavailable
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048
@@ -36,9 +36,13 @@ class DuckDB(Database):
     def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
         self._connection = connection
         self._path = path
+        self._cap_mib = 0
+        self._in_bulk = False
+        self._deleted = 0
         schema, self.table = split_name(name)
         self._schema = schema or "main"
         self.table_key = fold(f"{self._schema}.{self.table}")
+        self._ours = f"lower(schema_name || '.' || table_name) = lower({literal(self.table_key)})"
         self.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
         self._catalog: str = self.query("SELECT current_database()")[0][0]
         self.qualified_name = f"{self._catalog}.{self._schema}.{self.table}"
@@ -50,7 +54,10 @@ class DuckDB(Database):
 
     def execute(self, sql: str) -> int:
         rows = self.query(sql)
-        return int(rows[0][0]) if rows else 0
+        count = int(rows[0][0]) if rows else 0
+        if sql.startswith("DELETE"):
+            self._deleted += count
+        return count
 
     def insert(
         self, into: str, columns: Sequence[Column], batches: Iterable[pa.Table], same: Mapping[Column, Any]
@@ -59,23 +66,38 @@ class DuckDB(Database):
         aliases = [f"_filedge_{place}" for place in range(len(every))]
         statement = f"INSERT INTO {into} ({', '.join(quote(column.name) for column in every)}) FROM {_BATCH}"
         constants = [column.values(pa.chunked_array([value]))[0] for column, value in same.items()]
-        for batch in regroup(batches, _ROW_GROUP, 32 << 20):
+        capped = False
+        for number, batch in enumerate(regroup(batches, _ROW_GROUP, 32 << 20)):
             if batch.column(0).num_chunks > batch.num_rows // _VECTOR + 2:
                 batch = batch.combine_chunks()
             arrays = [batch[c.field] if c.field == HASH_COLUMN else c.values(batch[c.field]) for c in columns]
-            arrays += [pa.repeat(constant, batch.num_rows) for constant in constants]
+            rows = pa.table([*arrays, *(pa.repeat(value, batch.num_rows) for value in constants)], aliases)
+            if number == 1:
+                self._in_bulk = True
+                capped = not self._is_indexed()
+            if capped:
+                self._cap_memory(rows)
             with self._errors(every):
                 # A bare stream, since a Table makes DuckDB import pyarrow.dataset.
-                self._connection.register(_BATCH, pa.table(arrays, aliases).__arrow_c_stream__())
+                self._connection.register(_BATCH, rows.__arrow_c_stream__())
                 self._connection.execute(statement)
                 self._connection.unregister(_BATCH)
+        self._lift_cap()
 
     def begin(self) -> None:
         self.execute("BEGIN")
 
+    def commit(self) -> None:
+        # A checkpoint closes gaps by writing row groups anew, which can cost half as much again as a bulk
+        # load. So it gets work in step with the rows deleted, and small loads tidy up a little each.
+        tasks = 4 * self._deleted // _ROW_GROUP + (0 if self._in_bulk else 2)
+        self.execute(f"SET max_vacuum_tasks = {tasks}; COMMIT")
+
     def rollback(self) -> None:
         with suppress(duckdb.Error):
             self._connection.execute("ROLLBACK")
+        with suppress(Unavailable):
+            self._lift_cap()
 
     def in_schema(self, table: str) -> str:
         return quote(self._catalog, self._schema, table)
@@ -107,6 +129,22 @@ class DuckDB(Database):
             wanted = self.query(f"SELECT typeof(CAST(NULL AS {wanted}))")[0][0]
         return wanted == existing
 
+    def _is_indexed(self) -> bool:
+        return bool(self.query(f"SELECT 1 FROM duckdb_tables() WHERE {self._ours} AND index_count > 0"))
+
+    def _cap_memory(self, rows: pa.Table) -> None:
+        """DuckDB keeps all that it writes cached, up to its limit. An index cannot do with a low one."""
+        buffers = sum(len(column.chunk(0).buffers()) for column in rows.columns)
+        needed = 48 + buffers + 4 * (exact_size(rows) >> 20)
+        if needed > self._cap_mib:
+            self._cap_mib = needed + 16
+            self.execute(f"SET memory_limit = '{self._cap_mib}MiB'")
+
+    def _lift_cap(self) -> None:
+        if self._cap_mib:
+            self._cap_mib = 0
+            self.execute("RESET memory_limit")
+
     def _describe(self, schema: str, table: str) -> list[Existing]:
         # SQL's lower() also folds letters that DuckDB keeps apart in names, so `fold` has the last word.
         rows = self.query(f"""
@@ -120,12 +158,12 @@ class DuckDB(Database):
 
     def _unique_columns(self) -> str:
         """What DuckDB leaves out when two new rows clash. Our own transaction is dead, so ask in another."""
-        ours = f"lower(schema_name || '.' || table_name) = lower({literal(self.table_key)})"
         with self._errors(), self._connection.cursor() as cursor:
             rows = cursor.execute(f"""
                 SELECT constraint_text FROM duckdb_constraints()
-                WHERE {ours} AND constraint_type IN ('UNIQUE', 'PRIMARY KEY')
-                UNION ALL SELECT expressions FROM duckdb_indexes() WHERE {ours} AND is_unique""").fetchall()
+                WHERE {self._ours} AND constraint_type IN ('UNIQUE', 'PRIMARY KEY')
+                UNION ALL SELECT expressions FROM duckdb_indexes()
+                WHERE {self._ours} AND is_unique""").fetchall()
         return f". The table has {', '.join(row[0] for row in rows)}" if rows else ""
 
     @contextmanager
@@ -140,4 +178,6 @@ class DuckDB(Database):
                 detail += self._unique_columns()
             raise BadInput("value_rejected", detail) from error
         except duckdb.Error as error:
+            if isinstance(error, duckdb.TransactionException) and "constraint violat" in str(error):
+                raise BadInput("value_rejected", cause(error)) from error
             raise files.unavailable(self._path, cause(error)) from error

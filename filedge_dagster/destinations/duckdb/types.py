@@ -28,6 +28,7 @@ _NAMES = {
     pa.timestamp("us"): "TIMESTAMP",
     pa.timestamp("ns"): "TIMESTAMP_NS",
     pa.timestamp("us", "UTC"): "TIMESTAMP WITH TIME ZONE",
+    pa.timestamp("ns", "UTC"): "TIMESTAMPTZ_NS",
     pa.duration("us"): "INTERVAL",
 }
 
@@ -38,7 +39,7 @@ def storage(field: pa.Field) -> Storage:
         return Storage("JSON", sorts=False)
     if name := _native(kind):
         return Storage(name, sorts=not types.is_nested(kind))
-    return Storage("JSON" if types.is_nested(kind) else "VARCHAR", exact_text, types.is_timestamp(kind))
+    return Storage("JSON" if types.is_nested(kind) else "VARCHAR", exact_text, sorts=False)
 
 
 def filedge_storage(field: pa.Field) -> Storage | None:

@@ -131,7 +131,8 @@ def _configure(session: Session) -> None:
     session.execute(f"""
         SELECT set_config(name, value, false) FROM (VALUES {wanted}) AS wanted (name, value)
         WHERE current_setting(name, true) IS NOT NULL;
-        SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'""")
+        SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'""")
     # Lets the server notice a killed run in mid-statement. Not every version and system has it.
     with suppress(BadInput, Unavailable):
         session.execute("SET client_connection_check_interval = '1s'")
