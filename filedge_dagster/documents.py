@@ -36,7 +36,9 @@ def parse_json(text: str, path: str, limits: Limits) -> Any:
     try:
         document = _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        raise BadInput(MALFORMED, f"{path}: line {error.lineno}, column {error.colno}: {error.msg}") from error
+        raise BadInput(
+            MALFORMED, f"{path}: line {error.lineno}, column {error.colno}: {error.msg}"
+        ) from error
     except ValueError as error:
         raise BadInput(MALFORMED, f"{path}: {error}") from error
     except RecursionError as error:

@@ -110,7 +110,9 @@ class Audit:
         """Whether `lock` would have to wait."""
         if self._file:
             return file_lock_is_held(self._lock_file(name))
-        attempt = f"select pg_try_advisory_xact_lock{'_shared' if shared else ''}({advisory_key('audit', name)})"
+        attempt = (
+            f"select pg_try_advisory_xact_lock{'_shared' if shared else ''}({advisory_key('audit', name)})"
+        )
         with self._translated(), self._transaction(write=False) as connection:
             return not connection.exec_driver_sql(attempt).scalar()
 
@@ -144,7 +146,13 @@ class Audit:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.DBAPIError, sqlite3.Error, FileExistsError, NotADirectoryError, PermissionError) as error:
+        except (
+            sa.exc.DBAPIError,
+            sqlite3.Error,
+            FileExistsError,
+            NotADirectoryError,
+            PermissionError,
+        ) as error:
             cause = " ".join(str(getattr(error, "orig", error)).split())
             raise Unavailable("audit_unavailable", f"{self.name}: {cause}") from None
 
@@ -192,7 +200,9 @@ class Audit:
                 upgrade(connection)
 
 
-_VERSION = sa.Table(tables.VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+_VERSION = sa.Table(
+    tables.VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
+)
 
 
 def _revision(connection: sa.Connection) -> str | None:

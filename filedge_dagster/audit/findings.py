@@ -35,7 +35,9 @@ class Findings(Shelf):
         self._set(findings, cleared, cleared_at=now())
         rows = [{**notice.finding.as_json(), "subject": notice.subject} for notice in wanted.values()]
         self._insert(findings, rows, topic=topic, raised_at=now())
-        loud = [n for n in wanted.values() if n.finding.severity == "error" or n.finding.code in ALERTED_WARNINGS]
+        loud = [
+            n for n in wanted.values() if n.finding.severity == "error" or n.finding.code in ALERTED_WARNINGS
+        ]
         Outbox(self.connection, self.entry).add(loud)
         return [notice.finding for notice in wanted.values()]
 
@@ -82,7 +84,9 @@ class Outbox(Shelf):
 
 def acknowledge(connection: sa.Connection, ids: Collection[int], reason: str) -> list[int]:
     """Stop these findings from standing, and return the ids of those that stood."""
-    change = findings.update().where(findings.c.id.in_(ids), STANDING).values(acknowledged_at=now(), reason=reason)
+    change = (
+        findings.update().where(findings.c.id.in_(ids), STANDING).values(acknowledged_at=now(), reason=reason)
+    )
     return list(connection.scalars(change.returning(findings.c.id)))
 
 

@@ -22,7 +22,8 @@ _STILL_THERE = sa.exists().where(
     sightings.c.pipeline.concat("") == deliveries.c.pipeline,  # Keeps the planner on the index by hash.
     PRESENT,
 )
-STANDING_FAILURE = sa.and_(_FAILED, _STILL_THERE, deliveries.c.disposition.is_distinct_from("retracted"))
+_NOT_RETRACTED = deliveries.c.disposition.is_distinct_from("retracted")
+STANDING_FAILURE = sa.and_(_FAILED, _STILL_THERE, _NOT_RETRACTED)
 
 
 def status(connection: sa.Connection) -> dict[str, Any]:
@@ -35,7 +36,9 @@ def status(connection: sa.Connection) -> dict[str, Any]:
     listed = listed.where(STANDING).order_by(findings.c.severity, findings.c.subject != "", findings.c.id)
     return counts | {
         "recent_failures": failures(connection, _FAILED, RECENT_FAILURES),
-        "quarantined_rows": int(connection.scalar(quarantined.where(sa.text("quarantined_row_count > 0"))) or 0),
+        "quarantined_rows": int(
+            connection.scalar(quarantined.where(sa.text("quarantined_row_count > 0"))) or 0
+        ),
         "standing_failures": _count(connection, deliveries, STANDING_FAILURE),
         "findings": [dict(row) for row in connection.execute(listed.limit(FINDINGS_SHOWN)).mappings()],
         "standing_findings": _count(connection, findings, STANDING),
@@ -49,7 +52,9 @@ def standing_failures(connection: sa.Connection, entry: str, limit: int) -> tupl
     return _count(connection, deliveries, condition), failures(connection, condition, limit)
 
 
-def failures(connection: sa.Connection, condition: sa.ColumnElement[bool], limit: int) -> list[dict[str, Any]]:
+def failures(
+    connection: sa.Connection, condition: sa.ColumnElement[bool], limit: int
+) -> list[dict[str, Any]]:
     query = sa.select(deliveries.c["pipeline", "content_hash", "path", "error_message"], STANDING_FAILURE)
     query = query.where(condition).order_by(deliveries.c.updated_at.desc(), deliveries.c.id.desc())
     described = []
@@ -60,6 +65,15 @@ def failures(connection: sa.Connection, condition: sa.ColumnElement[bool], limit
         failure |= {name: getattr(owner, name) for name in OWNER}
         described.append(failure | {"pipeline": entry, "path": path, "standing": bool(standing)})
     return described
+
+
+def requeueable(connection: sa.Connection, among: Collection[tuple[str, str]] | None) -> list[dict[str, Any]]:
+    """The failed deliveries among some, given by entry and hash; or all that are still in their folders."""
+    query = sa.select(deliveries.c["pipeline", "content_hash", "path"]).order_by(deliveries.c.id)
+    if among is None:
+        return [dict(row) for row in connection.execute(query.where(STANDING_FAILURE)).mappings()]
+    rows = connection.execute(query.where(_FAILED, _NOT_RETRACTED)).mappings()
+    return [dict(row) for row in rows if (row["pipeline"], row["content_hash"]) in among]
 
 
 def find(connection: sa.Connection, identifier: str, entries: Collection[str] = ()) -> list[tuple[str, str]]:
@@ -99,7 +113,10 @@ def lineage(connection: sa.Connection, entry: str, content_hash: str, name: str 
 
 def best_provenance(delivery: Delivery, seen: list[Sighting], name: str = "") -> Provenance:
     def merit(sighting: Sighting) -> tuple[bool, ...]:
-        valid, asked_for = bool(sighting.provenance.manifest_version), filename(sighting.path) == filename(name)
+        valid, asked_for = (
+            bool(sighting.provenance.manifest_version),
+            filename(sighting.path) == filename(name),
+        )
         return valid, asked_for, not sighting.problem, sighting.path == delivery.path
 
     return max(reversed(seen), key=merit).provenance if seen else Provenance()

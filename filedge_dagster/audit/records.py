@@ -51,6 +51,15 @@ class Delivery:
     grew_into: str | None = None
     committed_at: datetime | None = None
 
+    @property
+    def retracted(self) -> bool:
+        return self.disposition == "retracted"
+
+    @property
+    def held(self) -> bool:
+        """Whether it waits for its range to stop overlapping another's."""
+        return self.state == "PENDING" and (self.error_message or "").startswith("range_overlap:")
+
 
 @dataclass(slots=True)
 class Sighting:

@@ -36,7 +36,9 @@ def filename(path: str) -> str:
 class Sightings(Shelf):
     def known(self) -> dict[str, Known]:
         """What is in the folder, as far as the audit knows."""
-        query = sa.select(sightings.c.path, sightings.c.id, sightings.c.signature, sightings.c.sidecar_signature)
+        query = sa.select(
+            sightings.c.path, sightings.c.id, sightings.c.signature, sightings.c.sidecar_signature
+        )
         rows = self.connection.execute(query.where(self._mine, PRESENT)).all()
         return {path: Known(id_, signature, sidecar) for path, id_, signature, sidecar in rows}
 
@@ -46,8 +48,7 @@ class Sightings(Shelf):
         query = self._select().order_by(sightings.c.id)
         for row in self._among(query, sightings.c.filename, set(map(filename, paths))):
             found[row[0]].append(as_sighting(row))
-        by_age = lambda sighting: sighting.outcome != "recovered"  # noqa: E731
-        return {path: sorted(found[path], key=by_age) for path in paths if path in found}
+        return {path: sorted(found[path], key=_recency) for path in paths if path in found}
 
     def of(self, hashes: Collection[str]) -> dict[str, list[Sighting]]:
         """All sightings of each delivery, oldest first."""
@@ -68,7 +69,10 @@ class Sightings(Shelf):
         query = (
             self._select()
             .join(deliveries, sa.and_(*same))
-            .where(sightings.c.source_range.is_not(None), sa.func.coalesce(deliveries.c.disposition, "").not_in(left_out))
+            .where(
+                sightings.c.source_range.is_not(None),
+                sa.func.coalesce(deliveries.c.disposition, "").not_in(left_out),
+            )
             .where(sightings.c.outcome.in_(("loaded", "duplicate", "verified", "recovered")))
             .order_by(sightings.c.outcome != "recovered", sightings.c.id)
         )
@@ -109,7 +113,9 @@ class Sightings(Shelf):
         self._set(sightings, [sighting.id for sighting in records], resent=False)
 
     def sources(self) -> list[tuple[str, str]]:
-        query = sa.select(sources.c.source_type, sources.c.source_name).where(sources.c.pipeline == self.entry)
+        query = sa.select(sources.c.source_type, sources.c.source_name).where(
+            sources.c.pipeline == self.entry
+        )
         return sorted((kind, name) for kind, name in self.connection.execute(query))
 
     def add_sources(self, seen: Iterable[tuple[str, str]]) -> None:
@@ -124,6 +130,10 @@ class Sightings(Shelf):
 
     def _select(self) -> sa.Select[Any]:
         return sa.select(*_WITHOUT_PAYLOAD).where(self._mine)
+
+
+def _recency(sighting: Sighting) -> tuple[bool, bool]:
+    return sighting.present, sighting.outcome != "recovered"
 
 
 def _findings(sighting: Sighting) -> list[dict[str, str]] | None:

@@ -24,7 +24,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 project_option = click.option(
     "--project", metavar="FILE", help="The project file. Default: $FILEDGE_PROJECT, else ./filedge.yaml."
 )
-config_option = click.option("--config", metavar="FILE", help="A Filedge pipeline.yaml, in place of a project.")
+config_option = click.option(
+    "--config", metavar="FILE", help="A Filedge pipeline.yaml, in place of a project."
+)
 
 
 def say(text: str = "", *, err: bool = False) -> None:

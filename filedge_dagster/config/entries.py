@@ -35,7 +35,9 @@ class Entry(Model):
 
     def fingerprint(self) -> str:
         """Changes with the config, so that what failed under the old one is tried again."""
-        settings = self.model_dump_json(exclude={"dir", "storage_options", "connector"}, exclude_defaults=True)
+        settings = self.model_dump_json(
+            exclude={"dir", "storage_options", "connector"}, exclude_defaults=True
+        )
         return hashlib.sha256(settings.encode()).hexdigest()[:16]
 
 
@@ -123,7 +125,9 @@ class Pipeline(LoadingEntry, ReadSettings):
         if self.dest_table and not self.format:
             raise ValueError("format: needed with dest_table")
         if self.dest_table and not self.columns and self.format != "parquet":
-            raise ValueError(f"columns: needed for {self.format}. `filedge-dagster inspect FILE` suggests them")
+            raise ValueError(
+                f"columns: needed for {self.format}. `filedge-dagster inspect FILE` suggests them"
+            )
         if self.write_mode == "cdc":
             self._check_cdc()
         return self

@@ -35,7 +35,9 @@ class Project(Model):
     """The content of `filedge.yaml`."""
 
     audit_db_url: str = Field(default="sqlite:///var/audit.db", repr=False, description="SQLite or Postgres.")
-    connector: Connector = Field(default_factory=lambda: Connector(type="duckdb", path="var/warehouse.duckdb"))
+    connector: Connector = Field(
+        default_factory=lambda: Connector(type="duckdb", path="var/warehouse.duckdb")
+    )
     pipelines: dict[str, Pipeline] = Field(default_factory=dict)
     rivet: dict[str, Rivet] = Field(default_factory=dict)
     precept: dict[str, Precept] = Field(default_factory=dict)
@@ -99,7 +101,9 @@ class Project(Model):
                 table = (entry.connector.type, entry.connector.file, entry.dest_table.lower())
                 if owners.setdefault(table, name) != name:
                     cause = f"{owners[table]} and {name} both write the table {entry.dest_table!r}"
-                    raise ConfigError("invalid_config", f"{cause}. Give each its own, and join them in a view")
+                    raise ConfigError(
+                        "invalid_config", f"{cause}. Give each its own, and join them in a view"
+                    )
 
 
 def identifier(name: str) -> str:

@@ -31,7 +31,9 @@ def stamped(parcels: Sequence[Parcel], shape: Callable[[pa.Table], pa.Table] | N
         elif first.rows:
             try:
                 for batch in first.rows():
-                    yield _with_hashes(shape(batch) if shape else batch, [(first.step.content_hash, len(batch))])
+                    yield _with_hashes(
+                        shape(batch) if shape else batch, [(first.step.content_hash, len(batch))]
+                    )
             except (ReadAgain, Unavailable):
                 raise
             except Exception as error:  # Whatever a reader raises is about that file alone.
@@ -52,7 +54,10 @@ def _runs(parcels: Sequence[Parcel]) -> Iterator[list[Parcel]]:
 def _follows(before: Parcel, parcel: Parcel) -> bool:
     if not (isinstance(before.rows, Slice) and isinstance(parcel.rows, Slice) and before.step.report):
         return False
-    return before.rows.table is parcel.rows.table and before.rows.start + before.step.report.rows == parcel.rows.start
+    return (
+        before.rows.table is parcel.rows.table
+        and before.rows.start + before.step.report.rows == parcel.rows.start
+    )
 
 
 def _with_hashes(batch: pa.Table, counts: Sequence[tuple[str, int]]) -> pa.Table:

@@ -62,7 +62,9 @@ class Journal:
                 alone = delivery.company == 1
                 delivery.attempt_count += alone
                 delivery.group_limit = max(1, (delivery.company or 1) // SHRINK)
-                detail = f"run {delivery.run_id} died" + ("" if alone else ", with other deliveries in flight")
+                detail = f"run {delivery.run_id} died" + (
+                    "" if alone else ", with other deliveries in flight"
+                )
                 events.append(Event(delivery.content_hash, "interrupted", delivery.path, detail))
                 if alone and delivery.attempt_count >= self._entry.retry_cap:
                     dead.append(delivery)
@@ -107,7 +109,11 @@ class Journal:
 
     def hold(self, held: Sequence[tuple[Item, Finding]]) -> None:
         """Keep deliveries PENDING for as long as a finding stands against them."""
-        if fresh := [(item, f) for item, f in held if item.delivery.error_message != str(f) or not item.sighting.outcome]:
+        if fresh := [
+            (item, f)
+            for item, f in held
+            if item.delivery.error_message != str(f) or not item.sighting.outcome
+        ]:
             for item, finding in fresh:
                 item.delivery.state, item.delivery.error_message = "PENDING", str(finding)
                 self.conclude(item, "held", detail=str(finding))
@@ -118,12 +124,19 @@ class Journal:
                 books.deliveries.note(events, self._run.run_id)
 
     def conclude(
-        self, item: Item, outcome: Outcome, rows: int | None = None, detail: str | None = None, shown: str = ""
+        self,
+        item: Item,
+        outcome: Outcome,
+        rows: int | None = None,
+        detail: str | None = None,
+        shown: str = "",
     ) -> None:
         """Give a sighting its outcome, and list it among the run's files."""
         sighting = item.sighting
         sighting.outcome = outcome
-        file = FileResult(sighting.path, sighting.content_hash, shown or outcome, sighting.provenance, rows, detail)
+        file = FileResult(
+            sighting.path, sighting.content_hash, shown or outcome, sighting.provenance, rows, detail
+        )
         self._run.result.files.append(file)
 
     def save_sightings(self, books: Books, sightings: Sequence[Sighting]) -> None:
@@ -147,13 +160,15 @@ class Journal:
             for item, error in sorted(self._failures, key=lambda failure: failure[0].sighting.id):
                 item.sighting.outcome = "failed"
                 delivery = latest[item.sighting.content_hash]
-                if delivery.state == "COMMITTED" or delivery.disposition == "retracted":
+                if delivery.state == "COMMITTED" or delivery.retracted:
                     warnings.append(_notice(item.sighting, error))
                 else:
                     verdicts[delivery.content_hash] = item._replace(delivery=delivery), error
             sightings = [item.sighting for item, _ in self._failures]
             books.sightings.save_outcomes(sightings)
-            books.sightings.distrust(i.sighting for i, error in self._failures if error.code == "file_changed")
+            books.sightings.distrust(
+                i.sighting for i, error in self._failures if error.code == "file_changed"
+            )
             notices = [notice._replace(finding=notice.finding.as_warning()) for notice in warnings]
             self._run.settle(books, "sidecar", notices, (sighting.path for sighting in sightings))
             absent = [latest[d.content_hash] for d in self._absent if self._run.owns(d.path)]
@@ -170,9 +185,15 @@ class Journal:
         for item, error in verdicts:
             delivery, sighting = item.delivery, item.sighting
             delivery.state, delivery.error_message, delivery.path = "FAILED", str(error), sighting.path
-            delivery.config, delivery.run_id, delivery.dest_table = config, self._run.run_id, self._entry.dest_table
+            delivery.config, delivery.run_id, delivery.dest_table = (
+                config,
+                self._run.run_id,
+                self._entry.dest_table,
+            )
             delivery.attempt_count += 1  # The last death too is counted here.
-            delivery.retryable = not isinstance(error, BadInput) and delivery.attempt_count < self._entry.retry_cap
+            delivery.retryable = (
+                not isinstance(error, BadInput) and delivery.attempt_count < self._entry.retry_cap
+            )
             events.append(Event(delivery.content_hash, "failed", sighting.path, str(error)))
             if before.get(delivery.content_hash) != (sighting.path, error.code):
                 alerts.append(_notice(sighting, error))

@@ -88,7 +88,9 @@ class Ledger:
                 return self._sync()
             except MarkerConflict:
                 self.forget()
-        raise Unavailable("destination_unavailable", f"{self.table.qualified_name}: its markers keep changing")
+        raise Unavailable(
+            "destination_unavailable", f"{self.table.qualified_name}: its markers keep changing"
+        )
 
     def _sync(self) -> None:
         with self._run.reading() as books:
@@ -205,7 +207,9 @@ def marker_of(delivery: Delivery) -> Marker:
 
 def _dropped(markers: Iterable[Marker]) -> list[Marker]:
     """The live markers of a table that is gone, in order, to be loaded again."""
-    live = sorted((marker for marker in markers if marker.state == "live"), key=lambda marker: marker.sequence)
+    live = sorted(
+        (marker for marker in markers if marker.state == "live"), key=lambda marker: marker.sequence
+    )
     if not any(marker.in_table and marker.rows for marker in live):
         return []
     return [marker._replace(in_table=not marker.rows) for marker in live]

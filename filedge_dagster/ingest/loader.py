@@ -45,7 +45,9 @@ class Loader:
                 self._take(list(_groups(plan.steps)))
                 stalls = stalls + 1 if len(self._conflicted) + len(plan.later) == len(items) else 0
                 if stalls > CONFLICT_TRIES:
-                    raise Unavailable("destination_unavailable", f"{self._table.name}: its markers keep changing")
+                    raise Unavailable(
+                        "destination_unavailable", f"{self._table.name}: its markers keep changing"
+                    )
                 items, self._conflicted = self._conflicted + plan.later, []
         except BaseException:
             with suppress(Unavailable):
@@ -121,6 +123,9 @@ class Loader:
             error = BadInput(error.code, f"{step.path}: {error.detail}")
         self._journal.fail(step.item, error)
 
+    def _is_reloaded(self, step: Step) -> bool:
+        return self._ledger.get(step.content_hash) is not None and not self._feed.change_keys
+
     def _transact(self, parcels: list[Parcel]) -> list[Change]:
         steps, table, keys = [parcel.step for parcel in parcels], self._table, self._feed.change_keys
         if all(step.action == "pass" and not step.supersedes for step in steps):
@@ -131,6 +136,8 @@ class Loader:
                 if any(step.removal == "everything" for step in steps):
                     table.clear()
                 leaving = [m.content_hash for s in steps if s.removal == "superseded" for m in s.supersedes]
+                # A reloaded delivery may have rows left, which go only now that new ones come.
+                leaving += [s.content_hash for s in steps if s.action == "load" and self._is_reloaded(s)]
                 if leaving:
                     table.delete(leaving)
             for schema, alike in groupby((p for p in parcels if p.schema is not None), lambda p: p.schema):
@@ -152,7 +159,9 @@ def _markers(step: Step, moment: datetime) -> Iterator[Marker]:
     if step.action != "pass":
         rows, size = step.report.rows if step.report else 0, step.item.sighting.size
         state: MarkerState = "live" if step.action == "load" else "superseded"
-        yield Marker(step.content_hash, rows, step.path, size, 0, state, moment, True, step.scope, step.event_time)
+        yield Marker(
+            step.content_hash, rows, step.path, size, 0, state, moment, True, step.scope, step.event_time
+        )
 
 
 def _groups(steps: list[Step]) -> Iterator[list[Step]]:

@@ -81,7 +81,10 @@ class Chains:
             for other in self.offsets[stream].values():
                 first, last = max(span.first, other.first), min(span.last, other.last)
                 if first <= last and other.sighting.content_hash not in ignoring:
-                    return other.sighting, f"{stream}: offsets {first} to {last} are also in {other.sighting.path}"
+                    return (
+                        other.sighting,
+                        f"{stream}: offsets {first} to {last} are also in {other.sighting.path}",
+                    )
         elif isinstance(span, Cursors):
             for side, cursor in _sides(span):
                 for page in self._by_cursor.get((stream, side, cursor), ()):
@@ -95,10 +98,21 @@ class Chains:
 
     def notices(self) -> list[Notice]:
         return [
-            Notice(Finding.warning(gap.code, gap.sighting.path, f"{stream}: {gap.message}"), "", gap.sighting.provenance)
+            Notice(
+                Finding.warning(gap.code, gap.sighting.path, f"{stream}: {gap.message}"),
+                "",
+                gap.sighting.provenance,
+            )
             for stream in sorted({*self.offsets, *self.cursors})
             for gap in self.faults(stream)
         ]
+
+
+def held_by(sighting: Sighting, loaded: Chains, leaving: Iterable[str] = ()) -> Finding | None:
+    found = loaded.overlap(sighting, {sighting.content_hash, *leaving})
+    return found and Finding.warning(
+        "range_overlap", sighting.path, f"{found[1]}, so {sighting.path} is held"
+    )
 
 
 def describe_range(span: dict[str, Any] | None) -> str:
@@ -133,7 +147,9 @@ def _parse(sighting: Sighting) -> tuple[Stream, Offsets | Cursors | None]:
 
 
 def _integer(value: Any) -> int | None:
-    return int(value) if type(value) is int or (isinstance(value, str) and _INTEGER.fullmatch(value)) else None
+    return (
+        int(value) if type(value) is int or (isinstance(value, str) and _INTEGER.fullmatch(value)) else None
+    )
 
 
 def _cursor(value: Any) -> str:
@@ -152,11 +168,17 @@ def _offset_faults(spans: Iterable[Offsets]) -> Iterator[Gap]:
     for span in sorted(spans, key=lambda span: (span.first, span.last, span.sighting.id)):
         if reach and span.first > reach.maybe_last + 1:
             first, last = reach.maybe_last + 1, span.first - 1
-            doubt = f", and {first - 1} too if end_offset is exclusive" if reach.last < reach.maybe_last else ""
-            yield Gap("range_gap", first, last, f"offsets {first} to {last} are missing{doubt}", span.sighting)
+            doubt = (
+                f", and {first - 1} too if end_offset is exclusive" if reach.last < reach.maybe_last else ""
+            )
+            yield Gap(
+                "range_gap", first, last, f"offsets {first} to {last} are missing{doubt}", span.sighting
+            )
         elif reach and span.first <= (last := min(reach.last, span.last)):
             where = f"are in both {reach.sighting.path} and {span.sighting.path}"
-            yield Gap("range_overlap", span.first, last, f"offsets {span.first} to {last} {where}", span.sighting)
+            yield Gap(
+                "range_overlap", span.first, last, f"offsets {span.first} to {last} {where}", span.sighting
+            )
         if reach is None or (span.maybe_last, span.last) > (reach.maybe_last, reach.last):
             reach = span
 
@@ -166,7 +188,9 @@ def _cursor_faults(spans: Iterable[Cursors]) -> Iterator[Gap]:
     first_with: dict[tuple[str, str], Cursors] = {}
     doubled = set()
     for index, page in enumerate(pages):
-        others = [(side, cursor, first_with.setdefault((side, cursor), page)) for side, cursor in _sides(page)]
+        others = [
+            (side, cursor, first_with.setdefault((side, cursor), page)) for side, cursor in _sides(page)
+        ]
         if shared := next((other for other in others if other[2] is not page), None):
             side, cursor, other = shared
             message = f"{other.sighting.path} and {page.sighting.path} both have {side} {cursor}"

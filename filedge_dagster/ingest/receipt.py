@@ -34,7 +34,9 @@ def record_commit(
         books.deliveries.note(events, run.run_id)
         journal.save_sightings(books, [step.item.sighting for step in steps])
         read = [(step, step.report) for step in steps if step.report]
-        warnings = [Notice(w, step.path, step.item.sighting.provenance) for step, r in read for w in r.warnings]
+        warnings = [
+            Notice(w, step.path, step.item.sighting.provenance) for step, r in read for w in r.warnings
+        ]
         run.settle(books, "reading", warnings, (step.path for step, _ in read))
         run.settle(books, LOST, [], markers)
         ledger.save_watermark(books)
@@ -42,7 +44,15 @@ def record_commit(
 
 _RECORDED = (
     *("state", "error_message", "retryable", "group_limit", "path", "size", "dest_table", "row_count"),
-    *("quarantined_row_count", "quarantine_path", "dialect", "disposition", "sequence", "scope", "event_time"),
+    *(
+        "quarantined_row_count",
+        "quarantine_path",
+        "dialect",
+        "disposition",
+        "sequence",
+        "scope",
+        "event_time",
+    ),
     *("grew_into", "committed_at"),
 )
 
@@ -72,6 +82,9 @@ def _conclude(run: Run, journal: Journal, step: Step) -> list[Event]:
 def _with_report(step: Step) -> Delivery:
     delivery, report = step.item.delivery, step.report
     if report:
-        delivery.quarantined_row_count, delivery.quarantine_path = report.quarantined_rows, report.quarantine_path
+        delivery.quarantined_row_count, delivery.quarantine_path = (
+            report.quarantined_rows,
+            report.quarantine_path,
+        )
         delivery.dialect = report.dialect or None
     return delivery

@@ -70,7 +70,7 @@ def _await_load(run: Run, books: Books, sightings: list[Sighting]) -> None:
     for s in sightings:
         if s.content_hash not in known and s.content_hash not in new:
             new[s.content_hash] = Delivery(s.content_hash, s.path, s.size, s.seen_at, s.seen_at)
-    again = [d for d in known.values() if d.state == "FAILED" and d.disposition != "retracted"]
+    again = [d for d in known.values() if d.state == "FAILED" and not d.retracted]
     for delivery in again:
         delivery.state = "PENDING"
     books.deliveries.add(list(new.values()))

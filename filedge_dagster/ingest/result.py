@@ -61,7 +61,23 @@ class RunResult(Counts):
     def problems(self) -> list[str]:
         """Everything that failed in this run."""
         stopped = [str(self.error)] if self.error else []
-        return stopped + [str(file.detail) for file in self.failures] + list(map(str, errors_in(self.findings)))
+        return (
+            stopped + [str(file.detail) for file in self.failures] + list(map(str, errors_in(self.findings)))
+        )
+
+    def headline(self) -> str:
+        verified = sum(file.outcome == "verified" for file in self.files)
+        counts = {
+            f"loaded ({self.rows_committed:,} rows)": self.committed,
+            "verified": verified,
+            "duplicate": self.duplicates,
+            "failed": self.failed,
+            "rows quarantined": self.quarantined_rows,
+            "waiting": self.waiting,
+            "failed earlier": self.skipped,
+        }
+        said = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+        return said or ("stopped" if self.error else "nothing new")
 
     def as_json(self) -> dict[str, Any]:
         return Counts.total([self]) | {

@@ -67,4 +67,6 @@ class Run:
         self, books: Books, topic: str, notices: Iterable[Notice], subjects: Iterable[str] | None = None
     ) -> None:
         """Make `notices` all that stands under a topic, or under some of its subjects."""
-        self.result.findings += books.findings.settle(topic, notices, None if subjects is None else set(subjects))
+        self.result.findings += books.findings.settle(
+            topic, notices, None if subjects is None else set(subjects)
+        )

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 from filedge_dagster.audit.records import Delivery, Sighting
 from filedge_dagster.errors import BadInput, FiledgeError
 from filedge_dagster.findings import Finding
-from filedge_dagster.readers.contract import ReadReport
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from filedge_dagster.destinations.contract import ChangeKeys, Marker
+    from filedge_dagster.readers import ReadReport
 
 
 class Item(NamedTuple):
@@ -40,7 +40,7 @@ class Step:
     scope: str = ""
     event_time: datetime | None = None
     note: str | None = None
-    report: ReadReport | None = None
+    report: "ReadReport | None" = None
     """Known once the rows are read."""
 
     @property

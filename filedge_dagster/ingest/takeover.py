@@ -27,11 +27,15 @@ def take_over_from_filedge(run: Run, pipeline: Pipeline, rows: Mapping[str, int]
                 continue
             sighting.signature, delivery.dest_table = filedge.TABLE, pipeline.dest_table
             # Filedge kept the name alone, without its sub-folder.
-            sighting.path = next((s.path for s in sightings if s.path.endswith(f"/{sighting.path}")), sighting.path)
+            sighting.path = next(
+                (s.path for s in sightings if s.path.endswith(f"/{sighting.path}")), sighting.path
+            )
             delivery.path, delivery.size = sighting.path, ours and ours.size
             if delivery.state == "COMMITTED":
                 delivery.sequence, delivery.event_time = sequence, sighting.provenance.event_time
-                is_live = delivery.content_hash in live or (not delivery.row_count and not _snapshots(pipeline))
+                is_live = delivery.content_hash in live or (
+                    not delivery.row_count and not _snapshots(pipeline)
+                )
                 delivery.disposition = "live" if is_live else "superseded"
                 books.sightings.not_resent(sightings)
             elif ours:
@@ -40,9 +44,13 @@ def take_over_from_filedge(run: Run, pipeline: Pipeline, rows: Mapping[str, int]
         books.deliveries.add([h.delivery for h in taken if h.delivery.content_hash not in known])
         books.deliveries.save([h.delivery for h in taken if h.delivery.content_hash in known])
         books.sightings.add([heirloom.sighting for heirloom in taken])
-        events = (Event(d.content_hash, "imported", d.path, d.error_message or "from Filedge") for _, d, _ in taken)
+        events = (
+            Event(d.content_hash, "imported", d.path, d.error_message or "from Filedge") for _, d, _ in taken
+        )
         books.deliveries.note(events, run.run_id)
-        run.result.new_files -= min(run.result.new_files, sum(h.delivery.content_hash in known for h in taken))
+        run.result.new_files -= min(
+            run.result.new_files, sum(h.delivery.content_hash in known for h in taken)
+        )
 
 
 def _of_this_pipeline(
@@ -58,7 +66,8 @@ def _of_this_pipeline(
     return [
         heirloom
         for heirloom in heirlooms
-        if heirloom.delivery.content_hash in rows or (heirloom.folder in folders and wanted(heirloom.delivery.path))
+        if heirloom.delivery.content_hash in rows
+        or (heirloom.folder in folders and wanted(heirloom.delivery.path))
     ]
 
 

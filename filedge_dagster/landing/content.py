@@ -4,7 +4,6 @@ import hashlib
 import io
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeVar
 
 from filedge_dagster.errors import BadInput
@@ -61,10 +60,9 @@ class Contents:
             raise FileChanged(self.folder.locate(path))
         return content
 
-    @contextmanager
-    def stream(self, path: str, content_hash: str) -> Iterator["Witness"]:
-        with self._open(path) as stream:
-            yield Witness(stream, content_hash, self.folder.locate(path))
+    def stream(self, path: str, content_hash: str) -> "Witness":
+        """A large file. It closes once nothing refers to it."""
+        return Witness(self._open(path), content_hash, self.folder.locate(path))
 
     def prefixes(self, path: str, content_hash: str, earlier: Mapping[str, int | None]) -> set[str]:
         """Those of the `earlier` hashes, each with its size if known, whose bytes this file starts with."""
@@ -112,6 +110,10 @@ class Witness(io.RawIOBase):
         self._where = where
         self._digest = hashlib.sha256()
         self._hashed = 0
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
 
     def readable(self) -> bool:
         return True

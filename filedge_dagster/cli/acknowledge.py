@@ -1,0 +1,28 @@
+"""`acknowledge`"""
+
+import click
+
+from filedge_dagster.audit.findings import acknowledge
+from filedge_dagster.cli.common import json_option, print_json, say
+from filedge_dagster.cli.scope import Scope, audit_scope
+from filedge_dagster.errors import FiledgeError
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True, type=click.IntRange(1, 2**62), metavar="ID...")
+@audit_scope
+@json_option
+@click.option("--reason", required=True, help="Why this is acceptable. It goes into the audit.")
+def command(ids: tuple[int, ...], scope: Scope, as_json: bool, reason: str) -> None:
+    """Accept findings that `status` lists, such as a gap that will never be filled."""
+    if not reason.strip():
+        raise click.BadParameter("must not be empty", param_hint="--reason")
+    with scope.audit() as audit, audit.connect(write=True) as connection:
+        if unknown := set(ids).difference(acknowledge(connection, ids, reason)):
+            raise FiledgeError(
+                "not_found", f"no standing finding has the id {min(unknown)}; nothing was changed"
+            )
+    if as_json:
+        print_json({"acknowledged": sorted(set(ids))})
+    else:
+        say(f"Acknowledged {', '.join(map(str, sorted(set(ids))))}.")

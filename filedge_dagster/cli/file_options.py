@@ -1,0 +1,49 @@
+"""What the commands that look at one data file share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, get_args
+
+import click
+
+from filedge_dagster.cli.common import Command
+from filedge_dagster.config.load import validate
+from filedge_dagster.config.reading import Format, ReadSettings
+from filedge_dagster.errors import BadInput
+from filedge_dagster.readers import Source
+
+
+def file_options(function: Command) -> Command:
+    """Adds FILE, --format, --encoding and --sheet, passed as `file`, `kind`, `encoding` and `sheet`."""
+    for decorate in (
+        click.option("--sheet", help="A workbook's sheet: a name, or an index from 0."),
+        click.option("--encoding", help="A Python codec name. Default: worked out."),
+        click.option("--format", "kind", type=click.Choice(get_args(Format)), help="The file's format."),
+        click.argument("file"),
+    ):
+        function = decorate(function)
+    return function
+
+
+def with_flags(base: ReadSettings, kind: str | None, encoding: str | None, sheet: str | None) -> ReadSettings:
+    """A pipeline's reading settings, with the flags on top."""
+    keys: dict[str, Any] = {name: getattr(base, name) for name in ReadSettings.model_fields}
+    if kind and kind != base.format:
+        keys |= {"format": kind, "excel": None}
+    if encoding:
+        keys["encoding"] = encoding
+    if sheet is not None:
+        keys |= {
+            "format": keys["format"] or "excel",
+            "excel": {"sheet": int(sheet) if sheet.isdecimal() else sheet},
+        }
+    return validate(ReadSettings, keys, "the options")
+
+
+@contextmanager
+def opened(file: str) -> Iterator[Source]:
+    try:
+        with open(file, "rb") as stream:
+            yield Source(file, "", stream if stream.seekable() else stream.read())
+    except OSError as error:
+        raise BadInput("unreadable_file", f"{file}: {error.strerror or error}") from error

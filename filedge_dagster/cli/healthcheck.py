@@ -1,0 +1,74 @@
+"""`healthcheck`"""
+
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+
+from filedge_dagster.audit.database import Audit
+from filedge_dagster.cli.common import config_option, json_option, print_json, print_table
+from filedge_dagster.cli.scope import Scope, audit_scope
+from filedge_dagster.config.entries import Entry, LoadingEntry
+from filedge_dagster.destinations import probe
+from filedge_dagster.errors import ConfigError, FiledgeError
+from filedge_dagster.landing import open_folder
+
+
+@click.command()
+@config_option
+@audit_scope
+@json_option
+def command(scope: Scope, as_json: bool) -> None:
+    """Check that the audit database, the destinations and the landing folders answer. Creates nothing."""
+    try:
+        project = scope.project
+    except ConfigError as error:
+        if not scope.config or error.code != "invalid_config" or not os.path.exists(scope.config):
+            raise
+        checks = [
+            {"name": "config", "ok": False, "error": str(error), "latency_ms": None}
+        ]  # Filedge exits 1.
+    else:
+        checks = [_check("audit_db", partial(_probe_audit, project.audit_db_url))]
+        entries = project.entries.values()
+        connectors = (
+            e.connector for e in entries if isinstance(e, LoadingEntry) and e.dest_table and e.connector
+        )
+        checks += [
+            _check("destination", partial(probe, connector)) for connector in dict.fromkeys(connectors)
+        ]
+        for name, entry in () if scope.config else project.entries.items():
+            checks.append(_check("landing", partial(_probe_folder, entry)) | {"entry": name})
+    healthy = all(check["ok"] for check in checks)
+    if as_json:
+        print_json({"healthy": healthy, "checks": checks})
+    else:
+        rows = [[f"{c['name']} {c.get('entry', '')}", c["latency_ms"], c["error"] or "ok"] for c in checks]
+        print_table(["check", "ms", "result"], rows)
+    raise click.exceptions.Exit(0 if healthy else 1)
+
+
+def _check(name: str, attempt: Callable[[], None]) -> dict[str, Any]:
+    started, problem = time.monotonic(), None
+    try:
+        attempt()
+    except FiledgeError as error:
+        problem = str(error)
+    return {
+        "name": name,
+        "ok": not problem,
+        "error": problem,
+        "latency_ms": round((time.monotonic() - started) * 1000, 1),
+    }
+
+
+def _probe_audit(url: str) -> None:
+    with Audit(url, create=False) as audit:
+        audit.probe()
+
+
+def _probe_folder(entry: Entry) -> None:
+    open_folder(entry.dir, entry.storage_options).list(1)

@@ -1,0 +1,77 @@
+"""`lineage`"""
+
+import json
+from datetime import datetime
+from typing import Any
+
+import click
+
+from filedge_dagster.audit import queries
+from filedge_dagster.cli.common import json_option, print_json, print_table, say
+from filedge_dagster.cli.scope import Ambiguous, Scope, audit_scope, find_one
+from filedge_dagster.errors import FiledgeError
+
+_FIELDS = (
+    *("pipeline", "path", "content_hash", "state", "disposition", "dest_table", "row_count"),
+    *("quarantined_row_count", "quarantine_path", "attempt_count", "error_message", "dialect"),
+)
+
+
+@click.command()
+@click.argument("identifier", metavar="HASH_OR_NAME")
+@audit_scope
+@json_option
+@click.option("--name", help="The entry, if several have this delivery.")
+@click.option("--dest-table", help="The table, if several have this delivery.")
+def command(identifier: str, scope: Scope, as_json: bool, name: str | None, dest_table: str | None) -> None:
+    """Show where a delivery came from, and all that happened to it."""
+    with scope.audit() as audit:
+        try:
+            matches = [find_one(audit, identifier, [name] if name else [])]
+        except Ambiguous as error:
+            matches, doubt = error.matches, error
+        except FiledgeError as error:
+            if as_json:
+                print_json({"error": str(error), "matches": []})
+            raise
+        with audit.connect() as connection:
+            records = [queries.lineage(connection, *match, identifier) for match in matches[:1000]]
+    records = [record for record in records if record["dest_table"] == dest_table] or records
+    if len({record["content_hash"] for record in records}) > 1:
+        if as_json:
+            print_json(
+                {"error": str(doubt), "matches": [{"pipeline": e, "content_hash": h} for e, h in matches]}
+            )
+        raise doubt
+    # The same bytes in several entries have one hash, which is no ambiguity that a hash could settle.
+    record = records[0] | {"also_in": [other["pipeline"] for other in records[1:]]}
+    record["dest_table"] = dest_table or record["dest_table"]
+    if as_json:
+        print_json(record, indent=2)
+    else:
+        _show(record)
+
+
+def _show(record: dict[str, Any]) -> None:
+    facts = {key: record[key] for key in (*_FIELDS, "also_in")} | (record["source_manifest"] or {})
+    for key, value in facts.items():
+        if value or (value == 0 and key == "row_count"):
+            say(
+                f"{key:22} {json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value}"
+            )
+    say()
+    events = [(s["seen_at"], "seen", s["path"], _verdict(s)) for s in record["sightings"]]
+    events += [(e["at"], e["event"], e["path"], e["detail"]) for e in record["history"]]
+    events.sort(key=lambda event: event[0])
+    print_table(["time (UTC)", "event", "path", "detail"], [(_time(at), *rest) for at, *rest in events])
+
+
+def _verdict(sighting: dict[str, Any]) -> str:
+    codes = [finding["code"] for finding in sighting["findings"]]
+    return ", ".join(
+        [sighting["outcome"] or "waiting", *codes, *["no longer there"] * (not sighting["present"])]
+    )
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"

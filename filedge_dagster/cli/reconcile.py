@@ -1,0 +1,32 @@
+"""`reconcile`"""
+
+import click
+
+from filedge_dagster.cli.common import json_option, print_findings, print_json, say
+from filedge_dagster.cli.repairs import repairs_of, tables_of
+from filedge_dagster.cli.scope import Scope, run_scope
+from filedge_dagster.findings import Verification
+from filedge_dagster.ingest.alerts import drain_or_warn
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@run_scope
+@json_option
+def command(names: tuple[str, ...], scope: Scope, as_json: bool) -> None:
+    """Compare each delivery's rows in the destination with the audit."""
+    chosen = tables_of(scope, names)
+    with scope.audit(create=True) as audit:
+        results = {name: repairs_of(scope, audit, name).reconcile() for name in chosen}
+        if not scope.config:
+            drain_or_warn(scope.project, audit, chosen)
+    findings = [finding for result in results.values() for finding in result.findings]
+    if as_json:
+        print_json(
+            Verification("table", {name: r.summary for name, r in results.items()}, findings).as_json()
+        )
+    for name, result in () if as_json else results.items():
+        verdict = "agrees with the audit" if result.ok else "differs from the audit"
+        say(f"{name}: {result.summary['table']} {verdict} ({result.summary['rows']:,} rows)")
+        print_findings(result.findings)
+    raise click.exceptions.Exit(1 if findings else 0)

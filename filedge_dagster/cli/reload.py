@@ -1,0 +1,22 @@
+"""`reload`"""
+
+import click
+
+from filedge_dagster.cli.common import print_json, say
+from filedge_dagster.cli.repairs import repair_options, repairing
+from filedge_dagster.cli.scope import Scope
+
+
+@click.command()
+@repair_options
+def command(
+    identifier: str, scope: Scope, as_json: bool, name: str | None, reason: str | None, yes: bool
+) -> None:
+    """Load a delivery again, in place of whatever rows of it the table has."""
+    # Nothing is lost by a reload, so it needs no confirmation. --yes is taken for symmetry with retract.
+    with repairing("reload", identifier, scope, name, yes=True) as (repairs, delivery):
+        rows = repairs.reload(delivery.content_hash, reason)
+    if as_json:
+        print_json({"path": delivery.path, "content_hash": delivery.content_hash, "rows_committed": rows})
+    else:
+        say(f"Reloaded {delivery.path}: {rows:,} rows.")

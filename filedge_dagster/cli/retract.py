@@ -1,0 +1,21 @@
+"""`retract`"""
+
+import click
+
+from filedge_dagster.cli.common import print_json, say
+from filedge_dagster.cli.repairs import repair_options, repairing
+from filedge_dagster.cli.scope import Scope
+
+
+@click.command()
+@repair_options
+def command(
+    identifier: str, scope: Scope, as_json: bool, name: str | None, reason: str | None, yes: bool
+) -> None:
+    """Take a delivery's rows out of its table, and keep it out."""
+    with repairing("retract", identifier, scope, name, yes) as (repairs, delivery):
+        rows = repairs.retract(delivery.content_hash, reason)
+    if as_json:
+        print_json({"path": delivery.path, "content_hash": delivery.content_hash, "rows_removed": rows})
+    else:
+        say(f"Retracted {delivery.path}: {rows:,} rows removed. `reload` brings it back.")

@@ -1,0 +1,65 @@
+"""`run`"""
+
+import time
+import uuid
+from datetime import UTC, datetime
+
+import click
+
+from filedge_dagster.cli.common import json_option, print_findings, print_json, say
+from filedge_dagster.cli.logs import progress_bar
+from filedge_dagster.cli.scope import Scope, run_scope
+from filedge_dagster.errors import ConfigError
+from filedge_dagster.ingest.result import Counts, RunResult
+
+FAILURES_SHOWN = 20
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@run_scope
+@json_option
+@click.option("--progress/--no-progress", default=None, help="Default: on a terminal.")
+def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool | None) -> None:
+    """Verify and load what has landed, for all entries or those named."""
+    started, clock, run_id = datetime.now(UTC), time.monotonic(), str(uuid.uuid4())
+    if scope.config and not scope.folder:
+        raise ConfigError("invalid_call", "--config needs --dir")
+    project = scope.project
+    entries = {name: project.entry(name) for name in names or project.entries}
+
+    from filedge_dagster.ingest.alerts import drain_or_warn
+    from filedge_dagster.ingest.engines import engine_for
+    from filedge_dagster.ingest.run import Run
+
+    results = {}
+    with scope.audit(create=True) as audit:
+        for name, entry in entries.items():
+            with progress_bar(name, progress) as report:
+                results[name] = engine_for(entry, Run(name, audit, run_id, progress=report)).execute()
+            _report(name, results[name], as_json)
+        if not scope.config:  # A pipeline.yaml has no addresses, so its alerts wait for a project that has.
+            drain_or_warn(project, audit, entries)
+    if as_json:
+        times = {
+            "started_at": started,
+            "finished_at": datetime.now(UTC),
+            "duration_s": time.monotonic() - clock,
+        }
+        details = {name: result.as_json() for name, result in results.items()}
+        print_json({"run_id": run_id, **times, **Counts.total(results.values()), "entries": details})
+    if any(isinstance(result.error, ConfigError) for result in results.values()):
+        raise click.exceptions.Exit(2)
+    raise click.exceptions.Exit(int(any(result.problems for result in results.values())))
+
+
+def _report(name: str, result: RunResult, as_json: bool) -> None:
+    if not as_json:
+        say(f"{name}: {result.headline()}")
+        print_findings(result.findings[:FAILURES_SHOWN])
+    for failure in result.failures[:FAILURES_SHOWN]:
+        say(f"failed  {failure.detail}", err=as_json)
+    if (more := len(result.failures) - FAILURES_SHOWN) > 0:
+        say(f"… and {more} more failures", err=as_json)
+    if result.error:
+        say(f"Error: {result.error}", err=True)

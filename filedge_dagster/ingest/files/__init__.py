@@ -1,0 +1,1 @@
+"""Pipelines: data files, each with its sidecar."""

@@ -1,0 +1,112 @@
+"""One run of a pipeline."""
+
+import hashlib
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from filedge_dagster.audit.books import Books
+from filedge_dagster.audit.records import Notice
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.findings import Finding
+from filedge_dagster.ingest.engine import Demand
+from filedge_dagster.ingest.files.examine import ARRIVALS, Examiner, unreadable_memo
+from filedge_dagster.ingest.files.watch import Watch, missing_files, silence
+from filedge_dagster.ingest.journal import Journal
+from filedge_dagster.ingest.loading import LoadingEngine
+from filedge_dagster.ingest.ranges import Chains
+from filedge_dagster.ingest.registration import Examination
+from filedge_dagster.ingest.run import Shard
+from filedge_dagster.ingest.steps import Feed, Item
+from filedge_dagster.landing.content import Contents
+from filedge_dagster.landing.scan import scan
+
+if TYPE_CHECKING:
+    from filedge_dagster.ingest.ledger import Ledger
+
+RANGES = "ranges"
+SILENCE = "silence"
+
+
+class FileEngine(LoadingEngine[Pipeline]):
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.folder)
+
+    @property
+    def by_key(self) -> bool:
+        return self.entry.write_mode == "cdc"
+
+    @property
+    def shares(self) -> int:
+        """How many runs may work at once. Where one file's fate hangs on another path's, only one."""
+        pipeline = self.entry
+        on_postgres = (
+            self.run.audit.on_postgres and pipeline.connector and pipeline.connector.type == "postgres"
+        )
+        ordered = (
+            pipeline.write_mode != "append"
+            or pipeline.on_reused_name == "replace"
+            or pipeline.on_overlap == "hold"
+        )
+        return pipeline.max_parallel_runs if on_postgres and pipeline.dest_table and not ordered else 1
+
+    def examine(self) -> Examination:
+        with self.run.reading() as books:
+            retry = self.stale_failures(books)
+        return Examiner(self.run, self.entry, self.contents).examine(retry)
+
+    def register(self, examination: Examination) -> None:
+        super().register(examination)
+        self.check_silence()
+
+    def check_silence(self) -> None:
+        with self.run.writing() as books:
+            self.run.settle(books, SILENCE, silence(self.run.name, self.entry, books))
+
+    def feed(self, ledger: "Ledger") -> Feed:
+        from filedge_dagster.ingest.files.feed import FileFeed
+
+        return FileFeed(self.run, self.entry, ledger, self.contents)
+
+    def verify_only(self, journal: Journal, items: list[Item]) -> None:
+        from filedge_dagster.ingest.files.handover import verify
+
+        verify(self.run, self.entry, self.contents, journal, items)
+
+    def conclude(self, books: Books) -> None:
+        arrived = books.sightings.with_ranges(superseded=self.entry.write_mode == "truncate")
+        notices = Chains(arrived).notices()
+        held = {d.content_hash: d for d in books.deliveries.unfinished("PENDING") if d.held}
+        for content_hash, seen in books.sightings.of(held).items():
+            code, path, message = str(held[content_hash].error_message).split(": ", 2)
+            notices.append(Notice(Finding.warning(code, path, message), "", seen[-1].provenance))
+        self.run.settle(books, RANGES, notices)
+
+    def demand(self) -> Demand:
+        look, shares = scan(self.folder, self.entry.file_pattern), self.shares
+        workers = [None] if shares == 1 else [str(Shard(n + 1, shares)) for n in range(shares)]
+        with self.run.reading() as books:
+            watch = Watch(self.entry, books, remote=self.folder.remote)
+            work = dict.fromkeys(self.backlog(books), "")
+            unreadable = {
+                p: s for w in workers for p, s in (books.memos.get(unreadable_memo(w)) or {}).items()
+            }
+            standing = {subject for _, subject in books.findings.subjects(ARRIVALS)}
+            expected = {*missing_files(self.entry, books, look), *look.unsafe_links}
+        changed, gone = watch.changes(look)
+        work |= dict.fromkeys(
+            [*gone, *(standing ^ expected), *(unreadable.keys() - look.files.keys() if unreadable else ())],
+            "",
+        )
+        for path in changed:
+            info = look.files[path]
+            early = watch.seconds_to_settle(look, path) or watch.awaits_sidecar(look, path, info.modified)
+            if not early and unreadable.get(path) != info.signature:
+                work[path] = info.signature + watch.sidecar_signature(look, path)
+        digests: dict[Shard | None, hashlib._Hash] = defaultdict(hashlib.sha256)
+        for path in sorted(work):
+            digests[Shard.holding(path, shares) if shares > 1 else None].update(
+                ascii((path, work[path])).encode()
+            )
+        return {shard: digest.hexdigest()[:16] for shard, digest in digests.items()}

@@ -1,0 +1,79 @@
+"""Compares a listing with the audit. No file is opened."""
+
+import time
+from datetime import datetime
+from typing import NamedTuple
+
+from filedge_dagster.audit.books import Books
+from filedge_dagster.audit.records import Known, Notice, now
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.findings import Finding
+from filedge_dagster.ingest.registration import LAST_ARRIVAL
+from filedge_dagster.landing.scan import Scan, seconds_to_settle
+from filedge_dagster.provenance import SIDECAR_SUFFIX
+
+IGNORED = "ignored"
+"""The sidecar signature under `source_manifest: disabled`."""
+
+
+class Changes(NamedTuple):
+    changed: list[str]
+    gone: list[str]
+
+
+class Watch:
+    def __init__(self, pipeline: Pipeline, books: Books, *, remote: bool) -> None:
+        self._pipeline = pipeline
+        self._settle_seconds = 0 if remote else pipeline.settle_seconds  # An object appears whole.
+        self.known: dict[str, Known] = books.sightings.known()
+        policy = pipeline.source_manifest
+        self._expects_sidecars = policy == "required" or (
+            policy == "optional" and bool(books.sightings.sources())
+        )
+
+    def sidecar_signature(self, scan: Scan, path: str) -> str:
+        if self._pipeline.source_manifest == "disabled":
+            return IGNORED
+        return sidecar.signature if (sidecar := scan.sidecar(path)) else ""
+
+    def changes(self, scan: Scan) -> Changes:
+        files, known, changed, still_there = scan.files, self.known, [], 0
+        for path in scan.paths:
+            if was := known.get(path):
+                still_there += 1
+                if was[1] == files[path][3] and was[2] == self.sidecar_signature(scan, path):
+                    continue
+            changed.append(path)
+        return Changes(changed, [] if still_there == len(known) else list(known.keys() - set(scan.paths)))
+
+    def seconds_to_settle(self, scan: Scan, path: str) -> float:
+        sidecar = None if self._pipeline.source_manifest == "disabled" else scan.sidecar(path)
+        return seconds_to_settle((scan.files[path], sidecar), self._settle_seconds)
+
+    def awaits_sidecar(self, scan: Scan, path: str, since: float) -> bool:
+        in_time = 0 <= time.time() - since < self._pipeline.manifest_wait_seconds
+        return self._expects_sidecars and in_time and not scan.sidecar(path)
+
+
+def missing_files(pipeline: Pipeline, books: Books, scan: Scan) -> list[str]:
+    """Files that never came, though their sidecars did some time ago. One that came and went is not missing."""
+    if pipeline.source_manifest == "disabled":
+        return []
+    grace = pipeline.manifest_wait_seconds
+    due = [path for path in scan.orphans if not seconds_to_settle([scan.files[path + SIDECAR_SUFFIX]], grace)]
+    return sorted(set(due).difference(books.sightings.at(due), scan.unsafe_links))
+
+
+def silence(name: str, pipeline: Pipeline, books: Books) -> list[Notice]:
+    """A finding if nothing has arrived within `expect_every`. The clock starts when it is first asked."""
+    if not (interval := pipeline.expected_interval):
+        return []
+    if not (last := books.memos.get(LAST_ARRIVAL)):
+        books.memos.set(LAST_ARRIVAL, last := now().isoformat())
+    since = datetime.fromisoformat(last)
+    if now() - since <= interval:
+        return []
+    message = (
+        f"nothing has arrived since {since:%Y-%m-%d %H:%M:%S} UTC; expect_every is {pipeline.expect_every}"
+    )
+    return [Notice(Finding.warning("source_silent", name, message))]
