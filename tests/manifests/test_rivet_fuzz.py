@@ -105,6 +105,15 @@ def test_any_bytes_in_a_part_whose_hashes_agree(tmp_path, kind):
     assert caught > ROUNDS / 5
 
 
+def test_a_footer_that_would_abort_pyarrow(tmp_path):
+    manifest = Export(tmp_path).full(orders([1, 2]))
+    # The schema now says that the last column is required, and its chunk's statistics say otherwise.
+    content = parts_of(manifest)[0].read_bytes()
+    replace_part(manifest, content.replace(b"\x25\x02\x18\x04note", b"\x25\x00\x18\x04note"))
+    [finding] = [finding for finding in exercise(tmp_path).findings if finding.code == "part_unreadable"]
+    assert "histogram" in finding.message
+
+
 @pytest.mark.parametrize(
     "column",
     [

@@ -90,6 +90,34 @@ def test_an_export_that_lost_its_state_is_refused(real, mode):
     assert ids(path, keyset="add") == list(range(1, 21))
 
 
+def test_a_failed_run_that_is_resumed(real):
+    real.insert(1, 1500)
+    real.sql("create table trap as select 0 as id")
+    query = "select id, 1 / (id - (select id from trap)) as risky from orders"
+    options = {"table": None, "query": query, "chunk_checkpoint": True, "chunk_max_attempts": 1}
+    path = real.export("chunked", **options)
+    real.insert(1501, 1510)
+    real.sql("update trap set id = 1505")
+    with pytest.raises(AssertionError, match="division by zero"):
+        real.export("chunked", **options)
+    assert [finding.code for finding in findings(path)] == ["run_not_successful"]
+    assert ids(path) == list(range(1, 1501))
+    real.sql("update trap set id = 0")
+    real.call("run", "--config", "rivet.yaml", "--resume")
+    assert findings(path) == []
+    assert ids(path) == list(range(1, 1511))
+
+
+def test_cdc_as_csv(real):
+    options = {"table": "public.plain", "format": "csv"}
+    real.sql("create table plain (id int primary key, note text); insert into plain values (1, 'a')")
+    real.export("cdc", **options)
+    real.sql("update plain set note = ''; delete from plain")
+    path = real.export("cdc", **options)
+    assert findings(path) == []
+    assert [rivet.as_changes(*pair)[1].to_pylist() for pair in batches(path)] == [[False], [False, True]]
+
+
 def test_csv_keeps_null_and_empty_text_apart(real):
     real.insert(1, 20)
     expected = [note for (note,) in real.sql("select note from orders order by id")]
@@ -139,8 +167,8 @@ def test_row_hashes_of_awkward_values(real):
         (0, '0001-01-01', '9999-12-31 23:59:59.999999+00', '23:59:59.000001'),
         (-1e-20, '12000-01-01', '0044-03-15 00:00+00 BC', '00:00'),
         (1e-7, '0044-03-15 BC', '12000-01-01 00:00:00.12+00', '10:00:00.5');
-        alter table odd add b bool[] default '{t,f,null}', add s int2[] default '{1}', add l int8[] default '{2}',
-        add fs real[] default '{1.5,1e20}', add ds float8[] default '{1e-7,null}'"""
+        alter table odd add b bool[] default '{t,f,null}', add s int2[] default '{1}',
+        add l int8[] default '{2}', add fs real[] default '{1.5,1e20}', add ds float8[] default '{1e-7,null}'"""
     )
     assert findings(real.export("full", table="public.odd", **ROW_HASH)) == []
     some = {"row_hash": ["t", "f"], "exported_at": True}

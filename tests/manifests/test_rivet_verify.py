@@ -291,7 +291,8 @@ def test_sniff(export):
 
 def test_recognizing_and_surveying_stay_light():
     script = (
-        "import sys; from filedge_dagster.manifests.rivet import recognize; assert 'pydantic' not in sys.modules;"
+        "import sys; from filedge_dagster.manifests.rivet import recognize;"
+        "assert 'pydantic' not in sys.modules;"
         "from filedge_dagster.manifests.rivet import survey; assert 'pyarrow' not in sys.modules"
     )
     subprocess.run(

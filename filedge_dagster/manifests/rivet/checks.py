@@ -69,10 +69,7 @@ class _Content:
                 rows += len(table)
 
     def findings(self, *, complete: bool) -> Iterator[Finding]:
-        if self._manifest.format != "parquet":
-            if self._manifest.column_checksums:
-                yield Finding.warning("cannot_verify", self._location, "no column checksum is known for CSV")
-        else:
+        if self._manifest.format == "parquet":  # Both are about types, which CSV has lost.
             if self._schema is not None:
                 yield from check_fingerprint(self._schema, self._manifest, self._location)
             if complete:  # With a part left out, every column would differ and none would be the cause.

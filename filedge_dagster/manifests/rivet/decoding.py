@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -98,6 +98,7 @@ class _Parquet(Decoder):
         return pq.ParquetFile(self._opened.source, buffer_size=MIB, pre_buffer=False, **options)
 
     def _batch_rows(self, index: int, group: Any) -> int:
+        self._check_footer(index)
         leaves = [group.column(leaf) for leaf in range(group.num_columns)]
         values, count = sum(leaf.num_values for leaf in leaves), max(group.num_rows, 1)
         list_elements = values - count * len(leaves)
@@ -113,6 +114,13 @@ class _Parquet(Decoder):
             )
             rows = min(rows, _WORST_BATCH_BYTES * count // max(worst, 1))
         return max(int(rows), 1)
+
+    def _check_footer(self, index: int) -> None:
+        """Have the reader vet a row group's columns. Asked for a damaged one directly, pyarrow aborts."""
+        source = _NoPages(self._opened.part.size_bytes)
+        file = pq.ParquetFile(source, metadata=self._file.metadata, buffer_size=1, pre_buffer=False)
+        with suppress(_NoPages.Reached):
+            next(file.iter_batches(1, [index], use_threads=False), None)
 
     def _longest_value(self, index: int, leaf: str) -> int:
         """The size of the longest value in a column's dictionary."""
@@ -133,6 +141,23 @@ class _Parquet(Decoder):
         if unpacked > max(free, size * ratio):
             cause = f"its {size:,} bytes grow past limits.decompression_ratio ({ratio:,} times)"
             raise self._fault("limit_exceeded", cause)
+
+
+class _NoPages(io.RawIOBase):
+    """A file that stops a Parquet reader once it has taken in the footer and asks for data."""
+
+    class Reached(Exception):
+        pass
+
+    def __init__(self, size: int) -> None:
+        self._size, self._position = size, 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        raise self.Reached
 
 
 class _Csv(Decoder):

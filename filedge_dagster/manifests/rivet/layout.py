@@ -7,6 +7,7 @@ from typing import Any
 
 LATEST = "manifest.json"
 SEAL = "_SUCCESS"
+QUARANTINE = "_quarantine"
 BASELINE_FOLDER = "snapshot"
 PART_ENDINGS = (".parquet", ".csv")
 CHANGE_COLUMNS = ("__op", "__pos", "__seq")
@@ -38,7 +39,7 @@ def is_manifest(name: str) -> bool:
 
 def is_set_aside(path: str) -> bool:
     """Whether a file is hidden or in quarantine. A partition's column may start with `_`."""
-    return any(step.startswith(".") or step == "_quarantine" for step in path.split("/"))
+    return any(step.startswith(".") or step == QUARANTINE for step in path.split("/"))
 
 
 def split(path: str) -> tuple[str, str]:

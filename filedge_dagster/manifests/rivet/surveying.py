@@ -1,6 +1,7 @@
 """All that can be said of an export from its listing, its manifests and its seals."""
 
 import hashlib
+import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from filedge_dagster.manifests.rivet.prefixes import Prefix, Report, fetch, fini
 from filedge_dagster.manifests.rivet.runs import Keyset, Run, Survey
 
 _PARALLEL_REQUESTS = 16
+_QUARANTINE_STEPS = re.compile(rf"(?<![^/]){layout.QUARANTINE}/[^/]+/")
 
 
 def survey(
@@ -33,6 +35,8 @@ def survey(
     busy = {prefix.path for prefix in prefixes if prefix.running} | _check_strays(prefixes, report)
     for stream, members in streams.items():
         history.settle(members, keyset, report, running=stream in busy)
+    quarantined = _quarantined(listing)
+    runs = [run for run in runs if not _was_cleared_away(run, listing, quarantined)]
     return Survey(sorted(runs, key=lambda run: not run.baseline), report.findings, report.waiting)
 
 
@@ -65,6 +69,18 @@ def _look_for_parts(run: Run, report: Report) -> None:
     short = any(not info or info.size < part.size_bytes for part, info in zip(parts, found[1:], strict=True))
     if short and report.waits_for(run.path, *paths):
         run.ready = False
+
+
+def _quarantined(listing: Listing) -> set[str]:
+    """The paths that the files under `_quarantine/<run id>/` were moved from."""
+    moved = (_QUARANTINE_STEPS.subn("", path, count=1) for path in listing.files)
+    return {path for path, was_moved in moved if was_moved}
+
+
+def _was_cleared_away(run: Run, listing: Listing, quarantined: set[str]) -> bool:
+    """`--resume` moves the parts of the copy that it replaces into quarantine, and leaves its manifest."""
+    absent = {path for path in map(run.part_path, run.manifest.committed_parts) if path not in listing.files}
+    return run.superseded and bool(absent) and absent <= quarantined
 
 
 def _check_strays(prefixes: list[Prefix], report: Report) -> set[str]:

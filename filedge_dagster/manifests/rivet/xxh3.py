@@ -133,6 +133,7 @@ class _Inputs:
 
 def _hash(inputs: _Inputs) -> _Words:
     width, word = inputs.width, inputs.word
+    h: _Words
     if width <= 8:
         h = ((word(0) << 32) + word(width - 4)) ^ (_SECRET[1] ^ _SECRET[2])
         h = (h ^ h.rotated(49) ^ h.rotated(24)) * 0x9FB21C651E98DF25
@@ -155,4 +156,6 @@ def _folded_product(left: _Words, right: _Words) -> _Words:
     left_low, left_high, right_low, right_high = left & half, left >> 32, right & half, right >> 32
     first = left_high * right_low + ((left_low * right_low) >> 32)
     second = left_low * right_high + (first & half)
-    return (left * right) ^ (left_high * right_high + (first >> 32) + (second >> 32))
+    upper = left_high * right_high + (first >> 32) + (second >> 32)
+    folded: _Words = (left * right) ^ upper
+    return folded
