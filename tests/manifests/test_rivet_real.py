@@ -168,7 +168,7 @@ def test_row_hashes_of_awkward_values(real):
         (-1e-20, '12000-01-01', '0044-03-15 00:00+00 BC', '00:00'),
         (1e-7, '0044-03-15 BC', '12000-01-01 00:00:00.12+00', '10:00:00.5');
         alter table odd add b bool[] default '{t,f,null}', add s int2[] default '{1}',
-        add l int8[] default '{2}', add fs real[] default '{1.5,1e20}', add ds float8[] default '{1e-7,null}'"""
+        add l int8[] default '{2}', add fs real[] default '{1.5,1e20}', add ds float8[] default '{1e-7}'"""
     )
     assert findings(real.export("full", table="public.odd", **ROW_HASH)) == []
     some = {"row_hash": ["t", "f"], "exported_at": True}

@@ -152,6 +152,9 @@ class _NoPages(io.RawIOBase):
     def __init__(self, size: int) -> None:
         self._size, self._position = size, 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._size)[whence]
         return self._position

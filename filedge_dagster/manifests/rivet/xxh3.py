@@ -7,7 +7,7 @@ A call for each cell costs far more than the hash. For inputs of 4 to 32 bytes t
 import operator
 import struct
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, reduce
 
 import pyarrow as pa
@@ -66,27 +66,30 @@ def _scalar(number: int) -> pa.Scalar:
     return pa.scalar(number, pa.uint64())
 
 
-def _operator(name: str) -> Callable[["_Words", "_Words | int"], "_Words"]:
-    function = pc.get_function(name)
-
-    def apply(left: "_Words", right: "_Words | int") -> "_Words":
-        other = _scalar(right) if isinstance(right, int) else right.values
-        return _Words(function.call([left.values, other]))
-
-    return apply
-
-
 class _Words:
     """An array of unsigned 64-bit numbers, with operators that wrap round."""
 
     def __init__(self, values: pa.Array) -> None:
         self.values = values
 
-    __add__ = _operator("add")
-    __mul__ = _operator("multiply")
-    __and__ = _operator("bit_wise_and")
-    __xor__ = _operator("bit_wise_xor")
-    __rshift__ = _operator("shift_right")
+    def _apply(self, name: str, other: "_Words | int") -> "_Words":
+        right = _scalar(other) if isinstance(other, int) else other.values
+        return _Words(pc.call_function(name, [self.values, right]))
+
+    def __add__(self, other: "_Words | int") -> "_Words":
+        return self._apply("add", other)
+
+    def __mul__(self, other: "_Words | int") -> "_Words":
+        return self._apply("multiply", other)
+
+    def __and__(self, other: "_Words | int") -> "_Words":
+        return self._apply("bit_wise_and", other)
+
+    def __xor__(self, other: "_Words | int") -> "_Words":
+        return self._apply("bit_wise_xor", other)
+
+    def __rshift__(self, other: "_Words | int") -> "_Words":
+        return self._apply("shift_right", other)
 
     def __lshift__(self, bits: int) -> "_Words":
         return self * (1 << bits) if bits else self
@@ -133,7 +136,6 @@ class _Inputs:
 
 def _hash(inputs: _Inputs) -> _Words:
     width, word = inputs.width, inputs.word
-    h: _Words
     if width <= 8:
         h = ((word(0) << 32) + word(width - 4)) ^ (_SECRET[1] ^ _SECRET[2])
         h = (h ^ h.rotated(49) ^ h.rotated(24)) * 0x9FB21C651E98DF25
@@ -157,5 +159,4 @@ def _folded_product(left: _Words, right: _Words) -> _Words:
     first = left_high * right_low + ((left_low * right_low) >> 32)
     second = left_low * right_high + (first & half)
     upper = left_high * right_high + (first >> 32) + (second >> 32)
-    folded: _Words = (left * right) ^ upper
-    return folded
+    return (left * right) ^ upper
