@@ -19,7 +19,7 @@ from filedge_dagster.manifests.rivet.cells import concatenate
 MASK = (1 << 64) - 1
 _FEW_CELLS = 500
 _UNSIGNED = {8: pa.uint64(), 4: pa.uint32(), 2: pa.uint16(), 1: pa.uint8()}
-_SECRET = struct.unpack(
+_SECRET: tuple[int, ...] = struct.unpack(
     "<7Q",
     bytes.fromhex(
         "b8fe6c3923a44bbe 7c01812cf721ad1c ded46de9839097db 7240a4a4b7b3671f"
