@@ -5,13 +5,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
+from filedge_dagster.errors import BadInput
 from filedge_dagster.findings import Finding
 
 CODE_COLUMN = "_filedge_code"
 
 
 class Source(NamedTuple):
-    """A file to read. `name` is its path in the landing folder; a stream must be seekable, and is not closed."""
+    """A file to read. `name` is its path in the landing folder. A stream must seek, and is not closed."""
 
     name: str
     content_hash: str
@@ -38,7 +39,7 @@ class ReadAgain(Exception):
 
 
 class Reading(NamedTuple):
-    """A file that was read whole. Its rows are `table.slice(start, report.rows)`; other files may share `table`."""
+    """A whole file. Its rows are `table.slice(start, report.rows)`; other files may share `table`."""
 
     table: pa.Table
     start: int
@@ -50,7 +51,13 @@ class TooLarge:
 
 
 class CodeColumn(NamedTuple):
-    """The column of a change file that says what each row does. It comes last in a batch, as `CODE_COLUMN`."""
+    """The column of a change file that says what each row does. It ends each batch, as `CODE_COLUMN`."""
 
     source: str
     allowed: frozenset[str]
+
+
+class MissingColumns(BadInput):
+    """The header lacks required columns."""
+
+    sources: tuple[str, ...] = ()

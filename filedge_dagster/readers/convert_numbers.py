@@ -25,10 +25,16 @@ class Numeric(Converter):
 
     def survey(self, texts: Array) -> None:
         data = kernels.characters(texts)
-        if not self._settled and (b"." in data or b"," in data):
-            point, comma = (kernels.matches(texts, numbers.column_pattern(mark)) for mark in numbers.MARKS)
-            self._proofs["."] += call("and_not", point, comma).true_count
-            self._proofs[","] += call("and_not", comma, point).true_count
+        present = [mark for mark in numbers.MARKS if mark.encode() in data]
+        if self._settled or not present:
+            return
+        if len(present) == 1 and self._proofs[present[0]]:
+            # More of what is already proven. The count only breaks a tie between the marks.
+            self._proofs[present[0]] += len(texts)
+            return
+        point, comma = (kernels.matches(texts, numbers.column_pattern(mark)) for mark in numbers.MARKS)
+        self._proofs["."] += call("and_not", point, comma).true_count
+        self._proofs[","] += call("and_not", comma, point).true_count
 
     def settle(self) -> None:
         if any(self._proofs.values()):
@@ -135,7 +141,7 @@ class Float(Numeric):
             short = call("less_equal", call("binary_length", texts), 15)
             safe = call("or", short, call("equal", texts, cast(values, pa.string())))
             if safe.false_count:
-                few = kernels.matches(texts, r"^[-+]?[0.]*[0-9.]{0,15}0*([eE].*)?$")
+                few = kernels.matches(texts, r"^[-+]?[0.]{0,30}[0-9.]{0,15}0{0,30}([eE].*)?$")
                 values = kernels.only_where(call("or", safe, few), values)
         return values
 

@@ -187,7 +187,7 @@ def _split(data: bytes, layout: Layout) -> list[Array]:
 
 
 def _lines_taken(data: bytes, columns: list[Array]) -> int:
-    """Where cells and their separators make up every byte, each row is one line and nothing need be counted."""
+    """Where cells and separators make up every byte, each row is one line, and counting is spared."""
     rows = len(columns[0])
     in_cells = sum(column.buffers()[2].size for column in columns) if rows else 0
     per_row = len(columns) + data.endswith(b"\r\n")

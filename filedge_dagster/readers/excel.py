@@ -1,117 +1,25 @@
-"""One sheet of an .xlsx workbook."""
+"""The table on one sheet of a workbook."""
 
-import re
-import warnings
-import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
 
-from filedge_dagster.errors import FiledgeError, import_extra
 from filedge_dagster.readers import header
 from filedge_dagster.readers.json_values import Number
 from filedge_dagster.readers.scan import Cells, Scan, listed, shown
-from filedge_dagster.readers.unpack import Tap, check_growth, is_blank, unpacked_file
+from filedge_dagster.readers.unpack import Tap, check_growth
+from filedge_dagster.readers.workbook import UNCALCULATED, Padded, Row, Workbook, open_workbook
 
-Row = tuple[int, Sequence[Any]]
-
-_LAST_ROW = 1_048_576
 _BLOCK_CELLS = 100_000
 _BLOCK_BYTES = 8 << 20
-
-# openpyxl warns of styles and extensions that it drops, none of which are values.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
-
-
-class Workbook:
-    def __init__(self, tap: Tap, scan: Scan) -> None:
-        self._tap, self._scan = tap, scan
-        self.size = tap.size()
-        if tap.peek(4) == b"\xd0\xcf\x11\xe0":
-            raise scan.refuse(
-                "wrong_format", "an .xls or password-protected workbook. Save it as plain .xlsx"
-            )
-        openpyxl = import_extra("openpyxl", "excel")
-        import_extra("defusedxml", "excel")
-        with self._decoding():
-            # zipfile never gives more than a member's stated size.
-            members = zipfile.ZipFile(tap).infolist()
-            check_growth(scan, self.size, sum(member.file_size for member in members))
-            for member in members:
-                check_growth(scan, member.compress_size, member.file_size)
-            self._book = openpyxl.load_workbook(tap, read_only=True, data_only=True, keep_links=False)
-            self.sheets = {sheet.title: sheet for sheet in self._book.worksheets}
-
-    def chosen(self) -> list[str]:
-        """The sheet that the settings name, or else all that are visible."""
-        names = list(self.sheets)
-        if self._scan.settings.excel is None:
-            return [name for name in names if self.sheets[name].sheet_state == "visible"] or names
-        sheet = self._scan.settings.excel.sheet
-        if isinstance(sheet, int):
-            found = names[sheet : sheet + 1] if sheet >= 0 else []
-        else:
-            found = (
-                [sheet]
-                if sheet in names
-                else [n for n in names if n.strip().lower() == sheet.strip().lower()]
-            )
-        if not found:
-            raise self._scan.refuse(
-                "missing_sheet", f"no sheet {sheet!r} among {listed(names)}. Set excel.sheet"
-            )
-        return found[:1]
-
-    def rows(self, name: str) -> Iterator[Row]:
-        """The rows that hold anything, with their numbers."""
-        with self._decoding():
-            sheet = self.sheets[name]
-            # Some writers state too small a size, and openpyxl would stop there.
-            sheet.reset_dimensions()
-            for number, cells in enumerate(sheet.iter_rows(), 1):
-                if number > _LAST_ROW:
-                    raise self._scan.refuse("limit_exceeded", f"a sheet has at most {_LAST_ROW:,} rows")
-                values = [_value(cell) for cell in cells]
-                while values and values[-1] is None:
-                    values.pop()
-                if any(value is not None and str(value).strip() for value in values):
-                    yield number, values
-
-    @contextmanager
-    def _decoding(self) -> Iterator[None]:
-        with self._tap.decoding(self._scan, "an .xlsx workbook"):
-            try:
-                yield
-            except (FiledgeError, MemoryError):
-                raise
-            except Exception as error:
-                # openpyxl raises whatever a damaged part happens to cause.
-                raise OSError(f"{type(error).__name__}: {error}") from error
-
-
-class _Padded(int):
-    """A whole number that its cell shows with leading zeros, such as a postal code."""
-
-    shown: str
-
-
-def _value(cell: Any) -> Any:
-    value = cell.value
-    if type(value) is int and value >= 0 and re.fullmatch("00+", cell.number_format or ""):
-        value = _Padded(value)
-        value.shown = str(int(value)).zfill(len(cell.number_format))
-    elif type(value) is str and "_x" in value:
-        value = re.sub("_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), value)
-    return value
 
 
 def text_of(value: Any, types: set[str]) -> str | None:
     if value is None or type(value) is str:
         return value or None
-    if isinstance(value, _Padded) and "string" in types:
+    if isinstance(value, Padded) and "string" in types:
         return value.shown
     if isinstance(value, bool):
         return str(value).lower() if "json" in types else str(value)
@@ -123,14 +31,6 @@ def text_of(value: Any, types: set[str]) -> str | None:
 
 def candidate(row: Row) -> header.Candidate:
     return header.Candidate(row[0], [text_of(value, {"string"}) or "" for value in row[1]])
-
-
-@contextmanager
-def open_workbook(tap: Tap, scan: Scan) -> Iterator[Workbook | None]:
-    """None if the file is blank."""
-    scan.unit = "row"
-    with unpacked_file(tap, scan) as tap:
-        yield None if is_blank(tap) else Workbook(tap, scan)
 
 
 def read_excel(tap: Tap, scan: Scan) -> Iterator[Cells]:
@@ -184,6 +84,11 @@ def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan:
             raise header.repeated_header(scan, number)
         record = dict.fromkeys(places)
         for place, value in enumerate(values):
+            if place in sources and value is UNCALCULATED:
+                cause = (
+                    f"{shown(sources[place])} is a formula without a result. Save the file in a spreadsheet"
+                )
+                raise scan.refuse("formula_without_value", cause, number)
             if place in sources:
                 record[sources[place]] = value
             elif value is not None:

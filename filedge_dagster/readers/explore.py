@@ -71,7 +71,8 @@ def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list
         return settings, list(scan.undeclared)
     found: dict[str, Any] = {}
     if kind == "excel":
-        from filedge_dagster.readers.excel import candidate, open_workbook
+        from filedge_dagster.readers.excel import candidate
+        from filedge_dagster.readers.workbook import open_workbook
 
         with open_workbook(tap, scan) as book:
             tops = {

@@ -40,10 +40,10 @@ def parse_lines(data: bytes, scan: Scan, line: int) -> tuple[Cells, int]:
         row = kernels.positions(short)[0]
         cause = f"the line has {lengths[row].as_py()} characters and the columns need {width}"
         raise scan.refuse("short_line", f"{cause}. Check each start and width", numbers()[row])
-    columns = {}
-    for source, span in spans.items():
-        cut = call("utf8_slice_codeunits", lines, options=kernels.compute.SliceOptions(*span))
-        columns[source] = call("utf8_trim_whitespace", cut)
+    columns = {
+        source: call("utf8_trim_whitespace", kernels.substrings(lines, *span))
+        for source, span in spans.items()
+    }
     if len(lines) and len(spans) > 1 and all(fold(cut[0].as_py()) == fold(n) for n, cut in columns.items()):
         cause = f"this is a header, not data. Set header_row: {numbers()[0]}"
         raise scan.refuse("repeated_header", cause, numbers()[0])

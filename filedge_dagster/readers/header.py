@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from filedge_dagster.readers.contract import MissingColumns
 from filedge_dagster.readers.scan import MAX_COLUMNS, Scan, fold, listed, shown
 
 SEARCHED_ROWS = 200
@@ -78,7 +79,9 @@ def place_columns(names: Sequence[str], scan: Scan, line: int | None) -> dict[st
     absent = [source for source in scan.wanted.types if source not in found]
     if lacking := [source for source in absent if source in scan.wanted.required]:
         cause = f"the header lacks {listed(lacking)}. Correct its source, or set required: false"
-        raise scan.refuse("missing_column", cause, line)
+        error = MissingColumns("missing_column", scan.refuse("missing_column", cause, line).detail)
+        error.sources = tuple(lacking)
+        raise error
     if absent:
         scan.warn("absent_columns", f"not in the file, so loaded as null: {listed(absent)}")
     scan.note_undeclared(name.strip() for at, name in enumerate(names) if at not in owners and name.strip())

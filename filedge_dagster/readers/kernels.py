@@ -27,6 +27,15 @@ def matches(array: Array, pattern: str) -> Array:
     return call("match_substring_regex", array, options=compute.MatchSubstringOptions(pattern))
 
 
+def extracted(texts: Array, pattern: str) -> Array:
+    """What the pattern's one named group matches first in each value."""
+    return call("extract_regex", texts, options=compute.ExtractRegexOptions(pattern)).flatten()[0]
+
+
+def substrings(texts: Array, start: int, stop: int) -> Array:
+    return call("utf8_slice_codeunits", texts, options=compute.SliceOptions(start, stop))
+
+
 def is_in(array: Array, words: list[str]) -> Array:
     return call("is_in", array, options=compute.SetLookupOptions(pa.array(words, pa.string())))
 

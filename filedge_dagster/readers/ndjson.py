@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
+from filedge_dagster.errors import BadInput
 from filedge_dagster.readers import header, json_values, kernels
-from filedge_dagster.readers.json_values import Number
+from filedge_dagster.readers.json_shape import Shape
 from filedge_dagster.readers.kernels import Array, call
-from filedge_dagster.readers.scan import Cells, Scan, fold, shown
+from filedge_dagster.readers.scan import UNSPLIT, Cells, Scan, shown
 from filedge_dagster.readers.text import with_line_feeds
 
 Record = dict[str, Any]
@@ -20,7 +22,7 @@ Record = dict[str, Any]
 _ODD_LINE = r"\A[^{]|[^}]\n|\n[^{]"
 _LONG_NUMBER = r"[0-9.]{16}|[0-9][eE]-[0-9]{3}"
 _MOST_CELLS = 4_000_000
-_MOST_FIELDS = 2000
+_ARROW_BLOCK = 1 << 20
 _SAMPLED_LINES = 20
 
 
@@ -40,15 +42,14 @@ def read_ndjson(blocks: Iterator[bytes], scan: Scan) -> Iterator[Cells]:
 class Parser:
     def __init__(self, scan: Scan) -> None:
         self._scan = scan
-        self._shape: Any = {}
-        self._fields = 0
+        self._shape = Shape()
         self._matched: dict[tuple[str, ...], dict[str, str]] = {}
         self.found_any = False
 
     def pieces(self, data: bytes) -> Iterator[tuple[bytes, int]]:
         """The block with its count of lines, split where sparse rows would fill a huge table with nulls."""
         lines = data.count(b"\n")
-        if lines < 2 or lines * max(self._fields, len(self._scan.wanted.types)) <= _MOST_CELLS:
+        if lines < 2 or lines * max(self._shape.fields, len(self._scan.wanted.types)) <= _MOST_CELLS:
             yield data, lines
             return
         middle = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.find(b"\n") + 1
@@ -57,22 +58,28 @@ class Parser:
 
     def by_arrow(self, data: bytes, lines: int, line: int) -> Cells | None:
         """None where Arrow cannot be trusted with these lines. It never says why: `by_python` does."""
+        if any("json" in types for types in self._scan.wanted.types.values()):
+            return None
         if data.endswith(b"\n\n"):
             trimmed = data.rstrip(b"\n") + b"\n"
             data, lines = trimmed, lines - (len(data) - len(trimmed))
         long_numbers = kernels.found_in(data, f"{_ODD_LINE}|{_LONG_NUMBER}")
         if long_numbers and kernels.found_in(data, _ODD_LINE):
             return None
-        if self._shape == {}:
+        if not self._shape.keys:
             self._learn_from_sample(data)
-        keys = self._match(tuple(self._shape or ()), line)
-        schema = self._schema(keys)
-        if schema is None or lines * self._fields > 8 * _MOST_CELLS:
+        try:
+            found = self._match(tuple(self._shape.keys), line)
+        except BadInput:
+            return None
+        keys = {source: source for source in self._scan.wanted.types} | found
+        schema = self._shape.schema(keys, self._scan.wanted) if found else None
+        if schema is None or lines * self._shape.fields > 8 * _MOST_CELLS:
             return None
         try:
             table = arrow_json.read_json(
                 pa.BufferReader(data),
-                arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+                arrow_json.ReadOptions(use_threads=False, block_size=_ARROW_BLOCK),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
             if b"\\" in data:
@@ -89,7 +96,7 @@ class Parser:
                 if columns[source] is None:
                     return None
                 native[source] = call("is_valid", column)
-        others = {key: table[key] for key in self._shape if key not in keys.values()}
+        others = {key: table[key] for key in self._shape.keys if key not in keys.values()}
         numbers = range(line, line + lines)
         return Cells(lines, columns, lambda: numbers, native, others, lambda: self._originals(data, line))
 
@@ -111,10 +118,7 @@ class Parser:
                 ) from None
             if types - {"string", "json"}:
                 native[source] = pa.array([type(value) is not str for value in values], pa.bool_())
-        for record in records:
-            if self._shape is None:
-                break
-            self._learn(record)
+        self._shape.learn(records)
         return Cells(len(records), columns, lambda: numbers, native, records=lambda: named)
 
     def _records(self, data: bytes, line: int) -> tuple[list[int], list[Record]]:
@@ -155,6 +159,9 @@ class Parser:
     def _match(self, names: tuple[str, ...], line: int) -> dict[str, str]:
         """The key that holds each declared column."""
         if (keys := self._matched.get(names)) is None:
+            if UNSPLIT in names:
+                cause = f"this row is not repaired yet. Fill in its columns, and remove {UNSPLIT}"
+                raise self._scan.refuse("wrong_cell_count", cause, line)
             found = self._scan.wanted.match(names)
             keys = {source: names[places[0]] for source, places in found.items()}
             for source, places in found.items():
@@ -162,8 +169,6 @@ class Parser:
                     keys[source] != source and list(keys.values()).count(keys[source]) > 1
                 ):
                     cause = f"more than one reading of the key {shown(source)}, by letter case or spaces"
-                    if names == tuple(self._shape or ()):
-                        return {}
                     raise self._scan.refuse("malformed_json", cause, line)
             self._scan.note_undeclared(name for name in names if name not in keys.values())
             self.found_any |= bool(keys)
@@ -174,81 +179,16 @@ class Parser:
     def _learn_from_sample(self, data: bytes) -> None:
         """Take the shape from lines spread over the block."""
         starts = {data.rfind(b"\n", 0, len(data) * n // _SAMPLED_LINES) + 1 for n in range(_SAMPLED_LINES)}
-        for start in sorted(starts):
-            text = data[start : data.find(b"\n", start)].decode()
-            try:
-                self._learn(json_values.parse(text, self._scan.settings.limits.nesting, allow_nan=True))
-            except (ValueError, json_values.TooDeep):
-                return
-
-    def _learn(self, record: Record) -> None:
-        try:
-            if self._shape is not None:
-                self._merged(self._shape, record)
-        except TypeError:
-            self._shape, self._fields = None, 0
-
-    def _merged(self, shape: Any, value: Any) -> Any:
-        """A shape is a dict or list of shapes, the type of a scalar, or None while only null was seen."""
-        kind = type(value)
-        if value is None or shape is kind:
-            return shape
-        if kind is dict and (shape is None or type(shape) is dict):
-            shape = {} if shape is None else shape
-            for key, inner in value.items():
-                self._fields += key not in shape
-                if self._fields > _MOST_FIELDS:
-                    raise TypeError
-                shape[key] = self._merged(shape.get(key), inner)
-            return shape
-        if kind is list and (shape is None or type(shape) is list):
-            shape = shape or [None]
-            for inner in value:
-                shape[0] = self._merged(shape[0], inner)
-            return shape
-        if shape is None:
-            return kind
-        raise TypeError
-
-    def _schema(self, keys: dict[str, str]) -> pa.Schema | None:
-        wanted = self._scan.wanted
-        sources = {key: source for source, key in keys.items()}
-        fields = []
-        for key, shape in self._shape.items() if keys else ():
-            if key in sources:
-                kind = _declared_type(shape, wanted.types[sources[key]])
-            else:
-                kind = None if fold(key) in wanted.folded.values() else _arrow_type(shape)
-            if kind is None or not key.isprintable():
-                return None
-            fields.append((key, kind))
-        return pa.schema(fields) if fields else None
-
-
-def _declared_type(shape: Any, types: set[str]) -> pa.DataType | None:
-    """None where only the text as written will do."""
-    if "json" in types or type(shape) in (dict, list):
-        return None
-    if shape is not Number:
-        return _arrow_type(shape)
-    if types == {"decimal"}:
-        return pa.decimal128(38, 18)
-    return pa.float64() if types == {"float"} else pa.int64()
-
-
-def _arrow_type(shape: Any) -> pa.DataType:
-    if type(shape) is dict:
-        return pa.struct([(key.encode(errors="replace"), _arrow_type(inner)) for key, inner in shape.items()])
-    if type(shape) is list:
-        return pa.list_(_arrow_type(shape[0]))
-    return pa.float64() if shape is Number else pa.bool_() if shape is bool else pa.string()
+        texts = (data[start : data.find(b"\n", start)].decode() for start in sorted(starts))
+        with suppress(ValueError, json_values.TooDeep):
+            nesting = self._scan.settings.limits.nesting
+            self._shape.learn(json_values.parse(text, nesting, allow_nan=True) for text in texts)
 
 
 def _as_written(data: bytes, key: str, parsed: Array) -> Array | None:
     """The text of each number under `key`, to check for lost digits. None if it cannot be picked out."""
     name = re.sub(r"([^\w ])", lambda found: rf"\x{{{ord(found[0]):x}}}", json.dumps(key, ensure_ascii=False))
-    options = kernels.compute.ExtractRegexOptions(name + r"\s*:\s*(?P<text>-?[0-9][-+0-9.eE]*)")
-    (texts,) = call("extract_regex", kernels.lines_of(data), options=options).flatten()
+    texts = kernels.extracted(kernels.lines_of(data), name + r"\s*:\s*(?P<text>-?[0-9][-+0-9.eE]*)")
     try:
         return texts if kernels.cast(texts, pa.float64()).equals(parsed) else None
     except pa.ArrowInvalid:

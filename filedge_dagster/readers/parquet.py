@@ -58,8 +58,8 @@ def _scalars(table: pa.Table, place: int, source: str, scan: Scan) -> Array:
             return column
         return kernels.cast(column, pa.string())
     except (*_DAMAGE, KeyError):
-        cause = f"the {column.type} values of {shown(source)} cannot be read as text. Without columns, types are kept"
-        raise scan.refuse("invalid_value", cause) from None
+        cause = f"the {column.type} values of {shown(source)} are not text"
+        raise scan.refuse("unsupported_column", f"{cause}. Without columns, types are kept") from None
 
 
 def parquet_tables(tap: Tap, scan: Scan) -> Iterator[pa.Table]:

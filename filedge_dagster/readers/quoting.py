@@ -8,7 +8,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from filedge_dagster.readers.kernels import found_in
+import pyarrow as pa
+
+from filedge_dagster.readers.kernels import found_in, matches
 from filedge_dagster.readers.text import count_lines
 
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -32,6 +34,7 @@ class Grammar:
         start = rf'[^" {mark}\r\n]'
         bare_strict = rf" *(?:{start}[^{mark}\r\n]*)?" if pad else rf"(?:{start}[^{mark}\r\n]*)?"
         self._strict = rf'\A(?:(?:"(?:[^"]|"")*"|{bare_strict})[{mark}\r\n])*\z'
+        self._one_line_each = self._strict.replace('[^"]|', r'[^"\r\n]|')
 
     def has_quotes(self, data: bytes) -> bool:
         return self.quoting and b'"' in data
@@ -45,11 +48,18 @@ class Grammar:
         found = self._records.match(data)
         return found.end() if found else 0
 
-    def count_records(self, data: bytes) -> int:
-        """The records in `data`, empty lines included. 0 unless all of it is whole records."""
-        if self.whole_records(data) < len(data):
-            return 0
-        return len(self._record.findall(data))
+    def count_records(self, texts: list[bytes]) -> list[int]:
+        """The records in each text, empty lines included. 0 for a text that is not all whole records."""
+        if not any(map(self.has_quotes, texts)):
+            return list(map(count_lines, texts))
+        array = pa.array(texts, pa.binary())
+        counts = []
+        for text, simple in zip(texts, matches(array, self._one_line_each).to_pylist(), strict=True):
+            if simple:
+                counts.append(count_lines(text))
+            else:
+                counts.append(len(self._record.findall(text)) if self.whole_records(text) == len(text) else 0)
+        return counts
 
     def ends_inside_quotes(self, record: bytes) -> bool:
         return bool(self._open.match(record))

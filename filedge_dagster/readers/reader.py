@@ -1,13 +1,13 @@
 """The way in: a pipeline's settings, applied to its files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import BadInput, ConfigError, import_extra
+from filedge_dagster.errors import BadInput
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, Reading, Source, TooLarge
-from filedge_dagster.readers.rows import Fault, Plan
+from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.scan import Scan
 from filedge_dagster.readers.stream import Stream
 from filedge_dagster.readers.together import Together
@@ -27,12 +27,6 @@ class Reader:
     def __init__(
         self, settings: ReadSettings, *, codes: CodeColumn | None = None, dry_run: bool = False
     ) -> None:
-        if not settings.format:
-            raise ConfigError("invalid_config", "format: needed to read files")
-        if not settings.columns and settings.format != "parquet":
-            raise ConfigError("invalid_config", f"columns: needed for {settings.format}")
-        if settings.format == "excel":
-            import_extra("openpyxl", "excel")
         self._plan = Plan(settings, codes)
         self._dry_run = dry_run
         self._is_text = settings.format not in ("parquet", "excel")
@@ -42,9 +36,8 @@ class Reader:
         """The declared columns under their `dest` names. None for Parquet without columns."""
         return self._plan.schema
 
-    def open(self, source: Source, *, on_fault: Callable[[Fault], None] | None = None) -> Stream:
-        """With `on_fault`, bad rows are passed to it and left out, in place of failing or quarantine."""
-        return Stream(self._plan, source, self._dry_run, on_fault)
+    def open(self, source: Source) -> Stream:
+        return Stream(self._plan, source, self._dry_run)
 
     def read_whole(self, sources: Sequence[Source]) -> list[Reading | BadInput | TooLarge]:
         """One result for each source, whose content is in memory. Small clean files share one table."""

@@ -6,60 +6,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from filedge_dagster.config.columns import Column
-from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import ConfigError
 from filedge_dagster.readers import kernels, protect
-from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
-from filedge_dagster.readers.convert import Boolean, Converter, Json, Problem
-from filedge_dagster.readers.convert_dates import Date, Timestamp
-from filedge_dagster.readers.convert_numbers import Fixed, Float, Integer, Numeric
+from filedge_dagster.readers.contract import CODE_COLUMN
+from filedge_dagster.readers.convert import Problem
 from filedge_dagster.readers.kernels import Array, call
-from filedge_dagster.readers.scan import Cells, Wanted, listed, shown
+from filedge_dagster.readers.plan import Plan, converter_for
+from filedge_dagster.readers.scan import UNSPLIT, Cells, listed, shown
 
-_CONVERTERS: dict[str, type[Converter]] = {
-    "string": Converter,
-    "json": Json,
-    "boolean": Boolean,
-    "integer": Integer,
-    "float": Float,
-    "date": Date,
-    "timestamp": Timestamp,
-}
 _EMPTY = Problem("missing_value", "has no value. Set required: false to allow that")
 _BAD_SEAL = Problem("invalid_value", "was withheld, or protected with another key. Put the clear value back")
-
-
-def converter_for(column: Column, settings: ReadSettings, delimiter: str | None = None) -> Converter:
-    kind = _CONVERTERS.get(column.type, Fixed)
-    return kind(column, settings, delimiter) if issubclass(kind, Numeric) else kind(column, settings)
-
-
-class Plan:
-    """What a reader does to every file. It holds no state, so threads share it."""
-
-    def __init__(self, settings: ReadSettings, codes: CodeColumn | None) -> None:
-        self.settings = settings
-        self.codes = codes
-        self.protectors = {
-            column.dest: protect.Protector(column) for column in settings.columns if column.protected
-        }
-        fields = [_field(column, settings) for column in settings.columns]
-        self.schema = pa.schema(fields) if fields else None
-        columns = list(settings.columns)
-        if codes:
-            if settings.format == "fixed_width" and codes.source not in {column.source for column in columns}:
-                raise ConfigError("invalid_config", f"columns: fixed_width needs {codes.source!r} among them")
-            columns.append(Column.model_construct(source=codes.source, dest=CODE_COLUMN, type="string"))
-            fields.append(pa.field(CODE_COLUMN, pa.string(), nullable=False))
-        self.batch_schema = pa.schema(fields)
-        self.wanted = Wanted(columns)
-
-
-def _field(column: Column, settings: ReadSettings) -> pa.Field:
-    if column.protected:
-        return pa.field(column.dest, pa.string(), nullable=not column.required)
-    metadata = {b"filedge.type": b"json"} if column.type == "json" else None
-    return pa.field(column.dest, converter_for(column, settings).type, not column.required, metadata)
 
 
 class Fault(NamedTuple):
@@ -134,7 +89,7 @@ class Typed:
         if isinstance(row, str):
             # Any cell of a ragged row may be a protected one.
             text = protect.WITHHELD if wanted.secret else row
-            return {**dict.fromkeys(wanted.types), "_filedge_unsplit": text}
+            return {**dict.fromkeys(wanted.types), UNSPLIT: text}
         if cells.records:
             self._records = self._records or cells.records()
             record = dict(self._records[row])
@@ -233,7 +188,8 @@ class Typist:
         tokens: dict[int, str],
         problems: dict[int, Problem],
     ) -> Array:
-        protector = self.plan.protectors[column.dest]
+        if (protector := self.plan.protectors.get(column.dest)) is None:
+            return pa.repeat(protect.WITHHELD, len(values))
         texts = (
             kernels.cast(written, pa.string()).to_pylist()
             if column.type == "timestamp"

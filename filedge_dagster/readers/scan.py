@@ -12,6 +12,8 @@ from filedge_dagster.readers.contract import ReadReport
 from filedge_dagster.readers.kernels import Array
 
 MAX_COLUMNS = 20_000
+UNSPLIT = "_filedge_unsplit"
+"""In a quarantine file, the key for the text of a row that had too many or too few cells."""
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 
 

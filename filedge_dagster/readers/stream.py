@@ -9,8 +9,9 @@ from filedge_dagster.readers import header, kernels
 from filedge_dagster.readers.contract import CODE_COLUMN, ReadAgain, ReadReport, Source
 from filedge_dagster.readers.convert import NeedsSurvey
 from filedge_dagster.readers.formats import read_cells
+from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.quarantine import QuarantineFile
-from filedge_dagster.readers.rows import Fault, Plan, Typed, Typist
+from filedge_dagster.readers.rows import Fault, Typed, Typist
 from filedge_dagster.readers.scan import Cells, Scan, shown
 from filedge_dagster.readers.unpack import Tap
 
@@ -93,7 +94,7 @@ class Stream:
     def _set_aside(self, typed: Typed, rows_before: int, quarantine: QuarantineFile | None) -> None:
         for faults, row in typed.bad_rows(rows_before):
             worst = max(faults, key=lambda fault: fault.fatal)
-            if self._on_fault and not worst.fatal:
+            if self._on_fault:
                 for fault in faults:
                     self._on_fault(fault)
             elif quarantine and not worst.fatal:

@@ -15,7 +15,7 @@ from filedge_dagster.readers.convert import Converter
 from filedge_dagster.readers.explore import discover, text_columns
 from filedge_dagster.readers.formats import read_cells
 from filedge_dagster.readers.kernels import Array, call
-from filedge_dagster.readers.rows import converter_for
+from filedge_dagster.readers.plan import converter_for
 from filedge_dagster.readers.scan import Cells, Scan, Wanted, fold
 
 _CODE = (
@@ -40,6 +40,7 @@ def suggest_settings(
 
     A column gets a type only if every value in every file reads as that type, so 007 stays text. No column is
     required. `given` holds what is already known, and `sample_rows` limits the rows read from each file.
+    Parquet with a column that no declared type can hold gets no `columns`.
     Raises `BadInput` if a file cannot be read or none has columns.
     """
     given = given or ReadSettings()
@@ -49,6 +50,17 @@ def suggest_settings(
         raise BadInput(
             "no_columns", f"{sources[0].name if sources else 'the folder'}: nothing names a column"
         )
+    try:
+        return _suggested(found, given, sample_rows)
+    except BadInput as error:
+        if error.code != "unsupported_column":
+            raise
+        return {"format": "parquet"}
+
+
+def _suggested(
+    found: list[tuple[Source, ReadSettings, list[str]]], given: ReadSettings, sample_rows: int | None
+) -> dict[str, Any]:
     first = found[0][1]
     spellings: dict[str, str] = {}
     possible: dict[str, list[str] | None] = {}

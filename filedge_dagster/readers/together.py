@@ -13,9 +13,10 @@ from filedge_dagster.errors import BadInput
 from filedge_dagster.readers.contract import Reading, ReadReport
 from filedge_dagster.readers.convert import NeedsSurvey
 from filedge_dagster.readers.formats import is_repaired_rows
-from filedge_dagster.readers.rows import Plan, Typist
+from filedge_dagster.readers.plan import Plan
+from filedge_dagster.readers.rows import Typist
 from filedge_dagster.readers.scan import Cells, Scan
-from filedge_dagster.readers.text import count_lines, text_blocks, with_line_feeds
+from filedge_dagster.readers.text import text_blocks, with_line_feeds
 
 SMALL_BYTES = 1 << 20
 _GROUP_BYTES = 64 << 20
@@ -45,13 +46,13 @@ class Together:
                 group = self._group_of(text, scan.name)
                 body = text[len(group.top) :].rstrip(b"\r\n")
                 if body and not body.isspace():
-                    group.add(place, scan, body + b"\n")
+                    group.files.append((place, scan, body + b"\n"))
         except BadInput:
             return
 
     def read(self) -> Iterator[tuple[int, Reading]]:
         for group in self._groups.values():
-            yield from self._read(group, group.members)
+            yield from self._read(group, group.members())
 
     def _text(self, data: bytes, scan: Scan) -> bytes:
         settings = scan.settings
@@ -106,14 +107,14 @@ class _Group:
 
     def __init__(self, scan: Scan, text: bytes) -> None:
         self.scan = scan
-        self.members: list[Member] = []
+        self.files: list[tuple[int, Scan, bytes]] = []
 
     def starts(self, text: bytes) -> bool:
         return True
 
-    def add(self, place: int, scan: Scan, body: bytes) -> None:
-        body = with_line_feeds(body)
-        self.members.append(Member(place, scan, body, body.count(b"\n")))
+    def members(self) -> list[Member]:
+        files = ((place, scan, with_line_feeds(body)) for place, scan, body in self.files)
+        return [Member(place, scan, body, body.count(b"\n")) for place, scan, body in files]
 
     def parse(self, members: Sequence[Member], rows: int) -> Cells | None:
         """A file never has more rows than were counted, so if the sums agree then each count does."""
@@ -166,13 +167,9 @@ class _Delimited(_Group):
     def starts(self, text: bytes) -> bool:
         return self._certain and text.startswith(self.top)
 
-    def add(self, place: int, scan: Scan, body: bytes) -> None:
-        grammar = self._layout.grammar
-        rows = count_lines(body)
-        if grammar.has_quotes(body):
-            rows = grammar.count_records(body)
-        if rows:
-            self.members.append(Member(place, scan, body, rows))
+    def members(self) -> list[Member]:
+        counts = self._layout.grammar.count_records([body for _, _, body in self.files])
+        return [Member(*file, rows) for file, rows in zip(self.files, counts, strict=True) if rows]
 
     def parse(self, members: Sequence[Member], rows: int) -> Cells | None:
         from filedge_dagster.readers.delimited import parse_rows

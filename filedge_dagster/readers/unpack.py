@@ -17,7 +17,7 @@ _ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 
 
 class Tap(io.RawIOBase):
-    """A stream as libraries want it. It tells the stream's own failures from those that its content causes."""
+    """A stream as libraries want it, which tells its own failures from those that its content causes."""
 
     def __init__(self, content: bytes | BinaryIO) -> None:
         self._stream = io.BytesIO(content) if isinstance(content, bytes) else content
@@ -77,9 +77,10 @@ class Tap(io.RawIOBase):
     @contextmanager
     def decoding(self, scan: Scan, what: str, *errors: type[Exception]) -> Iterator[None]:
         """Turn a library's `errors` into `corrupt_file`, unless the stream itself failed."""
+        expected: tuple[type[Exception], ...] = (OSError, *errors)
         try:
             yield
-        except (OSError, *errors) as error:
+        except expected as error:
             if self._failure:
                 raise self._failure from None
             # A library's message may quote the content.

@@ -1,0 +1,59 @@
+"""`preview`: show a few rows of a file."""
+
+import os
+from collections.abc import Callable
+
+import click
+
+from filedge_dagster.cli.common import pipeline_options, print_table, say
+from filedge_dagster.cli.file_options import file_options, opened, with_flags
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.errors import BadInput, ConfigError
+from filedge_dagster.readers.checking import first_rows
+from filedge_dagster.readers.explore import format_of
+
+
+@click.command("preview")
+@file_options
+@pipeline_options
+@click.option("--rows", type=click.IntRange(min=1), default=10, show_default=True, help="How many rows.")
+@click.option(
+    "--start-row", type=click.IntRange(min=1), default=1, help="The first data row to show, from 1."
+)
+def command(
+    file: str,
+    kind: str | None,
+    encoding: str | None,
+    sheet: str | None,
+    find_pipeline: Callable[[], Pipeline],
+    rows: int,
+    start_row: int,
+) -> None:
+    """Show rows of FILE as they are written.
+
+    With a pipeline, it shows the declared columns and masks the protected ones.
+    """
+    pipeline = _pipeline_for(file, find_pipeline)
+    settings = with_flags(pipeline or ReadSettings(), kind, encoding, sheet)
+    try:
+        with opened(file) as source:
+            settings = settings.model_copy(update={"format": settings.format or format_of(source, settings)})
+            names, values = first_rows(source, settings, start_row, rows)
+    except BadInput as error:
+        raise ConfigError(error.code, error.detail) from None
+    if names:
+        print_table(["#", *names], ([number, *row] for number, row in enumerate(values, start_row)))
+    if not values:
+        say("No rows.", err=True)
+
+
+def _pipeline_for(file: str, find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
+    """The one that was asked for, or else the project's only one if the file lies in its folder."""
+    if any(click.get_current_context().params[option] for option in ("config", "project", "name")):
+        return find_pipeline()
+    try:
+        pipeline = find_pipeline()
+    except ConfigError:
+        return None
+    return pipeline if os.path.realpath(file).startswith(os.path.join(pipeline.dir, "")) else None

@@ -1,0 +1,79 @@
+"""`redrop-quarantine`: turn a quarantine file into one that can be repaired and landed again."""
+
+import os
+from collections.abc import Callable
+from fnmatch import fnmatch
+from pathlib import Path
+
+import click
+
+from filedge_dagster.cli.common import pipeline_options, say
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.errors import ConfigError
+from filedge_dagster.readers.formats import REDROP_SUFFIX
+from filedge_dagster.readers.protect import WITHHELD
+from filedge_dagster.readers.quarantine import SUFFIX
+from filedge_dagster.readers.redrop import quarantined_rows
+
+
+@click.command("redrop-quarantine")
+@click.option(
+    "--sidecar",
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The quarantine file, as `lineage` names it.",
+)
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help=f"Where to write. Default: beside it, as NAME{REDROP_SUFFIX}.",
+)
+@pipeline_options
+def command(sidecar: Path, output: Path | None, find_pipeline: Callable[[], Pipeline]) -> None:
+    """Write quarantined rows as NDJSON, to repair and put in the landing folder.
+
+    The pipeline reads that file whatever its own format, and keeps protected values as they are.
+    """
+    pipeline = _pipeline(find_pipeline)
+    output = output or sidecar.with_name(sidecar.name.removesuffix(SUFFIX) + REDROP_SUFFIX)
+    if output.exists() and output.samefile(sidecar):
+        raise ConfigError("invalid_config", "--output is the quarantine file itself")
+    partial = output.with_name(f".{output.name}.{os.getpid()}.tmp")
+    count = withheld = 0
+    try:
+        with sidecar.open("rb") as lines, partial.open("wb") as out:
+            for row in quarantined_rows(lines, str(sidecar), pipeline.limits if pipeline else Limits()):
+                out.write(row)
+                count += 1
+                withheld += WITHHELD.encode() in row
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)
+    say(f"Wrote {count} row(s) to {output}")
+    if withheld:
+        say(f"In {withheld} row(s), replace {WITHHELD} with the values from the landed file.", err=True)
+    if pipeline:
+        _advise(pipeline, output.name)
+
+
+def _pipeline(find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
+    """It only serves advice, so none is needed."""
+    try:
+        return find_pipeline()
+    except ConfigError:
+        if any(click.get_current_context().params[option] for option in ("config", "project", "name")):
+            raise
+        return None
+
+
+def _advise(pipeline: Pipeline, name: str) -> None:
+    if not fnmatch(name, pipeline.file_pattern.rpartition("/")[2]):
+        say(f"Land it under a name that fits file_pattern {pipeline.file_pattern!r}.", err=True)
+    if pipeline.source_manifest == "required":
+        say("Land it with a sidecar, which this pipeline requires.", err=True)
+    if pipeline.write_mode == "truncate":
+        say(
+            "With write_mode truncate, it would replace the table. Send a repaired snapshot instead.",
+            err=True,
+        )

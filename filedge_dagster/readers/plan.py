@@ -1,0 +1,64 @@
+"""What a reader's settings come to: a schema, the columns to look for, and the keys."""
+
+import pyarrow as pa
+
+from filedge_dagster.config.columns import Column
+from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.errors import ConfigError, import_extra
+from filedge_dagster.readers import protect
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
+from filedge_dagster.readers.convert import Boolean, Converter, Json
+from filedge_dagster.readers.convert_dates import Date, Timestamp
+from filedge_dagster.readers.convert_numbers import Fixed, Float, Integer, Numeric
+from filedge_dagster.readers.scan import Wanted
+
+_CONVERTERS: dict[str, type[Converter]] = {
+    "string": Converter,
+    "json": Json,
+    "boolean": Boolean,
+    "integer": Integer,
+    "float": Float,
+    "date": Date,
+    "timestamp": Timestamp,
+}
+
+
+def converter_for(column: Column, settings: ReadSettings, delimiter: str | None = None) -> Converter:
+    kind = _CONVERTERS.get(column.type, Fixed)
+    return kind(column, settings, delimiter) if issubclass(kind, Numeric) else kind(column, settings)
+
+
+class Plan:
+    """What a reader does to every file. It holds no state, so threads share it."""
+
+    def __init__(self, settings: ReadSettings, codes: CodeColumn | None, use_keys: bool = True) -> None:
+        if not settings.format:
+            raise ConfigError("invalid_config", "format: needed to read files")
+        if not settings.columns and settings.format != "parquet":
+            raise ConfigError("invalid_config", f"columns: needed for {settings.format}")
+        if settings.format == "excel":
+            import_extra("openpyxl", "excel")
+        self.settings = settings
+        self.codes = codes
+        self.protectors = {
+            column.dest: protect.Protector(column)
+            for column in settings.columns
+            if column.protected and use_keys
+        }
+        fields = [_field(column, settings) for column in settings.columns]
+        self.schema = pa.schema(fields) if fields else None
+        columns = list(settings.columns)
+        if codes:
+            if settings.format == "fixed_width" and codes.source not in {column.source for column in columns}:
+                raise ConfigError("invalid_config", f"columns: fixed_width needs {codes.source!r} among them")
+            columns.append(Column.model_construct(source=codes.source, dest=CODE_COLUMN, type="string"))
+            fields.append(pa.field(CODE_COLUMN, pa.string(), nullable=False))
+        self.batch_schema = pa.schema(fields)
+        self.wanted = Wanted(columns)
+
+
+def _field(column: Column, settings: ReadSettings) -> pa.Field:
+    if column.protected:
+        return pa.field(column.dest, pa.string(), nullable=not column.required)
+    metadata = {b"filedge.type": b"json"} if column.type == "json" else None
+    return pa.field(column.dest, converter_for(column, settings).type, not column.required, metadata)
