@@ -171,7 +171,7 @@ def _split(data: bytes, layout: Layout) -> list[Array]:
         data = b"\n" + data
     quote: Any = '"' if layout.grammar.has_quotes(data) else False
     table = csv.read_csv(
-        pa.BufferReader(data),
+        kernels.arrow_file(data),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         csv.ParseOptions(
             delimiter=layout.grammar.delimiter, quote_char=quote, newlines_in_values=bool(quote)
@@ -197,7 +197,6 @@ def _lines_taken(data: bytes, columns: list[Array]) -> int:
 def _sort_out(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[bytes, list[int], list[Ragged]]:
     """The records with as many cells as the header, their lines, and the other records that are not empty."""
     grammar, width = layout.grammar, len(layout.names)
-    filler = b' \t\r\n"' + grammar.delimiter.encode() if grammar.quoting else b" \t\r\n"
     even, numbers, ragged = [], [], []
     last_line = line + count_lines(data)
     for number, record in grammar.records(data, line):
@@ -205,7 +204,7 @@ def _sort_out(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[bytes
         if len(cells) == width:
             even.append(record.rstrip(b"\r\n") + b"\n")
             numbers.append(number)
-        elif record.strip(filler + grammar.delimiter.encode()):
+        elif any(map(str.strip, cells)):
             if header.repeats(layout.names, cells):
                 raise header.repeated_header(scan, number)
             cause = f"the row has {len(cells)} cells and the header has {width}"

@@ -62,9 +62,11 @@ def _find_table(book: Workbook, scan: Scan) -> tuple[str, header.Candidate] | No
         first = first or next(iter(rows), None)
         if top := header.choose_header(rows, scan):
             found[name] = top
-    complete = {
-        n: top for n, top in found.items() if scan.wanted.required <= scan.wanted.match(top.names).keys()
-    }
+    wanted = scan.wanted
+    matched = {name: wanted.match(top.names).keys() for name, top in found.items()}
+    fit = [name for name in found if wanted.required <= matched[name]]
+    # One word on a sheet of notes is no rival to a header.
+    complete = {name: found[name] for name in [name for name in fit if len(matched[name]) > 1] or fit}
     if len(complete) > 1:
         raise scan.refuse(
             "ambiguous_sheet", f"the columns are on each of {listed(complete)}. Set excel.sheet"

@@ -135,15 +135,21 @@ def count_records(source: Source, limits: Limits) -> int | None:
     Raises `BadInput` only for `limit_exceeded` and `corrupt_file`.
     """
     try:
-        settings, names = discover(source, ReadSettings(limits=limits))
-        if settings.format in ("csv", "tsv") and len(names) == 1 and not _format_by_name(source.name):
-            # Plain lines may be fixed width, with no header.
-            return None
-        if not names:
-            return 0
-        cells = read_cells(
-            source.content, _scan(source, settings, names if settings.format == "ndjson" else names[:1])
-        )
+        settings = ReadSettings(limits=limits)
+        settings = settings.model_copy(update={"format": format_of(source, settings)})
+        if settings.format == "parquet":
+            from filedge_dagster.readers.parquet import parquet_tables
+
+            return sum(map(len, parquet_tables(Tap(source.content), _scan(source, settings))))
+        names: list[str] = []
+        if settings.format != "ndjson":
+            settings, names = discover(source, settings)
+            if not names:
+                return 0
+            if len(names) == 1 and settings.format != "excel" and not _format_by_name(source.name):
+                # Plain lines may be fixed width, with no header.
+                return None
+        cells = read_cells(source.content, _scan(source, settings, names[:1]))
         return sum(block.rows + len(block.ragged) for block in cells)
     except ConfigError:
         return None

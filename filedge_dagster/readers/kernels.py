@@ -68,6 +68,13 @@ def single(column: pa.ChunkedArray) -> Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def arrow_file(data: bytes) -> pa.BufferReader:
+    """A copy that Arrow owns. Its reading threads would need the interpreter to free ours, even at exit."""
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return pa.BufferReader(buffer)
+
+
 def found_in(data: bytes, pattern: str) -> bool:
     """Search with RE2, which takes linear time and lets other threads run."""
     return bool(matches(_as_one_value(data, pa.binary()), pattern).true_count)

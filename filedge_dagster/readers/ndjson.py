@@ -73,12 +73,14 @@ class Parser:
         except BadInput:
             return None
         keys = {source: source for source in self._scan.wanted.types} | found
-        schema = self._shape.schema(keys, self._scan.wanted) if found else None
+        schema = self._shape.schema(keys, self._scan.wanted)
+        if not self._shape.keys or (keys and not found):
+            return None
         if schema is None or lines * self._shape.fields > 8 * _MOST_CELLS:
             return None
         try:
             table = arrow_json.read_json(
-                pa.BufferReader(data),
+                kernels.arrow_file(data),
                 arrow_json.ReadOptions(use_threads=False, block_size=_ARROW_BLOCK),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )

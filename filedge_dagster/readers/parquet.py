@@ -118,7 +118,7 @@ def _check_shape(schema: pa.Schema, scan: Scan) -> None:
 def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, group: Any) -> int:
     """How many rows fit a batch, even if each repeats the longest value of a dictionary."""
     rows = max(group.num_rows, 1)
-    chunks = list(_chunks(group))
+    chunks, names = list(_chunks(group)), set(file.schema_arrow.names)
     row_bytes = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks) // rows
     coded = [
         chunk.path_in_schema
@@ -126,7 +126,7 @@ def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, group: Any) ->
         if chunk.physical_type == "BYTE_ARRAY"
         and chunk.has_dictionary_page
         and chunk.total_uncompressed_size * min(rows, _BATCH_ROWS) > _BATCH_BYTES
-        and chunk.path_in_schema in file.schema_arrow.names
+        and chunk.path_in_schema in names
     ]
     if coded:
         probe = _open(tap, metadata=file.metadata, read_dictionary=coded)

@@ -116,7 +116,8 @@ def _types_in(
     for block in cells():
         for name, column in block.columns.items():
             if name not in trials and _has_values(column, settings):
-                delimiter = scans[-1].report.dialect.get("delimiter")
+                # Nothing is declared yet, so commas between cells do not make "1,234" a whole number.
+                delimiter = ";" if scans[-1].report.dialect.get("delimiter") == ";" else None
                 trials[name] = [
                     converter_for(Column.model_construct(source=name, type=kind), settings, delimiter)
                     for kind in _kinds(column.type)

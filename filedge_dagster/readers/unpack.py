@@ -32,6 +32,9 @@ class Tap(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
+    def close(self) -> None:
+        """The stream is the caller's, and may be read again."""
+
     def peek(self, size: int) -> bytes:
         head = self.read(size)
         self._ahead = head + self._ahead

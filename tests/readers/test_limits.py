@@ -1,0 +1,144 @@
+import gzip
+import io
+import subprocess
+import sys
+import zlib
+
+import pyarrow as pa
+import pytest
+
+from filedge_dagster.readers import Source
+from tests.readers.support import columns, parquet_file, reader, refusal, rows, source, workbook
+
+TEXT = ("id,name\n" + "".join(f"{number},n{number}\n" for number in range(3000))).encode()
+WHOLE = {
+    "gzip": ("csv", gzip.compress(TEXT)),
+    "zstd": ("csv", pa.compress(TEXT, "zstd", asbytes=True)),
+    "parquet": ("parquet", parquet_file({"id": range(3000)})),
+    "excel": ("excel", workbook(S=[["id"], [1]])),
+}
+
+
+@pytest.mark.parametrize("form", WHOLE)
+@pytest.mark.parametrize("lost", [1, 5, 1000])
+def test_a_cut_off_file_is_refused(form, lost):
+    kind, content = WHOLE[form]
+    assert refusal(content[:-lost], format=kind).startswith("corrupt_file: a.csv")
+
+
+@pytest.mark.parametrize("form", [*WHOLE, "plain"])
+def test_a_failing_stream_is_not_blamed_on_the_file(form):
+    kind, content = WHOLE.get(form, ("csv", TEXT))
+    failure = OSError(5, "the disk is gone")
+
+    class Failing(io.BytesIO):
+        def read(self, size=-1):
+            if self.tell() + size > 2000:
+                raise failure
+            return super().read(size)
+
+    with pytest.raises(OSError) as caught:
+        list(reader(format=kind).open(Source("a", "0", Failing(content))).batches())
+    assert caught.value is failure
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "line"),
+    [
+        ("csv", "id,name\n1,a\n2," + "x" * 99 + "\n", 3),
+        ("csv", 'id,name\n1,"' + "x\n" * 99 + '"\n', 2),
+        ("csv", 'id,name\n1,"' + "x\n" * 99, 2),
+        ("ndjson", '{"id": 1}\n{"id": 2, "name": "' + "x" * 99 + '"}', 2),
+    ],
+)
+def test_line_length(kind, content, line):
+    message = refusal(content, format=kind, limits={"line_bytes": 100})
+    assert message.startswith(f"limit_exceeded: a.csv: line {line}:") and "limits.line_bytes" in message
+    results = reader(format=kind, limits={"line_bytes": 100}).read_whole([source(content)] * 2)
+    assert [result.code for result in results] == ["limit_exceeded"] * 2
+
+
+def test_a_line_longer_than_a_block_loads():
+    name = "x" * (5 << 20)
+    assert rows(f'{{"id": 1, "name": "{name}"}}\n', format="ndjson") == [(1, name)]
+    assert rows(f'id,name\n1,"{name}"\n') == [(1, name)]
+
+
+@pytest.mark.parametrize("depth", [101, 200_000])
+def test_nesting(depth):
+    nested = "[" * depth + "]" * depth
+    line = f'{{"id": 1, "other": {nested}}}\n'
+    assert refusal('{"id": 1}\n' * 50 + line, format="ndjson").startswith("limit_exceeded: a.csv: line 51")
+    assert refusal(f"v\n{nested}\n", columns(v="json")).startswith("limit_exceeded: a.csv: line 2")
+
+
+def test_nesting_up_to_the_highest_limit_loads():
+    nested = '{"a": ' * 399 + "1" + "}" * 399
+    content = f'{{"id": 1, "name": {nested}, "other": {nested}}}\n'
+    assert rows(content, format="ndjson", limits={"nesting": 400}) == [(1, nested)]
+
+
+def test_too_many_columns():
+    assert refusal("id,name" + "," * 1_000_000 + "\n").startswith("limit_exceeded")
+
+
+def bomb(start, filler, megabytes=300):
+    packer = zlib.compressobj(wbits=31)
+    first = packer.compress(start) + packer.flush()
+    return first + gzip.compress(filler * ((1 << 20) // len(filler))) * megabytes
+
+
+def one_value_repeated():
+    indices = pa.repeat(pa.scalar(0, pa.int32()), 20_000)
+    names = pa.DictionaryArray.from_arrays(indices, ["x" * 500_000])
+    return parquet_file({"id": indices, "name": names}, store_schema=False, compression="zstd")
+
+
+BOMBS = {
+    "rows": ("csv", lambda: bomb(b"id,name\n", b"1,a\n")),
+    "blank lines": ("ndjson", lambda: bomb(b"", b" \n")),
+    "one line": ("csv", lambda: bomb(b"id,name\n1,", b"x")),
+    "packed parquet": ("parquet", lambda: bomb(b"PAR1", b"\0")),
+    "parquet dictionary": ("parquet", one_value_repeated),
+}
+PEAK = """
+import sys
+from tests.readers.support import reader, Source, BadInput
+try:
+    with open(sys.argv[2], "rb") as file:
+        print(sum(len(batch) for batch in reader(format=sys.argv[1]).open(Source("a", "0", file)).batches()))
+except BadInput as error:
+    print(error.code)
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+def outcome_and_peak(kind, path, pytestconfig):
+    if sys.platform != "linux":
+        pytest.skip("peak memory is read from /proc")
+    command = [sys.executable, "-c", PEAK, kind, path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=pytestconfig.rootpath)
+    outcome, kilobytes = done.stdout.split()
+    return outcome, int(kilobytes) >> 10
+
+
+@pytest.mark.parametrize("form", BOMBS)
+def test_a_bomb_is_refused_in_little_memory(form, tmp_path, pytestconfig):
+    kind, make = BOMBS[form]
+    (tmp_path / "bomb").write_bytes(make())
+    outcome, megabytes = outcome_and_peak(kind, tmp_path / "bomb", pytestconfig)
+    assert outcome == "limit_exceeded"
+    assert megabytes < 400
+
+
+def test_a_new_key_on_every_line_costs_little_memory(tmp_path, pytestconfig):
+    (tmp_path / "a").write_text("".join(f'{{"id": 1, "k{number}": 1}}\n' for number in range(50_000)))
+    outcome, megabytes = outcome_and_peak("ndjson", tmp_path / "a", pytestconfig)
+    assert (outcome, megabytes < 400) == ("50000", True)
+
+
+def test_the_growth_limit_can_be_raised():
+    content = bomb(b"id,name\n", b"1," + b"x" * 65533 + b"\n", 70)
+    assert reader().read_whole([source(content)])[0].code == "limit_exceeded"
+    stream = reader(limits={"decompression_ratio": 2000}).open(source(content))
+    assert sum(map(len, stream.batches())) == 70 * 16
