@@ -45,8 +45,7 @@ class Column(NamedTuple):
             convert = self.storage.convert
             if data.type != plain_type(data.type):
                 data = pa.chunked_array([plain(chunk) for chunk in data.chunks])
-            if data.type == pa.string() or pa.types.is_nested(data.type) or pa.types.is_decimal(data.type):
-                data.validate(full=True)  # Parquet can bring broken UTF-8, or more digits than it declares.
+            data.validate(full=True)  # Parquet can bring broken UTF-8, or the time of day 25:00.
             return pa.chunked_array([convert(data.combine_chunks())]) if convert else data
 
 

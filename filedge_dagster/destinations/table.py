@@ -35,8 +35,8 @@ class SqlTable(Table):
 
     def markers(self, hashes: Collection[str] | None = None) -> dict[str, Marker]:
         if hashes is None:
-            return self._select_markers('ORDER BY "sequence"')
-        return self._select_markers(f'AND content_hash IN {self._among(hashes)} ORDER BY "sequence"')
+            return self._select_markers("")
+        return self._select_markers(f"AND content_hash IN {self._among(hashes)}")
 
     def marker_summary(self) -> tuple[int, int]:
         if not self._has_markers():
@@ -45,7 +45,7 @@ class SqlTable(Table):
         return count, highest or 0
 
     def markers_after(self, sequence: int) -> dict[str, Marker]:
-        return self._select_markers(f'AND "sequence" > {sequence:d} ORDER BY "sequence"')
+        return self._select_markers(f'AND "sequence" > {sequence:d}')
 
     def row_count(self) -> int:
         if self.columns() is None:
@@ -177,7 +177,9 @@ class SqlTable(Table):
         if not self._has_markers():
             return {}
         rows = self._db.query(f"SELECT {marker_rows.SELECT_LIST} FROM {self._our_markers} {clauses}")
-        return {row[0]: marker_rows.from_row(row) for row in rows}
+        # Sorted here: ORDER BY would lead SQLite to walk the whole index of sequences.
+        found = sorted(map(marker_rows.from_row, rows), key=lambda marker: marker.sequence)
+        return {marker.content_hash: marker for marker in found}
 
     def _marker_columns(self) -> list[Column]:
         return [Column(field.name, field.name, self._db.storage(field)) for field in MARKER_SCHEMA]

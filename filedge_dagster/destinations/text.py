@@ -70,7 +70,6 @@ def _iso(array: pa.Array) -> pa.Array:
         return array.cast(pa.string())
     zero_fraction = ".000000000" if in_nanoseconds(kind) else ".000000"
     if types.is_time(kind):
-        array.validate(full=True)
         return pc.replace_substring(array.cast(pa.string()), zero_fraction, "")
     if not in_nanoseconds(kind):
         _check_years(array.view(pa.int64()), _DAY_IN_MICROSECONDS)

@@ -136,6 +136,13 @@ def test_duckdb_writes_in_utc_and_with_no_extension_loading(tmp_path):
         assert table.rows_by_hash() == {"UTC false false": 1}
 
 
+def test_duckdb_spills_beside_its_file(tmp_path):
+    file = Destination(Connector(type="duckdb", path=str(tmp_path / "dest.db")))
+    file.sql("create view seen as select current_setting('temp_directory') as _source_file_hash")
+    with file.open("seen") as table:
+        assert table.rows_by_hash() == {str(tmp_path / "dest.db.tmp"): 1}
+
+
 def test_a_server_that_is_down():
     down = postgres_at(f"postgresql://postgres:s3cret-word@127.0.0.1:{free_port()}/db").waiting(0.3)
     for use in (lambda: probe(down.connector), lambda: down.load({"id": [1]})):

@@ -47,9 +47,11 @@ def probe(connector: Connector) -> None:
 
 
 def _connect(path: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    settings = {**_SETTINGS, "temp_directory": f"{path}.tmp"}
     try:
-        # The prefix stops DuckDB from taking the file for SQLite, CSV or Parquet.
-        return duckdb.connect(f"duckdb:{path}", read_only=read_only, config=_SETTINGS)
+        # The prefix stops DuckDB from taking the file for SQLite, CSV or Parquet. It would end up in the
+        # default name of the temporary folder too.
+        return duckdb.connect(f"duckdb:{path}", read_only=read_only, config=settings)
     except duckdb.Error as error:
         if any(sign in str(error) for sign in _HELD):
             raise NotYet("destination_locked", f"another program holds {path}: {cause(error)}") from error

@@ -174,6 +174,9 @@ class DuckDB(Database):
             detail = cause(error)
             if found := re.search(r" when casting from source column \"?_filedge_(\d+)\"?", detail):
                 detail = f"column {columns[int(found[1])].field!r}: {detail.replace(found[0], '')}"
+            elif "Arrow map" in detail:
+                maps = [column.field for column in columns if "MAP(" in column.storage.type]
+                detail = f"column {' or '.join(map(repr, maps))}: {detail}"
             elif "UNIQUE constraint violation" in detail:
                 detail += self._unique_columns()
             raise BadInput("value_rejected", detail) from error
