@@ -1,11 +1,14 @@
 """Arrow columns as arrays of bytes, which both of Rivet's content hashes are built from."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 BYTES = pa.large_binary()
+_OBJECTS_AT_ONCE = 2048
 
 
 def storage_type(data_type: pa.DataType) -> pa.DataType:
@@ -17,6 +20,12 @@ def storage(column: Any) -> pa.Array:
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column.storage if isinstance(column, pa.ExtensionArray) else column
+
+
+def each(cells: pa.Array) -> Iterator[bytes]:
+    """The values as Python objects, made a few at a time so that they stay in the processor's cache."""
+    starts = range(0, len(cells), _OBJECTS_AT_ONCE)
+    return chain.from_iterable(cells.slice(start, _OBJECTS_AT_ONCE).to_pylist() for start in starts)
 
 
 def constant(value: bytes) -> pa.Scalar:

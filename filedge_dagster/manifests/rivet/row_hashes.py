@@ -74,7 +74,7 @@ class RowHashes:
 
 def _hashes(rows: pa.Array) -> pa.Array:
     # A digest is big-endian, so once all are reversed each starts with its low half, and the last is first.
-    digests = b"".join(map(xxh3_128_digest, rows.to_pylist()))[::-1]
+    digests = b"".join(map(xxh3_128_digest, cells.each(rows)))[::-1]
     low_halves = memoryview(digests).cast("q")[-2::-2].tobytes()
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(low_halves)])
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from filedge_dagster.manifests.rivet.cells import concatenate
+from filedge_dagster.manifests.rivet.cells import concatenate, each
 
 MASK = (1 << 64) - 1
 _FEW_CELLS = 500
@@ -49,7 +49,7 @@ def fold(cells: pa.Array, keys: pa.Array | None, *, xor: bool) -> int:
             times = [count % 2 for count in counts] if xor else counts
             hashes = map(operator.mul, map(xxh3_64_intdigest, values), times)
         else:
-            hashes = map(xxh3_64_intdigest, whole.to_pylist())
+            hashes = map(xxh3_64_intdigest, each(whole))
     return reduce(operator.xor, hashes, 0) if xor else sum(hashes) & MASK
 
 
