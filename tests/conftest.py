@@ -2,7 +2,9 @@ import os
 
 import pytest
 
+from tests.support.inbox import Inbox
 from tests.support.postgres import Postgres
+from tests.support.zone import Zone
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
@@ -19,3 +21,23 @@ def postgres():
 def postgres_url(postgres):
     """An empty database. Its password is `s3cret-word`, which no output may hold."""
     return postgres.new_database()
+
+
+@pytest.fixture
+def zone(tmp_path):
+    return Zone(tmp_path)
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres"])
+def any_zone(request, tmp_path):
+    """A zone for each destination. With Postgres, the audit is there too."""
+    if request.param != "postgres":
+        return Zone(tmp_path, {"type": request.param, "path": f"warehouse.{request.param}"})
+    server = request.getfixturevalue("postgres")
+    return Zone(tmp_path, {"type": "postgres", "url": server.new_database()}, server.new_database())
+
+
+@pytest.fixture
+def inbox():
+    with Inbox() as receiver:
+        yield receiver

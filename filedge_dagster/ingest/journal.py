@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import Delivery, Event, Notice, Outcome, Sighting, now
-from filedge_dagster.config.entries import LoadingEntry
+from filedge_dagster.config.entries import LoadingEntry, Pipeline
 from filedge_dagster.errors import BadInput, FiledgeError
 from filedge_dagster.findings import Finding
 from filedge_dagster.ingest.result import FileResult
@@ -142,8 +142,9 @@ class Journal:
     def save_sightings(self, books: Books, sightings: Sequence[Sighting]) -> None:
         """Write outcomes. What is wrong with the sidecar of a delivery that got in is a warning."""
         books.sightings.save_outcomes(sightings)
+        lenient = isinstance(self._entry, Pipeline)  # Damage to a Rivet run is to the export itself.
         notices = [
-            Notice(finding.as_warning(), sighting.path, sighting.provenance)
+            Notice(finding.as_warning() if lenient else finding, sighting.path, sighting.provenance)
             for sighting in sightings
             for finding in sighting.findings
             if finding.code != "manifest_missing"

@@ -156,6 +156,7 @@ def _markers(step: Step, moment: datetime) -> Iterator[Marker]:
     for marker in step.supersedes:
         grew_into = step.content_hash if step.grew else None
         yield marker._replace(state="superseded", in_table=True, grew_into=grew_into)
+    yield from (marker._replace(in_table=False) for marker in step.reloads)
     if step.action != "pass":
         rows, size = step.report.rows if step.report else 0, step.item.sighting.size
         state: MarkerState = "live" if step.action == "load" else "superseded"

@@ -37,6 +37,8 @@ class Step:
     """Whether the superseded deliveries are the start of this one."""
     removal: Literal["superseded", "everything", "nothing"] = "superseded"
     """Which rows leave the table."""
+    reloads: Sequence["Marker"] = ()
+    """Live deliveries whose rows leave with the rest, and must be loaded again."""
     scope: str = ""
     event_time: datetime | None = None
     note: str | None = None
