@@ -36,6 +36,7 @@ class DuckDB(Database):
     def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
         self._connection = connection
         self._path = path
+        self._capped = False
         self._cap_mib = 0
         self._in_bulk = False
         self._deleted = 0
@@ -66,7 +67,6 @@ class DuckDB(Database):
         aliases = [f"_filedge_{place}" for place in range(len(every))]
         statement = f"INSERT INTO {into} ({', '.join(quote(column.name) for column in every)}) FROM {_BATCH}"
         constants = [column.values(pa.chunked_array([value]))[0] for column, value in same.items()]
-        capped = False
         for number, batch in enumerate(regroup(batches, _ROW_GROUP, 32 << 20)):
             if batch.column(0).num_chunks > batch.num_rows // _VECTOR + 2:
                 batch = batch.combine_chunks()
@@ -74,15 +74,14 @@ class DuckDB(Database):
             rows = pa.table([*arrays, *(pa.repeat(value, batch.num_rows) for value in constants)], aliases)
             if number == 1:
                 self._in_bulk = True
-                capped = not self._is_indexed()
-            if capped:
+                self._capped = into == self.in_schema(self.table) and not self._is_indexed()
+            if self._capped:
                 self._cap_memory(rows)
             with self._errors(every):
                 # A bare stream, since a Table makes DuckDB import pyarrow.dataset.
                 self._connection.register(_BATCH, rows.__arrow_c_stream__())
                 self._connection.execute(statement)
                 self._connection.unregister(_BATCH)
-        self._lift_cap()
 
     def begin(self) -> None:
         self.execute("BEGIN")
@@ -92,6 +91,7 @@ class DuckDB(Database):
         # load. So it gets work in step with the rows deleted, and small loads tidy up a little each.
         tasks = 4 * self._deleted // _ROW_GROUP + (0 if self._in_bulk else 2)
         self.execute(f"SET max_vacuum_tasks = {tasks}; COMMIT")
+        self._lift_cap()
 
     def rollback(self) -> None:
         with suppress(duckdb.Error):
@@ -141,8 +141,9 @@ class DuckDB(Database):
             self.execute(f"SET memory_limit = '{self._cap_mib}MiB'")
 
     def _lift_cap(self) -> None:
+        """Only when the transaction has ended, since the commit compresses the last row group."""
         if self._cap_mib:
-            self._cap_mib = 0
+            self._capped, self._cap_mib = False, 0
             self.execute("RESET memory_limit")
 
     def _describe(self, schema: str, table: str) -> list[Existing]:
