@@ -9,7 +9,6 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from filedge_dagster.errors import BadInput
 from filedge_dagster.readers import header, json_values, kernels
 from filedge_dagster.readers.json_shape import Shape
 from filedge_dagster.readers.kernels import Array, call
@@ -68,14 +67,12 @@ class Parser:
             return None
         if not self._shape.keys:
             self._learn_from_sample(data)
-        try:
-            found = self._match(tuple(self._shape.keys), line)
-        except BadInput:
-            return None
+        names = tuple(self._shape.keys)
+        found = {source: names[places[0]] for source, places in self._scan.wanted.match(names).items()}
         keys = {source: source for source in self._scan.wanted.types} | found
-        schema = self._shape.schema(keys, self._scan.wanted)
-        if not self._shape.keys or (keys and not found):
+        if not names or (keys and not found) or UNSPLIT in names or len(set(keys.values())) < len(keys):
             return None
+        schema = self._shape.schema(keys, self._scan.wanted)
         if schema is None or lines * self._shape.fields > 8 * _MOST_CELLS:
             return None
         try:
@@ -90,6 +87,7 @@ class Parser:
             return None
         if table.num_rows != lines:
             return None
+        self._match(names, line)
         columns = {source: kernels.single(table[key]) for source, key in keys.items()}
         native = {}
         for source, column in columns.items():

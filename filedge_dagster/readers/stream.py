@@ -13,6 +13,7 @@ from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.quarantine import QuarantineFile
 from filedge_dagster.readers.rows import Fault, Typed, Typist
 from filedge_dagster.readers.scan import Cells, Scan, shown
+from filedge_dagster.readers.totals import warn_of_totals
 from filedge_dagster.readers.unpack import Tap
 
 BATCH_BYTES = 16 << 20
@@ -71,6 +72,7 @@ class Stream:
 
     def _typed(self, scan: Scan) -> Iterator[pa.Table]:
         settings, quarantine, seen = scan.settings.quarantine, None, 0
+        last: pa.Table | None = None
         if settings.enabled and not self._plan.codes:
             quarantine = QuarantineFile(settings, self._source, scan, self._dry_run)
         try:
@@ -82,12 +84,15 @@ class Stream:
                 seen += cells.rows + len(cells.ragged)
                 table = typed.good_rows()
                 scan.report.rows += table.num_rows
+                last = table if table.num_rows else last
                 yield table
             if quarantine:
                 quarantine.finish()
         finally:
             if quarantine:
                 quarantine.discard()
+        if last is not None:
+            warn_of_totals(last, [last.num_rows - 1], [scan])
         if self._typist and (customs := self._typist.customs()):
             scan.report.dialect["columns"] = customs
 

@@ -7,6 +7,7 @@ left to be read alone, which also gives the error its file and line.
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from filedge_dagster.errors import BadInput
@@ -17,6 +18,7 @@ from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.rows import Typist
 from filedge_dagster.readers.scan import Cells, Scan
 from filedge_dagster.readers.text import text_blocks, with_line_feeds
+from filedge_dagster.readers.totals import warn_of_totals
 
 SMALL_BYTES = 1 << 20
 _GROUP_BYTES = 64 << 20
@@ -74,7 +76,7 @@ class Together:
         if len(members) < 2:
             return
         readings = self._as_one(group, members) if sum(len(m.body) for m in members) <= _GROUP_BYTES else None
-        if readings:
+        if readings is not None:
             yield from readings
             return
         step = -(-len(members) // _WAYS)
@@ -92,13 +94,16 @@ class Together:
             return None
         if not typed.clean:
             return None
-        table, start, readings = typed.good_rows(), 0, []
-        for member in members:
-            if group.describe(member, cells, start):
-                member.scan.report.rows = member.rows
-                readings.append((member.place, Reading(table, start, member.scan.finish())))
-            start += member.rows
-        return readings
+        table = typed.good_rows()
+        starts = accumulate((member.rows for member in members), initial=0)
+        read = [
+            (m, start) for m, start in zip(members, starts, strict=False) if group.describe(m, cells, start)
+        ]
+        if read:
+            warn_of_totals(table, [start + m.rows - 1 for m, start in read], [m.scan for m, _ in read])
+        for member, _ in read:
+            member.scan.report.rows = member.rows
+        return [(member.place, Reading(table, start, member.scan.finish())) for member, start in read]
 
 
 class _Group:

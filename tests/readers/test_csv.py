@@ -55,6 +55,7 @@ REFUSED = {
     "text after a quote": ('id,name\n1,"a" b\n', "bad_quoting: a.csv: line 2:"),
     "joined files": ("id,name\n1,a\n\ufeffID,Name\n2,b\n", "repeated_header: a.csv: line 3:"),
     "a column twice": ("id,name,name\n1,a,b\n", "repeated_header: a.csv: line 1:"),
+    "a lone quoted quote": ('id,name\n""""\n', "wrong_cell_count: a.csv: line 2:"),
     "no header": ("1,a\n2,b\n", "no_declared_columns: a.csv:"),
     "a required column is absent": ("name,x\na,1\n", "missing_column: a.csv: line 1: the header lacks 'id'"),
     "sorted with its header": ("1,a\n2,b\nid,name\n", "rows_above_header: a.csv: line 1:"),

@@ -71,3 +71,8 @@ def test_a_clean_file_is_parsed_by_arrow_alone(monkeypatch):
     found = rows(line * 500 + '{"id": 2, "rare": 5}\n\n', declared, format="ndjson")
     assert found[0] == (1, None, 0.30000000000000004, Decimal("1.10"), None)
     assert found[-1] == (2, None, None, None, 5)
+
+
+def test_a_key_in_two_spellings_is_one_declared_column():
+    found, report = read('{"ID": 1}\n{"id": 2}\n', format="ndjson")
+    assert (found, report.warnings) == ([(1, None), (2, None)], [])

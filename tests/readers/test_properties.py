@@ -105,24 +105,9 @@ def pieces(*choices, most=12):
 CSV_BODY = pieces('"', '""', ",", "\n", "\r", " ", "a", "1", "1,a\n", '2,"b"\n', "a,b\n", "\ufeff", ",\n")
 JSON_VALUE = st.sampled_from(
     [
-        *(
-            "1",
-            "-0.0",
-            "1.5",
-            "1e2",
-            "1e40",
-            "1e-30",
-            "9" * 19,
-            "9" * 45,
-            "01",
-            "NaN",
-            "true",
-            "null",
-            "[]",
-            "{}",
-        )
+        *("1", "-0.0", "1.5", "1e2", "1e40", "1e-30", "9" * 19, "9" * 45, "01", "NaN", "true", "null"),
+        *("[]", "{}", '""', '"1"', '"NA"', '"\\ud800"', '"\t"', '{"a": 1}', "0." + "1" * 20),
     ]
-    + ['""', '"1"', '"NA"', '"\\ud800"', '"\t"', '{"a": 1}', "0." + "1" * 20]
 )
 JSON_LINE = st.lists(st.tuples(st.sampled_from(["a", "a", "b", "A", "x"]), JSON_VALUE), max_size=3).map(
     lambda pairs: "{" + ",".join(f'"{key}":{value}' for key, value in pairs) + "}\n"

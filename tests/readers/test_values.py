@@ -181,5 +181,6 @@ def test_a_clean_file_has_no_value_parsed_in_python(monkeypatch):
     declared = columns(
         id="integer", a="string", b="float", c="boolean", d="date", e="timestamp", f="decimal(9,2)"
     )
-    lines = "1,x,0.30000000000000004,True,2026-01-02,2026-01-02T03:04:05Z,1.50\n2,,NA,,NA,2026-01-02 03:04:05,NA\n"
+    lines = "1,x,0.30000000000000004,True,2026-01-02,2026-01-02T03:04:05Z,1.50\n"
+    lines += "2,,NA,,NA,2026-01-02 03:04:05,NA\n"
     assert len(rows("id,a,b,c,d,e,f\n" + lines, declared)) == 2
