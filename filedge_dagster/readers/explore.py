@@ -110,23 +110,23 @@ def _likely_header(rows: Sequence[header.Candidate], scan: Scan) -> header.Candi
     if any(len(row.names) > MAX_COLUMNS for row in rows):
         raise scan.refuse("limit_exceeded", f"more than {MAX_COLUMNS:,} columns")
     rows = [row for row in rows if _width(row)]
-    shapes = Counter((row.delimiter, len(row.names)) for row in rows if len(row.names) > 1)
-    if not shapes or 2 * max(shapes.values()) < len({row.line for row in rows}) - 10:
-        shapes = Counter((row.delimiter, len(row.names)) for row in rows[:1] if row.delimiter) or shapes
-    if not shapes:
-        return rows[0] if rows else None
+    if not rows:
+        return None
+    split = [row for row in rows if len(row.names) > 1]
+    lines, split_lines = {row.line for row in rows}, {row.line for row in split}
+    if max(lines) not in split_lines and 2 * len(split_lines) < len(lines):
+        return rows[0]
+    shapes = Counter((row.delimiter, len(row.names)) for row in split)
     delimiter, cells = max(shapes, key=lambda shape: (shapes[shape], shape[1]))
-    table = [row for row in rows if row.delimiter == delimiter and len(row.names) >= cells]
-    named = [row for row in table if not any(_NOT_A_NAME.fullmatch(name.strip()) for name in row.names)]
-    if not named:
-        # Nothing of that width can be a header, so the first line is: one column, or ragged rows.
-        return (
-            table[0]
-            if table[0].line == rows[0].line
-            else max(rows[:4], key=lambda row: (-row.line, _width(row)))
-        )
-    widest = max(map(_width, table))
-    return next((row for row in table if _width(row) >= widest - 1 and _width(row) > 1), table[0])
+    table = [row for row in split if row.delimiter == delimiter]
+    widest = max(_width(row) for row in table if len(row.names) == cells)
+    full = (
+        at for at, row in enumerate(table) if len(row.names) >= cells and _width(row) >= max(2, widest - 1)
+    )
+    first = next(full, 0)
+    # A full row with figures in it is data, under a header that leaves some columns unnamed.
+    is_data = any(_NOT_A_NAME.fullmatch(name.strip()) for name in table[first].names)
+    return table[first - 1] if first and is_data and _width(table[first - 1]) > 1 else table[first]
 
 
 def count_records(source: Source, limits: Limits) -> int | None:
@@ -149,8 +149,12 @@ def count_records(source: Source, limits: Limits) -> int | None:
             if len(names) == 1 and settings.format != "excel" and not _format_by_name(source.name):
                 # Plain lines may be fixed width, with no header.
                 return None
-        cells = read_cells(source.content, _scan(source, settings, names[:1]))
-        return sum(block.rows + len(block.ragged) for block in cells)
+        count = 0
+        for block in read_cells(source.content, _scan(source, settings, names[:1])):
+            if block.ragged:
+                return None
+            count += block.rows
+        return count
     except ConfigError:
         return None
     except BadInput as error:

@@ -80,7 +80,7 @@ def parquet_tables(tap: Tap, scan: Scan) -> Iterator[pa.Table]:
             schema = pa.schema([field.with_nullable(True) for field in file.schema_arrow])
             yield pa.Table.from_batches([], schema)
             for number, group in enumerate(groups):
-                batch_rows = _batch_rows(tap, file, number, group)
+                batch_rows = _batch_rows(tap, file, number, group, scan)
                 for batch in file.iter_batches(batch_rows, row_groups=[number], use_threads=False):
                     decoded += batch.get_total_buffer_size()
                     rows += batch.num_rows
@@ -115,10 +115,10 @@ def _check_shape(schema: pa.Schema, scan: Scan) -> None:
         raise scan.past_limit("nesting", "nested deeper")
 
 
-def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, group: Any) -> int:
+def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, group: Any, scan: Scan) -> int:
     """How many rows fit a batch, even if each repeats the longest value of a dictionary."""
     rows = max(group.num_rows, 1)
-    chunks, names = list(_chunks(group)), set(file.schema_arrow.names)
+    chunks = list(_chunks(group))
     row_bytes = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks) // rows
     coded = [
         chunk.path_in_schema
@@ -126,14 +126,21 @@ def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, group: Any) ->
         if chunk.physical_type == "BYTE_ARRAY"
         and chunk.has_dictionary_page
         and chunk.total_uncompressed_size * min(rows, _BATCH_ROWS) > _BATCH_BYTES
-        and chunk.path_in_schema in names
     ]
+    if row_bytes > scan.settings.limits.line_bytes:
+        raise scan.past_limit("line_bytes", "its rows are longer")
     if coded:
         probe = _open(tap, metadata=file.metadata, read_dictionary=coded)
-        for batch in probe.iter_batches(1, row_groups=[number], columns=coded, use_threads=False):
-            dictionaries = (
-                column.dictionary for column in batch.columns if pa.types.is_dictionary(column.type)
-            )
-            row_bytes += sum(map(kernels.longest, dictionaries))
-            break
+        batch = next(probe.iter_batches(1, row_groups=[number], columns=coded, use_threads=False), None)
+        per_row = max(chunk.num_values for chunk in chunks if chunk.path_in_schema in coded) // rows
+        row_bytes += max(per_row, 1) * sum(map(_longest_entry, () if batch is None else batch.columns))
+        check_growth(scan, tap.size(), row_bytes)
     return max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(row_bytes, 1)))
+
+
+def _longest_entry(array: Array) -> int:
+    if pa.types.is_dictionary(array.type):
+        return kernels.longest(array.dictionary)
+    if pa.types.is_struct(array.type):
+        return sum(map(_longest_entry, array.flatten()))
+    return _longest_entry(array.values) if pa.types.is_nested(array.type) else 0

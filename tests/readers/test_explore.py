@@ -17,6 +17,8 @@ from tests.readers.support import parquet_file, rows_of, source, workbook
         ("a.csv", "id\n1\n2\n", 2),
         ("a.csv", "id,name\n", 0),
         ("a.csv", "", 0),
+        ("a.csv", "a,b,,\n1,2,3,4\nx,y,z,w\n", 2),
+        ("a.csv", "note\nhello, world\nfoo\nbar\n", None),
         ("a.csv", 'id,name\n1,"a\n', None),
         ("a.dat", gzip.compress(b'{"a": 1}\n\n{"b": 2}\n'), 2),
         ("a.ndjson", "{}\n{}\n", 2),

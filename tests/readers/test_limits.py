@@ -88,9 +88,11 @@ def bomb(start, filler, megabytes=300):
     return first + gzip.compress(filler * ((1 << 20) // len(filler))) * megabytes
 
 
-def one_value_repeated():
+def one_value_repeated(in_lists=False):
     indices = pa.repeat(pa.scalar(0, pa.int32()), 20_000)
     names = pa.DictionaryArray.from_arrays(indices, ["x" * 500_000])
+    if in_lists:
+        names = pa.ListArray.from_arrays(range(20_001), names)
     return parquet_file({"id": indices, "name": names}, store_schema=False, compression="zstd")
 
 
@@ -100,6 +102,7 @@ BOMBS = {
     "one line": ("csv", lambda: bomb(b"id,name\n1,", b"x")),
     "packed parquet": ("parquet", lambda: bomb(b"PAR1", b"\0")),
     "parquet dictionary": ("parquet", one_value_repeated),
+    "parquet dictionary in lists": ("parquet", lambda: one_value_repeated(in_lists=True)),
 }
 PEAK = """
 import sys

@@ -141,3 +141,17 @@ def test_an_inflated_workbook_is_refused(filler, words):
     content = with_sheet(workbook(S=[["id"], [1]]), lambda xml: xml.replace(b"</row>", filler + b"</row>", 1))
     message = refusal(content, format="excel")
     assert message.startswith("limit_exceeded") and words in message
+
+
+def test_parquet_with_many_distinct_texts_in_nested_columns():
+    texts = [f"text number {number}" for number in range(5000)]
+    table = {
+        "plain": texts,
+        "list": [[text] for text in texts],
+        "struct": [{"a": text, "b": 1} for text in texts],
+        "map": pa.array([[(text, text)] for text in texts], pa.map_(pa.string(), pa.string())),
+        "json": pa.array([f'"{text}"' for text in texts], pa.json_()),
+        "large": pa.array(texts, pa.large_string()),
+    }
+    (reading,) = reader((), format="parquet").read_whole([source(parquet_file(table))])
+    assert reading.table.to_pydict() == pa.table(table).to_pydict()
