@@ -2,9 +2,11 @@
 
 import json
 import re
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from filedge_dagster.audit.records import Notice, Sighting
@@ -13,6 +15,11 @@ from filedge_dagster.landing.scan import natural_order
 from filedge_dagster.redact import redact
 
 _INTEGER = re.compile(r"-?\d{1,20}", re.ASCII)
+_FIRST = attrgetter("first")
+_NULL = "null"
+"""The cursor before a source's first page, and after its last."""
+_UNSTATED = ""
+"""A cursor that the sidecar leaves out. Nothing follows from it."""
 
 
 class Offsets(NamedTuple):
@@ -21,6 +28,7 @@ class Offsets(NamedTuple):
     first: int
     last: int
     maybe_last: int
+    end: int
     sighting: Sighting
 
 
@@ -51,6 +59,9 @@ class Gap(NamedTuple):
     message: str
     sighting: Sighting
 
+    def finding(self, stream: Stream) -> Finding:
+        return Finding.warning(self.code, self.sighting.path, f"{stream}: {self.message}")
+
 
 class Chains:
     """The ranges of one pipeline."""
@@ -58,8 +69,10 @@ class Chains:
     def __init__(self, sightings: Iterable[Sighting] = ()) -> None:
         self.offsets: dict[Stream, dict[Any, Offsets]] = defaultdict(dict)
         self.cursors: dict[Stream, dict[Any, Cursors]] = defaultdict(dict)
-        self._highest: dict[Stream, int] = {}
+        self._by_first: dict[Stream, list[Offsets]] = defaultdict(list)
+        self._widest: dict[Stream, int] = defaultdict(int)
         self._by_cursor: dict[tuple[Stream, str, str], list[Cursors]] = defaultdict(list)
+        self._unusable: dict[Stream, Notice] = {}
         for sighting in sightings:
             self.add(sighting)
 
@@ -67,24 +80,30 @@ class Chains:
         """A copy that claims the same range as its original is the same link."""
         stream, span = _parse(sighting)
         if isinstance(span, Offsets):
-            self.offsets[stream].setdefault((sighting.content_hash, span.first, span.maybe_last), span)
-            self._highest[stream] = max(self._highest.get(stream, span.last), span.last)
-        elif span:
-            self.cursors[stream].setdefault((sighting.content_hash, span.start, span.end), span)
-            for side, cursor in _sides(span):
-                self._by_cursor[stream, side, cursor].append(span)
+            key = sighting.content_hash, span.first, span.end
+            if self.offsets[stream].setdefault(key, span) is span:
+                insort(self._by_first[stream], span, key=_FIRST)
+                self._widest[stream] = max(self._widest[stream], span.last - span.first)
+        elif isinstance(span, Cursors):
+            if self.cursors[stream].setdefault((sighting.content_hash, span.start, span.end), span) is span:
+                for side, cursor in _sides(span):
+                    self._by_cursor[stream, side, cursor].append(span)
+        elif span and stream not in self._unusable:
+            message = f"{stream}: {span}, so ranges like that of {sighting.path} are not chained"
+            finding = Finding.warning("cannot_verify", sighting.path, message)
+            self._unusable[stream] = Notice(finding, "", sighting.provenance)
 
     def overlap(self, sighting: Sighting, ignoring: Collection[str]) -> tuple[Sighting, str] | None:
         """A known range that this sighting's overlaps, and how, leaving out those of some deliveries."""
         stream, span = _parse(sighting)
-        if isinstance(span, Offsets) and span.first <= self._highest.get(stream, span.first - 1):
-            for other in self.offsets[stream].values():
+        if isinstance(span, Offsets):
+            known = self._by_first[stream]
+            earliest = bisect_left(known, span.first - self._widest[stream], key=_FIRST)
+            for other in known[earliest : bisect_right(known, span.last, key=_FIRST)]:
                 first, last = max(span.first, other.first), min(span.last, other.last)
                 if first <= last and other.sighting.content_hash not in ignoring:
-                    return (
-                        other.sighting,
-                        f"{stream}: offsets {first} to {last} are also in {other.sighting.path}",
-                    )
+                    how = f"offsets {first} to {last} are also in {other.sighting.path}"
+                    return other.sighting, f"{stream}: {how}"
         elif isinstance(span, Cursors):
             for side, cursor in _sides(span):
                 for page in self._by_cursor.get((stream, side, cursor), ()):
@@ -92,20 +111,23 @@ class Chains:
                         return page.sighting, f"{stream}: {page.sighting.path} also has {side} {cursor}"
         return None
 
+    def streams(self) -> list[Stream]:
+        return sorted({*self.offsets, *self.cursors}, key=lambda stream: natural_order(str(stream)))
+
     def faults(self, stream: Stream) -> list[Gap]:
         offsets, cursors = self.offsets.get(stream, {}).values(), self.cursors.get(stream, {}).values()
-        return [*_offset_faults(offsets), *_cursor_faults(cursors)]
+        pages = sorted(cursors, key=in_time_order)
+        overlaps = list(_cursor_overlaps(pages))
+        doubled = {id(overlap.sighting) for overlap in overlaps}
+        return [*_offset_faults(offsets), *overlaps, *_cursor_gaps(pages, doubled)]
 
     def notices(self) -> list[Notice]:
-        return [
-            Notice(
-                Finding.warning(gap.code, gap.sighting.path, f"{stream}: {gap.message}"),
-                "",
-                gap.sighting.provenance,
-            )
-            for stream in sorted({*self.offsets, *self.cursors})
+        faults = [
+            Notice(gap.finding(stream), "", gap.sighting.provenance)
+            for stream in self.streams()
             for gap in self.faults(stream)
         ]
+        return [*faults, *self._unusable.values()]
 
 
 def held_by(sighting: Sighting, loaded: Chains, leaving: Iterable[str] = ()) -> Finding | None:
@@ -119,88 +141,134 @@ def describe_range(span: dict[str, Any] | None) -> str:
     """A range in a few words."""
     shown = {key: value for key, value in (span or {}).items() if not key.startswith("_")}
     if "start_offset" in shown and "end_offset" in shown:
-        return f"{shown.get('topic', '')}/{shown.get('partition', '')} {shown['start_offset']}–{shown['end_offset']}"
-    if "cursor_end" in shown:
-        return redact(f"{shown.get('cursor_start')} → {shown['cursor_end']}")
+        part = "/".join(str(shown[key]) for key in ("topic", "partition") if shown.get(key) is not None)
+        return f"{part} {shown['start_offset']}–{shown['end_offset']}".strip()
+    if keys := _cursor_keys(shown):
+        return redact(" → ".join("…" if shown.get(key) in (None, "") else str(shown[key]) for key in keys))
     return ", ".join(f"{key}={value}" for key, value in shown.items())
 
 
 def in_time_order(span: Cursors) -> tuple[Any, ...]:
     """Cursors cannot be compared, so chains are put in the order in which they were produced."""
     produced = span.sighting.provenance.event_time or span.sighting.seen_at
-    return span.start != "null", produced, natural_order(span.sighting.path)
+    return span.start != _NULL, produced, natural_order(span.sighting.path)
 
 
-def _parse(sighting: Sighting) -> tuple[Stream, Offsets | Cursors | None]:
-    provenance = sighting.provenance
-    span, source = provenance.source_range or {}, provenance.source or ""
-    first, end = _integer(span.get("start_offset")), _integer(span.get("end_offset"))
-    if first is not None and end is not None:
-        part = " ".join(f"{key} {span[key]}" for key in ("topic", "partition") if span.get(key) is not None)
-        count = provenance.output_rows if provenance.record_count is None else provenance.record_count
-        last = end if count == end - first + 1 else end - 1
-        return Stream(source, part), Offsets(first, last, end - 1 if count == end - first else end, sighting)
-    if "cursor_end" in span or "cursor_start" in span:
-        start, stop = (_cursor(span.get(key)) for key in ("cursor_start", "cursor_end"))
-        return Stream(source, str(span.get("endpoint") or "")), Cursors(start, stop, sighting)
+def _parse(sighting: Sighting) -> tuple[Stream, Offsets | Cursors | str | None]:
+    """A range; or why it cannot be used; or None, if the sidecar claims none of a kind that chains."""
+    span, source = sighting.provenance.source_range or {}, sighting.provenance.source or ""
+    if "start_offset" in span or "end_offset" in span:
+        return Stream(source, _label(span, "topic", "partition")), _offsets(span, sighting)
+    if keys := _cursor_keys(span):
+        start, end = (_cursor(span[key]) if key in span else _UNSTATED for key in keys)
+        part = span.get("endpoint") or _label(span, "resource", "cik", "taxonomy", "concept", "unit")
+        return Stream(source, str(part)), Cursors(start, end, sighting)
     return Stream(source, ""), None
 
 
+def _label(span: dict[str, Any], *keys: str) -> str:
+    return " ".join(f"{key} {span[key]}" for key in keys if span.get(key) is not None)
+
+
+def _offsets(span: dict[str, Any], sighting: Sighting) -> Offsets | str | None:
+    claims = sighting.provenance
+    count = claims.output_rows if claims.record_count is None else claims.record_count
+    first, end = _integer(span.get("start_offset")), _integer(span.get("end_offset"))
+    if first is None or end is None or first < 0:
+        # Consumers write null or -1 for a poll that found nothing.
+        return None if count == 0 else "start_offset and end_offset must be whole numbers from 0"
+    if end < first - 1 or (end < first and count):
+        return "end_offset lies before start_offset"
+    last = end if end < first or count == end - first + 1 else end - 1
+    return Offsets(first, last, last if count == end - first else end, end, sighting)
+
+
 def _integer(value: Any) -> int | None:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else None
     return (
         int(value) if type(value) is int or (isinstance(value, str) and _INTEGER.fullmatch(value)) else None
     )
 
 
+def _cursor_keys(span: dict[str, Any]) -> tuple[str, str] | None:
+    if "cursor_start" in span or "cursor_end" in span:
+        return "cursor_start", "cursor_end"
+    return ("from", "to") if "cursor_param" in span else None  # As Filedge's own fetcher writes them.
+
+
 def _cursor(value: Any) -> str:
-    return "null" if value in (None, "") else json.dumps(str(value), ensure_ascii=False)
+    if value in (None, ""):
+        return _NULL
+    return json.dumps(
+        value if isinstance(value, dict | list) else str(value), ensure_ascii=False, sort_keys=True
+    )
 
 
 def _sides(span: Cursors) -> list[tuple[str, str]]:
     """The cursors that no other page may share. A poll that found nothing covers nothing."""
     if span.start == span.end:
         return []
-    return [("cursor_start", span.start)] + [("cursor_end", span.end)] * (span.end != "null")
+    start = [("cursor_start", span.start)] if span.start != _UNSTATED else []
+    # Without a start, the same end may be a high-water mark that has not moved.
+    return start + ([("cursor_end", span.end)] if start and span.end not in (_NULL, _UNSTATED) else [])
 
 
-def _offset_faults(spans: Iterable[Offsets]) -> Iterator[Gap]:
+def _offset_faults(spans: Collection[Offsets]) -> Iterator[Gap]:
+    # An inclusive range that compaction took one record from looks exclusive. Its producer's others tell.
+    inclusive = {span.sighting.provenance.producer for span in spans if span.first <= span.last == span.end}
     reach: Offsets | None = None
     for span in sorted(spans, key=lambda span: (span.first, span.last, span.sighting.id)):
+        if span.first <= span.maybe_last < span.end and span.sighting.provenance.producer in inclusive:
+            span = span._replace(maybe_last=span.end)
         if reach and span.first > reach.maybe_last + 1:
             first, last = reach.maybe_last + 1, span.first - 1
-            doubt = (
-                f", and {first - 1} too if end_offset is exclusive" if reach.last < reach.maybe_last else ""
-            )
-            yield Gap(
-                "range_gap", first, last, f"offsets {first} to {last} are missing{doubt}", span.sighting
-            )
+            message = f"offsets {first} to {last} are missing"
+            if reach.last < reach.maybe_last:
+                message += f", and {first - 1} too if end_offset is exclusive"
+            yield Gap("range_gap", first, last, message, span.sighting)
         elif reach and span.first <= (last := min(reach.last, span.last)):
-            where = f"are in both {reach.sighting.path} and {span.sighting.path}"
-            yield Gap(
-                "range_overlap", span.first, last, f"offsets {span.first} to {last} {where}", span.sighting
-            )
+            if reach.sighting.content_hash != span.sighting.content_hash:  # The same bytes load only once.
+                paths = f"{reach.sighting.path} and {span.sighting.path}"
+                message = f"offsets {span.first} to {last} are in both {paths}"
+                yield Gap("range_overlap", span.first, last, message, span.sighting)
         if reach is None or (span.maybe_last, span.last) > (reach.maybe_last, reach.last):
             reach = span
 
 
-def _cursor_faults(spans: Iterable[Cursors]) -> Iterator[Gap]:
-    pages = sorted((span for span in spans if span.start != span.end), key=in_time_order)
-    first_with: dict[tuple[str, str], Cursors] = {}
-    doubled = set()
+def _cursor_overlaps(pages: list[Cursors]) -> Iterator[Gap]:
+    first_with: dict[tuple[str, str], Sighting] = {}
+    for page in pages:
+        for side, cursor, other in [
+            (*key, first_with.setdefault(key, page.sighting)) for key in _sides(page)
+        ]:
+            if other.content_hash != page.sighting.content_hash:
+                message = f"{other.path} and {page.sighting.path} both have {side} {cursor}"
+                yield Gap("range_overlap", page.start, page.end, message, page.sighting)
+                break
+
+
+def _cursor_gaps(pages: list[Cursors], doubled: set[int]) -> Iterator[Gap]:
+    """Follows each chain from the page that nothing leads to. Between two chains lies a gap."""
+    leaving: dict[str, list[int]] = defaultdict(list)
     for index, page in enumerate(pages):
-        others = [
-            (side, cursor, first_with.setdefault((side, cursor), page)) for side, cursor in _sides(page)
-        ]
-        if shared := next((other for other in others if other[2] is not page), None):
-            side, cursor, other = shared
-            message = f"{other.sighting.path} and {page.sighting.path} both have {side} {cursor}"
-            doubled.add(index)
-            yield Gap("range_overlap", page.start, page.end, message, page.sighting)
-    heads = [p for i, p in enumerate(pages) if ("cursor_end", p.start) not in first_with and i not in doubled]
-    for head, following in pairwise(heads):
-        tail, visited = head, {head.start}
-        while tail.end not in visited and tail.end != "null" and ("cursor_start", tail.end) in first_with:
-            tail = first_with["cursor_start", tail.end]
-            visited.add(tail.start)
-        message = f"nothing covers the stretch from cursor {tail.end} to cursor {following.start}"
-        yield Gap("range_gap", tail.end, following.start, message, following.sighting)
+        if page.start != page.end:
+            leaving[page.start].append(index)
+    ends = {page.end for page in pages if page.start != page.end} - {_NULL, _UNSTATED}
+    starts, chains = {*leaving, _NULL}, []
+    for index, head in enumerate(pages):
+        is_idle_within = head.start == head.end and head.start in starts
+        if head.start in ends or is_idle_within or id(head.sighting) in doubled:
+            continue
+        ends.add(head.start)
+        reached = leaving.pop(head.start, [index])
+        for step in reached:
+            if pages[step].end not in (_NULL, _UNSTATED):
+                reached += leaving.pop(pages[step].end, ())
+        # Where a chain forks, it goes on from the branch that was produced last.
+        tips = [step for step in reached if pages[step].end == _NULL or pages[step].end not in starts]
+        chains.append((head, pages[max(tips or reached)]))
+    for (_, tail), (head, _) in pairwise(chains):
+        if _UNSTATED not in (tail.end, head.start):
+            message = f"nothing covers the stretch from cursor {tail.end} to cursor {head.start}"
+            yield Gap("range_gap", tail.end, head.start, message, head.sighting)

@@ -1,0 +1,114 @@
+"""Splits the deliveries into what the table needs at once, and what is unpacked when one is opened."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count, islice
+from typing import Any
+
+from filedge_dagster.audit.export import DeliveryRow, Dossier, SightingRow
+from filedge_dagster.ingest.ranges import describe_range
+from filedge_dagster.report.packing import packed
+
+CHUNK = 250
+"""How many deliveries' details are compressed together."""
+HASH_DIGITS = 12
+"""Hashes do not compress, so the table has only their start."""
+_COLUMNS = ("entry", "state", "owner", "time", "rows", "present", "hash", "run", "error")
+
+Owner = tuple[str, str]
+
+
+class Catalog:
+    def __init__(self, dossiers: Iterable[Dossier]) -> None:
+        self.names: list[str | list[str]] = []
+        """Each delivery's path, or all its paths if it has several."""
+        self.chunks: list[str] = []
+        self.with_ranges: set[str] = set()
+        self.with_superseded: set[str] = set()
+        self._rows: list[tuple[Any, ...]] = []
+        self._owners: dict[Owner, int] = defaultdict(count().__next__)
+        remaining = iter(dossiers)
+        while chunk := list(islice(remaining, CHUNK)):
+            for dossier in chunk:
+                self._list(dossier)
+            self.chunks.append(packed([_details(dossier) for dossier in chunk]))
+
+    def index(self) -> dict[str, Any]:
+        """The table, by column."""
+        columns = {name: [row[n] for row in self._rows] for n, name in enumerate(_COLUMNS)}
+        return {"columns": columns, "owners": [*self._owners], "chunk": CHUNK, "hashDigits": HASH_DIGITS}
+
+    def _list(self, dossier: Dossier) -> None:
+        delivery, seen, _ = dossier
+        paths = list(dict.fromkeys([delivery.path, *(sighting.path for sighting in seen)]))
+        self.names.append(paths if len(paths) > 1 else delivery.path)
+        if any(sighting.source_range for sighting in seen):
+            self.with_ranges.add(delivery.pipeline)
+        if delivery.disposition == "superseded":
+            self.with_superseded.add(delivery.pipeline)
+        claim = _claim(delivery, seen)
+        source = f"{claim.source_type}/{claim.source_name}" if claim and _names_source(claim) else ""
+        self._rows.append(
+            (
+                delivery.pipeline,
+                _state(delivery),
+                self._owners[source, (claim and claim.producer) or ""],
+                int(delivery.created_at.timestamp()),
+                delivery.row_count,
+                int(any(sighting.present for sighting in seen)),
+                delivery.content_hash[:HASH_DIGITS],
+                (claim and claim.external_run_id) or "",
+                delivery.error_message or "",
+            )
+        )
+
+
+def _names_source(sighting: SightingRow) -> bool:
+    return bool(sighting.source_type and sighting.source_name)
+
+
+def _claim(delivery: DeliveryRow, seen: list[SightingRow]) -> SightingRow | None:
+    """The sighting that tells whose delivery it is. A copy's sidecar does so only if the original's cannot."""
+    return max(
+        reversed(seen),
+        key=lambda s: (_names_source(s), bool(s.producer), s.path == delivery.path),
+        default=None,
+    )
+
+
+def _state(delivery: DeliveryRow) -> str:
+    if delivery.disposition == "retracted":
+        return "retracted"
+    if delivery.state == "COMMITTED":
+        return "superseded" if delivery.disposition == "superseded" else "committed"
+    if delivery.state == "PENDING" and (delivery.error_message or "").startswith("range_overlap:"):
+        return "held"
+    return delivery.state.lower()
+
+
+def _details(dossier: Dossier) -> dict[str, Any]:
+    delivery, seen, history = dossier
+    manifests: dict[str, int] = {}
+    sightings = [
+        (
+            int(s.seen_at.timestamp()),
+            s.path,
+            s.present,
+            s.outcome,
+            describe_range(s.source_range),
+            [f"{finding['code']}: {finding['message']}" for finding in s.findings or ()],
+            None if s.payload is None else manifests.setdefault(s.payload, len(manifests)),
+        )
+        for s in seen
+    ]
+    return {
+        "hash": delivery.content_hash,
+        "size": delivery.size,
+        "attempts": delivery.attempt_count,
+        "table": delivery.dest_table,
+        "quarantined": delivery.quarantined_row_count,
+        "quarantine": delivery.quarantine_path,
+        "sightings": sightings,
+        "manifests": [*manifests],
+        "history": [(int(e.at.timestamp()), e.event, e.run_id, e.path, e.detail) for e in history],
+    }

@@ -1,0 +1,107 @@
+"""Puts the page together, and writes it."""
+
+import base64
+import hashlib
+import html
+import os
+import shutil
+import uuid
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from filedge_dagster.audit import export
+from filedge_dagster.audit.books import Books
+from filedge_dagster.audit.database import Audit
+from filedge_dagster.audit.records import now
+from filedge_dagster.errors import FiledgeError
+from filedge_dagster.report.catalog import Catalog
+from filedge_dagster.report.packing import as_text, packed
+from filedge_dagster.report.strips import strips
+
+SCRIPTS = ("dom.js", "data.js", "details.js", "table.js", "timeline.js", "overview.js", "main.js")
+"""They share one scope, in this order."""
+
+
+def write_report(audit: Audit, output: Path, title: str | None = None, dest_table: str | None = None) -> int:
+    """Replace `output` with the report, whole or not at all, and return the number of deliveries in it.
+
+    `dest_table` takes the place of each delivery's own table in the query that the page offers.
+    """
+    with audit.connect() as connection:
+        export.freeze(connection)
+        written, catalog = now(), Catalog(export.dossiers(connection))
+        findings = export.uncleared_findings(connection)
+        summary = {
+            "written": int(written.timestamp()),
+            "table": dest_table,
+            "unsentAlerts": export.unsent_alerts(connection),
+            "findings": [_describe(finding) for finding in findings],
+            "strips": [
+                strip
+                for entry in sorted(catalog.with_ranges)
+                for strip in strips(
+                    Books(connection, entry),
+                    entry,
+                    _about_ranges(findings, entry),
+                    has_superseded=entry in catalog.with_superseded,
+                )
+            ],
+        }
+    _replace(output, _render(title or "Delivery audit", catalog, summary))
+    return len(catalog.names)
+
+
+def _describe(finding: export.Row) -> dict[str, Any]:
+    shown = {name: getattr(finding, name) for name in ("id", "code", "severity", "path", "message", "reason")}
+    return shown | {"entry": finding.pipeline, "raised": int(finding.raised_at.timestamp())}
+
+
+def _about_ranges(findings: Sequence[export.Row], entry: str) -> dict[str, str | None]:
+    return {f.message: f.reason for f in findings if f.pipeline == entry and f.code.startswith("range_")}
+
+
+def _render(title: str, catalog: Catalog, summary: dict[str, Any]) -> str:
+    style, script = _read("style.css"), "\n".join(map(_read, SCRIPTS))
+    policy = (
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    return Template(_read("template.html")).substitute(
+        policy=policy,
+        title=html.escape(title),
+        style=style,
+        script=script,
+        names="[\n" + ",\n".join(map(as_text, catalog.names)) + "\n]",  # One a line, for grep.
+        index=packed(catalog.index() | summary),
+        chunks="\n".join(f'<script type="text/plain" class="chunk">{c}</script>' for c in catalog.chunks),
+    )
+
+
+def _read(name: str) -> str:
+    return (files("filedge_dagster.report") / "page" / name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _replace(output: Path, text: str) -> None:
+    target = output.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                file.write(text.encode(errors="backslashreplace"))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise FiledgeError("report_unwritable", f"{output}: {error.strerror or error}") from error

@@ -1,0 +1,41 @@
+// Reads what packing.py wrote. A delivery is known by its position, and 0 is the newest.
+
+const STATES = ["committed", "superseded", "retracted", "pending", "processing", "held", "failed"];
+
+async function unpack(element) {
+  const text = atob(element.textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+const audit = await unpack($("#index"));
+const names = JSON.parse($("#names").textContent);
+const column = audit.columns;
+const everything = Array.from(names.keys());
+
+const pathsOf = (id) => (typeof names[id] === "string" ? [names[id]] : names[id]);
+const sourceOf = (id) => audit.owners[column.owner[id]][0];
+const producerOf = (id) => audit.owners[column.owner[id]][1];
+
+async function detailsOf(id) {
+  const chunk = await unpack(document.querySelectorAll("script.chunk")[Math.floor(id / audit.chunk)]);
+  return chunk[id % audit.chunk];
+}
+
+let searchable;
+
+/** A test for deliveries that hold every word of the query. */
+function matcher(query) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  if (!words.length) return () => true;
+  searchable ??= everything.map((id) =>
+    [names[id], column.entry[id], sourceOf(id), producerOf(id), column.run[id], column.error[id]]
+      .join(" ")
+      .toLowerCase(),
+  );
+  // Short runs of digits start some hash or other, and would bury the names that were meant.
+  const hashes = words.map((word) => /^[0-9a-f]{8,64}$/.test(word) && word.slice(0, audit.hashDigits));
+  return (id) =>
+    words.every((word, n) => searchable[id].includes(word) || (hashes[n] && column.hash[id].startsWith(hashes[n])));
+}

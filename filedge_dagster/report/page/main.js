@@ -1,0 +1,7 @@
+drawSummary();
+drawTimeline();
+drawRanges();
+drawFailures();
+drawFindings();
+startTable();
+$("main").hidden = false;
