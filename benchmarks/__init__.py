@@ -1,0 +1,1 @@
+"""Measures filedge-dagster beside its peers. See docs/performance.md."""

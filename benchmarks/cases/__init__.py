@@ -1,0 +1,22 @@
+"""The cases, in the order in which they run."""
+
+from collections.abc import Callable
+
+from benchmarks.cases import audit, growth, moose, orchestration, peers, postgres, rivet
+from benchmarks.figures import Figure
+from benchmarks.harness import Harness
+
+CASES: dict[str, Callable[[Harness], list[Figure]]] = {
+    "bulk": peers.bulk,
+    "small": peers.small,
+    "dagster-bulk": orchestration.bulk,
+    "dagster-small": orchestration.small,
+    "postgres": postgres.measure,
+    "tick": orchestration.tick,
+    "memory": growth.memory,
+    "rows": growth.more_rows,
+    "files": growth.more_files,
+    "audit": audit.measure,
+    "rivet": rivet.measure,
+    "moose": moose.measure,
+}

@@ -1,0 +1,47 @@
+"""A measured value beside its target."""
+
+from dataclasses import dataclass
+
+from benchmarks.harness import Timing
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    ours: str
+    other: str
+    value: float
+    target: float
+    unit: str = "×"
+    at_least: bool = False
+    timings: tuple[Timing, ...] = ()
+    """Ours, then the other, where the value is their ratio."""
+
+    @property
+    def met(self) -> bool:
+        return self.value >= self.target if self.at_least else self.value <= self.target
+
+    def cells(self) -> list[str]:
+        value = f"{self.value:,}" if isinstance(self.value, int) else f"{self.value:.2f}"
+        target = f"{'≥' if self.at_least else '≤'} {self.target:g}{self.unit}"
+        return [self.what, self.ours, self.other, value + self.unit, target, "met" if self.met else "missed"]
+
+
+def seconds(value: float) -> str:
+    return f"{value:.{1 if value >= 10 else 2 if value >= 0.1 else 3}f} s"
+
+
+def faster(what: str, ours: Timing, other: Timing | None, target: float) -> list[Figure]:
+    """Their time over ours; no figure if they did not run."""
+    if not other:
+        return []
+    times = seconds(ours.seconds), seconds(other.seconds)
+    return [Figure(what, *times, other.seconds / ours.seconds, target, at_least=True, timings=(ours, other))]
+
+
+def within(what: str, ours: Timing, other: Timing | None, target: float) -> list[Figure]:
+    """Our time over theirs; no figure if they did not run."""
+    if not other:
+        return []
+    times = seconds(ours.seconds), seconds(other.seconds)
+    return [Figure(what, *times, ours.seconds / other.seconds, target, timings=(ours, other))]
