@@ -1,0 +1,1 @@
+"""The lineage graph of a project, as plain data."""

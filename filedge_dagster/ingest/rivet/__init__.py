@@ -1,0 +1,1 @@
+"""Rivet exports: each successful run is one delivery."""

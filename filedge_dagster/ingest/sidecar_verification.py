@@ -1,0 +1,60 @@
+"""Checks data files against their sidecars, with no config and no audit."""
+
+import hashlib
+from typing import Any
+
+from filedge_dagster.audit.records import Sighting, now
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.errors import BadInput
+from filedge_dagster.findings import Finding, Verification
+from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.ingest.ranges import Chains
+from filedge_dagster.landing.scan import matcher, natural_order
+from filedge_dagster.manifests.sidecar.check import check_sidecar
+from filedge_dagster.provenance import SIDECAR_SUFFIX
+
+
+def verify_sidecars(folder: Folder, listing: Listing, limits: Limits, only: str | None) -> Verification:
+    """Check all data files and sidecars in the listing, or `only` the pair that this name belongs to."""
+    names = {path.removesuffix(SIDECAR_SUFFIX) for path in ([only] if only else listing.files)}
+    paths = sorted(names if only else filter(matcher("**"), names), key=natural_order)
+    seen = [_check(folder, path, path in listing.files, limits) for path in paths]
+    findings = [finding for sighting in seen for finding in sighting.findings]
+    sound = [sighting for sighting in seen if sighting.content_hash and not sighting.problem]
+    findings += [notice.finding for notice in Chains(sound).notices()]
+    summary: dict[str, Any] = {"files": len(seen), "sound": len(sound)}
+    summary["sources"] = sorted({source for sighting in seen if (source := sighting.provenance.source)})
+    if only:
+        summary |= {
+            "content_hash": seen[0].content_hash or None,
+            "source_manifest": seen[0].provenance.as_json(),
+        }
+    return Verification("sidecar", summary, findings)
+
+
+def _check(folder: Folder, path: str, present: bool, limits: Limits) -> Sighting:
+    sighting, where = Sighting(path, "", None, now()), folder.locate(path)
+    if not present:
+        sighting.provenance, sighting.findings = check_sidecar(folder, path, limits, None)
+        sighting.findings.append(Finding.warning("file_missing", where, "its sidecar is here, and it is not"))
+        return sighting
+    try:
+        with folder.open(path) as stream:
+            facts = hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell()  # type: ignore[arg-type]
+            sighting.content_hash, sighting.size = facts
+            sighting.provenance, sighting.findings = claims, findings = check_sidecar(
+                folder, path, limits, facts
+            )
+            if claims.record_count is not None or claims.output_rows is not None:
+                from filedge_dagster.ingest.counting import count_file
+
+                stream.seek(0)
+                if (records := count_file(path, stream, None, limits)) is None:
+                    findings.append(Finding.warning("cannot_verify", where, "its records cannot be counted"))
+                elif cause := claims.miscount(records):
+                    findings.append(Finding.error("record_count_mismatch", where + SIDECAR_SUFFIX, cause))
+    except BadInput as error:
+        sighting.findings.append(Finding.from_error(error, path))
+    except OSError as error:
+        sighting.findings.append(Finding.error("file_unreadable", where, error.strerror or str(error)))
+    return sighting

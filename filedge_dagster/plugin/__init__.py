@@ -1,0 +1,1 @@
+"""Assets, checks, sensors and hooks. The only code that imports Dagster."""

@@ -1,0 +1,72 @@
+"""One entry's share of the graph, from which its assets are built."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from filedge_dagster.config.project import identifier
+from filedge_dagster.ingest.atlas.joined import Atlas
+from filedge_dagster.ingest.atlas.outline import Id, Outline
+from filedge_dagster.plugin.resources import EntryResource
+from filedge_dagster.plugin.steps import alert_hook
+
+Body = Callable[..., Iterator[Any]]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    resource: EntryResource
+    atlas: Atlas
+    specs: Mapping[Id, dg.AssetSpec]
+
+    @property
+    def name(self) -> str:
+        return identifier(self.resource.name)
+
+    @property
+    def outline(self) -> Outline:
+        return self.atlas.outlines[self.resource.name]
+
+    def of_role(self, *roles: str) -> dict[Id, dg.AssetSpec]:
+        return {id_: self.specs[id_] for id_ in self.outline.assets if id_[0] in roles}
+
+    def only(self, role: str) -> dg.AssetSpec | None:
+        return next(iter(self.of_role(role).values()), None)
+
+    def step(
+        self, suffix: str, specs: Sequence[dg.AssetSpec], checks: Sequence[dg.AssetCheckSpec], **options: Any
+    ) -> Callable[[Body], dg.AssetsDefinition]:
+        """A decorator like `multi_asset`.
+
+        Edges from other entries are added afterwards, which draws them and makes no step wait for them.
+        Otherwise a pipeline would be skipped whenever the workflow that feeds it had nothing new, or had failed.
+        """
+        own = {spec.key for spec in self.of_role("landed", "export", "workflow").values()}
+        ours = {spec.key for spec in self.specs.values()} - own
+        drawn = {spec.key: [dep for dep in spec.deps if dep.asset_key in ours] for spec in specs}
+
+        def decorate(body: Body) -> dg.AssetsDefinition:
+            definition = dg.multi_asset(
+                name=f"{self.name}_{suffix}",
+                specs=[
+                    s.replace_attributes(deps=[d for d in s.deps if d.asset_key not in ours], skippable=True)
+                    for s in specs
+                ],
+                check_specs=checks,
+                can_subset=True,
+                required_resource_keys={self.resource.key},
+                hooks={alert_hook(self.resource)},
+                **options,
+            )(body)
+            return definition.map_asset_specs(
+                lambda s: s.merge_attributes(deps=drawn[s.key]) if drawn[s.key] else s
+            )
+
+        return decorate
+
+    def bound(self, context: Any) -> EntryResource:
+        """The resource of a running step, which a deployment may have swapped."""
+        resource: EntryResource = getattr(context.resources, self.resource.key)
+        return resource

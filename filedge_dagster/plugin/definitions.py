@@ -1,0 +1,80 @@
+"""A project as Dagster definitions."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from filedge_dagster.config.entries import LoadingEntry, Pipeline
+from filedge_dagster.config.load import load_project
+from filedge_dagster.config.project import Project
+from filedge_dagster.ingest.atlas.joined import Atlas
+from filedge_dagster.plugin.blueprint import Blueprint
+from filedge_dagster.plugin.export import export_asset
+from filedge_dagster.plugin.io_manager import audit_io_manager
+from filedge_dagster.plugin.landed import io_manager_key, landed_asset
+from filedge_dagster.plugin.observed import observed_assets
+from filedge_dagster.plugin.resources import resource_for
+from filedge_dagster.plugin.sensors import entry_sensor, failure_sensor
+from filedge_dagster.plugin.tables import last_run_check, reconciled_check, table_asset
+from filedge_dagster.plugin.translator import FiledgeTranslator, translate
+
+
+def load_definitions(
+    path: str | os.PathLike[str], *, translator: FiledgeTranslator | None = None
+) -> dg.Definitions:
+    """The definitions for a `filedge.yaml`, as a whole code location. Its runs use one process."""
+    definitions = build_definitions(load_project(path), translator=translator)
+    return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
+
+
+def build_definitions(project: Project, *, translator: FiledgeTranslator | None = None) -> dg.Definitions:
+    """A project's assets, checks, sensors, jobs, schedules and resources, to merge into your own.
+
+    Sets no default executor. Relative paths in `project` start at the working directory.
+    """
+    project = project.anchored(Path.cwd())
+    atlas = Atlas(project)
+    specs = translate(atlas, translator or FiledgeTranslator())
+    external = [spec for id_, spec in specs.items() if id_[0] in ("source", "node")]
+    alerts = [failure_sensor(project)] if project.alerts and project.entries else []
+    entries = [_entry(Blueprint(resource_for(project, name), atlas, specs)) for name in project.entries]
+    return dg.Definitions.merge(dg.Definitions(assets=external), dg.Definitions(sensors=alerts), *entries)
+
+
+def _entry(blueprint: Blueprint) -> dg.Definitions:
+    resource, entry = blueprint.resource, blueprint.resource.entry
+    resources: dict[str, Any] = {resource.key: resource}
+    first, table = blueprint.only("landed") or blueprint.only("export"), blueprint.only("table")
+    checks, schedules = [], []
+    if first is None:
+        assets = [observed_assets(blueprint)]
+    elif isinstance(entry, Pipeline):
+        assets = [landed_asset(blueprint, entry, first)]
+        resources[io_manager_key(blueprint)] = audit_io_manager(resource)
+    else:
+        assets = [export_asset(blueprint, first)]
+    if first:
+        assets += [table_asset(blueprint, table, first.key)] if table else []
+        checks.append(last_run_check(blueprint, (table or first).key, [first.key, (table or first).key]))
+    selection = dg.AssetSelection.assets(*assets)
+    if table and isinstance(entry, LoadingEntry):
+        checks.append(reconciled_check(blueprint, table.key))
+        reconciliation = dg.AssetSelection.checks(checks[-1])
+        selection -= reconciliation
+        if entry.reconcile_schedule:
+            job = _job(f"{blueprint.name}_reconcile", reconciliation)
+            running = dg.DefaultScheduleStatus.RUNNING
+            schedules.append(
+                dg.ScheduleDefinition(job=job, cron_schedule=entry.reconcile_schedule, default_status=running)
+            )
+    elif isinstance(entry, Pipeline):
+        selection = selection.downstream(depth=1)  # The user's own assets, which take the files.
+    job = _job(f"{blueprint.name}_job", selection)
+    sensors = [entry_sensor(blueprint, job)]
+    return dg.Definitions(assets, schedules, sensors, [job], resources, asset_checks=checks)
+
+
+def _job(name: str, selection: dg.AssetSelection) -> Any:
+    return dg.define_asset_job(name, selection, executor_def=dg.in_process_executor)

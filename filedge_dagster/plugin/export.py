@@ -1,0 +1,71 @@
+"""The `export` asset of a Rivet entry."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from filedge_dagster.findings import Finding
+from filedge_dagster.ingest.folder_state import SHOWN
+from filedge_dagster.ingest.rivet.engine import SCHEMA, RivetEngine
+from filedge_dagster.manifests import rivet
+from filedge_dagster.plugin.blueprint import Blueprint
+from filedge_dagster.plugin.checks import check_spec, selected_results
+from filedge_dagster.plugin.metadata import column_schema, table, values
+from filedge_dagster.plugin.steps import FAILURES, conclude, stage, summary
+
+
+def export_asset(blueprint: Blueprint, spec: dg.AssetSpec) -> dg.AssetsDefinition:
+    checks = [check_spec("verified", spec.key)]
+
+    @blueprint.step("export", [spec], checks)
+    def export(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        with blueprint.bound(context).engine(context.run) as engine:
+            assert isinstance(engine, RivetEngine)
+            result, selected = engine.run.result, spec.key in context.selected_asset_keys
+            with stage(engine, "landing", context.log):
+                engine.register(engine.examine())
+                if not engine.entry.dest_table:
+                    engine.load()
+                findings, metadata = engine.faults(), _metadata(engine)
+                with engine.run.writing() as books:
+                    books.memos.set(SHOWN, engine.state)
+            if result.error:
+                findings = [Finding.from_error(result.error, engine.run.name)]
+            elif selected:
+                yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata)
+            yield from selected_results(context, checks, findings)
+            conclude(context, blueprint, result, materialized=not result.error)
+
+    return export
+
+
+def _metadata(engine: RivetEngine) -> dict[str, Any]:
+    runs = engine.survey.runs if engine.survey else []
+    with engine.run.reading() as books:
+        schema = books.memos.get(SCHEMA) or {}
+    rows = [_describe(run) for run in sorted(runs, key=lambda run: run.finished_at, reverse=True)]
+    return values(
+        {
+            "dagster/row_count": sum(run.manifest.row_count for run in runs if run.loadable),
+            "dagster/column_schema": column_schema(schema.get("columns")),
+            **(rows[0] if rows else {}),
+            "schema_changes": schema.get("changes"),
+            "runs": table(rows),
+            FAILURES: summary(engine.run.result.problems),
+        }
+    )
+
+
+def _describe(run: "rivet.Run") -> dict[str, Any]:
+    manifest, extraction = run.manifest, run.manifest.source.extraction
+    low, high = (extraction.cursor_low, extraction.cursor_high) if extraction else (None, None)
+    return {
+        "run_id": run.run_id,
+        "mode": manifest.strategy or manifest.mode,
+        "rows": manifest.row_count,
+        "parts": manifest.part_count,
+        "bytes": run.size,
+        "cursor_range": high and f"{low or 'start'} → {high}",
+        "finished_at": run.finished_at.isoformat(timespec="seconds"),
+    }

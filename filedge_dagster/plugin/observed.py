@@ -1,0 +1,121 @@
+"""The assets of Precept, Moose and corpus entries: one step that verifies, and reports what it read."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+
+from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.ingest.atlas.outline import Id, Outline, corpus_outline, moose_outline, precept_outline
+from filedge_dagster.ingest.folder_state import SHOWN
+from filedge_dagster.ingest.observed import (
+    MANIFESTS,
+    CorpusEngine,
+    MooseEngine,
+    ObservingEngine,
+    PreceptEngine,
+)
+from filedge_dagster.plugin.blueprint import Blueprint
+from filedge_dagster.plugin.checks import check_spec, selected_results
+from filedge_dagster.plugin.sights import Sight, corpus_sights, moose_sights, precept_sights
+from filedge_dagster.plugin.steps import failure, send_alerts, stage
+
+LANDMARKS = "landmarks"
+"""The memo of what the manifests would draw, and of what the graph had when they were last shown."""
+IDENTITY = "filedge/identity"
+"""The metadata by which a materialization is known, so that it is made once."""
+
+
+def observed_assets(blueprint: Blueprint) -> dg.AssetsDefinition:
+    specs = blueprint.of_role("workflow", "write", "database", "manifest")
+    names = ["verified", "privacy"] if blueprint.resource.kind == "moose" else ["verified"]
+    checks = {
+        id_: [check_spec(name, spec.key) for name in names]
+        for id_, spec in specs.items()
+        if id_[0] != "write"
+    }
+
+    @blueprint.step("manifests", list(specs.values()), [check for own in checks.values() for check in own])
+    def manifests(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        resource = blueprint.bound(context)
+        with resource.engine(context.run) as engine:
+            assert isinstance(engine, ObservingEngine)
+            if isinstance(engine, MooseEngine):
+                engine.arriving = blueprint.atlas.arriving(resource.name)
+            result, sights = engine.run.result, {}
+            # The lock is held until the events are stored, so that two runs do not both report a write.
+            with stage(engine, "landing", context.log):
+                engine.register(engine.examine())
+                engine.load()
+                drawn, sights = _sights(engine)
+                with engine.run.reading() as books:
+                    standing = books.findings.standing(MANIFESTS)
+                for id_, spec in specs.items():
+                    if spec.key in context.selected_asset_keys:
+                        yield from _events(context, spec.key, sights.get(id_, _fallback(id_, standing)))
+                with engine.run.writing() as books:
+                    memo = {"wanted": sorted(drawn.landmarks), "shown": sorted(blueprint.outline.landmarks)}
+                    books.memos.set(LANDMARKS, memo)
+                    if len(context.selected_asset_keys) == len(specs):
+                        books.memos.set(SHOWN, engine.state)
+            if result.error:
+                standing = [Finding.from_error(result.error, resource.name)]
+            for id_, own in checks.items():
+                yield from selected_results(context, own, _about(id_, standing, sights, specs))
+        if result.problems:
+            raise failure(result.problems)
+        send_alerts(resource)
+
+    return manifests
+
+
+def _sights(engine: ObservingEngine[Any]) -> tuple[Outline, dict[Id, Sight]]:
+    name = engine.run.name
+    if isinstance(engine, PreceptEngine) and engine.reading:
+        return precept_outline(name, engine.entry, engine.reading), precept_sights(engine, engine.reading)
+    if isinstance(engine, MooseEngine) and engine.lineage:
+        return moose_outline(name, engine.entry, engine.lineage), moose_sights(engine, engine.lineage)
+    assert isinstance(engine, CorpusEngine)
+    assert engine.reading
+    return corpus_outline(name, engine.entry, engine.reading), corpus_sights(engine, engine.reading)
+
+
+def _fallback(id_: Id, standing: list[Finding]) -> Sight:
+    """For the asset that stands in until there are manifests, or one whose manifests have gone."""
+    return Sight(current={} if id_[0] == "manifest" and not errors_in(standing) else None)
+
+
+def _about(
+    id_: Id, standing: list[Finding], sights: Mapping[Id, Sight], drawn: Mapping[Id, Any]
+) -> list[Finding]:
+    """An asset's own findings, and those that no other asset in the graph shows."""
+    others = {
+        path for other, sight in sights.items() if other != id_ and other in drawn for path in sight.paths
+    }
+    return [finding for finding in standing if finding.path not in others]
+
+
+def _events(context: dg.AssetExecutionContext, key: dg.AssetKey, sight: Sight) -> Iterator[Any]:
+    """Dagster's own log says what has been reported, so a crash at any point neither doubles nor loses one."""
+    reported = _reported(context.instance, key) if sight.happenings else set()
+    fresh = [{**facts(), IDENTITY: name} for name, facts in sight.happenings.items() if name not in reported]
+    if not fresh and sight.current is not None:
+        fresh = [sight.current]
+    for metadata in fresh[:-1]:
+        context.log_event(dg.AssetMaterialization(key, metadata=metadata))
+    if fresh:
+        version = dg.DataVersion(sight.data_version) if sight.data_version else None
+        yield dg.MaterializeResult(asset_key=key, metadata=fresh[-1], data_version=version)
+    if sight.failure:
+        yield dg.AssetObservation(key, metadata=sight.failure)
+
+
+def _reported(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
+    reported, cursor = set[str](), None
+    while True:
+        page = instance.fetch_materializations(key, limit=1000, cursor=cursor)
+        events = (record.asset_materialization for record in page.records)
+        reported |= {str(e.metadata[IDENTITY].value) for e in events if e and IDENTITY in e.metadata}
+        if not page.has_more:
+            return reported
+        cursor = page.cursor

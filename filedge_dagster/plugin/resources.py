@@ -1,0 +1,128 @@
+"""Handles on a project's entries. The generated assets work through them, and so can a user's own.
+
+They are plain objects, not `ConfigurableResource`s: Dagster stores and shows a resource's config, and an
+entry's config may hold credentials.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import dagster as dg
+
+from filedge_dagster.audit.database import Audit
+from filedge_dagster.config.load import load_project
+from filedge_dagster.config.project import Project, identifier
+from filedge_dagster.errors import ConfigError
+from filedge_dagster.findings import Finding, Verification
+from filedge_dagster.ingest.alerts import drain_or_warn
+from filedge_dagster.ingest.engine import Engine
+from filedge_dagster.ingest.engines import engine_for
+from filedge_dagster.ingest.files.engine import FileEngine
+from filedge_dagster.ingest.result import RunResult
+from filedge_dagster.ingest.run import Run, Shard
+from filedge_dagster.plugin.checks import standing
+
+SENSOR_TAG = "dagster/sensor_name"
+SHARE_TAG = "filedge/share"
+
+
+class EntryResource:
+    """One entry of a project, which is given as a `Project` or as the path of its file."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, project: Project | str | os.PathLike[str], name: str) -> None:
+        self.project = project.anchored(Path.cwd()) if isinstance(project, Project) else load_project(project)
+        self.name = name
+        self.entry = self.project.entry(name)
+        if self.entry.kind != self.kind:
+            raise ConfigError("invalid_config", f"{name} is a {self.entry.kind} entry, not {self.kind}")
+        self._engine: Engine[Any] | None = None
+
+    @property
+    def key(self) -> str:
+        """Its resource key in the generated definitions."""
+        return f"{identifier(self.name)}_{self.kind}"
+
+    def verify(self) -> Verification:
+        """Check the entry's folder against its manifests. Writes nothing."""
+        from filedge_dagster.ingest.verification import verify
+
+        entry = self.entry
+        documents = getattr(entry, "documents_dir", None)
+        return verify(
+            entry.dir, limits=entry.limits, documents_dir=documents, storage_options=entry.storage_options
+        )
+
+    def status(self) -> list[Finding]:
+        """The entry's failures and findings that still stand."""
+        with self.engine() as engine:
+            return standing(engine.run)
+
+    def run(self) -> dict[str, Any]:
+        """Verify, record and load, as the `run` command does, and return what it prints for this entry."""
+        with self.engine() as engine:
+            result = engine.execute()
+            drain_or_warn(self.project, engine.run.audit, [self.name])
+        return result.as_json()
+
+    @contextmanager
+    def engine(self, run: dg.DagsterRun | None = None) -> Iterator[Engine[Any]]:
+        """For the generated definitions: an engine with an empty result, whose connections close on leaving."""
+        engine = self.engine_of(run)
+        engine.run.result = RunResult()
+        with engine.run.audit:
+            yield engine
+
+    def engine_of(self, run: dg.DagsterRun | None) -> Engine[Any]:
+        """The steps of one run in one process share an engine, and with it what has been read."""
+        if run and self._engine and self._engine.run.run_id == run.run_id:
+            return self._engine
+        engine = engine_for(self.entry, Run(self.name, Audit(self.project.audit_db_url)))
+        if run:
+            engine.run.run_id, engine.run.patient = run.run_id, SENSOR_TAG in run.tags
+            if SHARE_TAG in run.tags and isinstance(engine, FileEngine) and engine.shares > 1:
+                engine.run.shard = Shard.parse(run.tags[SHARE_TAG])
+            self._engine = engine
+        return engine
+
+
+class PipelineResource(EntryResource):
+    """A pipeline: data files with Filedge sidecars."""
+
+    kind = "pipeline"
+
+
+class RivetResource(EntryResource):
+    """A Rivet export."""
+
+    kind = "rivet"
+
+
+class PreceptResource(EntryResource):
+    """A folder of Precept run manifests."""
+
+    kind = "precept"
+
+
+class MooseResource(EntryResource):
+    """A Moose project's lineage manifest."""
+
+    kind = "moose"
+
+
+class CorpusResource(EntryResource):
+    """A folder of corpus ingestion manifests."""
+
+    kind = "corpus"
+
+
+def resource_for(project: Project, name: str) -> EntryResource:
+    classes = {
+        resource.kind: resource
+        for resource in (PipelineResource, RivetResource, PreceptResource, MooseResource, CorpusResource)
+    }
+    return classes[project.entry(name).kind](project, name)

@@ -1,0 +1,197 @@
+"""The sensor of each entry, and the sensor that alerts on failed runs."""
+
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import dagster as dg
+
+from filedge_dagster.audit.database import Audit
+from filedge_dagster.config.project import Project, identifier
+from filedge_dagster.errors import FiledgeError
+from filedge_dagster.ingest.alerts import drain, drain_or_warn
+from filedge_dagster.ingest.engine import Demand, Engine
+from filedge_dagster.ingest.files.engine import FileEngine
+from filedge_dagster.ingest.run import Shard
+from filedge_dagster.plugin.blueprint import Blueprint
+from filedge_dagster.plugin.checks import check_result, shown_by, standing
+from filedge_dagster.plugin.observed import LANDMARKS
+from filedge_dagster.plugin.resources import SENSOR_TAG, SHARE_TAG
+from filedge_dagster.redact import redact
+
+PROMPT_ASKS = 3
+"""The same work is asked for this often without a pause. After that the pauses double."""
+LONGEST_PAUSE_SECONDS = 900
+_NOT_YET_RUNNING = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
+
+
+def entry_sensor(blueprint: Blueprint, job: Any) -> dg.SensorDefinition:
+    entry = blueprint.resource.entry
+
+    @dg.sensor(
+        name=f"{blueprint.name}_sensor",
+        job=job,
+        minimum_interval_seconds=entry.sensor_interval_seconds,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Lists the landing folder, and asks for a run when there is work.",
+        required_resource_keys={blueprint.resource.key},
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        with blueprint.bound(context).engine() as engine:
+            return _Tick(context, blueprint, engine).evaluate()
+
+    return sensor
+
+
+class _Tick:
+    """Its cursor holds only what was last asked for. What is to be done is always read from the audit."""
+
+    def __init__(
+        self, context: dg.SensorEvaluationContext, blueprint: Blueprint, engine: Engine[Any]
+    ) -> None:
+        self._context = context
+        self._blueprint = blueprint
+        self._engine = engine
+        self._notes: list[str] = []
+        try:
+            self._cursor: dict[str, Any] = dict(json.loads(context.cursor or "{}"))
+        except (ValueError, TypeError):
+            self._cursor = {}
+
+    def evaluate(self) -> dg.SensorResult:
+        demand = self._demand()
+        asked = self._cursor.get("asked", {})
+        self._cursor["asked"] = {str(shard): asked[str(shard)] for shard in demand if str(shard) in asked}
+        requests, events = [], []
+        try:
+            requests = [self._request(shard) for shard, work in demand.items() if self._is_due(shard, work)]
+            events = list(self._watch_silence())
+            drain(self._blueprint.resource.project, self._engine.run.audit)
+            self._watch_graph()
+        except FiledgeError as error:
+            self._say(str(error))
+        reason = None if requests else " ".join(self._notes) or "Nothing new."
+        return dg.SensorResult(requests, reason, json.dumps(self._cursor), asset_events=events)
+
+    def _demand(self) -> Demand:
+        """An outage gets a run too: that is what shows it in red, alerts it, and finds that it is over."""
+        try:
+            return self._engine.demand() or self._other_work()
+        except FiledgeError as error:
+            self._say(str(error))
+            return {None: error.code}
+
+    def _other_work(self) -> Demand:
+        engine = self._engine
+        if engine.is_recovering():
+            return {None: "recovering"}
+        with engine.run.reading() as books:
+            landmarks = books.memos.get(LANDMARKS)
+            if landmarks and self._blueprint.outline.landmarks.intersection(landmarks["wanted"]) - {
+                *landmarks["shown"]
+            }:
+                return {None: "redrawn"}
+            if isinstance(engine, FileEngine) and not engine.entry.dest_table and self._has_consumer():
+                waiting = [d.content_hash for d in books.deliveries.unfinished("PENDING") if not d.held]
+                return {None: f"{len(waiting)} {waiting[-1][:12]}"} if waiting else {}
+        return {}
+
+    def _has_consumer(self) -> bool:
+        repository, landed = self._context.repository_def, self._blueprint.only("landed")
+        return bool(repository and landed and repository.asset_graph.get(landed.key).child_keys)
+
+    def _is_due(self, shard: Shard | None, work: str) -> bool:
+        last, asks, when = self._cursor["asked"].get(str(shard), ("", 0, 0))
+        asks = asks if last == work else 0
+        pause = self._engine.entry.sensor_interval_seconds * 2 ** min(asks - PROMPT_ASKS + 1, 20)
+        if asks >= PROMPT_ASKS and 0 <= time.time() - when < min(pause, LONGEST_PAUSE_SECONDS):
+            self._notes.append(f"The last {asks} runs left this work undone, so the next one waits.")
+        elif self._is_queued(shard):
+            self._notes.append("The last run has not started yet.")
+        elif work != "audit_unavailable" and self._engine.is_busy(shard):
+            self._notes.append("A run is under way.")
+        else:
+            self._cursor["asked"][str(shard)] = work, asks + 1, int(time.time())
+            return True
+        return False
+
+    def _is_queued(self, shard: Shard | None) -> bool:
+        """A killed run stays STARTED for ever, so for a run that has started only the lock is believed."""
+        mine = dg.RunsFilter(statuses=_NOT_YET_RUNNING, tags={SENSOR_TAG: f"{self._blueprint.name}_sensor"})
+        shares = {run.tags.get(SHARE_TAG) for run in self._context.instance.get_runs(mine, limit=100)}
+        return bool(shares) if shard is None else bool(shares & {None, str(shard)})
+
+    def _request(self, shard: Shard | None) -> dg.RunRequest:
+        # No run key: Dagster would never again run one whose run had failed.
+        tags = {SENSOR_TAG: f"{self._blueprint.name}_sensor"}
+        return dg.RunRequest(tags=tags | ({SHARE_TAG: str(shard)} if shard else {}))
+
+    def _watch_silence(self) -> Iterator[dg.AssetCheckEvaluation]:
+        """No run is made for silence, since materializing would make the asset look fresh."""
+        engine, landed = self._engine, self._blueprint.only("landed")
+        if isinstance(engine, FileEngine) and engine.entry.expect_every and landed:
+            engine.check_silence()
+            if engine.run.result.findings:
+                result = check_result(landed.key, "arrivals", shown_by("arrivals", standing(engine.run)))
+                facts = {
+                    "metadata": result.metadata,
+                    "severity": result.severity,
+                    "description": result.description,
+                }
+                yield dg.AssetCheckEvaluation(landed.key, "arrivals", result.passed, **facts)  # type: ignore[arg-type]
+
+    def _watch_graph(self) -> None:
+        with self._engine.run.reading() as books:
+            if landmarks := books.memos.get(LANDMARKS):
+                wanted = set(landmarks["wanted"])
+            else:
+                loads = self._blueprint.resource.kind in ("pipeline", "rivet")
+                wanted = {f"source/{kind}/{name}" for kind, name in books.sightings.sources() if loads}
+        if not (lacking := sorted(wanted - self._blueprint.outline.landmarks)):
+            return
+        address, names = self._blueprint.resource.project.webserver_url, ", ".join(lacking[:5])
+        self._say(f"The graph lacks {names}. Reload the code location to draw it.", once=names)
+        if address and self._cursor.get("reloaded") != names:
+            try:
+                _reload(address, self._context)
+                self._cursor["reloaded"] = names
+            except Exception as error:  # noqa: BLE001 - The client raises its transport's errors.
+                self._say(f"Reloading through {address} failed: {error}")
+
+    def _say(self, text: str, once: str | None = None) -> None:
+        self._notes.append(redact(text))
+        if once is None or self._cursor.get("said") != once:
+            self._context.log.warning(redact(text))
+            self._cursor["said"] = once
+
+
+def _reload(address: str, context: dg.SensorEvaluationContext) -> None:
+    from dagster_graphql import DagsterGraphQLClient, ReloadRepositoryLocationStatus
+
+    url, origin = urlsplit(address), context.code_location_origin
+    if origin is None:
+        raise LookupError("this tick is not running in a code location")
+    client = DagsterGraphQLClient(
+        f"{url.netloc}{url.path.rstrip('/')}", use_https=url.scheme == "https", timeout=30
+    )
+    outcome = client.reload_repository_location(origin.location_name)
+    if outcome.status != ReloadRepositoryLocationStatus.SUCCESS:
+        raise LookupError(outcome.message)
+
+
+def failure_sensor(project: Project) -> dg.SensorDefinition:
+    """Hooks miss a step that is killed. Without `monitor_all_code_locations`, this would miss CLI runs."""
+
+    @dg.run_failure_sensor(
+        name=f"filedge_alerts_{identifier(min(project.entries))}",
+        description="Sends the alerts that wait in the audit's outbox.",
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        monitor_all_code_locations=True,
+    )
+    def sensor(context: dg.RunFailureSensorContext) -> None:
+        with Audit(project.audit_db_url) as audit:
+            drain_or_warn(project, audit, [])
+
+    return sensor

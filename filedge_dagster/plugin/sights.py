@@ -1,0 +1,111 @@
+"""What Precept, Moose and corpus manifests say of each asset, as metadata."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from filedge_dagster.findings import errors_in
+from filedge_dagster.ingest.atlas.outline import Id
+from filedge_dagster.ingest.observed import CorpusEngine, MooseEngine, PreceptEngine, identity
+from filedge_dagster.manifests import corpus, moose, precept
+from filedge_dagster.plugin.metadata import column_schema, table, values
+from filedge_dagster.redact import redact
+
+Metadata = dict[str, Any]
+
+
+@dataclass
+class Sight:
+    happenings: dict[str, Callable[[], Metadata]] = field(default_factory=dict)
+    """What must be materialized once each, oldest first, by a name that never changes."""
+    current: Metadata | None = None
+    """What to materialize if none of those is new."""
+    failure: Metadata | None = None
+    data_version: str | None = None
+    paths: Collection[str] = ()
+    """The manifests whose findings are this asset's."""
+
+
+def precept_sights(engine: PreceptEngine, reading: "precept.Reading") -> dict[Id, Sight]:
+    sights: dict[Id, Sight] = {}
+    for workflow in reading.workflows:
+        attempts = [attempt for run in workflow.runs for attempt in run.attempts]
+        sound = [a for a in attempts if not a.failure and all(document.sound for document in a.documents)]
+        sights["workflow", engine.run.name, workflow.name] = Sight(
+            {f"{a.header.id}, attempt {a.header.attempt}": partial(_attempt, a) for a in sound},
+            failure=_attempt(workflow.latest) if workflow.latest.failure else None,
+            paths={
+                engine.folder.locate(document.path) for attempt in attempts for document in attempt.documents
+            },
+        )
+        for write in (write for write in workflow.writes if write.sound):
+            sight = sights.setdefault(("write", engine.run.name, workflow.name, write.node_id), Sight())
+            sight.happenings[f"{write.run_id}, attempt {write.attempt}"] = partial(_write, write)
+    return sights
+
+
+def _attempt(attempt: "precept.Attempt") -> Metadata:
+    return values({"nodes": table(attempt.node_table()), **attempt.metadata(), "error": attempt.failure})
+
+
+def _write(write: "precept.Write") -> Metadata:
+    return values(
+        {
+            "dagster/row_count": write.rows,
+            "dagster/column_schema": column_schema(write.columns),
+            "dagster/table_name" if write.publish == "table" else "dagster/uri": write.target
+            and redact(write.target),
+            "format": write.format,
+            "publish": write.publish,
+            "model": write.model,
+            "run_id": write.run_id,
+            "attempt": write.attempt,
+            "written_at": write.ended_at.isoformat(timespec="seconds"),
+        }
+    )
+
+
+def moose_sights(engine: MooseEngine, lineage: "moose.Lineage") -> dict[Id, Sight]:
+    sight = Sight()
+    if lineage.manifest and not errors_in(lineage.faults):
+        dropped = table([{"from": e.source, "to": e.target, "type": e.type} for e in lineage.dropped_edges])
+        sight = Sight(
+            current=values({**lineage.summary, "dropped_edges": dropped}),
+            data_version=lineage.manifest.sha256,
+        )
+    return {("manifest", engine.run.name, "manifest"): sight}
+
+
+def corpus_sights(engine: CorpusEngine, reading: "corpus.Reading") -> dict[Id, Sight]:
+    sights: dict[Id, Sight] = {}
+    for database, ingestions in reading.databases.items():
+        paths = {engine.folder.locate(raw.path) for ingestion in ingestions for raw in ingestion.manifests}
+        sight = sights["database", engine.run.name, database] = Sight(paths=paths)
+        changes = engine.memo(database)["changes"]
+        for ingestion in (ingestion for ingestion in ingestions if ingestion.ok):
+            sight.happenings[identity(ingestion)] = partial(
+                _ingestion, ingestion, changes[identity(ingestion)]
+            )
+            sight.data_version = ingestion.data_version
+        if ingestions[-1].ok:
+            sight.current = sight.happenings[identity(ingestions[-1])]()
+    return sights
+
+
+def _ingestion(ingestion: "corpus.Ingestion", changes: dict[str, Any]) -> Metadata:
+    documents = [
+        {"change": change, "document": uri if isinstance(uri, str) else " → ".join(uri)}
+        for change in ("removed", "changed", "moved", "added")
+        for uri in changes["documents"][change]
+    ]
+    return values(
+        {
+            "dagster/row_count": len(ingestion.documents),
+            **changes["counts"],
+            "substrate_changed": changes["substrate_changed"],
+            "changes": table(documents),
+            **ingestion.summary,
+            "substrate": ingestion.about.get("substrate"),
+        }
+    )

@@ -1,0 +1,107 @@
+"""What every step does around its work: stages, failing the run, and alerts."""
+
+import logging
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from filedge_dagster.errors import FiledgeError, Unavailable
+from filedge_dagster.ingest.alerts import drain_or_warn
+from filedge_dagster.ingest.engine import Engine
+from filedge_dagster.ingest.result import RunResult
+from filedge_dagster.plugin.resources import EntryResource
+from filedge_dagster.redact import redact
+
+if TYPE_CHECKING:
+    from filedge_dagster.plugin.blueprint import Blueprint
+
+FAILURES = "failures"
+"""The metadata in which a step leaves what failed for the step that fails the run."""
+_PROBLEMS_SHOWN = 10
+_LOG_LINES = 50
+
+
+@contextmanager
+def stage(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[None]:
+    """As `Engine.stage`, with our log in the run's. A fault of ours is an outage like any other."""
+    ours, relay = logging.getLogger("filedge_dagster"), _Relay(log)
+    ours.setLevel(ours.level or logging.INFO)
+    ours.addHandler(relay)
+    try:
+        with engine.stage(name):
+            try:
+                yield
+            except (FiledgeError, dg.DagsterError):
+                raise
+            except Exception as error:
+                log.error(redact(traceback.format_exc()))
+                raise Unavailable("internal_error", f"{type(error).__name__}: {error}") from None
+    finally:
+        ours.removeHandler(relay)
+
+
+def summary(problems: Sequence[str]) -> str | None:
+    more = [f"… and {len(problems) - _PROBLEMS_SHOWN:,} more"] * (len(problems) > _PROBLEMS_SHOWN)
+    return "\n".join([*(problem[:1000] for problem in problems[:_PROBLEMS_SHOWN]), *more]) or None
+
+
+def failure(problems: Sequence[str]) -> dg.Failure:
+    """The audit decides what is tried again, so Dagster's own retries would only repeat the message."""
+    return dg.Failure(summary(problems), allow_retries=False)
+
+
+def failures_in_run(instance: dg.DagsterInstance, run_id: str, keys: Sequence[dg.AssetKey]) -> list[str]:
+    """What earlier steps of a run, perhaps in other processes, said had failed."""
+    found = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+    events = (record.asset_materialization for record in found.records if record.asset_key in keys)
+    return [str(event.metadata[FAILURES].value) for event in events if event and FAILURES in event.metadata]
+
+
+def conclude(
+    context: dg.AssetExecutionContext, blueprint: "Blueprint", result: RunResult, *, materialized: bool
+) -> None:
+    """End a step. What failed must fail the run: here, unless a later step of the entry will see to it."""
+    if not context.selected_asset_keys:
+        return
+    layer, (key,) = context.job_def.asset_layer, context.selected_asset_keys
+    own = [spec.key for spec in blueprint.of_role("landed", "export", "table").values()]
+    table_follows = key != own[-1] and own[-1] in layer.selected_asset_keys
+    check_follows = key == own[-1] and dg.AssetCheckKey(key, "last_run") in layer.asset_check_keys
+    if materialized and table_follows:
+        return
+    problems = failures_in_run(context.instance, context.run.run_id, own)
+    problems += [] if materialized else result.problems
+    if problems and not (materialized and check_follows):
+        raise failure(problems)
+    if not problems:
+        send_alerts(blueprint.bound(context))  # Gaps and silence alert too, and fail nothing.
+
+
+def send_alerts(resource: EntryResource) -> None:
+    with resource.engine() as engine:
+        drain_or_warn(resource.project, engine.run.audit, [resource.name])
+
+
+def alert_hook(resource: EntryResource) -> dg.HookDefinition:
+    @dg.failure_hook(name=f"{resource.key}_alerts")
+    def hook(context: dg.HookContext) -> None:
+        send_alerts(resource)
+
+    return hook
+
+
+class _Relay(logging.Handler):
+    """Each line is an event in Dagster's database, so there is a cap."""
+
+    def __init__(self, target: logging.Logger) -> None:
+        super().__init__()
+        self._target = target
+        self._left = _LOG_LINES
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._left > 0:
+            self._left -= 1
+            self._target.log(record.levelno, redact(record.getMessage()))

@@ -1,0 +1,143 @@
+"""The table of a pipeline or a Rivet export, and the checks that run in steps of their own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.errors import FiledgeError
+from filedge_dagster.findings import Finding
+from filedge_dagster.ingest.loading import LoadingEngine
+from filedge_dagster.plugin.blueprint import Blueprint
+from filedge_dagster.plugin.checks import DESCRIPTIONS, check_result, check_spec, selected_results, standing
+from filedge_dagster.plugin.metadata import column_schema, files_table, markdown_text, values
+from filedge_dagster.plugin.steps import (
+    FAILURES,
+    alert_hook,
+    conclude,
+    failure,
+    failures_in_run,
+    send_alerts,
+    stage,
+    summary,
+)
+
+FILE_EVENTS = 10
+"""Dagster takes about 10 ms for an event, so only this many files of a run get one of their own."""
+
+
+def table_asset(blueprint: Blueprint, spec: dg.AssetSpec, upstream: dg.AssetKey) -> dg.AssetsDefinition:
+    of_files = isinstance(blueprint.resource.entry, Pipeline)
+    checks = [
+        check_spec(name, spec.key) for name in (["deliveries", "ranges"] if of_files else ["deliveries"])
+    ]
+
+    def fill(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        with blueprint.bound(context).engine(context.run) as engine:
+            assert isinstance(engine, LoadingEngine)
+            result, materialized = engine.run.result, False
+            if spec.key in context.selected_asset_keys:
+                _load(context, engine, upstream)
+                # A run by hand always materializes, since one skipped parent would skip every join downstream.
+                quiet = not result.committed and (engine.run.patient or result.problems)
+                facts = engine.table_facts
+                if materialized := bool(result.committed or (facts and facts.columns and not quiet)):
+                    yield from _file_events(spec.key, engine)
+                    yield dg.MaterializeResult(asset_key=spec.key, metadata=_metadata(engine))
+            yield from selected_results(
+                context, checks, standing(engine.run), elsewhere=["reconciled", *["arrivals"] * of_files]
+            )
+            conclude(context, blueprint, result, materialized=materialized)
+
+    if not of_files:
+        return blueprint.step("table", [spec], checks)(fill)
+
+    @blueprint.step("table", [spec], checks, ins={"pending": dg.AssetIn(upstream)})
+    def table(context: dg.AssetExecutionContext, pending: Any) -> Iterator[Any]:
+        # The engine asks the audit again once it holds the lock, since another run may have got there first.
+        yield from fill(context)
+
+    return table
+
+
+def _load(context: dg.AssetExecutionContext, engine: LoadingEngine[Any], upstream: dg.AssetKey) -> None:
+    engine.describe_table, engine.table_facts = True, None
+    if upstream not in context.job_def.asset_layer.selected_asset_keys:
+        # Sidecars are checked on every attempt, also when only the table is asked for.
+        with stage(engine, "landing", context.log):
+            engine.register(engine.examine())
+    if not engine.run.result.error:
+        with stage(engine, "destination", context.log):
+            engine.load()
+
+
+def _file_events(key: dg.AssetKey, engine: LoadingEngine[Any]) -> Iterator[dg.AssetObservation]:
+    for file in engine.run.result.failures[:FILE_EVENTS]:
+        facts = {
+            "file": file.path,
+            "error": file.detail,
+            "source": file.provenance.source,
+            "hash": file.content_hash,
+        }
+        yield dg.AssetObservation(key, markdown_text(f"{file.path} was refused."), values(facts))
+
+
+def _metadata(engine: LoadingEngine[Any]) -> dict[str, Any]:
+    result, facts = engine.run.result, engine.table_facts
+    return values(
+        {
+            "dagster/row_count": facts and facts.rows,
+            "dagster/table_name": facts and facts.name,
+            "dagster/column_schema": facts and column_schema(facts.columns),
+            "outcome": result.headline(),
+            "files_loaded": result.committed,
+            "rows_loaded": result.rows_committed,
+            "files_failed": result.failed,
+            "files": files_table(result.files),
+            FAILURES: summary(result.problems),
+        }
+    )
+
+
+def last_run_check(blueprint: Blueprint, key: dg.AssetKey, own: list[dg.AssetKey]) -> dg.AssetsDefinition:
+    """Fails the run from a step of its own, which nothing downstream waits for."""
+
+    @dg.multi_asset_check(name=f"{blueprint.name}_last_run", specs=[check_spec("last_run", key)])
+    def last_run(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
+        latest = context.instance.get_latest_materialization_event(key)
+        with_asset = key in context.job_def.asset_layer.selected_asset_keys
+        run_id = context.run.run_id if with_asset or not latest else latest.run_id
+        problems = failures_in_run(context.instance, run_id, own)
+        description = markdown_text(problems[0]) if problems else None
+        yield dg.AssetCheckResult(passed=not problems, description=description)
+        if problems and with_asset:
+            raise failure(problems)
+
+    return last_run.with_hooks({alert_hook(blueprint.resource)})
+
+
+def reconciled_check(blueprint: Blueprint, key: dg.AssetKey) -> dg.AssetsDefinition:
+    @dg.asset_check(
+        asset=key,
+        name="reconciled",
+        description=DESCRIPTIONS["reconciled"],
+        required_resource_keys={blueprint.resource.key},
+    )
+    def reconciled(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
+        from filedge_dagster.ingest.repair import RECONCILIATION, Repairs
+
+        resource = blueprint.bound(context)
+        with resource.engine() as engine:
+            assert isinstance(engine, LoadingEngine)
+            try:
+                Repairs(engine).reconcile()
+                with engine.run.reading() as books:
+                    findings = books.findings.standing(RECONCILIATION)
+            except FiledgeError as error:
+                findings = [Finding.from_error(error, resource.name)]
+        if findings:
+            send_alerts(resource)
+        return check_result(key, "reconciled", findings)
+
+    return reconciled
