@@ -27,10 +27,8 @@ def _pick(stream: int, choices: str) -> str:
     return f"[{literals}][1 + {_draw(stream, len(words))}]"
 
 
-_GIVEN = (
-    "Ada|Björn|Chen|Dana|Elif|Farid|Grace|Hugo|Inès|Jamal|Kofi|Lena|Mateo|Noor|Olga|Priya|Quinn|Ravi|Sofia"
-)
-_FAMILY = "Adams|Bauer|Costa|Dubois|Evans|García|Haddad|Ito|Jones|Kim|López|Nowak|O'Neil|Patel|Smith|王"
+_GIVEN = "Ada|Björn|Chen|Dana|Elif|Farid|Grace|Hugo|Inès|Jamal|Kofi|Lena|Mateo|Noor|Olga|Priya|Ravi"
+_FAMILY = "Adams|Bauer|Costa|Dubois|Evans|García|Haddad|Ito|Jones|Kim|López|O'Neil|Patel|Smith|王"
 _NOTES = (
     "leave at the front desk|gift wrap|call first, then ring twice|repeat order|collect in store|express"
     '|replaces the 27" model|invoice to head office|deliver after 5 pm|fragile|livraison à domicile|back order'
@@ -40,7 +38,9 @@ COLUMNS = {
     "quantity": Column("integer", "bigint", f"1 + {_draw(1, 40)} * {_draw(2, 25)}"),
     "customer": Column("string", "varchar", f"{_pick(3, _GIVEN)} || ' ' || {_pick(4, _FAMILY)}"),
     "note": Column(
-        "string", "varchar", f"if({_draw(5, 10)} = 0, null, {_pick(6, _NOTES)} || ' #' || {_draw(7, 10**6)})"
+        "string",
+        "varchar",
+        f"if({_draw(5, 10)} = 0, null, {_pick(6, _NOTES)} || ' ref ' || {_draw(7, 10**6)})",
     ),
     "amount": Column("float", "double", f"({_draw(8, 500_000)} - 20000) / 100"),
     "paid": Column("boolean", "boolean", f"{_draw(9, 10)} < 7"),

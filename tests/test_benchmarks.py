@@ -35,7 +35,9 @@ def test_every_tool_loads_the_right_rows_in_both_workloads():
     assert verdicts(result) == ["bulk"] * 3 + ["small"] * 4
 
 
-@pytest.mark.parametrize(("case", "figures"), [("postgres", 1), ("audit", 2), ("rivet", 1), ("tick", 2)])
+@pytest.mark.parametrize(
+    ("case", "figures"), [("postgres", 1), ("audit", 2), ("rivet", 1), ("tick", 2), ("moose", 1)]
+)
 def test_a_case_gives_its_figures(case, figures, request):
     if case in ("postgres", "rivet"):
         request.getfixturevalue("postgres")  # Skips where there is no server.

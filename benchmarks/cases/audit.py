@@ -28,6 +28,7 @@ def measure(harness: Harness) -> list[Figure]:
     small, known = harness.input(f"audit-{RECORDS}", _load, *recipes)
     large, _ = harness.input(f"audit-{RECORDS * copies}", partial(_multiply, small, copies), *recipes)
     figures = []
+    expected: dict[str, Any]
     for command in ("status", "lineage"):
         contenders = []
         for project, times in ((large, copies), (small, 1)):

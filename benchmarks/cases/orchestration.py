@@ -7,10 +7,10 @@ from benchmarks import landings, loaders, rows
 from benchmarks.figures import Figure, seconds, within
 from benchmarks.harness import Contender, Harness, Timing
 from benchmarks.landings import Landing
-from benchmarks.processes import COMMAND, DAGSTER, PROGRAMS, PYTHON, Sample, run
+from benchmarks.processes import COMMAND, DAGSTER, PROGRAMS, PYTHON, Argv, Sample, run
 from filedge_dagster.audit import tables
 
-_MATERIALIZE = [DAGSTER, "asset", "materialize", "--select", "*", "-f", "definitions.py"]
+_MATERIALIZE: Argv = [DAGSTER, "asset", "materialize", "--select", "*", "-f", "definitions.py"]
 _EMPTY = """import dagster as dg
 
 
@@ -44,7 +44,7 @@ def tick(harness: Harness) -> list[Figure]:
     project, _ = harness.input(f"loaded-{files}", build, *landings.RECIPES, tables.__file__)
     run([COMMAND, "run"], project)  # A kept project may have been loaded by other code.
     with harness.folder() as home:
-        argv = [PYTHON, PROGRAMS / "tick.py", project / "landing", str(harness.repeats)]
+        argv: Argv = [PYTHON, PROGRAMS / "tick.py", project / "landing", str(harness.repeats)]
         report = json.loads(run(argv, project, _instance(home)).output.splitlines()[-1])
     ticks = Timing("Sensor tick", [Sample(*times) for times in report["ticks"]])
     listings = Timing("scandir and stat", [Sample(*times) for times in report["listings"]])

@@ -27,7 +27,11 @@ def timed(function):
 def tick():
     global cursor
     with dg.build_sensor_context(
-        instance=instance, definitions=defs, cursor=cursor, sensor_name=sensor.name
+        instance=instance,
+        repository_def=repository,
+        resources=resources,
+        cursor=cursor,
+        sensor_name=sensor.name,
     ) as context:
         result = sensor.evaluate_tick(context)
     if result.run_requests:
@@ -44,6 +48,8 @@ def listing():
 sys.addaudithook(watch)
 defs = runpy.run_path("definitions.py")["defs"]
 sensor, cursor = defs.resolve_sensor_def("orders_sensor"), None
+repository = defs.get_repository_def()
+resources = {key: defs.resources[key] for key in sensor.required_resource_keys}
 with dg.DagsterInstance.get() as instance:
     tick()
     ticks, listings = zip(*[(timed(tick), timed(listing)) for _ in range(repeats)], strict=True)
