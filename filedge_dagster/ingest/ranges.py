@@ -228,9 +228,9 @@ def _offset_faults(spans: Collection[Offsets]) -> Iterator[Gap]:
                 message += f", and {first - 1} too if end_offset is exclusive"
             yield Gap("range_gap", first, last, message, span.sighting)
         elif reach and span.first <= (last := min(reach.last, span.last)):
+            paths = f"{reach.sighting.path} and {span.sighting.path}"
+            message = f"offsets {span.first} to {last} are in both {paths}"
             if reach.sighting.content_hash != span.sighting.content_hash:  # The same bytes load only once.
-                paths = f"{reach.sighting.path} and {span.sighting.path}"
-                message = f"offsets {span.first} to {last} are in both {paths}"
                 yield Gap("range_overlap", span.first, last, message, span.sighting)
         if reach is None or (span.maybe_last, span.last) > (reach.maybe_last, reach.last):
             reach = span

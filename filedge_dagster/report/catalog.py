@@ -68,7 +68,7 @@ def _names_source(sighting: SightingRow) -> bool:
 
 
 def _claim(delivery: DeliveryRow, seen: list[SightingRow]) -> SightingRow | None:
-    """The sighting that tells whose delivery it is. A copy's sidecar does so only if the original's cannot."""
+    """The sighting that tells whose delivery it is: the original's, unless only a copy's names an owner."""
     return max(
         reversed(seen),
         key=lambda s: (_names_source(s), bool(s.producer), s.path == delivery.path),

@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 def strips(books: Books, entry: str, recorded: Recorded, *, has_superseded: bool) -> Iterator[dict[str, Any]]:
     chains = Chains(books.sightings.with_ranges(superseded=False))
     if has_superseded:
-        # Replaced snapshots count as arrived. The audit does not hold the write mode, but its findings show it.
+        # Replaced snapshots count as arrived. The audit lacks the write mode, but its findings show it.
         snapshots = Chains(books.sightings.with_ranges(superseded=True))
         chains = min(chains, snapshots, key=lambda candidate: _disagreement(candidate, recorded))
     for stream in chains.streams():

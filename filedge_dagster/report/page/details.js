@@ -74,6 +74,6 @@ function manifests(details) {
 
 function rowsQuery(table, hash) {
   const quoted = (name) => (/^[A-Za-z_]\w*$/.test(name) ? name : `"${name.replaceAll('"', '""')}"`);
-  const name = table.split(".").map(quoted).join(".");
+  const name = (/^([^.]+)\.(.+)$/s.exec(table)?.slice(1) ?? [table]).map(quoted).join(".");
   return `SELECT * FROM ${name}\nWHERE _source_file_hash = '${hash.replaceAll("'", "''")}';`;
 }

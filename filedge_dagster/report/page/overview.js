@@ -31,14 +31,16 @@ function drawSummary() {
   const gaps = standing.filter((finding) => finding.code === "range_gap").length;
   const overlaps = standing.filter((finding) => finding.code === "range_overlap").length;
   const gone = failed.length - stillFailed.length;
+  const whereabouts = gone ? `and ${number(gone)} since gone` : "still in their folders";
+  const scope = { label: "waiting", test: waits };
   const list = (filters) => () => showDeliveries(filters);
   const jump = (section) => () => $(section).scrollIntoView();
   const tile = (label, n, note, tone, action) =>
     button(n ? `tile.${tone}` : "tile", action, el("span", label), el("b", number(n)), el("span.quiet", note));
   $("#tiles").append(
     tile("Committed", committed.length, counted(rows, "row"), "plain", list({ state: "committed" })),
-    tile("Waiting", waiting.length, `${number(held)} held`, "plain", list({ scope: { label: "waiting", test: waits } })),
-    tile("Failed", stillFailed.length, gone ? `and ${number(gone)} since gone` : "still in their folders", "error", jump("#failures")),
+    tile("Waiting", waiting.length, `${number(held)} held`, "plain", list({ scope })),
+    tile("Failed", stillFailed.length, whereabouts, "error", jump("#failures")),
     tile("Gaps", gaps, counted(overlaps, "overlap"), "error", jump("#ranges")),
     tile("Findings", standing.length, counted(errors, "error"), errors ? "error" : "warning", jump("#findings")),
   );
@@ -63,7 +65,7 @@ function drawStrip(strip) {
   const stretch = (mark) => Math.round(mark.place[0] * MOST_MARKS);
   const bySize = marks.toSorted((a, b) => isOpen(a) - isOpen(b) || a.place[1] - b.place[1]);
   const drawn = new Map(bySize.map((mark) => [`${kind(mark)} ${stretch(mark)}`, mark]));
-  const about = [strip.part, strip.entry, counted(strip.files, "file")].filter(Boolean).join(" · ");
+  const about = [strip.part, `${counted(strip.files, "file")} in ${strip.entry}`].filter(Boolean).join(" · ");
   return el(
     "div.stream",
     el("div", el("b", strip.source), el("p.quiet", about)),
@@ -90,7 +92,8 @@ function drawFailures() {
     if (column.present[id]) owners.get(key).open.push(id);
   }
   const worstFirst = [...owners.values()].sort((a, b) => b.open.length - a.open.length);
-  $("#failures .body").append(failed.length ? some(worstFirst, 4, drawOwner) : el("p.quiet", "No delivery has failed."));
+  const none = el("p.quiet", "No delivery has failed.");
+  $("#failures .body").append(failed.length ? some(worstFirst, 4, drawOwner) : none);
 }
 
 function drawOwner({ ids, open }) {
@@ -99,6 +102,7 @@ function drawOwner({ ids, open }) {
   const own = new Set(ids);
   const show = () => showDeliveries({ scope: { label: `failed: ${label}`, test: (id) => own.has(id) } });
   const codes = [...tally(ids.map((id) => column.error[id].split(":")[0]))].sort((a, b) => b[1] - a[1]);
+  const commonest = codes.slice(0, 5).map(([code, n]) => `${number(n)} × ${code}`);
   return el(
     "div.item",
     el(
@@ -107,7 +111,7 @@ function drawOwner({ ids, open }) {
       open.length > 0 && badge("failed", `${number(open.length)} failed`),
       ids.length > open.length && badge("gone", `${number(ids.length - open.length)} since gone`),
     ),
-    el("p.quiet", [producerOf(latest), ...codes.slice(0, 5).map(([code, n]) => `${number(n)} × ${code}`)].filter(Boolean).join(" · ")),
+    el("p.quiet", [producerOf(latest), ...commonest].filter(Boolean).join(" · ")),
     el("p.message", column.error[latest]),
   );
 }
@@ -115,6 +119,10 @@ function drawOwner({ ids, open }) {
 function drawFindings() {
   const accepted = audit.findings.filter((finding) => !isOpen(finding));
   $("#findings .body").append(standing.length ? some(standing, 4, drawFinding) : el("p.quiet", "None stands."));
+  if (standing.length) {
+    const command = el("code", 'filedge-dagster acknowledge ID --reason "…"');
+    $("#findings .body").append(el("p.item.quiet", "To accept one: ", command));
+  }
   if (accepted.length) {
     const label = el("summary", `${number(accepted.length)} acknowledged`);
     $("#findings .body").append(el("details", label, some(accepted, 10, drawFinding)));

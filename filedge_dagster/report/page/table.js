@@ -20,8 +20,9 @@ function startTable() {
 }
 
 /** `scope` is a filter that no control can express: a label and a test. */
-function setFilters({ search = "", state = "", entry = "", scope = null }) {
-  for (const [name, value] of Object.entries({ search, state, entry, source: "" })) $(`#${name}`).value = value;
+function setFilters({ state = "", scope = null }) {
+  for (const name of ["search", "entry", "source"]) $(`#${name}`).value = "";
+  $("#state").value = state;
   view.scope = scope;
   applyFilters();
 }
