@@ -4,11 +4,14 @@ import time
 import uuid
 from datetime import UTC, datetime
 
+from typing import Any
+
 import click
 
 from filedge_dagster.cli.common import json_option, print_findings, print_json, say
 from filedge_dagster.cli.logs import progress_bar
 from filedge_dagster.cli.scope import Scope, run_scope
+from filedge_dagster.config.project import Project
 from filedge_dagster.errors import ConfigError
 from filedge_dagster.ingest.result import Counts, RunResult
 
@@ -36,7 +39,10 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
     with scope.audit(create=True) as audit:
         for name, entry in entries.items():
             with progress_bar(name, progress) as report:
-                results[name] = engine_for(entry, Run(name, audit, run_id, progress=report)).execute()
+                engine = engine_for(entry, Run(name, audit, run_id, progress=report))
+                if project.links and name in project.moose:
+                    _follow_links(engine, project)
+                results[name] = engine.execute()
             _report(name, results[name], as_json)
         if not scope.config:  # A pipeline.yaml has no addresses, so its alerts wait for a project that has.
             drain_or_warn(project, audit, entries)
@@ -51,6 +57,13 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
     if any(isinstance(result.error, ConfigError) for result in results.values()):
         raise click.exceptions.Exit(2)
     raise click.exceptions.Exit(int(any(result.problems for result in results.values())))
+
+
+def _follow_links(engine: Any, project: Project) -> None:
+    """Privacy tags reach a Moose entry over links, so its findings need the whole graph."""
+    from filedge_dagster.ingest.atlas.joined import Atlas
+
+    engine.arriving = Atlas(project).arriving(engine.run.name)
 
 
 def _report(name: str, result: RunResult, as_json: bool) -> None:

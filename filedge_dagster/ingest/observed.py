@@ -13,6 +13,7 @@ from filedge_dagster.folder import Folder, Listing
 from filedge_dagster.ingest.engine import Demand, Engine
 from filedge_dagster.ingest.folder_state import SHOWN, folder_state, unsettled_for
 from filedge_dagster.ingest.registration import Examination
+from filedge_dagster.ingest.remembered import remembering
 from filedge_dagster.ingest.result import FileResult
 from filedge_dagster.ingest.verification import located
 from filedge_dagster.landing import open_folder
@@ -45,7 +46,7 @@ class ObservingEngine(Engine[E]):
         """The files that matter."""
 
     @abstractmethod
-    def observe(self, listing: Listing) -> Observation: ...
+    def observe(self, folder: Folder, listing: Listing) -> Observation: ...
 
     def examine(self) -> Examination:
         listing = self.listing()
@@ -53,7 +54,8 @@ class ObservingEngine(Engine[E]):
             time.sleep(pause)
             listing = self.listing()
         self.state = folder_state(self.entry, listing.files)
-        manifests, findings, memos = self.observe(listing)
+        with remembering(self.run, self.folder, listing, self.entry) as folder:
+            manifests, findings, memos = self.observe(folder, listing)
         with self.run.reading() as books:
             known = books.sightings.known()
         owners = {raw.path: provenance for raw, provenance in manifests}
@@ -118,8 +120,8 @@ class PreceptEngine(ObservingEngine[Precept]):
     def listing(self) -> Listing:
         return _only(self.folder.list(precept.DEPTH), precept.relevant)
 
-    def observe(self, listing: Listing) -> Observation:
-        self.reading = reading = precept.read(self.folder, listing, self.entry.limits)
+    def observe(self, folder: Folder, listing: Listing) -> Observation:
+        self.reading = reading = precept.read(folder, listing, self.entry.limits)
         owners = {}
         for workflow in reading.workflows:
             for attempt in (attempt for run in workflow.runs for attempt in run.attempts):
@@ -144,8 +146,8 @@ class MooseEngine(ObservingEngine[Moose]):
 
         return moose.list_manifests(self.folder, below)
 
-    def observe(self, listing: Listing) -> Observation:
-        self.lineage = lineage = moose.read(self.folder, listing, self.entry.limits)
+    def observe(self, folder: Folder, listing: Listing) -> Observation:
+        self.lineage = lineage = moose.read(folder, listing, self.entry.limits)
         owner = Provenance("1", "moose", lineage.namespace or self.run.name, "moose")
         findings = lineage.faults + lineage.privacy(self.arriving).findings
         return Observation([(lineage.manifest, owner)] if lineage.manifest else [], findings)
@@ -157,9 +159,9 @@ class CorpusEngine(ObservingEngine[Corpus]):
     def listing(self) -> Listing:
         return _only(self.folder.list(corpus.DEPTH), corpus.relevant)
 
-    def observe(self, listing: Listing) -> Observation:
+    def observe(self, folder: Folder, listing: Listing) -> Observation:
         documents = open_folder(self.entry.documents_dir) if self.entry.documents_dir else None
-        self.reading = reading = corpus.read(self.folder, listing, self.entry.limits, documents)
+        self.reading = reading = corpus.read(folder, listing, self.entry.limits, documents)
         manifests, findings, memos = [], list(reading.findings), {}
         for database, ingestions in reading.databases.items():
             for ingestion in ingestions:

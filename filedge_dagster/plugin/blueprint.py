@@ -66,7 +66,14 @@ class Blueprint:
 
         return decorate
 
+    def in_run(self, context: Any, suffix: str, asset: dg.AssetKey | None = None) -> bool:
+        """Whether a run has this step of the entry, and has it to materialize `asset`."""
+        step, run = f"{self.name}_{suffix}", context.run
+        planned = run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
+        return step in planned and (
+            asset is None or run.asset_selection is None or asset in run.asset_selection
+        )
+
     def bound(self, context: Any) -> EntryResource:
-        """The resource of a running step, which a deployment may have swapped."""
         resource: EntryResource = getattr(context.resources, self.resource.key)
         return resource

@@ -36,10 +36,9 @@ def entry_sensor(blueprint: Blueprint, job: Any) -> dg.SensorDefinition:
         minimum_interval_seconds=entry.sensor_interval_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Lists the landing folder, and asks for a run when there is work.",
-        required_resource_keys={blueprint.resource.key},
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        with blueprint.bound(context).engine() as engine:
+        with blueprint.resource.engine() as engine:
             return _Tick(context, blueprint, engine).evaluate()
 
     return sensor

@@ -66,10 +66,10 @@ def conclude(
     """End a step. What failed must fail the run: here, unless a later step of the entry will see to it."""
     if not context.selected_asset_keys:
         return
-    layer, (key,) = context.job_def.asset_layer, context.selected_asset_keys
+    (key,) = context.selected_asset_keys
     own = [spec.key for spec in blueprint.of_role("landed", "export", "table").values()]
-    table_follows = key != own[-1] and own[-1] in layer.selected_asset_keys
-    check_follows = key == own[-1] and dg.AssetCheckKey(key, "last_run") in layer.asset_check_keys
+    table_follows = key != own[-1] and blueprint.in_run(context, "table", own[-1])
+    check_follows = key == own[-1] and blueprint.in_run(context, "last_run")
     if materialized and table_follows:
         return
     problems = failures_in_run(context.instance, context.run.run_id, own)

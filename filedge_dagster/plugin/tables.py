@@ -38,7 +38,9 @@ def table_asset(blueprint: Blueprint, spec: dg.AssetSpec, upstream: dg.AssetKey)
             assert isinstance(engine, LoadingEngine)
             result, materialized = engine.run.result, False
             if spec.key in context.selected_asset_keys:
-                _load(context, engine, upstream)
+                _load(
+                    context, engine, blueprint.in_run(context, "landed" if of_files else "export", upstream)
+                )
                 # A run by hand always materializes, since one skipped parent would skip every join downstream.
                 quiet = not result.committed and (engine.run.patient or result.problems)
                 facts = engine.table_facts
@@ -61,9 +63,9 @@ def table_asset(blueprint: Blueprint, spec: dg.AssetSpec, upstream: dg.AssetKey)
     return table
 
 
-def _load(context: dg.AssetExecutionContext, engine: LoadingEngine[Any], upstream: dg.AssetKey) -> None:
+def _load(context: dg.AssetExecutionContext, engine: LoadingEngine[Any], examined: bool) -> None:
     engine.describe_table, engine.table_facts = True, None
-    if upstream not in context.job_def.asset_layer.selected_asset_keys:
+    if not examined:
         # Sidecars are checked on every attempt, also when only the table is asked for.
         with stage(engine, "landing", context.log):
             engine.register(engine.examine())
@@ -106,7 +108,9 @@ def last_run_check(blueprint: Blueprint, key: dg.AssetKey, own: list[dg.AssetKey
     @dg.multi_asset_check(name=f"{blueprint.name}_last_run", specs=[check_spec("last_run", key)])
     def last_run(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         latest = context.instance.get_latest_materialization_event(key)
-        with_asset = key in context.job_def.asset_layer.selected_asset_keys
+        with_asset = bool(latest) and any(
+            blueprint.in_run(context, step, key) for step in ("landed", "export", "table")
+        )
         run_id = context.run.run_id if with_asset or not latest else latest.run_id
         problems = failures_in_run(context.instance, run_id, own)
         description = markdown_text(problems[0]) if problems else None

@@ -8,8 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
+from filedge_dagster.audit.books import Books
+from filedge_dagster.audit.copies import Copies
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.config.entries import Pipeline, Rivet
+from filedge_dagster.config.entries import Moose, Pipeline
 from filedge_dagster.config.project import Project
 from filedge_dagster.errors import ConfigError, FiledgeError
 from filedge_dagster.graph import break_cycles, spread_tags
@@ -24,8 +26,7 @@ class Atlas:
     """Raises `ConfigError` for a link to a key that surely does not exist, and for nothing else."""
 
     def __init__(self, project: Project) -> None:
-        sources = _known_sources(project)
-        self.outlines = {name: outline(name, e, sources.get(name, [])) for name, e in project.entries.items()}
+        self.outlines = _outlines(project)
         self.assets: dict[Id, Asset] = {id_: a for o in self.outlines.values() for id_, a in o.assets.items()}
         self.keys = assign_keys(self.assets)
         inner = [(parent, asset.id) for asset in self.assets.values() for parent in asset.upstream]
@@ -91,15 +92,18 @@ def _node(drawn: Outline, node: str) -> Id:
     return "node", drawn.name, node
 
 
-def _known_sources(project: Project) -> dict[str, list[tuple[str, str]]]:
-    sources = {}
-    try:
-        for name in [name for name, entry in project.entries.items() if isinstance(entry, Pipeline | Rivet)]:
-            with Audit(project.audit_db_url, create=False) as audit, audit.reading(name) as books:
-                sources[name] = books.sightings.sources()
-    except FiledgeError as error:
-        log.warning("The graph is drawn without the sources in the audit: %s", error)
-    return sources
+def _outlines(project: Project) -> dict[str, Outline]:
+    sources, copies = {}, {}
+    # A Moose entry needs nothing from the audit, so a project of those alone never connects.
+    if asking := [name for name, entry in project.entries.items() if not isinstance(entry, Moose)]:
+        try:
+            with Audit(project.audit_db_url, create=False) as audit, audit.connect() as connection:
+                for name in asking:
+                    sources[name] = Books(connection, name).sightings.sources()
+                    copies[name] = Copies(connection, name).all()
+        except FiledgeError as error:
+            log.warning("The graph is drawn without the sources in the audit: %s", error)
+    return {n: outline(n, e, sources.get(n, []), copies.get(n, {})) for n, e in project.entries.items()}
 
 
 def _is_inside(location: str, folder: str) -> bool:

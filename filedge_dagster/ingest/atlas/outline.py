@@ -1,13 +1,14 @@
 """The assets of each entry, from its config, its manifests and the sources that the audit has seen."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from filedge_dagster.audit.copies import Copy
 from filedge_dagster.config.entries import Corpus, Entry, Moose, Pipeline, Precept, Rivet
 from filedge_dagster.errors import FiledgeError
-from filedge_dagster.folder import Folder
+from filedge_dagster.ingest.remembered import Remembered
 from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import corpus, moose, precept, rivet
 from filedge_dagster.redact import redact
@@ -67,22 +68,22 @@ class Outline:
         }
 
 
-def outline(name: str, entry: Entry, sources: list[tuple[str, str]]) -> Outline:
+def outline(name: str, entry: Entry, sources: list[tuple[str, str]], copies: Mapping[str, Copy]) -> Outline:
     """Never raises for a folder or manifest that cannot be read: the entry's own run reports that."""
     if isinstance(entry, Pipeline):
         return _pipeline(name, entry, sources)
     try:
         folder = open_folder(entry.dir, entry.storage_options)
-        if isinstance(entry, Rivet):
-            return _rivet(name, entry, sources, rivet.survey(folder, folder.list(), entry.limits).runs)
-        if isinstance(entry, Precept):
-            return precept_outline(
-                name, entry, precept.read(folder, folder.list(precept.DEPTH), entry.limits)
-            )
         if isinstance(entry, Moose):
             return moose_outline(name, entry, moose.read(folder, None, entry.limits))
+        listing = folder.list()
+        folder = Remembered(folder, listing, copies, entry)
+        if isinstance(entry, Rivet):
+            return _rivet(name, entry, sources, rivet.survey(folder, listing, entry.limits).runs)
+        if isinstance(entry, Precept):
+            return precept_outline(name, entry, precept.read(folder, listing, entry.limits))
         assert isinstance(entry, Corpus)
-        return corpus_outline(name, entry, _read_corpus(folder, entry))
+        return corpus_outline(name, entry, corpus.read(folder, listing, entry.limits))
     except FiledgeError as error:
         log.warning("%s is drawn without its manifests: %s", name, error)
         return (
@@ -168,10 +169,6 @@ def _moose_nodes(name: str, lineage: "moose.Lineage") -> Iterator[Asset]:
         upstream: list[Id] = [("node", name, parent) for parent in lineage.parents(node.id)]
         facts = node.group, lineage.metadata(node.id), node.code_ref
         yield Asset(("node", name, node.id), node.description, node.kinds, upstream, *facts)
-
-
-def _read_corpus(folder: Folder, entry: Corpus) -> "corpus.Reading":
-    return corpus.read(folder, folder.list(corpus.DEPTH), entry.limits)
 
 
 def corpus_outline(name: str, entry: Corpus, reading: "corpus.Reading") -> Outline:

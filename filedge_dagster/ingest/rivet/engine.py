@@ -12,6 +12,7 @@ from filedge_dagster.ingest.folder_state import SHOWN, folder_state, unsettled_f
 from filedge_dagster.ingest.journal import Journal
 from filedge_dagster.ingest.loading import LoadingEngine
 from filedge_dagster.ingest.registration import Examination
+from filedge_dagster.ingest.remembered import remembering
 from filedge_dagster.ingest.steps import Feed, Item, refusal
 from filedge_dagster.manifests import rivet
 from filedge_dagster.provenance import Provenance
@@ -55,16 +56,21 @@ class RivetEngine(LoadingEngine[Rivet]):
         return examination
 
     def _look(self) -> "rivet.Survey":
-        entry, listing = self.entry, self.folder.list()
-        patience = max(entry.settle_seconds, entry.manifest_wait_seconds * self.run.patient)
-        survey = rivet.survey(self.folder, listing, entry.limits, keyset=entry.keyset, patience=patience)
-        if (survey.waiting or errors_in(survey.findings)) and not self.run.patient:
-            time.sleep(unsettled_for(entry, self.folder, listing.files))
-            listing = self.folder.list()
-            patience = entry.settle_seconds if unsettled_for(entry, self.folder, listing.files) else 0
-            survey = rivet.survey(self.folder, listing, entry.limits, keyset=entry.keyset, patience=patience)
-        self.survey, self.state = survey, "" if survey.waiting else folder_state(entry, listing.files)
+        survey, pause = self._survey(self.entry.manifest_wait_seconds * self.run.patient)
+        if pause and (survey.waiting or errors_in(survey.findings)):
+            time.sleep(pause)
+            survey, _ = self._survey(self.entry.manifest_wait_seconds * self.run.patient)
         return survey
+
+    def _survey(self, patience: float) -> tuple["rivet.Survey", float]:
+        """With how long the folder needs to settle."""
+        entry, listing = self.entry, self.folder.list()
+        if pause := unsettled_for(entry, self.folder, listing.files):
+            patience = max(patience, entry.settle_seconds)
+        with remembering(self.run, self.folder, listing, entry) as folder:
+            self.survey = rivet.survey(folder, listing, entry.limits, keyset=entry.keyset, patience=patience)
+        self.state = "" if self.survey.waiting else folder_state(entry, listing.files)
+        return self.survey, pause
 
     def _sight(self, export: "rivet.Run", signature: str, verdict: str) -> Sighting:
         findings = list(export.findings)

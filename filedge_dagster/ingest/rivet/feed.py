@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from filedge_dagster.config.entries import Rivet
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys, Marker
-from filedge_dagster.errors import BadInput
+from filedge_dagster.errors import BadInput, Unavailable
 from filedge_dagster.folder import Folder
 from filedge_dagster.ingest.ledger import Ledger
 from filedge_dagster.ingest.steps import Item, Parcel, Plan, Step, refusal
@@ -25,11 +25,23 @@ class RivetFeed:
         self._runs = {run.content_hash: run for run in survey.runs}
         self._logged = not entry.keys and any(run.baseline or run.effect == "changes" for run in survey.runs)
         self._damaged: set[str] = set()
+        self._rewritten: dict[str, set[str]] = {}
+        tables = {run.source for run in survey.runs if run.manifest.source.table and not run.superseded}
+        if len(tables) > 1:
+            names = ", ".join(sorted(name for _, name in tables))
+            raise Unavailable(
+                "several_sources", f"{folder.location} has exports of {names}. Give each an entry"
+            )
         self.change_keys = ChangeKeys(entry.keys, ORDER_COLUMN) if entry.keys else None
 
     def order(self, items: list[Item]) -> list[Item]:
         """Whole copies go first and newest first, so that an older one is read only if the newer fails."""
         self._damaged = {item.sighting.content_hash for item in items if item.sighting.problem}
+        for item in items:
+            # `--resume` writes a run's manifest again with other parts, which makes it another delivery.
+            run_id = item.sighting.provenance.external_run_id
+            versions = {s.content_hash for s in item.earlier if s.provenance.external_run_id == run_id}
+            self._rewritten[item.sighting.content_hash] = versions
 
         def key(item: Item) -> tuple[int, float]:
             run = self._runs.get(item.sighting.content_hash)
@@ -83,8 +95,9 @@ class RivetFeed:
             )
             raise BadInput("keyset_undeclared", f"{self._folder.locate(run.path)}: {cause}")
         others = [marker for marker in live if marker.content_hash != run.content_hash]
-        self._refuse_restart(run, others)
-        step.supersedes = [marker for marker in others if run.displaces(marker.scope, marker.event_time)]
+        versions = [marker for marker in others if marker.content_hash in self._rewritten[run.content_hash]]
+        self._refuse_restart(run, [marker for marker in others if marker not in versions])
+        step.supersedes = [m for m in others if m in versions or run.displaces(m.scope, m.event_time)]
         if step.supersedes and self.change_keys:
             # The table remembers the changes that it has seen, and would prefer them to the new copy.
             step.removal, step.reloads = "everything", [m for m in others if m not in step.supersedes]
