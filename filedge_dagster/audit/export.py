@@ -72,7 +72,7 @@ def dossiers(connection: sa.Connection) -> Iterator[Dossier]:
     """Every delivery, newest first. Three queries are read in step, so the audit is never in memory."""
     seen = _ByDelivery(connection, sightings, SightingRow._fields)
     events = _ByDelivery(connection, history, EventRow._fields)
-    query = sa.select(deliveries.c[DeliveryRow._fields]).order_by(deliveries.c.id.desc())
+    query = sa.select(*deliveries.c[DeliveryRow._fields]).order_by(deliveries.c.id.desc())
     for delivery in map(DeliveryRow._make, _stream(connection, query)):
         yield Dossier(
             delivery,
@@ -99,7 +99,7 @@ class _ByDelivery:
         same = (table.c.content_hash == deliveries.c.content_hash) & (
             table.c.pipeline == deliveries.c.pipeline
         )
-        query = sa.select(deliveries.c.id, table.c[names]).join_from(deliveries, table, same)
+        query = sa.select(deliveries.c.id, *table.c[names]).join_from(deliveries, table, same)
         rows = _stream(connection, query.order_by(deliveries.c.id.desc(), table.c.id))
         self._groups = groupby(rows, itemgetter(0))
         self._next = next(self._groups, None)
@@ -107,7 +107,7 @@ class _ByDelivery:
     def take(self, delivery_id: int) -> list[Sequence[Any]]:
         if self._next is None or self._next[0] != delivery_id:
             return []
-        rows = [row[1:] for row in self._next[1]]
+        rows: list[Sequence[Any]] = [row[1:] for row in self._next[1]]
         self._next = next(self._groups, None)
         return rows
 

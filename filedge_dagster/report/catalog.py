@@ -42,7 +42,7 @@ class Catalog:
         delivery, seen, _ = dossier
         paths = list(dict.fromkeys([delivery.path, *(sighting.path for sighting in seen)]))
         self.names.append(paths if len(paths) > 1 else delivery.path)
-        if any(sighting.source_range for sighting in seen):
+        if delivery.pipeline not in self.with_ranges and any(sighting.source_range for sighting in seen):
             self.with_ranges.add(delivery.pipeline)
         if delivery.disposition == "superseded":
             self.with_superseded.add(delivery.pipeline)
@@ -69,6 +69,8 @@ def _names_source(sighting: SightingRow) -> bool:
 
 def _claim(delivery: DeliveryRow, seen: list[SightingRow]) -> SightingRow | None:
     """The sighting that tells whose delivery it is: the original's, unless only a copy's names an owner."""
+    if len(seen) == 1:
+        return seen[0]
     return max(
         reversed(seen),
         key=lambda s: (_names_source(s), bool(s.producer), s.path == delivery.path),

@@ -76,7 +76,7 @@ def _render(title: str, catalog: Catalog, summary: dict[str, Any]) -> str:
         script=script,
         names="[\n" + ",\n".join(map(as_text, catalog.names)) + "\n]",  # One a line, for grep.
         index=packed(catalog.index() | summary),
-        chunks="\n".join(f'<script type="text/plain" class="chunk">{c}</script>' for c in catalog.chunks),
+        chunks="\n".join(catalog.chunks),
     )
 
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Delivery, Event, Sighting, now
+from filedge_dagster.ingest.ranges import Chains
 from filedge_dagster.provenance import Provenance
 from tests.support.zone import event
 
@@ -35,6 +36,7 @@ def fill(url, count):
         books.deliveries.add(deliveries)
         books.sightings.add(sightings)
         books.deliveries.note(events, "invented")
+        books.findings.settle("ranges", Chains(books.sightings.with_ranges(superseded=False)).notices())
 
 
 if __name__ == "__main__":

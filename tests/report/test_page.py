@@ -24,7 +24,6 @@ def listed(page):
 
 
 def opened(page, name):
-    page.keyboard.press("Escape")
     page.locator("tbody").get_by_role("button", name=name, exact=True).click()
     expect(page.locator("dialog[open] h2")).to_have_text(name)
     return page.locator("dialog")
@@ -173,6 +172,7 @@ def test_all_text_stays_text(zone, show):
     panel = opened(page, name.replace("\u202e", "\\u202e"))
     assert panel.locator("dd").all_text_contents()[1:4] == [f"<b>/{HOSTILE}", HOSTILE, HOSTILE]
     assert json.loads(panel.locator(".manifests pre").text_content()) == sidecar
+    page.keyboard.press("Escape")
     expect(opened(page, "0.csv").locator(".query")).to_contain_text(HOSTILE.replace('"', '""'))
     assert page.locator("img").count() == 0
 

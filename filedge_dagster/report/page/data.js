@@ -2,14 +2,14 @@
 
 const STATES = ["committed", "superseded", "retracted", "pending", "processing", "held", "failed"];
 
-async function unpack(element) {
-  const text = atob(element.textContent);
+async function unpack(packed) {
+  const text = atob(packed);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-const audit = await unpack($("#index"));
+const audit = await unpack($("#index").textContent);
 const names = JSON.parse($("#names").textContent);
 const column = audit.columns;
 const everything = Array.from(names.keys());
@@ -18,8 +18,11 @@ const pathsOf = (id) => (typeof names[id] === "string" ? [names[id]] : names[id]
 const sourceOf = (id) => audit.owners[column.owner[id]][0];
 const producerOf = (id) => audit.owners[column.owner[id]][1];
 
+let chunks;
+
 async function detailsOf(id) {
-  const chunk = await unpack(document.querySelectorAll("script.chunk")[Math.floor(id / audit.chunk)]);
+  chunks ??= $("#chunks").textContent.split("\n");
+  const chunk = await unpack(chunks[Math.floor(id / audit.chunk)]);
   return chunk[id % audit.chunk];
 }
 

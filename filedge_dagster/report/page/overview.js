@@ -53,7 +53,7 @@ function drawRanges() {
 }
 
 function drawStrip(strip) {
-  const marks = strip.marks.toSorted((a, b) => isOpen(b) - isOpen(a));
+  const marks = strip.marks.toSorted((a, b) => isOpen(b) - isOpen(a) || b.place[0] - a.place[0]);
   const kind = (mark) => (isOpen(mark) ? mark.code : "acknowledged");
   const text = (mark) => (isOpen(mark) ? mark.message : `${mark.message} (acknowledged: ${mark.reason})`);
   const placed = (node, [left, width = 0]) => {
@@ -72,7 +72,7 @@ function drawStrip(strip) {
     el(
       "div",
       el(
-        "div.strip.covered",
+        drawn.size > 30 ? "div.strip.covered.crowded" : "div.strip.covered",
         strip.seams.filter(Boolean).map((left) => placed(el("span.seam"), [left])),
         [...drawn.values()].map((mark) => titled(placed(el(`span.mark.${kind(mark)}`), mark.place), text(mark))),
       ),
