@@ -31,7 +31,7 @@ _GIVEN = "Ada|Björn|Chen|Dana|Elif|Farid|Grace|Hugo|Inès|Jamal|Kofi|Lena|Mateo
 _FAMILY = "Adams|Bauer|Costa|Dubois|Evans|García|Haddad|Ito|Jones|Kim|López|O'Neil|Patel|Smith|王"
 _NOTES = (
     "leave at the front desk|gift wrap|call first, then ring twice|repeat order|collect in store|express"
-    '|replaces the 27" model|invoice to head office|deliver after 5 pm|fragile|livraison à domicile|back order'
+    '|replaces the 27" model|invoice to head office|deliver after 5 pm|fragile|livraison à domicile|on hold'
 )
 COLUMNS = {
     "order_id": Column("integer", "bigint", f"{FIRST_ID} + i"),

@@ -11,6 +11,7 @@ from benchmarks.processes import COMMAND, DAGSTER, PROGRAMS, PYTHON, Argv, Sampl
 from filedge_dagster.audit import tables
 
 _MATERIALIZE: Argv = [DAGSTER, "asset", "materialize", "--select", "*", "-f", "definitions.py"]
+# The executor is the one that load_definitions sets. Dagster's default would add a process, and flatter us.
 _EMPTY = """import dagster as dg
 
 
@@ -19,7 +20,7 @@ def nothing() -> None:
     pass
 
 
-defs = dg.Definitions(assets=[nothing])
+defs = dg.Definitions(assets=[nothing], executor=dg.in_process_executor)
 """
 
 
