@@ -146,13 +146,7 @@ class Audit:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except (
-            sa.exc.DBAPIError,
-            sqlite3.Error,
-            FileExistsError,
-            NotADirectoryError,
-            PermissionError,
-        ) as error:
+        except (sa.exc.DBAPIError, sqlite3.Error, OSError) as error:
             cause = " ".join(str(getattr(error, "orig", error)).split())
             raise Unavailable("audit_unavailable", f"{self.name}: {cause}") from None
 
@@ -208,7 +202,8 @@ _VERSION = sa.Table(
 def _revision(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table(tables.VERSION_TABLE):
         return None
-    return connection.scalar(sa.select(_VERSION.c.version_num))
+    revision: str | None = connection.scalar(sa.select(_VERSION.c.version_num))
+    return revision
 
 
 def _open_postgres(psycopg: Any, url: str) -> Any:

@@ -67,7 +67,7 @@ class Deliveries(Shelf):
         last = {row.content_hash: row for row in rows}
         return {h: (row.path, row.detail.split(":")[0]) for h, row in last.items() if row.event == "failed"}
 
-    def _select(self) -> sa.Select[Any]:
+    def _select(self) -> Any:
         return sa.select(*COLUMNS).where(deliveries.c.pipeline == self.entry)
 
 

@@ -49,6 +49,7 @@ def _convert(row: dict[str, Any]) -> Heirloom:
     sighting.outcome = "recovered" if committed else "failed"
     if row.get("source_type"):
         count = row.get("manifest_record_count")
+        owner: dict[str, Any] = {name: row.get(name) and redact(str(row[name])) for name in OWNER}
         sighting.provenance = Provenance(
             manifest_version=row.get("manifest_version") or "1",
             started_at=_iso(row.get("manifest_started_at")),
@@ -56,7 +57,7 @@ def _convert(row: dict[str, Any]) -> Heirloom:
             record_count=count if isinstance(count, int) else None,
             source_range=json.loads(redact_json(row.get("source_range") or "null")),
             payload=redact_json(row.get("manifest_payload") or "") or None,
-            **{name: row.get(name) and redact(str(row[name])) for name in OWNER},
+            **owner,
         )
     return Heirloom(row.get("source_dir"), delivery, sighting)
 

@@ -1,7 +1,7 @@
-"""Questions across all entries. They use indexes only, so they take as long on a large audit as on a small."""
+"""Questions across all entries. They use indexes only, so a large audit does not slow them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -29,10 +29,10 @@ STANDING_FAILURE = sa.and_(_FAILED, _STILL_THERE, _NOT_RETRACTED)
 def status(connection: sa.Connection) -> dict[str, Any]:
     counts: dict[str, Any] = dict.fromkeys(STATES, 0)
     by_state = sa.select(deliveries.c.state, sa.func.count()).where(delivery_shelf.UNFINISHED)
-    counts.update({state: n for state, n in connection.execute(by_state.group_by(deliveries.c.state))})
+    counts.update((state, n) for state, n in connection.execute(by_state.group_by(deliveries.c.state)))
     counts["COMMITTED"] = _count(connection, deliveries) - sum(counts.values())
     quarantined = sa.select(sa.func.sum(deliveries.c.quarantined_row_count))
-    listed = sa.select(findings.c["id", "pipeline", "code", "severity", "path", "message", "raised_at"])
+    listed = sa.select(*findings.c["id", "pipeline", "code", "severity", "path", "message", "raised_at"])
     listed = listed.where(STANDING).order_by(findings.c.severity, findings.c.subject != "", findings.c.id)
     return counts | {
         "recent_failures": failures(connection, _FAILED, RECENT_FAILURES),
@@ -55,10 +55,11 @@ def standing_failures(connection: sa.Connection, entry: str, limit: int) -> tupl
 def failures(
     connection: sa.Connection, condition: sa.ColumnElement[bool], limit: int
 ) -> list[dict[str, Any]]:
-    query = sa.select(deliveries.c["pipeline", "content_hash", "path", "error_message"], STANDING_FAILURE)
+    query = sa.select(*deliveries.c["pipeline", "content_hash", "path", "error_message"], STANDING_FAILURE)
     query = query.where(condition).order_by(deliveries.c.updated_at.desc(), deliveries.c.id.desc())
     described = []
-    for entry, content_hash, path, message, standing in connection.execute(query.limit(limit)).all():
+    rows: Sequence[Any] = connection.execute(query.limit(limit)).all()
+    for entry, content_hash, path, message, standing in rows:
         seen = Sightings(connection, entry).of([content_hash])[content_hash]
         owner = next((s.provenance for s in reversed(seen) if s.provenance.source), Provenance())
         failure = {"filename": filename(path), "content_hash": content_hash, "error_message": message}
@@ -69,7 +70,7 @@ def failures(
 
 def requeueable(connection: sa.Connection, among: Collection[tuple[str, str]] | None) -> list[dict[str, Any]]:
     """The failed deliveries among some, given by entry and hash; or all that are still in their folders."""
-    query = sa.select(deliveries.c["pipeline", "content_hash", "path"]).order_by(deliveries.c.id)
+    query = sa.select(*deliveries.c["pipeline", "content_hash", "path"]).order_by(deliveries.c.id)
     if among is None:
         return [dict(row) for row in connection.execute(query.where(STANDING_FAILURE)).mappings()]
     rows = connection.execute(query.where(_FAILED, _NOT_RETRACTED)).mappings()
@@ -78,7 +79,7 @@ def requeueable(connection: sa.Connection, among: Collection[tuple[str, str]] | 
 
 def find(connection: sa.Connection, identifier: str, entries: Collection[str] = ()) -> list[tuple[str, str]]:
     """The entry and hash of each delivery with this hash, name or path, or else with this start of a hash."""
-    by_name = sa.select(sightings.c["pipeline", "content_hash", "path"]).order_by(sightings.c.id)
+    by_name = sa.select(*sightings.c["pipeline", "content_hash", "path"]).order_by(sightings.c.id)
     rows = connection.execute(by_name.where(sightings.c.filename == filename(identifier))).all()
     if "/" in identifier:
         ending = [row for row in rows if f"/{identifier}".endswith(f"/{row.path}")]
@@ -87,7 +88,9 @@ def find(connection: sa.Connection, identifier: str, entries: Collection[str] = 
     found = [(row.pipeline, row.content_hash) for row in rows]
     if not found and re.fullmatch("[0-9a-f]{8,64}", start := identifier.lower()):
         between = deliveries.c.content_hash.between(start.ljust(64, "0"), start.ljust(64, "f"))
-        by_hash = sa.select(deliveries.c["pipeline", "content_hash"]).where(between).order_by(deliveries.c.id)
+        by_hash = (
+            sa.select(*deliveries.c["pipeline", "content_hash"]).where(between).order_by(deliveries.c.id)
+        )
         found = [(entry, content_hash) for entry, content_hash in connection.execute(by_hash)]
     return [match for match in dict.fromkeys(found) if not entries or match[0] in entries]
 
@@ -97,7 +100,7 @@ def lineage(connection: sa.Connection, entry: str, content_hash: str, name: str 
     delivery = delivery_shelf.Deliveries(connection, entry).get([content_hash])[content_hash]
     query = sa.select(*COLUMNS).where(sightings.c.content_hash == content_hash, sightings.c.pipeline == entry)
     seen = [as_sighting(row) for row in connection.execute(query.order_by(sightings.c.id))]
-    events = sa.select(history.c["at", "event", "run_id", "path", "detail"]).order_by(history.c.id)
+    events = sa.select(*history.c["at", "event", "run_id", "path", "detail"]).order_by(history.c.id)
     events = events.where(history.c.content_hash == content_hash, history.c.pipeline == entry)
     provenance = best_provenance(delivery, seen, name)
     return {

@@ -10,6 +10,8 @@ from filedge_dagster.provenance import Provenance
 State = Literal["PENDING", "PROCESSING", "COMMITTED", "FAILED"]
 STATES: tuple[State, ...] = ("PENDING", "PROCESSING", "COMMITTED", "FAILED")
 Outcome = Literal["loaded", "duplicate", "verified", "held", "failed", "replaced", "recovered"]
+ACCEPTED: tuple[Outcome, ...] = ("loaded", "duplicate", "recovered")
+"""The outcomes of a sighting whose bytes were committed."""
 
 
 def now() -> datetime:
@@ -50,6 +52,8 @@ class Delivery:
     event_time: datetime | None = None
     grew_into: str | None = None
     committed_at: datetime | None = None
+    mishaps: int = 0
+    """The attempts that count against `retry_cap`: deaths, and failures that were not the file's fault."""
 
     @property
     def retracted(self) -> bool:

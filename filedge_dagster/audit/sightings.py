@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Known, Sighting
 from filedge_dagster.audit.shelf import Shelf
-from filedge_dagster.audit.tables import deliveries, sightings, sources
+from filedge_dagster.audit.tables import deliveries, sightings, sources, storable
 from filedge_dagster.findings import Finding
 from filedge_dagster.provenance import Provenance
 
@@ -43,12 +43,12 @@ class Sightings(Shelf):
         return {path: Known(id_, signature, sidecar) for path, id_, signature, sidecar in rows}
 
     def at(self, paths: Collection[str]) -> dict[str, list[Sighting]]:
-        """All sightings at each path, oldest first. Those recovered from elsewhere precede our own."""
+        """All sightings at each path, oldest first."""
         found = defaultdict(list)
         query = self._select().order_by(sightings.c.id)
-        for row in self._among(query, sightings.c.filename, set(map(filename, paths))):
+        for row in self._among(query, sightings.c.filename, {filename(storable(path)) for path in paths}):
             found[row[0]].append(as_sighting(row))
-        return {path: sorted(found[path], key=_recency) for path in paths if path in found}
+        return {path: _in_order(found[path]) for path in paths if path in found}
 
     def of(self, hashes: Collection[str]) -> dict[str, list[Sighting]]:
         """All sightings of each delivery, oldest first."""
@@ -60,7 +60,7 @@ class Sightings(Shelf):
     def open(self) -> dict[str, str]:
         """The content hash at each path that no load has dealt with yet."""
         query = sa.select(sightings.c.path, sightings.c.content_hash).where(self._mine, _OPEN)
-        return {path: content_hash for path, content_hash in self.connection.execute(query)}
+        return {row.path: row.content_hash for row in self.connection.execute(query)}
 
     def with_ranges(self, *, superseded: bool) -> list[Sighting]:
         """The sound sightings that claim a range for a delivery that arrived, whether or not still there."""
@@ -76,7 +76,7 @@ class Sightings(Shelf):
             .where(sightings.c.outcome.in_(("loaded", "duplicate", "verified", "recovered")))
             .order_by(sightings.c.outcome != "recovered", sightings.c.id)
         )
-        latest = {(row[0], row[1]): row for row in self.connection.execute(query)}
+        latest = {(row.path, row.content_hash): row for row in self.connection.execute(query)}
         return [sighting for sighting in map(as_sighting, latest.values()) if not sighting.problem]
 
     def add(self, records: Sequence[Sighting]) -> None:
@@ -132,8 +132,11 @@ class Sightings(Shelf):
         return sa.select(*_WITHOUT_PAYLOAD).where(self._mine)
 
 
-def _recency(sighting: Sighting) -> tuple[bool, bool]:
-    return sighting.present, sighting.outcome != "recovered"
+def _in_order(seen: list[Sighting]) -> list[Sighting]:
+    """Those recovered from elsewhere were recorded late, so only their times can place them."""
+    if any(sighting.outcome == "recovered" for sighting in seen):
+        seen.sort(key=attrgetter("seen_at"))
+    return sorted(seen, key=attrgetter("present"))
 
 
 def _findings(sighting: Sighting) -> list[dict[str, str]] | None:

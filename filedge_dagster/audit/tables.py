@@ -56,6 +56,7 @@ deliveries = sa.Table(
     *_text("pipeline", "content_hash", "path", "state", nullable=False),
     sa.Column("size", sa.BigInteger),
     sa.Column("attempt_count", sa.Integer, nullable=False),
+    sa.Column("mishaps", sa.Integer, nullable=False),
     sa.Column("error_message", Prose),
     sa.Column("retryable", sa.Boolean, nullable=False),
     *_text("config", "run_id", "claimed_by", "dest_table", "quarantine_path"),

@@ -6,7 +6,7 @@ from sys import byteorder
 import pyarrow as pa
 
 from filedge_dagster.destinations.contract import HASH_COLUMN
-from filedge_dagster.errors import Unavailable
+from filedge_dagster.errors import ConfigError, Unavailable
 from filedge_dagster.ingest.steps import Parcel, Slice
 from filedge_dagster.readers.contract import ReadAgain
 
@@ -34,7 +34,7 @@ def stamped(parcels: Sequence[Parcel], shape: Callable[[pa.Table], pa.Table] | N
                     yield _with_hashes(
                         shape(batch) if shape else batch, [(first.step.content_hash, len(batch))]
                     )
-            except (ReadAgain, Unavailable):
+            except (ReadAgain, Unavailable, ConfigError):
                 raise
             except Exception as error:  # Whatever a reader raises is about that file alone.
                 raise Blamed(first, error) from error

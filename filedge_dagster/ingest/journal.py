@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from filedge_dagster.audit.books import Books
-from filedge_dagster.audit.records import Delivery, Event, Notice, Outcome, Sighting, now
+from filedge_dagster.audit.records import ACCEPTED, Delivery, Event, Notice, Outcome, Sighting, now
 from filedge_dagster.config.entries import LoadingEntry, Pipeline
 from filedge_dagster.errors import BadInput, FiledgeError
 from filedge_dagster.findings import Finding
 from filedge_dagster.ingest.result import FileResult
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.ingest.steps import Item, Step
+from filedge_dagster.landing.content import FileChanged
 
 SHRINK = 8
 """After a death, the deliveries that were in flight are tried in groups this many times smaller."""
@@ -47,7 +48,7 @@ class Journal:
         killers = {delivery.content_hash for delivery in dead}
         for item in items:
             if item.delivery.content_hash in killers:
-                cause = f"its loader died {item.delivery.attempt_count} times. It may need more memory"
+                cause = f"its loader died {item.delivery.mishaps} times. It may need more memory"
                 self.fail(item, BadInput("loader_died", f"{item.sighting.path}: {cause}"))
         return [item for item in items if item.delivery.content_hash not in killers]
 
@@ -55,38 +56,43 @@ class Journal:
         """Make PENDING what may be tried again, and return what has killed its loader too often."""
         run, changed, events, dead = self._run, [], [], []
         for delivery in unfinished:
-            if delivery.state == "FAILED" and delivery.retryable and run.owns(delivery.path):
-                run.result.retried += 1
+            if delivery.state == "FAILED" and delivery.retryable:
+                run.result.retried += run.owns(delivery.path)
             elif delivery.state == "PROCESSING" and (not run.shard or delivery.claimed_by == run.worker):
                 run.result.reclaimed += 1
                 alone = delivery.company == 1
                 delivery.attempt_count += alone
+                delivery.mishaps += alone
                 delivery.group_limit = max(1, (delivery.company or 1) // SHRINK)
-                detail = f"run {delivery.run_id} died" + (
-                    "" if alone else ", with other deliveries in flight"
-                )
+                detail = f"run {delivery.run_id} died" + ("" if alone else ", with others in flight")
                 events.append(Event(delivery.content_hash, "interrupted", delivery.path, detail))
-                if alone and delivery.attempt_count >= self._entry.retry_cap:
+                if alone and delivery.mishaps >= self._entry.retry_cap:
                     dead.append(delivery)
                     continue  # It stays claimed until its failure is on record.
             else:
                 continue
             delivery.state = "PENDING"
             changed.append(delivery)
-        books.deliveries.save(changed, "state", "attempt_count", "group_limit")
+        books.deliveries.save(changed, "state", "attempt_count", "mishaps", "group_limit")
         books.deliveries.note(events, run.run_id)
         return dead
 
     def claim(self, steps: Iterable[Step], company: int) -> None:
         """Say what is about to be read, so that a death can be traced to it."""
-        deliveries, moment = [step.item.delivery for step in steps if step.action == "load"], now()
-        for delivery in deliveries:
-            delivery.state, delivery.claimed_at, delivery.company = "PROCESSING", moment, company
-            delivery.run_id, delivery.claimed_by = self._run.run_id, self._run.worker
-            self._claimed[delivery.content_hash] = delivery
-        if deliveries:
-            with self._run.writing() as books:
-                books.deliveries.save(deliveries, "state", "claimed_at", "company", "run_id", "claimed_by")
+        wanted = {step.content_hash: step.item.delivery for step in steps if step.action == "load"}
+        if not wanted:
+            return
+        with self._run.writing() as books:
+            if self._run.shard:  # Another share may have committed a copy since.
+                wanted = {
+                    h: wanted[h] for h, d in books.deliveries.get(wanted).items() if d.state != "COMMITTED"
+                }
+            deliveries, moment = list(wanted.values()), now()
+            for delivery in deliveries:
+                delivery.state, delivery.claimed_at, delivery.company = "PROCESSING", moment, company
+                delivery.run_id, delivery.claimed_by = self._run.run_id, self._run.worker
+            books.deliveries.save(deliveries, "state", "claimed_at", "company", "run_id", "claimed_by")
+        self._claimed |= wanted
 
     def release(self, hashes: Iterable[str] | None = None) -> None:
         """Give up claims that did not end in a commit, so that no later run takes them for deaths."""
@@ -109,11 +115,7 @@ class Journal:
 
     def hold(self, held: Sequence[tuple[Item, Finding]]) -> None:
         """Keep deliveries PENDING for as long as a finding stands against them."""
-        if fresh := [
-            (item, f)
-            for item, f in held
-            if item.delivery.error_message != str(f) or not item.sighting.outcome
-        ]:
+        if fresh := [(i, f) for i, f in held if i.delivery.error_message != str(f) or not i.sighting.outcome]:
             for item, finding in fresh:
                 item.delivery.state, item.delivery.error_message = "PENDING", str(finding)
                 self.conclude(item, "held", detail=str(finding))
@@ -154,31 +156,56 @@ class Journal:
     def finish(self) -> None:
         """Record the failures, now that it is known which deliveries got in by another path."""
         with self._run.writing() as books:
-            hashes = {item.delivery.content_hash for item, _ in self._failures}
-            latest = books.deliveries.get(hashes | {delivery.content_hash for delivery in self._absent})
-            verdicts: dict[str, tuple[Item, FiledgeError]] = {}
-            warnings = []
-            for item, error in sorted(self._failures, key=lambda failure: failure[0].sighting.id):
-                item.sighting.outcome = "failed"
-                delivery = latest[item.sighting.content_hash]
-                if delivery.state == "COMMITTED" or delivery.retracted:
-                    warnings.append(_notice(item.sighting, error))
-                else:
-                    verdicts[delivery.content_hash] = item._replace(delivery=delivery), error
-            sightings = [item.sighting for item, _ in self._failures]
-            books.sightings.save_outcomes(sightings)
-            books.sightings.distrust(
-                i.sighting for i, error in self._failures if error.code == "file_changed"
-            )
-            notices = [notice._replace(finding=notice.finding.as_warning()) for notice in warnings]
-            self._run.settle(books, "sidecar", notices, (sighting.path for sighting in sightings))
-            absent = [latest[d.content_hash] for d in self._absent if self._run.owns(d.path)]
-            for delivery in absent:
-                if delivery.state in ("PENDING", "PROCESSING") and delivery.sequence is None:
-                    verdicts[delivery.content_hash] = _vanished(books, delivery)
-            self._record_failures(books, list(verdicts.values()))
-            self._name_the_lost(books, [d for d in absent if d.state == "PENDING" and d.sequence is not None])
+            self._record_failures(books, self._verdicts(books))
+            self._account_for_absent(books)
         self._failures.clear()
+
+    def _verdicts(self, books: Books) -> list[tuple[Item, FiledgeError]]:
+        """One failure for each delivery that has no better sighting. The other failures are warnings."""
+        sightings = [item.sighting for item, _ in self._failures]
+        for sighting in sightings:
+            if sighting.outcome not in ACCEPTED:  # What was once committed from a path stays on record.
+                sighting.outcome = "failed"
+        books.sightings.save_outcomes(sightings)
+        books.sightings.distrust(i.sighting for i, error in self._failures if error.code == "file_changed")
+        latest = books.deliveries.get({sighting.content_hash for sighting in sightings})
+        hopeful = (None, "held") if self._entry.dest_table else (None, "held", "verified", "duplicate")
+        failed = {sighting.id for sighting in sightings}
+        spared = {
+            content_hash
+            for content_hash, seen in books.sightings.of(latest).items()
+            if any(s.present and s.outcome in hopeful and s.id not in failed for s in seen)
+        }
+        verdicts, warnings = {}, []
+        for item, error in sorted(self._failures, key=lambda failure: failure[0].sighting.id):
+            delivery = latest[item.sighting.content_hash]
+            if delivery.state == "COMMITTED" or delivery.retracted or delivery.content_hash in spared:
+                notice = _notice(item.sighting, error)
+                warnings.append(notice._replace(finding=notice.finding.as_warning()))
+            else:
+                verdicts[delivery.content_hash] = item._replace(delivery=delivery), error
+        self._run.settle(books, "sidecar", warnings, (sighting.path for sighting in sightings))
+        return list(verdicts.values())
+
+    def _account_for_absent(self, books: Books) -> None:
+        """Deliveries that still wait for a load, though none of their files is there."""
+        latest = books.deliveries.get([d.content_hash for d in self._absent if self._run.owns(d.path)])
+        seen = books.sightings.of(latest)
+        absent = [
+            delivery
+            for content_hash, delivery in latest.items()
+            if delivery.state in ("PENDING", "PROCESSING") and not any(s.present for s in seen[content_hash])
+        ]
+        never_loaded = [Item(d, seen[d.content_hash][-1]) for d in absent if not d.disposition]
+        self._record_failures(
+            books, [(item, FileChanged(item.sighting.path, "changed or vanished")) for item in never_loaded]
+        )
+        self._name_the_lost(books, [d for d in absent if d.disposition == "live"])
+        # A snapshot that was sent again and then taken away stays superseded.
+        withdrawn = [d for d in absent if d.disposition not in (None, "live")]
+        for delivery in withdrawn:
+            delivery.state, delivery.error_message = "COMMITTED", None
+        books.deliveries.save(withdrawn, "state", "error_message")
 
     def _record_failures(self, books: Books, verdicts: list[tuple[Item, FiledgeError]]) -> None:
         before = books.deliveries.last_failures([item.delivery.content_hash for item, _ in verdicts])
@@ -186,15 +213,11 @@ class Journal:
         for item, error in verdicts:
             delivery, sighting = item.delivery, item.sighting
             delivery.state, delivery.error_message, delivery.path = "FAILED", str(error), sighting.path
-            delivery.config, delivery.run_id, delivery.dest_table = (
-                config,
-                self._run.run_id,
-                self._entry.dest_table,
-            )
+            delivery.config, delivery.run_id = config, self._run.run_id
+            delivery.dest_table, blameless = self._entry.dest_table, not isinstance(error, BadInput)
             delivery.attempt_count += 1  # The last death too is counted here.
-            delivery.retryable = (
-                not isinstance(error, BadInput) and delivery.attempt_count < self._entry.retry_cap
-            )
+            delivery.mishaps += blameless
+            delivery.retryable = blameless and delivery.mishaps < self._entry.retry_cap
             events.append(Event(delivery.content_hash, "failed", sighting.path, str(error)))
             if before.get(delivery.content_hash) != (sighting.path, error.code):
                 alerts.append(_notice(sighting, error))
@@ -221,9 +244,3 @@ class Journal:
 
 def _notice(sighting: Sighting, error: FiledgeError) -> Notice:
     return Notice(Finding.from_error(error, sighting.path), sighting.path, sighting.provenance)
-
-
-def _vanished(books: Books, delivery: Delivery) -> tuple[Item, FiledgeError]:
-    sighting = books.sightings.of([delivery.content_hash])[delivery.content_hash][-1]
-    cause = "the file changed or vanished before it was loaded"
-    return Item(delivery, sighting), BadInput("file_changed", f"{sighting.path}: {cause}")

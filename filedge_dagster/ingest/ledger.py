@@ -6,7 +6,7 @@ from typing import Any
 
 from filedge_dagster.audit import filedge
 from filedge_dagster.audit.books import Books
-from filedge_dagster.audit.records import Delivery, Event, Sighting, now
+from filedge_dagster.audit.records import ACCEPTED, Delivery, Event, Sighting, now
 from filedge_dagster.config.entries import LoadingEntry, Pipeline
 from filedge_dagster.destinations.contract import Marker, MarkerConflict, Table
 from filedge_dagster.errors import Unavailable
@@ -15,7 +15,7 @@ from filedge_dagster.ingest.run import UNFINISHED, Run
 log = logging.getLogger(__name__)
 
 WATERMARK = "markers"
-"""The memo of how far the audit has followed the markers."""
+"""The memo of how far the audit has followed the markers. Each share counts by itself, and has its own."""
 CONFLICT_TRIES = 50
 Change = tuple[Marker | None, Marker]
 
@@ -32,6 +32,7 @@ class Ledger:
         self._live: set[str] | None = None
         self._sequence = 0
         self._watermark: dict[str, Any] = {}
+        self._memo = f"{WATERMARK} {run.shard}" if run.shard else WATERMARK
 
     def fetch(self, hashes: Iterable[str]) -> None:
         """Read these markers in one go."""
@@ -57,8 +58,9 @@ class Ledger:
 
     def change(self, marker: Marker) -> Change:
         """What `Table.mark` needs to write a marker. Each change takes a new sequence, so none is missed."""
-        self._sequence += 1
-        return self.get(marker.content_hash), marker._replace(sequence=self._sequence)
+        before = self.get(marker.content_hash)
+        self._sequence = max(self._sequence, before.sequence if before else 0) + 1
+        return before, marker._replace(sequence=self._sequence)
 
     def committed(self, changes: Sequence[Change]) -> None:
         for before, marker in changes:
@@ -68,17 +70,19 @@ class Ledger:
             if self._live is not None:
                 (self._live.add if marker.state == "live" else self._live.discard)(marker.content_hash)
 
-    def write(self, markers: Iterable[Marker]) -> list[Marker]:
-        """Change markers in a transaction of their own."""
+    def write(self, markers: Iterable[Marker], leaving: Collection[str] = ()) -> list[Marker]:
+        """Change markers in a transaction of their own, and remove the rows of `leaving` with it."""
         if changes := [self.change(marker) for marker in markers]:
             with self.table.transaction():
+                if leaving:
+                    self.table.delete(leaving)
                 self.table.mark(changes)
             self.committed(changes)
         return [marker for _, marker in changes]
 
     def save_watermark(self, books: Books) -> None:
         """Call this in the audit transaction that records the latest changes."""
-        books.memos.set(WATERMARK, self._watermark)
+        books.memos.set(self._memo, self._watermark)
         books.memos.set(UNFINISHED, True)
 
     def sync(self) -> None:
@@ -94,7 +98,7 @@ class Ledger:
 
     def _sync(self) -> None:
         with self._run.reading() as books:
-            saved = books.memos.get(WATERMARK) or {}
+            saved = books.memos.get(self._memo) or {}
             inherited = filedge.committed_count(books.connection)
         count, highest = self.table.marker_summary()
         self._sequence = max(highest, saved.get("sequence", 0))
@@ -113,17 +117,18 @@ class Ledger:
         self._watermark = {"table": self.table.qualified_name, "filedge": inherited, "count": count}
         if last := max(markers.values(), key=lambda marker: marker.sequence, default=None):
             self._watermark.update(sequence=last.sequence, hash=last.content_hash)
-        repairs = [] if exists else _dropped(markers.values())
-        if not in_step:
-            repairs += self._unmarked(markers, exists, take_over=inherited is not None)
+        missed = [] if in_step else self._missed(markers, exists, take_over=inherited is not None)
+        named = {marker.content_hash for marker in missed}
+        repairs = ([] if exists else _dropped(m for h, m in markers.items() if h not in named)) + missed
+        leaving = [m.content_hash for m in missed if m.state != "live" and m.content_hash in markers]
         if lost := sum(not marker.in_table for marker in repairs):
             log.warning("%s has lost the rows of %d deliveries. Loading them again", self.table.name, lost)
-        markers |= {marker.content_hash: marker for marker in self.write(repairs)}
+        markers |= {m.content_hash: m for m in self.write(repairs, () if self._by_key else leaving)}
         if markers and self._watermark != saved:
             self._catch_up(markers)
 
-    def _unmarked(self, markers: Collection[str], exists: bool, *, take_over: bool) -> list[Marker]:
-        """Markers for what the audit remembers, and for rows that are in the table without one."""
+    def _missed(self, markers: dict[str, Marker], exists: bool, *, take_over: bool) -> list[Marker]:
+        """Markers for what only the audit remembers, and for rows that are in the table without one."""
         rows = self.table.rows_by_hash() if exists else {}
         if take_over and isinstance(self._entry, Pipeline):
             from filedge_dagster.ingest.takeover import take_over_from_filedge
@@ -133,22 +138,27 @@ class Ledger:
             remembered = books.deliveries.marked()
             strays = [h for h in rows if h not in markers and h not in remembered]
             known = books.deliveries.get(strays)
-        repairs = []
+        # Changes by key overwrite one another, so a table that lost only its markers cannot be checked.
+        trusted, repairs = self._by_key and exists and not markers, []
         for delivery in sorted(remembered.values(), key=lambda delivery: delivery.sequence or 0):
-            if delivery.content_hash not in markers:
-                # Changes by key overwrite one another, so there a delivery may rightly have no rows left.
-                there = delivery.content_hash in rows or (self._by_key and exists) or not delivery.row_count
-                repairs.append(marker_of(delivery)._replace(in_table=there or delivery.disposition != "live"))
+            ours, theirs = marker_of(delivery), markers.get(delivery.content_hash)
+            self._sequence = max(self._sequence, ours.sequence)
+            # A marker that is behind the audit is from a backup that was restored.
+            if theirs is None or (theirs.sequence < ours.sequence and theirs.state != ours.state):
+                there = delivery.state == "COMMITTED" and (
+                    ours.content_hash in rows or trusted or not ours.rows
+                )
+                repairs.append(ours._replace(in_table=there or ours.state != "live"))
         for h in strays:
             path, size = (known[h].path, known[h].size) if h in known else ("", None)
             repairs.append(Marker(h, rows[h], path, size, 0, "live", now()))
-        self._markers |= dict.fromkeys(marker.content_hash for marker in repairs)
+        self._markers |= {marker.content_hash: markers.get(marker.content_hash) for marker in repairs}
         return repairs
 
     def _catch_up(self, markers: dict[str, Marker]) -> None:
         with self._run.writing() as books:
             known = books.deliveries.get(markers)
-            new, changed, rediscovered = [], [], []
+            new, changed, rediscovered, unrecorded = [], [], [], []
             for marker in sorted(markers.values(), key=lambda marker: marker.sequence):
                 if (delivery := known.get(marker.content_hash)) is None:
                     delivery = Delivery(marker.content_hash, marker.path, marker.size, now(), now())
@@ -159,6 +169,8 @@ class Ledger:
                     changed.append(delivery)
                 if delivery.sequence is None and delivery.claimed_at is None:
                     rediscovered.append(marker)
+                elif delivery.state != "COMMITTED" and marker.state == "live" and marker.in_table:
+                    unrecorded.append(marker)
                 self._run.result.reclaimed += delivery.state == "PROCESSING"
                 mirror(delivery, marker, self.table.name)
             books.deliveries.add(new)
@@ -166,11 +178,14 @@ class Ledger:
             events = (_recovery(markers[delivery.content_hash]) for delivery in new + changed)
             books.deliveries.note(events, self._run.run_id)
             _remember_paths(books, rediscovered)
+            _credit_paths(books, unrecorded)
             self.save_watermark(books)
 
     def _is_current(self, delivery: Delivery, marker: Marker) -> bool:
         if self._run.shard and delivery.state == "PROCESSING" and delivery.claimed_by != self._run.worker:
             return True  # The run that claimed it is about to record it.
+        if self._run.shard and (delivery.sequence or 0) > marker.sequence:
+            return True  # Another share has changed it since the marker was read.
         return (delivery.sequence, delivery.disposition) == (marker.sequence, marker.state)
 
 
@@ -181,7 +196,7 @@ def mirror(delivery: Delivery, marker: Marker, table: str) -> None:
     delivery.grew_into, delivery.committed_at = marker.grew_into, marker.committed_at
     delivery.path, delivery.row_count = marker.path or delivery.path, marker.rows
     delivery.size = delivery.size if marker.size is None else marker.size
-    delivery.retryable, delivery.group_limit = False, None
+    delivery.retryable, delivery.group_limit, delivery.mishaps = False, None, 0
     if marker.state == "live" and not marker.in_table:
         delivery.state = "PENDING"
     elif marker.state == "retracted" and delivery.error_message:
@@ -212,12 +227,23 @@ def _dropped(markers: Iterable[Marker]) -> list[Marker]:
     )
     if not any(marker.in_table and marker.rows for marker in live):
         return []
-    return [marker._replace(in_table=not marker.rows) for marker in live]
+    return [marker._replace(in_table=marker.in_table and not marker.rows) for marker in live]
 
 
 def _recovery(marker: Marker) -> Event:
     state = marker.state if marker.in_table else "to be loaded again"
     return Event(marker.content_hash, "recovered", marker.path, f"the destination's marker says: {state}")
+
+
+def _credit_paths(books: Books, markers: list[Marker]) -> None:
+    """Loads that died before they were recorded, and whose files may have changed since."""
+    seen, credited = books.sightings.of([marker.content_hash for marker in markers]), []
+    for marker in markers:
+        gone = [s for s in seen[marker.content_hash] if s.path == marker.path and not s.present]
+        if gone and gone[-1].outcome not in ACCEPTED:
+            gone[-1].outcome = "loaded"
+            credited.append(gone[-1])
+    books.sightings.save_outcomes(credited)
 
 
 def _remember_paths(books: Books, markers: list[Marker]) -> None:
@@ -226,8 +252,16 @@ def _remember_paths(books: Books, markers: list[Marker]) -> None:
     books.sightings.not_resent(s for sightings in seen.values() for s in sightings if s.outcome is None)
     books.sightings.add(
         [
-            Sighting(m.path, m.content_hash, m.size, now(), present=False, resent=False, outcome="recovered")
-            for m in sorted(markers, key=lambda marker: marker.state == "live")
+            Sighting(
+                m.path,
+                m.content_hash,
+                m.size,
+                m.committed_at,
+                present=False,
+                resent=False,
+                outcome="recovered",
+            )
+            for m in markers
             if m.path
         ]
     )

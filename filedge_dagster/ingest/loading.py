@@ -102,12 +102,18 @@ class LoadingEngine(Engine[L]):
 
     def backlog(self, books: Books) -> set[str]:
         """The paths for which the audit holds work, whatever is in the folder."""
-        paths = self.stale_failures(books) | books.sightings.open().keys()
+        opened = books.sightings.open()
+        paths = self.stale_failures(books) | opened.keys()
         unsettled = books.memos.get(UNFINISHED) or self._reconfigured(books)
-        if self.entry.dest_table:
-            for d in books.deliveries.unfinished("PENDING", "PROCESSING", "FAILED"):
-                if d.retryable or (d.state != "FAILED" and not d.held):
-                    paths.add(d.path)
+        due = {
+            d.content_hash: d.path
+            for d in books.deliveries.unfinished("PENDING", "PROCESSING", "FAILED")
+            if d.retryable or (self.entry.dest_table and d.state != "FAILED" and not d.held)
+        }
+        # Copies may lie in other shares than the path from which the delivery was last tried.
+        seen = books.sightings.of(stalled := due.keys() - opened.values())
+        for content_hash in stalled:
+            paths.update([s.path for s in seen[content_hash] if s.present] or [due[content_hash]])
         return paths or ({""} if unsettled else set())
 
     def _reconfigured(self, books: Books) -> bool:

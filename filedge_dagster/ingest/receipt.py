@@ -1,5 +1,6 @@
 """Records in the audit what a transaction in the destination did."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 
 from filedge_dagster.audit.records import Delivery, Event, Notice
@@ -7,6 +8,8 @@ from filedge_dagster.ingest.journal import LOST, Journal
 from filedge_dagster.ingest.ledger import Change, Ledger, mirror
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.ingest.steps import Step
+
+RECONCILIATION = "reconciliation"
 
 
 def note_quarantine(run: Run, steps: Sequence[Step]) -> None:
@@ -19,14 +22,14 @@ def note_quarantine(run: Run, steps: Sequence[Step]) -> None:
 def record_commit(
     run: Run, journal: Journal, ledger: Ledger, steps: Sequence[Step], changes: Sequence[Change]
 ) -> None:
-    events = [event for step in steps for event in _conclude(run, journal, step)]
+    events = [event for step in steps for event in _conclude(run, journal, ledger, step)]
     markers = {marker.content_hash: marker for _, marker in changes}
-    for step in steps:
-        if step.action == "pass" and step.item.delivery.state in ("PENDING", "PROCESSING"):
-            if marker := ledger.get(step.content_hash):
-                markers[step.content_hash] = marker
+    passed = [s.content_hash for s in steps if s.action == "pass" and s.item.delivery.state != "COMMITTED"]
     with run.writing() as books:
-        deliveries = journal.delivery(books, list(markers))
+        # Read afresh: another share may have recorded these, and knows more of them.
+        behind = {h: d for h, d in books.deliveries.get(passed).items() if d.state != "COMMITTED"}
+        deliveries = ChainMap(behind, journal.delivery(books, list(markers)))
+        markers |= {h: marker for h in behind if (marker := ledger.get(h))}
         for content_hash, marker in markers.items():
             if content_hash in deliveries:
                 mirror(deliveries[content_hash], marker, ledger.table.name)
@@ -38,26 +41,19 @@ def record_commit(
             Notice(w, step.path, step.item.sighting.provenance) for step, r in read for w in r.warnings
         ]
         run.settle(books, "reading", warnings, (step.path for step, _ in read))
-        run.settle(books, LOST, [], markers)
+        for topic in (LOST, RECONCILIATION):
+            run.settle(books, topic, [], markers)
         ledger.save_watermark(books)
 
 
 _RECORDED = (
-    *("state", "error_message", "retryable", "group_limit", "path", "size", "dest_table", "row_count"),
-    *(
-        "quarantined_row_count",
-        "quarantine_path",
-        "dialect",
-        "disposition",
-        "sequence",
-        "scope",
-        "event_time",
-    ),
-    *("grew_into", "committed_at"),
+    *("state", "error_message", "retryable", "mishaps", "group_limit", "path", "size", "dest_table"),
+    *("row_count", "quarantined_row_count", "quarantine_path", "dialect", "disposition", "sequence"),
+    *("scope", "event_time", "grew_into", "committed_at"),
 )
 
 
-def _conclude(run: Run, journal: Journal, step: Step) -> list[Event]:
+def _conclude(run: Run, journal: Journal, ledger: Ledger, step: Step) -> list[Event]:
     how = "grew into" if step.grew else "replaced by"
     detail = f"{how} {step.path} ({step.content_hash})"
     events = [Event(marker.content_hash, "superseded", marker.path, detail) for marker in step.supersedes]
@@ -71,20 +67,23 @@ def _conclude(run: Run, journal: Journal, step: Step) -> list[Event]:
     elif step.action == "skip":
         journal.conclude(step.item, "loaded", 0, step.note, shown="superseded")
         events.append(Event(step.content_hash, "superseded", step.path, step.note))
-    elif step.item.delivery.path == step.path:
+    elif (original := _original(ledger, step)) == step.path:
         journal.conclude(step.item, "loaded", shown="already loaded")
     else:
         run.result.duplicates += 1
-        journal.conclude(step.item, "duplicate", detail=f"the same bytes as {step.item.delivery.path}")
+        journal.conclude(step.item, "duplicate", detail=f"the same bytes as {original}")
     return events
+
+
+def _original(ledger: Ledger, step: Step) -> str:
+    """The path from which a delivery was loaded."""
+    marker = ledger.get(step.content_hash)
+    return marker.path if marker and marker.path else step.item.delivery.path
 
 
 def _with_report(step: Step) -> Delivery:
     delivery, report = step.item.delivery, step.report
     if report:
-        delivery.quarantined_row_count, delivery.quarantine_path = (
-            report.quarantined_rows,
-            report.quarantine_path,
-        )
-        delivery.dialect = report.dialect or None
+        delivery.quarantined_row_count = report.quarantined_rows
+        delivery.quarantine_path, delivery.dialect = report.quarantine_path, report.dialect or None
     return delivery

@@ -21,7 +21,7 @@ class Examination:
     known: dict[str, Known] = field(default_factory=dict)
     """What the audit held for these paths at the time."""
     notices: dict[str, list[Notice]] = field(default_factory=dict)
-    """By topic: all that stands under it now."""
+    """By topic: all that stands under it now, within the run's share."""
     memos: dict[str, Any] = field(default_factory=dict)
 
 
@@ -46,7 +46,8 @@ def register(run: Run, examination: Examination) -> None:
             for topic in FILE_TOPICS:
                 run.settle(books, topic, [], vacated)
         for topic, notices in examination.notices.items():
-            run.settle(books, topic, notices)
+            mine = [subject for _, subject in books.findings.subjects(topic) if run.owns(subject)]
+            run.settle(books, topic, notices, mine)
         for key, value in examination.memos.items():
             books.memos.set(key, value)
         if any(sighting.resent for sighting in sightings) or not books.memos.get(LAST_ARRIVAL):

@@ -13,9 +13,9 @@ from filedge_dagster.findings import Finding, Verification
 from filedge_dagster.ingest.journal import LOST
 from filedge_dagster.ingest.ledger import Ledger, marker_of, mirror
 from filedge_dagster.ingest.loading import LoadingEngine
+from filedge_dagster.ingest.receipt import RECONCILIATION
 from filedge_dagster.ingest.registration import FILE_TOPICS
 
-RECONCILIATION = "reconciliation"
 MISMATCH = "destination_rows_mismatch"
 
 
@@ -24,8 +24,9 @@ def requeue(audit: Audit, entry: str, hashes: Sequence[str]) -> None:
     with audit.writing(entry) as books:
         failed = [d for d in books.deliveries.get(hashes).values() if d.state == "FAILED" and not d.retracted]
         for delivery in failed:
-            delivery.state, delivery.attempt_count, delivery.retryable = "PENDING", 0, False
-        books.deliveries.save(failed, "state", "attempt_count", "retryable")
+            delivery.state, delivery.retryable = "PENDING", False
+            delivery.attempt_count = delivery.mishaps = 0
+        books.deliveries.save(failed, "state", "retryable", "attempt_count", "mishaps")
         books.deliveries.note((Event(d.content_hash, "requeued", d.path) for d in failed), None)
         # The cause may have been the sidecar's permissions, or a store's hiccup, which change no signature.
         seen = books.sightings.of([delivery.content_hash for delivery in failed])
@@ -91,7 +92,9 @@ class Repairs:
         elif action == "reload" and not present:
             cause = "its file is no longer in the landing folder"
         elif action == "reload" and delivery.disposition == "superseded" and not truncates:
-            cause = "a later delivery has taken its place, so rows would double. Retract this one first, to force it"
+            cause = (
+                "a later delivery has taken its place, so rows would double. To force it, retract it first"
+            )
         if cause:
             raise ConfigError("refused", f"cannot {action} {delivery.path}: {cause}")
         return delivery
@@ -103,7 +106,7 @@ class Repairs:
                 delivery, table = self.check("retract", content_hash), ledger.table
                 change = ledger.change(marker_of(delivery)._replace(state="retracted"))
                 with table.transaction():
-                    removed = table.delete([content_hash]) if table.columns() is not None else 0
+                    removed = table.delete([content_hash])
                     table.mark([change])
                 ledger.committed([change])
                 self._record(ledger, delivery, change[1], "retracted", reason)

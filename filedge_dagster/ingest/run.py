@@ -29,7 +29,7 @@ class Shard(NamedTuple):
 
     @classmethod
     def holding(cls, path: str, of: int) -> Self:
-        return cls(zlib.crc32(path.encode(errors="replace")) % of + 1, of)
+        return cls(zlib.crc32(path.encode(errors="backslashreplace")) % of + 1, of)
 
     def __str__(self) -> str:
         return f"{self.number}/{self.of}"

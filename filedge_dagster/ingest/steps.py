@@ -72,7 +72,7 @@ class Slice(NamedTuple):
 
 
 class Parcel(NamedTuple):
-    """A step with its rows: none, a slice, or a function that streams them and then sets the step's report."""
+    """A step with its rows: none, a slice, or a function that streams them and then sets its report."""
 
     step: Step
     schema: "pa.Schema | None" = None

@@ -19,7 +19,8 @@ def take_over_from_filedge(run: Run, pipeline: Pipeline, rows: Mapping[str, int]
         committed = [h.delivery.content_hash for h in heirlooms if h.delivery.state == "COMMITTED"]
         live = _live(committed, pipeline, rows)
         taken = []
-        for sequence, heirloom in enumerate(heirlooms, 1):
+        # Below zero, so that any marker that is already in the destination counts as later news.
+        for sequence, heirloom in enumerate(heirlooms, -len(heirlooms)):
             _, delivery, sighting = heirloom
             ours, sightings = known.get(delivery.content_hash), seen[delivery.content_hash]
             copied = any(s.signature == filedge.TABLE for s in sightings)
@@ -30,7 +31,7 @@ def take_over_from_filedge(run: Run, pipeline: Pipeline, rows: Mapping[str, int]
             sighting.path = next(
                 (s.path for s in sightings if s.path.endswith(f"/{sighting.path}")), sighting.path
             )
-            delivery.path, delivery.size = sighting.path, ours and ours.size
+            delivery.path, delivery.size = sighting.path, ours.size if ours else None
             if delivery.state == "COMMITTED":
                 delivery.sequence, delivery.event_time = sequence, sighting.provenance.event_time
                 is_live = delivery.content_hash in live or (

@@ -2,12 +2,14 @@
 
 import hashlib
 import io
+import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 from filedge_dagster.errors import BadInput
 from filedge_dagster.folder import Folder
+from filedge_dagster.landing.local import signature_of
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -35,17 +37,21 @@ class Contents:
         self._room = KEPT_BYTES
         self._lock = threading.Lock()
 
-    def hash(self, path: str, size: int) -> tuple[str, int]:
-        """The SHA-256 and the true size of a file that was listed with `size`."""
-        with self.folder.open(path) as stream:
+    def hash(self, path: str, size: int, signature: str = "") -> tuple[str, int]:
+        """The SHA-256 and size of a file. Raises `FileChanged` unless it still is as it was listed."""
+        with self._open(path) as stream:
             head = stream.read(size + 1) if size <= KEPT_FILE_BYTES else b""
             digest = hashlib.sha256(head)
-            if len(head) != size:
-                _feed(digest, stream)
-                return digest.hexdigest(), stream.tell()
+            found = len(head) if size <= KEPT_FILE_BYTES else _feed(digest, stream)
+            # A write in place keeps the size, and leaves us with part of each version.
+            torn = (
+                signature and not self.folder.remote and signature_of(os.fstat(stream.fileno())) != signature
+            )
+        if found != size or torn:
+            raise FileChanged(self.folder.locate(path))
         content_hash = digest.hexdigest()
         with self._lock:
-            if size <= self._room and content_hash not in self._kept:
+            if len(head) == size <= self._room and content_hash not in self._kept:
                 self._kept[content_hash] = head
                 self._room -= size
         return content_hash, size
@@ -110,6 +116,11 @@ class Witness(io.RawIOBase):
         self._where = where
         self._digest = hashlib.sha256()
         self._hashed = 0
+
+    @property
+    def file(self) -> BinaryIO:
+        """This stream, as readers take it."""
+        return cast(BinaryIO, self)
 
     def close(self) -> None:
         self._stream.close()

@@ -80,8 +80,11 @@ def _describe(entry: os.DirEntry[str]) -> FileInfo | None:
         raise
     if not stat.S_ISREG(found.st_mode):
         return None
-    signature = f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}"
-    return FileInfo(found.st_size, found.st_mtime, found.st_ctime, signature)
+    return FileInfo(found.st_size, found.st_mtime, found.st_ctime, signature_of(found))
+
+
+def signature_of(found: os.stat_result) -> str:
+    return f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}"
 
 
 def _is_private(prefix: str) -> bool:

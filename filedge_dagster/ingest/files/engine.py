@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import Notice
+from filedge_dagster.audit.tables import storable
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.findings import Finding
 from filedge_dagster.ingest.engine import Demand
-from filedge_dagster.ingest.files.examine import ARRIVALS, Examiner, unreadable_memo
+from filedge_dagster.ingest.files.examine import ARRIVALS, UNREADABLE, Examiner, unreadable_memo
 from filedge_dagster.ingest.files.watch import Watch, missing_files, silence
 from filedge_dagster.ingest.journal import Journal
 from filedge_dagster.ingest.loading import LoadingEngine
@@ -90,20 +91,21 @@ class FileEngine(LoadingEngine[Pipeline]):
             watch = Watch(self.entry, books, remote=self.folder.remote)
             work = dict.fromkeys(self.backlog(books), "")
             unreadable = {
-                p: s for w in workers for p, s in (books.memos.get(unreadable_memo(w)) or {}).items()
+                pair for w in workers for pair in (books.memos.get(unreadable_memo(w)) or {}).items()
             }
+            refused = {subject for _, subject in books.findings.subjects(UNREADABLE)}
             standing = {subject for _, subject in books.findings.subjects(ARRIVALS)}
-            expected = {*missing_files(self.entry, books, look), *look.unsafe_links}
+            expected = set(map(storable, [*missing_files(self.entry, books, look), *look.unsafe_links]))
         changed, gone = watch.changes(look)
-        work |= dict.fromkeys(
-            [*gone, *(standing ^ expected), *(unreadable.keys() - look.files.keys() if unreadable else ())],
-            "",
-        )
+        cleared = refused.difference(map(storable, changed)) if refused else ()
+        work |= dict.fromkeys([*gone, *(standing ^ expected), *cleared], "")
         for path in changed:
             info = look.files[path]
             early = watch.seconds_to_settle(look, path) or watch.awaits_sidecar(look, path, info.modified)
-            if not early and unreadable.get(path) != info.signature:
-                work[path] = info.signature + watch.sidecar_signature(look, path)
+            if not early and not (refused and (storable(path), info.signature) in unreadable):
+                # A run waits from the file's arrival, so the work changes when that wait is over.
+                awaited = watch.awaits_sidecar(look, path, info.arrived)
+                work[path] = f"{info.signature} {watch.sidecar_signature(look, path)} {awaited}"
         digests: dict[Shard | None, hashlib._Hash] = defaultdict(hashlib.sha256)
         for path in sorted(work):
             digests[Shard.holding(path, shares) if shares > 1 else None].update(

@@ -11,7 +11,7 @@ from filedge_dagster.findings import Finding
 from filedge_dagster.ingest.files.watch import Watch, missing_files
 from filedge_dagster.ingest.registration import Examination
 from filedge_dagster.ingest.run import Run
-from filedge_dagster.landing.content import Contents
+from filedge_dagster.landing.content import Contents, FileChanged
 from filedge_dagster.landing.scan import Scan, scan
 from filedge_dagster.manifests.sidecar.check import check_sidecar, missing
 
@@ -59,12 +59,12 @@ class Examiner:
                 run.result.waiting += 1
             run.progress("Hashing", done, len(ready))
         examination.notices[ARRIVALS] = [
-            *map(self._never_came, absent),
-            *map(self._unsafe, look.unsafe_links),
+            *map(self._never_came, filter(run.owns, absent)),
+            *map(self._unsafe, filter(run.owns, look.unsafe_links)),
         ]
-        examination.notices[unreadable_memo(run.worker)] = unreadable
+        examination.notices[UNREADABLE] = unreadable
         examination.memos[unreadable_memo(run.worker)] = {
-            n.subject: look.files[n.subject].signature for n in unreadable
+            storable(n.subject): look.files[n.subject].signature for n in unreadable
         }
         mine = list(filter(run.owns, look.paths)) if run.shard else look.paths
         run.result.files_scanned = len(mine)
@@ -85,7 +85,7 @@ class Examiner:
         for path in sorted(
             filter(self._run.owns, {*changed, *retry.difference(gone).intersection(look.files)})
         ):
-            # A writer may set old dates as it goes, so what moved between the two looks is not settled either.
+            # A writer may set old dates as it goes, so what moved between the looks is not settled either.
             moved = path in first.files and first.files[path] != look.files[path]
             awaited = self._run.patient and watch.awaits_sidecar(look, path, look.files[path].arrived)
             if moved or awaited or watch.seconds_to_settle(look, path):
@@ -100,19 +100,16 @@ class Examiner:
         if not path.isascii() and storable(path) != path:
             return Finding.error("file_unreadable", storable(path), "its name is not UTF-8; rename it")
         try:
-            content_hash, size = self._hashed.get(path) or self._contents.hash(path, info.size)
-        except FileNotFoundError:
-            log.warning("%s vanished before it was read", self._folder.locate(path))
+            content_hash, size = self._hashed.get(path) or self._contents.hash(
+                path, info.size, info.signature
+            )
+        except FileChanged as error:
+            log.warning("%s. It is left for the next run", error.detail)
             return None
         except OSError as error:
             return Finding.error("file_unreadable", self._folder.locate(path), error.strerror or str(error))
         except BadInput as error:
             return Finding.from_error(error, path)
-        if size != info.size:
-            log.warning(
-                "%s changed while it was read. It is left for the next run", self._folder.locate(path)
-            )
-            return None
         signatures = info.signature, watch.sidecar_signature(look, path)
         sighting = Sighting(path, content_hash, size, now(), *signatures, info.modified)
         if self._pipeline.source_manifest != "disabled":

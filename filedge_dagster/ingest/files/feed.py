@@ -40,10 +40,12 @@ class FileFeed:
 
     def fetch(self, steps: Sequence[Step]) -> Sequence[Parcel | Exception]:
         outcomes: list[Parcel | Exception] = [Parcel(step) for step in steps]
-        small, large = [], []
+        small = []
         for index, step in enumerate(steps):
-            if step.action == "load":
-                (small if (step.item.sighting.size or 0) <= GROUP_BYTES else large).append(index)
+            if step.action == "load" and (step.item.sighting.size or 0) > GROUP_BYTES:
+                outcomes[index] = self._streamed(step, None)
+            elif step.action == "load":
+                small.append(index)
         sources = {}
         for index, source in zip(
             small, self._contents.each(self._read, [steps[i] for i in small]), strict=True
@@ -58,9 +60,8 @@ class FileFeed:
             elif isinstance(reading, Exception):
                 outcomes[index] = reading
             else:
-                large.append(index)
-        for index in large:
-            outcomes[index] = self._streamed(steps[index])
+                # It unpacks to too much. A group may hold more such files than a process can keep open.
+                outcomes[index] = self._streamed(steps[index], sources[index])
         return outcomes
 
     def mark_changes(self, batch: pa.Table) -> pa.Table:
@@ -92,23 +93,28 @@ class FileFeed:
         schema = self.schema or _without_codes(reading.table.schema)
         return Parcel(step, schema if len(schema) else None, Slice(reading.table, reading.start))
 
-    def _streamed(self, step: Step) -> Parcel | Exception:
+    def _streamed(self, step: Step, source: Source | None) -> Parcel | Exception:
+        """Streams from `source`, whose bytes are checked already, or else from the folder."""
         try:
-            witness = self._contents.stream(step.path, step.content_hash)
-            stream = self._reader.open(Source(step.path, step.content_hash, witness))
-            return Parcel(
-                step, self.schema or _without_codes(stream.schema), partial(self._rows, step, witness, stream)
-            )
+            witness = None
+            if source is None:
+                witness = self._contents.stream(step.path, step.content_hash)
+                source = Source(step.path, step.content_hash, witness.file)
+            stream = self._reader.open(source)
+            schema = self.schema or _without_codes(stream.schema)
         except Exception as error:  # noqa: BLE001 - As in `_parse`.
             return error
+        return Parcel(step, schema, partial(self._rows, step, witness, stream))
 
-    def _rows(self, step: Step, witness: Witness, stream: Stream) -> Iterator[pa.Table]:
+    def _rows(self, step: Step, witness: Witness | None, stream: Stream) -> Iterator[pa.Table]:
         try:
             yield from stream.batches()
         except BadInput:
-            witness.confirm()  # If the file has changed, that is the cause to report.
+            if witness:
+                witness.confirm()  # If the file has changed, that is the cause to report.
             raise
-        witness.confirm()
+        if witness:
+            witness.confirm()
         self._accept(step, stream.report)
 
     def _accept(self, step: Step, report: ReadReport) -> None:

@@ -126,14 +126,14 @@ def _refuse_reuse(pipeline: Pipeline, item: Item) -> None:
 
 
 def _records(pipeline: Pipeline, contents: Contents, sighting: Sighting) -> int | None:
-    """Reads the file if its columns are declared, and else counts its records if the sidecar gives a number."""
+    """Reads the file if its columns are declared, or if its sidecar gives a number of records."""
     declared = bool(pipeline.format and pipeline.columns)
     if not declared and sighting.provenance.record_count is None and sighting.provenance.output_rows is None:
         return None
     from filedge_dagster.ingest.counting import count_file
 
     with contents.stream(sighting.path, sighting.content_hash) as witness:
-        records = count_file(sighting.path, witness, pipeline if declared else None, pipeline.limits)
+        records = count_file(sighting.path, witness.file, pipeline if declared else None, pipeline.limits)
         witness.confirm()
     if records is None:
         cause = "its records cannot be counted; declare format and columns"

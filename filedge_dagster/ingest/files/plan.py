@@ -1,5 +1,8 @@
 """Decides what each file does to the table, under the write mode and `on_reused_name`."""
 
+from datetime import datetime
+
+from filedge_dagster.audit.records import ACCEPTED, Sighting
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.destinations.contract import Marker
 from filedge_dagster.errors import BadInput, FiledgeError
@@ -11,8 +14,6 @@ from filedge_dagster.ingest.run import Run
 from filedge_dagster.ingest.steps import Item, Plan, Step
 from filedge_dagster.landing.content import Contents
 from filedge_dagster.landing.scan import natural_order
-
-_ACCEPTED = ("loaded", "duplicate", "recovered")
 
 
 class Planner:
@@ -91,14 +92,12 @@ class Planner:
         step.event_time = sighting.provenance.event_time
         if own and own.state == "retracted":
             return step
-        previous = self._previous(item)
+        predecessors = self._predecessors(item) if item.earlier else []
         if self._pipeline.write_mode == "truncate":
-            self._refuse_reuse(step, previous)
+            self._refuse_reuse(step, predecessors[0] if predecessors else None)
             self._plan_snapshot(step, own)
-        elif previous and not self._plan_growth(step, own, previous):
-            self._refuse_reuse(step, previous)
-            if self._pipeline.on_reused_name == "replace":
-                self._plan_replacement(step, own, previous)
+        elif predecessors:
+            self._plan_successor(step, own, predecessors)
         return step
 
     def _records(self, item: Item, own: Marker | None) -> int | None:
@@ -110,18 +109,17 @@ class Planner:
             return None
         return own.rows + (quarantined or 0)
 
-    def _previous(self, item: Item) -> Marker | None:
-        """The other bytes that were last committed from this path."""
-        if item.sighting.outcome in _ACCEPTED:
-            return None
-        for sighting in reversed(item.earlier):
+    def _predecessors(self, item: Item) -> list[Marker]:
+        """The other bytes that were committed from this path since these last were, latest first."""
+        found: list[Marker] = []
+        for sighting in reversed([*item.earlier, item.sighting]):
+            if sighting.outcome not in ACCEPTED:
+                continue
             if sighting.content_hash == item.sighting.content_hash:
-                if sighting.outcome in _ACCEPTED:
-                    return None
-            elif marker := self._ledger.get(sighting.content_hash):
-                # A placeholder without rows is the start of any file, so it stands in nothing's way.
-                return marker if marker.rows or self._pipeline.write_mode == "truncate" else None
-        return None
+                break
+            if marker := self._ledger.get(sighting.content_hash):
+                found.append(marker)
+        return found
 
     def _growth(self, content_hash: str) -> list[Marker]:
         """A delivery's marker, and those of the longer files that it grew into."""
@@ -143,7 +141,9 @@ class Planner:
             return False
         if longest.state == "live" and longest.content_hash not in prefixes:
             cause = f"its first {previous.rows} rows are those of {longest.path}, which grew in another way"
-            raise BadInput("conflicting_growth", f"{step.path}: {cause}. Retract one of the two")
+            raise BadInput(
+                "conflicting_growth", f"{step.path}: {cause}. Retract one of the two, then requeue"
+            )
         if longest.state == "live":
             step.supersedes, step.grew = [longest], True
             step.removal = "nothing" if self._pipeline.write_mode == "cdc" else "superseded"
@@ -151,13 +151,18 @@ class Planner:
 
     def _refuse_reuse(self, step: Step, previous: Marker | None) -> None:
         if previous and previous.state != "retracted" and self._pipeline.on_reused_name == "fail":
-            cause = f"other bytes were loaded under this name ({previous.content_hash}), and on_reused_name is fail"
+            cause = f"on_reused_name is fail, and other bytes came under this name ({previous.content_hash})"
             raise BadInput("name_reused", f"{step.path}: {cause}")
 
-    def _plan_replacement(self, step: Step, own: Marker | None, previous: Marker) -> None:
-        if previous.state == "live" and not self._is_held_elsewhere(previous):
-            step.supersedes = [previous]
-        if own and own.state == "superseded":
+    def _plan_successor(self, step: Step, own: Marker | None, predecessors: list[Marker]) -> None:
+        replaces = self._pipeline.on_reused_name == "replace"
+        # A placeholder without rows is the start of any file, and may stand between a file and its growth.
+        previous = next((marker for marker in predecessors if marker.rows), None)
+        if previous and not self._plan_growth(step, own, previous):
+            self._refuse_reuse(step, previous)
+            if replaces and previous.state == "live" and not self._is_held_elsewhere(previous):
+                step.supersedes = [previous]
+        if replaces and own and own.state == "superseded":
             # Earlier bytes are back, unless a longer file that stays has their rows.
             longest = self._growth(own.content_hash)[-1]
             if longest.state != "live" or longest in step.supersedes:
@@ -166,21 +171,46 @@ class Planner:
             raise emptied(step.path)
 
     def _is_held_elsewhere(self, marker: Marker) -> bool:
+        return any(sighting.present for sighting in self._sightings(marker))
+
+    def _sightings(self, marker: Marker) -> list[Sighting]:
         with self._run.reading() as books:
-            return any(s.present for s in books.sightings.of([marker.content_hash])[marker.content_hash])
+            return books.sightings.of([marker.content_hash])[marker.content_hash]
 
     def _plan_snapshot(self, step: Step, own: Marker | None) -> None:
         sighting = step.item.sighting
-        if own and own.state == "superseded" and sighting.resent and sighting.outcome not in _ACCEPTED:
+        if own and own.state == "superseded" and sighting.resent and sighting.outcome not in ACCEPTED:
             step.action = "load"
         if step.action == "pass":
             return
         current = [marker for marker in self._ledger.live() if marker != own]
         # A live marker that waits for its rows was put there by `reload`, or by the loss of the table.
-        if not (own and own.state == "live") and (newer := _newer(step, current)):
+        if not (own and own.state == "live") and (newer := self._newer(step, current)):
             step.action, step.note = "pass" if own else "skip", f"older than {newer.path}, which stays"
         else:
             step.supersedes, step.removal = current, "everything"
+
+    def _newer(self, step: Step, current: list[Marker]) -> Marker | None:
+        """The snapshot in the table, if it is newer than this one."""
+        delivery = step.item.delivery
+        missed_its_turn = delivery.sequence is None and delivery.error_message
+        for marker in current:
+            ours, theirs = step.event_time, step.event_time and self._event_time(marker)
+            if ours and theirs and ours != theirs:
+                if ours < theirs:
+                    return marker
+            elif (
+                missed_its_turn
+                and delivery.created_at < marker.committed_at
+                and natural_order(step.path) < natural_order(marker.path)
+            ):
+                return marker
+        return None
+
+    def _event_time(self, marker: Marker) -> datetime | None:
+        """A sidecar may have come, or the same bytes been exported again, since the marker was written."""
+        latest = {s.path: s.provenance.event_time for s in self._sightings(marker) if s.outcome in ACCEPTED}
+        return max(filter(None, latest.values()), default=marker.event_time)
 
     def _loaded_ranges(self) -> Chains | None:
         if self._pipeline.on_overlap != "hold":
@@ -196,19 +226,3 @@ class Planner:
 
 def emptied(path: str) -> BadInput:
     return BadInput("empty_file", f"{path}: a file without any good content does not replace loaded rows")
-
-
-def _newer(step: Step, current: list[Marker]) -> Marker | None:
-    """The snapshot in the table, if it is newer than this one."""
-    delivery = step.item.delivery
-    for marker in current:
-        if step.event_time and marker.event_time and step.event_time != marker.event_time:
-            if step.event_time < marker.event_time:
-                return marker
-        elif (
-            delivery.sequence is None and delivery.error_message and delivery.created_at < marker.committed_at
-        ):
-            # It failed at its turn, and the turn has passed.
-            if natural_order(step.path) < natural_order(marker.path):
-                return marker
-    return None

@@ -56,7 +56,7 @@ class Watch:
 
 
 def missing_files(pipeline: Pipeline, books: Books, scan: Scan) -> list[str]:
-    """Files that never came, though their sidecars did some time ago. One that came and went is not missing."""
+    """Files whose sidecars came some time ago without them. One that came and went is not missing."""
     if pipeline.source_manifest == "disabled":
         return []
     grace = pipeline.manifest_wait_seconds
