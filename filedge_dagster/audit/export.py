@@ -44,6 +44,7 @@ class SightingRow(NamedTuple):
     source_name: str | None
     producer: str | None
     external_run_id: str | None
+    finished_at: str | None
 
 
 class EventRow(NamedTuple):

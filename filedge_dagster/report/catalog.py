@@ -8,6 +8,7 @@ from typing import Any
 from filedge_dagster.audit.export import DeliveryRow, Dossier, SightingRow
 from filedge_dagster.ingest.ranges import describe_range
 from filedge_dagster.report.packing import packed
+from filedge_dagster.report.rivet_strips import Increment, is_increment
 
 CHUNK = 250
 """How many deliveries' details are compressed together."""
@@ -25,6 +26,8 @@ class Catalog:
         self.chunks: list[str] = []
         self.with_ranges: set[str] = set()
         self.with_superseded: set[str] = set()
+        self.increments: list[Increment] = []
+        self._loaded = 0
         self._rows: list[tuple[Any, ...]] = []
         self._owners: dict[Owner, int] = defaultdict(count().__next__)
         remaining = iter(dossiers)
@@ -36,7 +39,13 @@ class Catalog:
     def index(self) -> dict[str, Any]:
         """The table, by column."""
         columns = {name: [row[n] for row in self._rows] for n, name in enumerate(_COLUMNS)}
-        return {"columns": columns, "owners": [*self._owners], "chunk": CHUNK, "hashDigits": HASH_DIGITS}
+        return {
+            "columns": columns,
+            "owners": [*self._owners],
+            "chunk": CHUNK,
+            "hashDigits": HASH_DIGITS,
+            "loaded": self._loaded,
+        }
 
     def _list(self, dossier: Dossier) -> None:
         delivery, seen, _ = dossier
@@ -46,7 +55,11 @@ class Catalog:
             self.with_ranges.add(delivery.pipeline)
         if delivery.disposition == "superseded":
             self.with_superseded.add(delivery.pipeline)
+        if (delivery.state, delivery.disposition) == ("COMMITTED", "live"):
+            self._loaded += delivery.row_count or 0
         claim = _claim(delivery, seen)
+        if claim and is_increment(delivery, claim):
+            self.increments.append(Increment(delivery, claim._replace(payload=None)))
         source = f"{claim.source_type}/{claim.source_name}" if claim and _names_source(claim) else ""
         self._rows.append(
             (

@@ -19,6 +19,7 @@ from filedge_dagster.audit.records import now
 from filedge_dagster.errors import FiledgeError
 from filedge_dagster.report.catalog import Catalog
 from filedge_dagster.report.packing import as_text, packed
+from filedge_dagster.report.rivet_strips import rivet_strips
 from filedge_dagster.report.strips import strips
 
 SCRIPTS = ("dom.js", "data.js", "details.js", "table.js", "timeline.js", "overview.js", "main.js")
@@ -34,22 +35,18 @@ def write_report(audit: Audit, output: Path, title: str | None = None, dest_tabl
         export.freeze(connection)
         written, catalog = now(), Catalog(export.dossiers(connection))
         findings = export.uncleared_findings(connection)
-        summary = {
+        summary: dict[str, Any] = {
             "written": int(written.timestamp()),
             "table": dest_table,
             "unsentAlerts": export.unsent_alerts(connection),
             "findings": [_describe(finding) for finding in findings],
-            "strips": [
-                strip
-                for entry in sorted(catalog.with_ranges)
-                for strip in strips(
-                    Books(connection, entry),
-                    entry,
-                    _about_ranges(findings, entry),
-                    has_superseded=entry in catalog.with_superseded,
-                )
-            ],
+            "strips": [*rivet_strips(catalog.increments, findings)],
         }
+        for entry in sorted(catalog.with_ranges):
+            books, recorded = Books(connection, entry), _about_ranges(findings, entry)
+            summary["strips"] += strips(
+                books, entry, recorded, has_superseded=entry in catalog.with_superseded
+            )
     _replace(output, _render(title or "Delivery audit", catalog, summary))
     return len(catalog.names)
 

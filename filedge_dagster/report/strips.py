@@ -38,6 +38,10 @@ def strips(books: Books, entry: str, recorded: Recorded, *, has_superseded: bool
             yield _strip(entry, stream, _by_page(pages, own), own, recorded)
 
 
+def seams(starts: list[float]) -> list[float]:
+    return [round(start, 4) for start in starts] if len(starts) <= MOST_SEAMS else []
+
+
 def _disagreement(chains: Chains, recorded: Recorded) -> int:
     return len({storable(notice.finding.message) for notice in chains.notices()} ^ recorded.keys())
 
@@ -87,7 +91,7 @@ def _strip(
         "part": redact(stream.part),
         "first": layout.first,
         "last": layout.last,
-        "files": len(layout.starts),
-        "seams": [round(start, 4) for start in layout.starts] if len(layout.starts) <= MOST_SEAMS else [],
+        "extent": [len(layout.starts), "file"],
+        "seams": seams(layout.starts),
         "marks": marks,
     }

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from filedge_dagster import load_project
 from tests.report.invented import fill, hash_of
+from tests.support import corpus, moose, precept, rivet
 from tests.support.zone import COLUMNS, event, rows_csv
 
 HOSTILE = "</script><!--<script><img src=x onerror=alert(1)>$title&amp;\"'"
@@ -53,6 +54,7 @@ def test_a_delivery_opens_with_its_history_sightings_and_manifest(any_zone, show
     any_zone.call("reload", "0-0.csv", "--yes", "--reason", "to be sure")
     page = show(any_zone)
     expect(page.locator("#verdict")).to_have_text("Nothing needs attention")
+    expect(page.locator(".tile").first).to_contain_text("5 rows loaded")
     page.fill("#search", "COPY")
     panel = opened(page, "0-0.csv")
     assert panel.locator(".history b").all_text_contents() == ["committed", "reloaded", "committed"]
@@ -93,6 +95,26 @@ def test_replaced_snapshots_show_the_gaps_that_status_does(zone, show):
         batch(zone, first, first + 9)
     zone.run()
     assert places(show(zone), ".range_gap") == [(50, 75)]
+
+
+def test_rivet_runs_have_a_strip_and_other_manifests_are_records(zone, show):
+    export = rivet.Export(zone.root / "export")
+    bounds = ((None, 1), (1, 2), (2, 3), (3, 4), (3, 5))
+    runs = [export.incremental(rivet.orders([high]), low=low, high=high) for low, high in bounds]
+    rivet.remove_run(runs[1])
+    precept.write(zone.root / "precept", precept.manifest())
+    moose.write(zone.root / "app", moose.manifest())
+    corpus.write(zone.root / "corpus")
+    folders = {"rivet": "export", "precept": "precept", "moose": "app", "corpora": "corpus"}
+    zone.set(**{kind: {name: {"dir": name, "settle_seconds": 0}} for kind, name in folders.items()})
+    zone.call("run")
+    page = show(zone)
+    assert (places(page, ".range_gap"), places(page, ".range_overlap")) == ([(20, 40)], [(80, 100)])
+    texts = {"export": "cursor_high", "precept": "billing", "app": "edges", "corpus": "chunk_size"}
+    for entry, text in texts.items():
+        page.select_option("#entry", entry)
+        expect(opened(page, listed(page)[0]).locator(".manifests pre")).to_contain_text(text)
+        page.keyboard.press("Escape")
 
 
 def test_failures_are_grouped_by_source_and_producer(zone, show):

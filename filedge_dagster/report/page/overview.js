@@ -24,12 +24,13 @@ function drawSummary() {
   $("#written").textContent = `As of ${moment(audit.written)} UTC.${arrival}`;
 
   const committed = everything.filter((id) => column.state[id] === "committed");
-  const rows = committed.reduce((sum, id) => sum + (column.rows[id] ?? 0), 0);
+  const rows = `${counted(audit.loaded, "row")} loaded`;
   const waits = (id) => ["pending", "processing", "held"].includes(column.state[id]);
   const waiting = everything.filter(waits);
   const held = waiting.filter((id) => column.state[id] === "held").length;
   const gaps = standing.filter((finding) => finding.code === "range_gap").length;
-  const overlaps = standing.filter((finding) => finding.code === "range_overlap").length;
+  const refused = stillFailed.filter((id) => /^(range_overlap|export_restarted):/.test(column.error[id]));
+  const overlaps = standing.filter((finding) => finding.code === "range_overlap").length + refused.length;
   const gone = failed.length - stillFailed.length;
   const whereabouts = gone ? `and ${number(gone)} since gone` : "still in their folders";
   const scope = { label: "waiting", test: waits };
@@ -38,7 +39,7 @@ function drawSummary() {
   const tile = (label, n, note, tone, action) =>
     button(n ? `tile.${tone}` : "tile", action, el("span", label), el("b", number(n)), el("span.quiet", note));
   $("#tiles").append(
-    tile("Committed", committed.length, counted(rows, "row"), "plain", list({ state: "committed" })),
+    tile("Committed", committed.length, rows, "plain", list({ state: "committed" })),
     tile("Waiting", waiting.length, `${number(held)} held`, "plain", list({ scope })),
     tile("Failed", stillFailed.length, whereabouts, "error", jump("#failures")),
     tile("Gaps", gaps, counted(overlaps, "overlap"), "error", jump("#ranges")),
@@ -65,7 +66,7 @@ function drawStrip(strip) {
   const stretch = (mark) => Math.round(mark.place[0] * MOST_MARKS);
   const bySize = marks.toSorted((a, b) => isOpen(a) - isOpen(b) || a.place[1] - b.place[1]);
   const drawn = new Map(bySize.map((mark) => [`${kind(mark)} ${stretch(mark)}`, mark]));
-  const about = [strip.part, `${counted(strip.files, "file")} in ${strip.entry}`].filter(Boolean).join(" · ");
+  const about = [strip.part, `${counted(...strip.extent)} in ${strip.entry}`].filter(Boolean).join(" · ");
   return el(
     "div.stream",
     el("div", el("b", strip.source), el("p.quiet", about)),
