@@ -48,7 +48,9 @@ class LoadingEntry(Entry):
     connector: Connector | None = Field(default=None, description="The default is the project's.")
     retry_cap: int = Field(default=3, ge=1, description="Tries for a failure that is not the file's fault.")
     reconcile_schedule: str | None = Field(
-        default="0 3 * * *", description="When Dagster compares the table with the audit: cron, in UTC."
+        default="0 3 * * *",
+        pattern=r"^(@\w+|\S+( +\S+){4})$",
+        description="When Dagster compares the table with the audit: cron, in UTC.",
     )
 
     @field_validator("dest_table")

@@ -98,7 +98,7 @@ class Project(Model):
         owners: dict[tuple[str, ...], str] = {}
         for name, entry in self.entries.items():
             if isinstance(entry, LoadingEntry) and entry.dest_table and entry.connector:
-                table = (entry.connector.type, entry.connector.file, entry.dest_table.lower())
+                table = (entry.connector.path or entry.connector.url or "", entry.dest_table.lower())
                 if owners.setdefault(table, name) != name:
                     cause = f"{owners[table]} and {name} both write the table {entry.dest_table!r}"
                     raise ConfigError(

@@ -1,0 +1,45 @@
+"""`init`"""
+
+from pathlib import Path
+
+import click
+import yaml
+
+from filedge_dagster.cli.common import json_option, print_json, say
+from filedge_dagster.config.load import project_from
+from filedge_dagster.errors import ConfigError
+from filedge_dagster.ingest.proposal import propose
+
+DEFINITIONS = """from pathlib import Path
+
+from filedge_dagster import load_definitions
+
+defs = load_definitions(Path(__file__).with_name("filedge.yaml"))
+"""
+HEADER = "# The audit goes to var/audit.db, and tables to var/warehouse.duckdb. `filedge-dagster schema` has all keys.\n"
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--name", help="The entry's name. Default: the folder's.")
+@click.option("--force", is_flag=True, help="Overwrite filedge.yaml and definitions.py.")
+@json_option
+def command(folder: str, name: str | None, force: bool, as_json: bool) -> None:
+    """Look at a folder of files or manifests, and write a filedge.yaml and a definitions.py for it."""
+    project_file, definitions = Path("filedge.yaml"), Path("definitions.py")
+    if taken := [path for path in (project_file, definitions) if path.exists() and not force]:
+        raise ConfigError("invalid_call", f"{taken[0]} exists. Move it, or give --force")
+    settings, notes = propose(folder, name)
+    project_from(settings, Path.cwd(), "the proposed filedge.yaml")
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+    project_file.write_text(HEADER + text.replace("${", "$${"), encoding="utf-8")
+    definitions.write_text(DEFINITIONS, encoding="utf-8")
+    if as_json:
+        print_json({"written": [str(project_file), str(definitions)], "project": settings, "notes": notes})
+        return
+    for note in notes:
+        say(note)
+    say("Wrote filedge.yaml and definitions.py. Look the first over, then run one of:")
+    say(
+        "  filedge-dagster run\n  dagster asset materialize -f definitions.py --select '*'\n  dagster dev -f definitions.py"
+    )
