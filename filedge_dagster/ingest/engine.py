@@ -52,20 +52,19 @@ class Engine(ABC, Generic[E]):
         """Whether a run has anything to do. Only lists: opens no landed file, and no destination."""
 
     def execute(self) -> RunResult:
-        with self.stage("landing"):
+        with self.stage("landing"), self.locked():
             self.register(self.examine())
-            with self.stage("destination", lock=False):
+            with self.stage("destination"):
                 self.load()
         return self.run.result
 
     @contextmanager
-    def stage(self, name: str, *, lock: bool = True) -> Iterator[None]:
-        """Hold the entry's lock. What stops the stage becomes the result's `error`, and a standing finding."""
+    def stage(self, name: str) -> Iterator[None]:
+        """What stops the stage becomes the result's `error`, and a standing finding."""
         try:
-            with self.locked() if lock else ExitStack():
-                yield
-                with self.run.writing() as books:
-                    self.run.settle(books, AVAILABILITY, [], [name])
+            yield
+            with self.run.writing() as books:
+                self.run.settle(books, AVAILABILITY, [], [name])
         except (Unavailable, ConfigError) as error:
             self.run.result.error = self.run.result.error or error
             with suppress(Unavailable, ConfigError), self.run.writing() as books:

@@ -70,9 +70,7 @@ class Blueprint:
         """Whether a run has this step of the entry, and has it to materialize `asset`."""
         step, run = f"{self.name}_{suffix}", context.run
         planned = run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
-        return step in planned and (
-            asset is None or run.asset_selection is None or asset in run.asset_selection
-        )
+        return step in planned and (asset is None or not run.asset_selection or asset in run.asset_selection)
 
     def bound(self, context: Any) -> EntryResource:
         resource: EntryResource = getattr(context.resources, self.resource.key)

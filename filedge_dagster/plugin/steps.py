@@ -26,6 +26,12 @@ _LOG_LINES = 50
 
 @contextmanager
 def stage(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[None]:
+    with guarded(engine, name, log), engine.locked():
+        yield
+
+
+@contextmanager
+def guarded(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[None]:
     """As `Engine.stage`, with our log in the run's. A fault of ours is an outage like any other."""
     ours, relay = logging.getLogger("filedge_dagster"), _Relay(log)
     ours.setLevel(ours.level or logging.INFO)
@@ -55,9 +61,19 @@ def failure(problems: Sequence[str]) -> dg.Failure:
 
 def failures_in_run(instance: dg.DagsterInstance, run_id: str, keys: Sequence[dg.AssetKey]) -> list[str]:
     """What earlier steps of a run, perhaps in other processes, said had failed."""
+    events = materializations(instance, run_id, keys)
+    return [str(event.metadata[FAILURES].value) for event in events if FAILURES in event.metadata]
+
+
+def materializations(
+    instance: dg.DagsterInstance, run_id: str, keys: Sequence[dg.AssetKey]
+) -> list[dg.AssetMaterialization]:
     found = instance.get_records_for_run(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
-    events = (record.asset_materialization for record in found.records if record.asset_key in keys)
-    return [str(event.metadata[FAILURES].value) for event in events if event and FAILURES in event.metadata]
+    return [
+        event
+        for record in found.records
+        if (event := record.asset_materialization) and event.asset_key in keys
+    ]
 
 
 def conclude(

@@ -18,8 +18,9 @@ from filedge_dagster.plugin.steps import (
     conclude,
     failure,
     failures_in_run,
+    guarded,
+    materializations,
     send_alerts,
-    stage,
     summary,
 )
 
@@ -67,10 +68,10 @@ def _load(context: dg.AssetExecutionContext, engine: LoadingEngine[Any], examine
     engine.describe_table, engine.table_facts = True, None
     if not examined:
         # Sidecars are checked on every attempt, also when only the table is asked for.
-        with stage(engine, "landing", context.log):
+        with guarded(engine, "landing", context.log), engine.locked():
             engine.register(engine.examine())
     if not engine.run.result.error:
-        with stage(engine, "destination", context.log):
+        with guarded(engine, "destination", context.log), engine.locked():
             engine.load()
 
 
@@ -108,9 +109,7 @@ def last_run_check(blueprint: Blueprint, key: dg.AssetKey, own: list[dg.AssetKey
     @dg.multi_asset_check(name=f"{blueprint.name}_last_run", specs=[check_spec("last_run", key)])
     def last_run(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         latest = context.instance.get_latest_materialization_event(key)
-        with_asset = bool(latest) and any(
-            blueprint.in_run(context, step, key) for step in ("landed", "export", "table")
-        )
+        with_asset = bool(materializations(context.instance, context.run.run_id, [key]))
         run_id = context.run.run_id if with_asset or not latest else latest.run_id
         problems = failures_in_run(context.instance, run_id, own)
         description = markdown_text(problems[0]) if problems else None

@@ -107,7 +107,7 @@ class Zone:
     def sql(self, statement):
         """Run a statement in the destination."""
         if self.connector["type"] == "postgres":
-            with psycopg.connect(self.connector["url"]) as connection:
+            with psycopg.connect(self.connector["url"], autocommit=True) as connection:
                 cursor = connection.execute(statement)
                 return cursor.fetchall() if cursor.description else []
         connect = duckdb.connect if self.connector["type"] == "duckdb" else sqlite3.connect

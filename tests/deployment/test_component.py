@@ -1,0 +1,82 @@
+"""The Component, in a user's own `dg` project."""
+
+import os
+
+import duckdb
+import pytest
+import yaml
+
+from filedge_dagster import FiledgeComponent, Project
+from tests.support.checkout import call
+from tests.support.deployment import home, served_keys, serving
+from tests.support.tools import free_port, wait_for
+from tests.support.zone import BIN, COLUMNS, event, put, rows_csv
+
+PYPROJECT = """
+[project]
+name = "mine"
+version = "1"
+
+[tool.dg]
+directory_type = "project"
+
+[tool.dg.project]
+root_module = "mine"
+"""
+DEFINITIONS = """
+from pathlib import Path
+import dagster as dg
+
+defs = dg.load_from_defs_folder(project_root=Path(__file__).parent.parent)
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("DAGSTER_HOME", str(home(tmp_path)))
+    monkeypatch.setenv("DG_CLI_CONFIG", str(put(tmp_path / "dg.toml", "[cli.telemetry]\nenabled = false\n")))
+    monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    files = {"pyproject.toml": PYPROJECT, "mine/__init__.py": "", "mine/defs/__init__.py": ""}
+    for name, content in (files | {"mine/definitions.py": DEFINITIONS}).items():
+        put(tmp_path / name, content)
+    return tmp_path
+
+
+def pipeline(name):
+    return {name: {"dir": f"in/{name}", "format": "csv", "dest_table": name, "columns": COLUMNS}}
+
+
+def test_it_takes_every_key_of_the_project_file():
+    assert set(FiledgeComponent.model_fields) == {"project", *Project.model_fields}
+
+
+def test_two_instances_are_scaffolded_checked_launched_and_served(project):
+    def dg(*words, **options):
+        return call(BIN / "dg", *words, cwd=project, **options)
+
+    dg("scaffold", "defs", "filedge_dagster.FiledgeComponent", "inline")
+    put(project / "filedge.yaml", yaml.safe_dump({"pipelines": pipeline("north")}))
+    dg("scaffold", "defs", "filedge_dagster.FiledgeComponent", "from_file")
+    dg("check", "yaml")
+
+    inline = project / "mine/defs/inline/defs.yaml"
+    document = yaml.safe_load(inline.read_text())
+    put(
+        inline,
+        yaml.safe_dump(document | {"attributes": {"pipelines": {"south": {"dir": "x", "formt": "csv"}}}}),
+    )
+    refused = dg("check", "yaml", check=False)
+    assert (refused.returncode, "formt" in refused.stdout) == (1, True)
+
+    put(inline, yaml.safe_dump(document | {"attributes": {"pipelines": pipeline("south")}}))
+    for name in ("north", "south"):
+        put(project / f"in/{name}/a.csv", rows_csv(1, 2))
+        put(project / f"in/{name}/a.csv.manifest.json", event())
+    dg("launch", "--assets", "*")
+    with duckdb.connect(project / "var/warehouse.duckdb") as warehouse:
+        assert [len(warehouse.table(name)) for name in ("north", "south")] == [2, 2]
+
+    with serving(project, "dg", "dev", "--host", "127.0.0.1", "--port", port := free_port()):
+        keys = wait_for(lambda: served_keys(port), "dg dev", 240)
+    assert keys == ["north/landed", "north/north", "source/api/shop", "south/landed", "south/south"]
