@@ -185,6 +185,7 @@ def test_every_row_loads_once_though_a_worker_is_killed_halfway(cluster, landing
     cluster.warehouse.execute("select pg_advisory_unlock(1)")
     cluster.wait_for(lambda: len(cluster.deliveries("COMMITTED")) == FILES, "the whole backlog")
     cluster.wait_for(lambda: cluster.unfinished_runs() <= {killed}, "the last run to end")
+    cluster.kill("daemon")  # So that no new run starts under the checks.
 
     rows = cluster.warehouse.execute("select id, name from orders order by id").fetchall()
     assert rows == [(number, f"name {number}") for number in range(FILES * ROWS_EACH)]
