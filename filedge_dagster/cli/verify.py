@@ -13,7 +13,9 @@ from filedge_dagster.cli.common import (
     project_option,
     say,
 )
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.config.entries import Entry
+from filedge_dagster.config.project import Project
+from filedge_dagster.errors import ConfigError, FiledgeError
 from filedge_dagster.ingest.verification import verify
 
 
@@ -26,16 +28,17 @@ from filedge_dagster.ingest.verification import verify
 )
 def command(path: str, as_json: bool, project: str | None, documents_dir: str | None) -> None:
     """Check a data file, a manifest or a folder of any kind. Writes nothing."""
+    settings = _project(project)
+    entry = _entry_holding(settings, path) if settings else None
+    limits = entry.limits if entry else settings.limits if settings else None
     try:
-        limits = find_project(project).limits if project or _has_project() else None
-    except ConfigError as error:
-        if project:
-            raise
-        say(f"Using the default limits, since the project file cannot be read: {error.detail}", err=True)
-        limits = None
-    try:
-        result = verify(path, limits=limits, documents_dir=documents_dir)
-    except ConfigError as error:
+        result = verify(
+            path,
+            limits=limits,
+            documents_dir=documents_dir,
+            storage_options=entry.storage_options if entry else None,
+        )
+    except FiledgeError as error:
         if as_json:
             print_json({"kind": None, "ok": False, "summary": {}, "findings": [], "error": str(error)})
         raise
@@ -49,5 +52,23 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
     raise click.exceptions.Exit(0 if result.ok else 1)
 
 
-def _has_project() -> bool:
-    return bool(os.environ.get("FILEDGE_PROJECT")) or os.path.exists("filedge.yaml")
+def _project(named: str | None) -> Project | None:
+    if not (named or os.environ.get("FILEDGE_PROJECT") or os.path.exists("filedge.yaml")):
+        return None
+    try:
+        return find_project(named)
+    except ConfigError as error:
+        if named:
+            raise
+        say(f"Using the default limits, since the project file cannot be read: {error.detail}", err=True)
+        return None
+
+
+def _entry_holding(project: Project, path: str) -> Entry | None:
+    """The entry whose limits and credentials apply: the one with the nearest folder around the path."""
+
+    def as_prefix(location: str) -> str:
+        return (location if "://" in location else os.path.realpath(location)).rstrip("/") + "/"
+
+    around = (entry for entry in project.entries.values() if as_prefix(path).startswith(as_prefix(entry.dir)))
+    return max(around, key=lambda entry: len(entry.dir), default=None)

@@ -1,14 +1,29 @@
-"""Tells whether a folder of manifests has changed since Dagster last showed it."""
+"""Lists a folder of manifests, and tells whether it has changed since Dagster last showed it."""
 
 import hashlib
 from collections.abc import Mapping
 
-from filedge_dagster.config.entries import Entry
-from filedge_dagster.folder import FileInfo, Folder
+from filedge_dagster.config.entries import Corpus, Entry, Moose, Precept
+from filedge_dagster.folder import FileInfo, Folder, Listing
+from filedge_dagster.landing import open_folder
 from filedge_dagster.landing.scan import seconds_to_settle
+from filedge_dagster.manifests import corpus, moose, precept
 
 SHOWN = "shown"
-"""The memo of the folder's state when a Dagster run last finished with it. The command line leaves it alone."""
+"""The memo of the folder's state when Dagster last showed it. The command line leaves it alone."""
+
+
+def list_manifests(entry: Entry, folder: Folder) -> Listing:
+    """The files that matter to an entry."""
+    if isinstance(entry, Moose):
+        return moose.list_manifests(
+            folder, lambda name: open_folder(f"{entry.dir.rstrip('/')}/{name}", entry.storage_options)
+        )
+    listing = folder.list()
+    if not isinstance(entry, Precept | Corpus):
+        return listing
+    relevant = precept.relevant if isinstance(entry, Precept) else corpus.relevant
+    return listing._replace(files={path: info for path, info in listing.files.items() if relevant(path)})
 
 
 def folder_state(entry: Entry, files: Mapping[str, FileInfo]) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ from filedge_dagster.config.entries import Corpus, Entry, Moose, Precept
 from filedge_dagster.findings import Finding, errors_in
 from filedge_dagster.folder import Folder, Listing
 from filedge_dagster.ingest.engine import Demand, Engine
-from filedge_dagster.ingest.folder_state import SHOWN, folder_state, unsettled_for
+from filedge_dagster.ingest.folder_state import SHOWN, folder_state, list_manifests, unsettled_for
 from filedge_dagster.ingest.registration import Examination
 from filedge_dagster.ingest.remembered import remembering
 from filedge_dagster.ingest.result import FileResult
@@ -27,6 +27,7 @@ MANIFESTS = "manifests"
 PAYLOAD_CHARACTERS = 1 << 20
 """A longer manifest is on record by its hash alone."""
 NAMES_KEPT = 200
+ARRIVING = "arriving tags"
 
 
 class Observation(NamedTuple):
@@ -41,9 +42,8 @@ class ObservingEngine(Engine[E]):
     state = ""
     """Of the folder, when it was read."""
 
-    @abstractmethod
     def listing(self) -> Listing:
-        """The files that matter."""
+        return list_manifests(self.entry, self.folder)
 
     @abstractmethod
     def observe(self, folder: Folder, listing: Listing) -> Observation: ...
@@ -56,9 +56,10 @@ class ObservingEngine(Engine[E]):
         self.state = folder_state(self.entry, listing.files)
         with remembering(self.run, self.folder, listing, self.entry) as folder:
             manifests, findings, memos = self.observe(folder, listing)
+            owners = {raw.path: provenance for raw, provenance in manifests}
+            folder.keep_only(owners)
         with self.run.reading() as books:
             known = books.sightings.known()
-        owners = {raw.path: provenance for raw, provenance in manifests}
         examination = Examination(gone=list(known.keys() - owners.keys()), known=known, memos=dict(memos))
         examination.notices[MANIFESTS] = [
             Notice(located(self.folder, f), f.path, owners.get(f.path)) for f in findings
@@ -72,9 +73,7 @@ class ObservingEngine(Engine[E]):
                 size = info.size if (info := listing.files.get(raw.path)) else None
                 payload = raw.text if len(raw.original) <= PAYLOAD_CHARACTERS else None
                 sighting = Sighting(raw.path, raw.sha256, size, now(), *signatures, findings=fault)
-                sighting.provenance = replace(
-                    provenance, payload=payload and payload.replace("\0", "\\u0000")
-                )
+                sighting.provenance = replace(provenance, payload=payload)
                 examination.sightings.append(sighting)
         self.run.result.files_scanned = len(manifests)
         return examination
@@ -110,19 +109,12 @@ class ObservingEngine(Engine[E]):
         return {None: state} if behind and not unsettled_for(self.entry, self.folder, files) else {}
 
 
-def _only(listing: Listing, relevant: Callable[[str], bool]) -> Listing:
-    return listing._replace(files={path: info for path, info in listing.files.items() if relevant(path)})
-
-
 class PreceptEngine(ObservingEngine[Precept]):
     reading: "precept.Reading | None" = None
 
-    def listing(self) -> Listing:
-        return _only(self.folder.list(precept.DEPTH), precept.relevant)
-
     def observe(self, folder: Folder, listing: Listing) -> Observation:
         self.reading = reading = precept.read(folder, listing, self.entry.limits)
-        owners = {}
+        owners: dict[str, Provenance] = {}
         for workflow in reading.workflows:
             for attempt in (attempt for run in workflow.runs for attempt in run.attempts):
                 header = attempt.header
@@ -138,26 +130,24 @@ class PreceptEngine(ObservingEngine[Precept]):
 class MooseEngine(ObservingEngine[Moose]):
     lineage: "moose.Lineage | None" = None
     arriving: Mapping[str, Iterable[str]] | None = None
-    """The privacy tags that reach its nodes over links."""
-
-    def listing(self) -> Listing:
-        def below(name: str) -> Folder:
-            return open_folder(f"{self.entry.dir.rstrip('/')}/{name}", self.entry.storage_options)
-
-        return moose.list_manifests(self.folder, below)
+    """The privacy tags that reach its nodes over links. Without a graph at hand, those last known."""
 
     def observe(self, folder: Folder, listing: Listing) -> Observation:
         self.lineage = lineage = moose.read(folder, listing, self.entry.limits)
         owner = Provenance("1", "moose", lineage.namespace or self.run.name, "moose")
-        findings = lineage.faults + lineage.privacy(self.arriving).findings
-        return Observation([(lineage.manifest, owner)] if lineage.manifest else [], findings)
+        if self.arriving is None:
+            with self.run.reading() as books:
+                arriving = books.memos.get(ARRIVING) or {}
+        else:
+            arriving = {node: sorted(tags) for node, tags in self.arriving.items()}
+        findings = lineage.faults + lineage.privacy(arriving).findings
+        return Observation(
+            [(lineage.manifest, owner)] if lineage.manifest else [], findings, {ARRIVING: arriving}
+        )
 
 
 class CorpusEngine(ObservingEngine[Corpus]):
     reading: "corpus.Reading | None" = None
-
-    def listing(self) -> Listing:
-        return _only(self.folder.list(corpus.DEPTH), corpus.relevant)
 
     def observe(self, folder: Folder, listing: Listing) -> Observation:
         documents = open_folder(self.entry.documents_dir) if self.entry.documents_dir else None
@@ -165,7 +155,7 @@ class CorpusEngine(ObservingEngine[Corpus]):
         manifests, findings, memos = [], list(reading.findings), {}
         for database, ingestions in reading.databases.items():
             for ingestion in ingestions:
-                finished = ingestion.extracted_at and ingestion.extracted_at.isoformat()
+                finished = ingestion.extracted_at.isoformat() if ingestion.extracted_at else None
                 owner = Provenance(
                     "1", "corpus", database, finished_at=finished, record_count=len(ingestion.documents)
                 )
@@ -180,22 +170,31 @@ class CorpusEngine(ObservingEngine[Corpus]):
         with self.run.reading() as books:
             return books.memos.get(f"corpus {database}") or {"snapshot": None, "changes": {}}
 
-    def _compare(self, memo: dict[str, Any], ingestions: Iterable["corpus.Ingestion"]) -> dict[str, Any]:
-        snapshot, changes = memo["snapshot"], {}
-        for ingestion in ingestions:
-            if (found := memo["changes"].get(identity(ingestion))) is None:
-                difference = corpus.diff(snapshot, ingestion)
-                lists = {
-                    key: names for key, names in difference.as_json().items() if key != "substrate_changed"
-                }
-                found = {
-                    "counts": {key: len(names) for key, names in lists.items()},
-                    "documents": {key: names[:NAMES_KEPT] for key, names in lists.items()},
-                    "substrate_changed": difference.substrate_changed,
-                    "findings": [finding.as_json() for finding in difference.findings],
-                }
-            snapshot, changes[identity(ingestion)] = corpus.snapshot(ingestion), found
-        return {"snapshot": snapshot, "changes": changes}
+    def _compare(self, memo: dict[str, Any], ingestions: Sequence["corpus.Ingestion"]) -> dict[str, Any]:
+        """Compare each new ingestion with the one before, which it may have overwritten."""
+        known, changes = memo["changes"], {}
+        first_new = max(
+            (n + 1 for n, ingestion in enumerate(ingestions) if identity(ingestion) in known), default=0
+        )
+        for n, ingestion in enumerate(ingestions):
+            if (found := known.get(identity(ingestion))) is None:
+                earlier = (
+                    memo["snapshot"] if n == first_new else corpus.snapshot(ingestions[n - 1]) if n else None
+                )
+                found = _changes(corpus.diff(earlier, ingestion))
+            changes[identity(ingestion)] = found
+        newest = corpus.snapshot(ingestions[-1]) if first_new < len(ingestions) else memo["snapshot"]
+        return {"snapshot": newest, "changes": changes}
+
+
+def _changes(difference: "corpus.Diff") -> dict[str, Any]:
+    lists = {key: names for key, names in difference.as_json().items() if key != "substrate_changed"}
+    return {
+        "counts": {key: len(names) for key, names in lists.items()},
+        "documents": {key: names[:NAMES_KEPT] for key, names in lists.items()},
+        "substrate_changed": difference.substrate_changed,
+        "findings": [finding.as_json() for finding in difference.findings],
+    }
 
 
 def identity(ingestion: "corpus.Ingestion") -> str:

@@ -1,7 +1,7 @@
 """A view of a folder that answers from the audit for manifests that have not changed."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -16,7 +16,7 @@ _MANIFESTS = (".json", ".yaml", ".yml", "_SUCCESS")
 
 
 class Remembered(Folder):
-    """Never keeps data, nor a manifest that holds a credential: those are requested each time."""
+    """Never keeps data, nor a manifest that is large or holds a credential: those are requested each time."""
 
     def __init__(self, folder: Folder, listing: Listing, copies: Mapping[str, Copy], entry: Entry) -> None:
         self.location, self.remote = folder.location, folder.remote
@@ -25,6 +25,10 @@ class Remembered(Folder):
         self._listing = listing
         self._copies = copies
         self._endings = (*_MANIFESTS, ".csv") if isinstance(entry, Corpus) else _MANIFESTS
+
+    def keep_only(self, paths: Collection[str]) -> None:
+        """Drop the copies of files that turned out not to be manifests."""
+        self.fresh = {path: copy for path, copy in self.fresh.items() if path in paths}
 
     def list(self, depth: int | None = None) -> Listing:
         return self._listing
@@ -46,14 +50,15 @@ class Remembered(Folder):
 
     def read(self, path: str, limit: int) -> bytes:
         info = self._listing.files.get(path)
-        return self._folder.read(path, limit) if info and info.size > limit else super().read(path, limit)
+        direct = not self.remote or (info and info.size > limit)
+        return self._folder.read(path, limit) if direct else super().read(path, limit)
 
 
 @contextmanager
-def remembering(run: Run, folder: Folder, listing: Listing, entry: Entry) -> Iterator[Folder]:
+def remembering(run: Run, folder: Folder, listing: Listing, entry: Entry) -> Iterator[Remembered]:
     """The folder to read manifests from. What is newly read is kept on leaving."""
     if not folder.remote:
-        yield folder
+        yield Remembered(folder, listing, {}, entry)
         return
     with run.reading() as books:
         copies = Copies(books.connection, run.name).all()

@@ -40,7 +40,10 @@ def _check(folder: Folder, path: str, present: bool, limits: Limits) -> Sighting
         return sighting
     try:
         with folder.open(path) as stream:
-            facts = hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell()  # type: ignore[arg-type]
+            digest = hashlib.sha256()
+            while block := stream.read(1 << 20):
+                digest.update(block)
+            facts = digest.hexdigest(), stream.tell()
             sighting.content_hash, sighting.size = facts
             sighting.provenance, sighting.findings = claims, findings = check_sidecar(
                 folder, path, limits, facts

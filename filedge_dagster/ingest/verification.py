@@ -1,9 +1,9 @@
 """`verify`: checks a data file, a manifest or a folder of any kind, and writes nothing."""
 
-import importlib
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -24,26 +24,39 @@ def verify(
     documents_dir: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Verification:
-    """Check what is at a path or URL against its manifest. Raises `FiledgeError` if there is nothing to check.
+    """Check what is at a path or URL against its manifest. Raises `FiledgeError` if there is none.
 
     With `documents_dir`, the documents of a corpus that lie in that folder are hashed too.
     """
     location, limits = os.fspath(path), limits or Limits()
     folder, listing, only = _open(location, storage_options)
-    kind = _kind_of_folder(folder, listing) if only is None else _kind_of_file(folder, listing, only, limits)
-    if kind is None:
+    if only is None:
+        kinds = list(_kinds_of_folder(folder, listing))
+    else:
+        only = _manifest_of_rejects(listing, only) or only
+        kinds = [_kind_of_file(folder, listing, only, limits)]
+    if not kinds:
         raise ConfigError("nothing_to_verify", f"{folder.location} holds no manifest of a known kind")
+    result = _verify_as(kinds[0], folder, listing, only, limits, documents_dir)
+    cause = "it also holds {} manifests, which were not checked. Name their own folder or file"
+    others = [Finding.warning("cannot_verify", folder.location, cause.format(kind)) for kind in kinds[1:]]
+    return replace(result, findings=[*result.findings, *others])
+
+
+def _verify_as(
+    kind: str, folder: Folder, listing: Listing, only: str | None, limits: Limits, documents_dir: str | None
+) -> Verification:
     if kind == "sidecar":
         from filedge_dagster.ingest.sidecar_verification import verify_sidecars
 
         return verify_sidecars(folder, listing, limits, only)
+    if kind == "rivet":
+        return rivet.verify(folder, limits, only)
     if kind == "corpus":
         result = corpus.verify(folder, limits, only, open_folder(documents_dir) if documents_dir else None)
     else:
-        result = importlib.import_module(f"filedge_dagster.manifests.{kind}").verify(folder, limits, only)
-    return (
-        result if kind == "rivet" else replace(result, findings=[located(folder, f) for f in result.findings])
-    )
+        result = (precept.verify if kind == "precept" else moose.verify)(folder, limits, only)
+    return replace(result, findings=[located(folder, finding) for finding in result.findings])
 
 
 def located(folder: Folder, finding: Finding) -> Finding:
@@ -53,35 +66,60 @@ def located(folder: Folder, finding: Finding) -> Finding:
 
 def _open(location: str, options: Mapping[str, Any] | None) -> tuple[Folder, Listing, str | None]:
     """The folder at a location, or the one that holds the file there, with that file's name."""
+    if not location:
+        raise ConfigError("nothing_to_verify", "the path is empty")
     remote = "://" in location and not location.startswith("file://")
     if not remote:
-        location = open_folder(location).location
+        given, location = location, open_folder(location).location
         if os.path.isdir(location):
             folder = open_folder(location)
             # A Moose project may hold a vast node_modules.
             is_project = any(os.path.isfile(folder.locate(path)) for path in moose.detect.PROJECT_PATHS)
             return folder, folder.list(2 if is_project else None), None
-    parent, name = posixpath.split(location.rstrip("/"))
-    if not parent.endswith(":") and (remote or os.path.isfile(location)):
-        folder = open_folder(parent, options)
-        if name in (listing := folder.list(1)).files:
-            return folder, listing, name
+        if os.path.islink(given) and (beside := _beside(os.path.abspath(given), None)):
+            return beside
+    if (remote or os.path.isfile(location)) and (beside := _beside(location, options)):
+        return beside
     try:
         return (folder := open_folder(location, options)), folder.list(), None
     except Unavailable as error:
         raise ConfigError("nothing_to_verify", error.detail) from error
 
 
+def _beside(location: str, options: Mapping[str, Any] | None) -> tuple[Folder, Listing, str] | None:
+    parent, name = posixpath.split(location)
+    # The right to list a prefix need not cover its parent.
+    with suppress(Unavailable):
+        if name and not parent.endswith(":"):
+            folder = open_folder(parent, options)
+            if name in (listing := folder.list(1)).files:
+                return folder, listing, name
+    return None
+
+
 def _kind_of_folder(folder: Folder, listing: Listing) -> str | None:
+    return next(_kinds_of_folder(folder, listing), None)
+
+
+def _kinds_of_folder(folder: Folder, listing: Listing) -> Iterator[str]:
     if moose.recognize(folder, listing):
-        return "moose"
-    if rivet.recognize(listing.files):
-        return "rivet"
-    if precept.recognize(folder, listing):
-        return "precept"
-    if any(path.endswith(SIDECAR_SUFFIX) for path in listing.files):
-        return "sidecar"
-    return "corpus" if corpus.recognize(folder, listing) else None
+        yield "moose"
+        return
+    others = {"rivet": rivet.recognize(listing.files), "precept": precept.recognize(folder, listing)}
+    yield from (kind for kind, found in others.items() if found)
+    described = [path.removesuffix(SIDECAR_SUFFIX) for path in listing.files if path.endswith(SIDECAR_SUFFIX)]
+    # Other producers may give their own manifests that ending.
+    if any(path in listing.files for path in described) if any(others.values()) else described:
+        yield "sidecar"
+    if corpus.recognize(folder, listing):
+        yield "corpus"
+
+
+def _manifest_of_rejects(listing: Listing, name: str) -> str | None:
+    """A Precept reject file is checked by way of its manifest."""
+    stem, found, _ = name.partition(".rejects.")
+    is_rejects = found and name.endswith(".ndjson") and name + SIDECAR_SUFFIX not in listing.files
+    return f"{stem}.json" if is_rejects and f"{stem}.json" in listing.files else None
 
 
 def _kind_of_file(folder: Folder, listing: Listing, name: str, limits: Limits) -> str:
@@ -103,6 +141,10 @@ def _kind_of_file(folder: Folder, listing: Listing, name: str, limits: Limits) -
             return "rivet"
         if precept.recognize(folder, alone):
             return "precept"
+    if (name == rivet.layout.SEAL or name.endswith(rivet.layout.PART_ENDINGS)) and rivet.recognize(
+        listing.files
+    ):
+        return "rivet"
     stem = name.rpartition(".")[0]
     pair = {path: info for path, info in listing.files.items() if path.rpartition(".")[0] == stem}
     return (

@@ -6,7 +6,6 @@ from typing import Any
 import dagster as dg
 
 from filedge_dagster.findings import Finding
-from filedge_dagster.ingest.folder_state import SHOWN
 from filedge_dagster.ingest.rivet.engine import SCHEMA, RivetEngine
 from filedge_dagster.manifests import rivet
 from filedge_dagster.plugin.blueprint import Blueprint
@@ -28,8 +27,8 @@ def export_asset(blueprint: Blueprint, spec: dg.AssetSpec) -> dg.AssetsDefinitio
                 if not engine.entry.dest_table:
                     engine.load()
                 findings, metadata = engine.faults(), _metadata(engine)
-                with engine.run.writing() as books:
-                    books.memos.set(SHOWN, engine.state)
+                if selected:
+                    engine.mark_shown()
             if result.error:
                 findings = [Finding.from_error(result.error, engine.run.name)]
             elif selected:

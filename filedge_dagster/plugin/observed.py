@@ -42,7 +42,8 @@ def observed_assets(blueprint: Blueprint) -> dg.AssetsDefinition:
             assert isinstance(engine, ObservingEngine)
             if isinstance(engine, MooseEngine):
                 engine.arriving = blueprint.atlas.arriving(resource.name)
-            result, sights = engine.run.result, {}
+            result = engine.run.result
+            sights: dict[Id, Sight] = {}
             # The lock is held until the events are stored, so that two runs do not both report a write.
             with stage(engine, "landing", context.log):
                 engine.register(engine.examine())
@@ -52,7 +53,8 @@ def observed_assets(blueprint: Blueprint) -> dg.AssetsDefinition:
                     standing = books.findings.standing(MANIFESTS)
                 for id_, spec in specs.items():
                     if spec.key in context.selected_asset_keys:
-                        yield from _events(context, spec.key, sights.get(id_, _fallback(id_, standing)))
+                        sight = sights.get(id_) or _fallback(id_, standing)
+                        yield from _events(context, spec.key, sight, by_hand=not engine.run.patient)
                 with engine.run.writing() as books:
                     memo = {"wanted": sorted(drawn.landmarks), "shown": sorted(blueprint.outline.landmarks)}
                     books.memos.set(LANDMARKS, memo)
@@ -82,7 +84,7 @@ def _sights(engine: ObservingEngine[Any]) -> tuple[Outline, dict[Id, Sight]]:
 
 def _fallback(id_: Id, standing: list[Finding]) -> Sight:
     """For the asset that stands in until there are manifests, or one whose manifests have gone."""
-    return Sight(current={} if id_[0] == "manifest" and not errors_in(standing) else None)
+    return Sight({"empty": dict}, "empty") if id_[0] == "manifest" and not errors_in(standing) else Sight()
 
 
 def _about(
@@ -95,27 +97,36 @@ def _about(
     return [finding for finding in standing if finding.path not in others]
 
 
-def _events(context: dg.AssetExecutionContext, key: dg.AssetKey, sight: Sight) -> Iterator[Any]:
-    """Dagster's own log says what has been reported, so a crash at any point neither doubles nor loses one."""
-    reported = _reported(context.instance, key) if sight.happenings else set()
-    fresh = [{**facts(), IDENTITY: name} for name, facts in sight.happenings.items() if name not in reported]
-    if not fresh and sight.current is not None:
-        fresh = [sight.current]
-    for metadata in fresh[:-1]:
-        context.log_event(dg.AssetMaterialization(key, metadata=metadata))
-    if fresh:
-        version = dg.DataVersion(sight.data_version) if sight.data_version else None
-        yield dg.MaterializeResult(asset_key=key, metadata=fresh[-1], data_version=version)
+def _events(
+    context: dg.AssetExecutionContext, key: dg.AssetKey, sight: Sight, *, by_hand: bool
+) -> Iterator[Any]:
+    """Dagster's own log says what has been reported, so a crash neither doubles nor loses one."""
+    reported = _reported(context.instance, key) if sight.happenings else []
+    known = set(reported)
+    fresh = [name for name in sight.happenings if name not in known]
+    latest = fresh[-1] if fresh else next(iter(reported), None)
+    # A run by hand materializes anyway, since one skipped parent would skip every join downstream.
+    if sight.current and (latest != sight.current or (by_hand and not fresh)):
+        fresh.append(sight.current)
+    for place, name in enumerate(fresh, 1):
+        metadata, version = {**sight.happenings[name](), IDENTITY: name}, sight.data_versions.get(name)
+        if place < len(fresh):
+            tags = {"dagster/data_version": version} if version else None
+            context.log_event(dg.AssetMaterialization(key, metadata=metadata, tags=tags))
+        else:
+            data_version = dg.DataVersion(version) if version else None
+            yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=data_version)
     if sight.failure:
         yield dg.AssetObservation(key, metadata=sight.failure)
 
 
-def _reported(instance: dg.DagsterInstance, key: dg.AssetKey) -> set[str]:
-    reported, cursor = set[str](), None
+def _reported(instance: dg.DagsterInstance, key: dg.AssetKey) -> list[str]:
+    """Newest first."""
+    reported, cursor = list[str](), None
     while True:
         page = instance.fetch_materializations(key, limit=1000, cursor=cursor)
         events = (record.asset_materialization for record in page.records)
-        reported |= {str(e.metadata[IDENTITY].value) for e in events if e and IDENTITY in e.metadata}
+        reported += [str(e.metadata[IDENTITY].value) for e in events if e and IDENTITY in e.metadata]
         if not page.has_more:
             return reported
         cursor = page.cursor

@@ -19,10 +19,10 @@ Metadata = dict[str, Any]
 class Sight:
     happenings: dict[str, Callable[[], Metadata]] = field(default_factory=dict)
     """What must be materialized once each, oldest first, by a name that never changes."""
-    current: Metadata | None = None
-    """What to materialize if none of those is new."""
+    current: str | None = None
+    """The happening that is the asset's present state, and so must be its latest materialization."""
     failure: Metadata | None = None
-    data_version: str | None = None
+    data_versions: dict[str, str] = field(default_factory=dict)
     paths: Collection[str] = ()
     """The manifests whose findings are this asset's."""
 
@@ -32,12 +32,12 @@ def precept_sights(engine: PreceptEngine, reading: "precept.Reading") -> dict[Id
     for workflow in reading.workflows:
         attempts = [attempt for run in workflow.runs for attempt in run.attempts]
         sound = [a for a in attempts if not a.failure and all(document.sound for document in a.documents)]
+        paths = [document.path for attempt in attempts for document in attempt.documents]
+        paths += [finding.path for finding in reading.findings_by_workflow[workflow.id]]
         sights["workflow", engine.run.name, workflow.name] = Sight(
             {f"{a.header.id}, attempt {a.header.attempt}": partial(_attempt, a) for a in sound},
             failure=_attempt(workflow.latest) if workflow.latest.failure else None,
-            paths={
-                engine.folder.locate(document.path) for attempt in attempts for document in attempt.documents
-            },
+            paths=set(map(engine.folder.locate, paths)),
         )
         for write in (write for write in workflow.writes if write.sound):
             sight = sights.setdefault(("write", engine.run.name, workflow.name, write.node_id), Sight())
@@ -70,26 +70,25 @@ def moose_sights(engine: MooseEngine, lineage: "moose.Lineage") -> dict[Id, Sigh
     sight = Sight()
     if lineage.manifest and not errors_in(lineage.faults):
         dropped = table([{"from": e.source, "to": e.target, "type": e.type} for e in lineage.dropped_edges])
-        sight = Sight(
-            current=values({**lineage.summary, "dropped_edges": dropped}),
-            data_version=lineage.manifest.sha256,
-        )
+        name, facts = lineage.manifest.sha256, {**lineage.summary, "dropped_edges": dropped}
+        sight = Sight({name: partial(values, facts)}, current=name, data_versions={name: name})
     return {("manifest", engine.run.name, "manifest"): sight}
 
 
 def corpus_sights(engine: CorpusEngine, reading: "corpus.Reading") -> dict[Id, Sight]:
     sights: dict[Id, Sight] = {}
     for database, ingestions in reading.databases.items():
-        paths = {engine.folder.locate(raw.path) for ingestion in ingestions for raw in ingestion.manifests}
-        sight = sights["database", engine.run.name, database] = Sight(paths=paths)
+        paths = [file.path for ingestion in ingestions for file in ingestion.manifests]
+        paths += [finding.path for ingestion in ingestions for finding in ingestion.findings]
+        sight = sights["database", engine.run.name, database] = Sight(
+            paths=set(map(engine.folder.locate, paths))
+        )
         changes = engine.memo(database)["changes"]
         for ingestion in (ingestion for ingestion in ingestions if ingestion.ok):
-            sight.happenings[identity(ingestion)] = partial(
-                _ingestion, ingestion, changes[identity(ingestion)]
-            )
-            sight.data_version = ingestion.data_version
-        if ingestions[-1].ok:
-            sight.current = sight.happenings[identity(ingestions[-1])]()
+            name = identity(ingestion)
+            sight.happenings[name] = partial(_ingestion, ingestion, changes[name])
+            sight.data_versions[name] = ingestion.data_version
+        sight.current = identity(ingestions[-1]) if ingestions[-1].ok else None
     return sights
 
 

@@ -1,16 +1,22 @@
 """How the graph's assets become Dagster's specs."""
 
+import os
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.project import identifier
+from filedge_dagster.folder import stays_inside
 from filedge_dagster.ingest.atlas.joined import Atlas
 from filedge_dagster.ingest.atlas.keys import clean, short_hash
 from filedge_dagster.ingest.atlas.outline import Asset, Id
 from filedge_dagster.plugin.metadata import markdown_text, values
+
+if TYPE_CHECKING:
+    from filedge_dagster.manifests.moose import CodeRef
 
 _TAG_LENGTH = 63
 _SHORTEST_WINDOW = timedelta(minutes=1)  # Dagster allows no less.
@@ -50,10 +56,9 @@ def translate(atlas: Atlas, translator: FiledgeTranslator) -> dict[Id, dg.AssetS
 def _default_spec(atlas: Atlas, asset: Asset, keys: dict[Id, dg.AssetKey]) -> dg.AssetSpec:
     role, name = asset.id[:2]
     metadata = values(asset.metadata)
-    if asset.code and (url := asset.code.url):
-        reference = dg.UrlCodeReference(url=url, label=asset.code.path)
-        metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[reference])
     entry = None if role == "source" else atlas.outlines[name].entry
+    if entry and asset.code and (reference := _code_reference(asset.code, entry.dir)):
+        metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[reference])
     freshness = None
     if (
         isinstance(entry, Pipeline)
@@ -73,9 +78,23 @@ def _default_spec(atlas: Atlas, asset: Asset, keys: dict[Id, dg.AssetKey]) -> dg
     )
 
 
+def _code_reference(code: "CodeRef", project: str) -> dg.UrlCodeReference | dg.LocalFileCodeReference | None:
+    """A link to the repository if it names a host, or else to the file in a local project."""
+    if url := code.url:
+        return dg.UrlCodeReference(url=url, label=code.path)
+    if "://" in project or not stays_inside(code.path):
+        return None
+    return dg.LocalFileCodeReference(
+        file_path=os.path.join(project, code.path), line_number=code.line, label=code.path
+    )
+
+
 def _tag(text: str) -> str:
+    """One that loses letters, or its end, gets a hash, so that it stays apart from others."""
     tag = clean(text)
-    return tag if len(tag) <= _TAG_LENGTH else f"{tag[: _TAG_LENGTH - 7]}_{short_hash(text)}"
+    return (
+        tag if len(tag) <= _TAG_LENGTH and text.isascii() else f"{tag[: _TAG_LENGTH - 7]}_{short_hash(text)}"
+    )
 
 
 def _following(spec: dg.AssetSpec, moved: dict[dg.AssetKey, dg.AssetKey]) -> dg.AssetSpec:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
+from filedge_dagster.parquet_footer import column_chunks
 from filedge_dagster.readers import header, json_values, kernels
 from filedge_dagster.readers.kernels import Array
 from filedge_dagster.readers.scan import MAX_COLUMNS, Cells, Scan, shown
@@ -72,15 +73,13 @@ def parquet_tables(tap: Tap, scan: Scan) -> Iterator[pa.Table]:
         size, decoded, rows = tap.size(), 0, 0
         with tap.decoding(scan, "Parquet", *_DAMAGE):
             file = _open(tap)
-            groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-            check_growth(
-                scan, size, sum(chunk.total_uncompressed_size for g in groups for chunk in _chunks(g))
-            )
             _check_shape(file.schema_arrow, scan)
+            groups = [column_chunks(file.metadata, number, size) for number in range(file.num_row_groups)]
+            check_growth(scan, size, sum(c.total_uncompressed_size for chunks in groups for c in chunks))
             schema = pa.schema([field.with_nullable(True) for field in file.schema_arrow])
             yield pa.Table.from_batches([], schema)
-            for number, group in enumerate(groups):
-                batch_rows = _batch_rows(tap, file, number, group, scan)
+            for number, chunks in enumerate(groups):
+                batch_rows = _batch_rows(tap, file, number, chunks, scan)
                 for batch in file.iter_batches(batch_rows, row_groups=[number], use_threads=False):
                     decoded += batch.get_total_buffer_size()
                     rows += batch.num_rows
@@ -101,10 +100,6 @@ def _open(tap: Tap, **options: Any) -> parquet.ParquetFile:
     )
 
 
-def _chunks(group: Any) -> Iterator[Any]:
-    return map(group.column, range(group.num_columns))
-
-
 def _check_shape(schema: pa.Schema, scan: Scan) -> None:
     if len(schema) > MAX_COLUMNS:
         raise scan.refuse("limit_exceeded", f"more than {MAX_COLUMNS:,} columns")
@@ -115,10 +110,9 @@ def _check_shape(schema: pa.Schema, scan: Scan) -> None:
         raise scan.past_limit("nesting", "nested deeper")
 
 
-def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, group: Any, scan: Scan) -> int:
+def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, chunks: list[Any], scan: Scan) -> int:
     """How many rows fit a batch, even if each repeats the longest value of a dictionary."""
-    rows = max(group.num_rows, 1)
-    chunks = list(_chunks(group))
+    rows = max(file.metadata.row_group(number).num_rows, 1)
     row_bytes = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks) // rows
     coded = [
         chunk.path_in_schema

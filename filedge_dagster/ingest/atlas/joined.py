@@ -6,7 +6,8 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
-from urllib.parse import unquote, urlsplit
+from functools import cached_property
+from urllib.parse import unquote
 
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.copies import Copies
@@ -31,7 +32,7 @@ class Atlas:
         self.keys = assign_keys(self.assets)
         inner = [(parent, asset.id) for asset in self.assets.values() for parent in asset.upstream]
         declared = [edge for link in project.links if (edge := self._resolve(link.upstream, link.downstream))]
-        joins = [*declared, *self._by_location()]
+        self._joins = joins = [*declared, *self._by_location()]
         self.links: dict[Id, list[Id]] = defaultdict(list)
         """What is upstream of an asset besides its own entry's assets."""
         if joins:
@@ -48,24 +49,30 @@ class Atlas:
     def name_of(self, id_: Id) -> str:
         return "/".join(self.keys[id_])
 
-    def arriving(self, name: str) -> dict[str, frozenset[str]]:
-        """The privacy tags of a Moose entry's nodes, from wherever they come."""
-        return {id_[2]: tags for id_, tags in self.tags.items() if id_[:2] == ("node", name)}
+    def arriving(self, name: str) -> dict[str, set[str]]:
+        """The privacy tags that reach a Moose entry's nodes over links."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for upstream, downstream in self._joins:
+            if downstream[:2] == ("node", name) and upstream in self.tags:
+                found[downstream[2]].update(self.tags[upstream])
+        return dict(found)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Id]:
+        """By key, and by the names that the key was made from."""
+        return {"/".join(id_[1:]): id_ for id_ in self.keys} | {self.name_of(id_): id_ for id_ in self.keys}
 
     def _resolve(self, *names: str) -> Edge | None:
-        by_name = {"/".join(id_[1:]): id_ for id_ in self.keys} | {
-            self.name_of(id_): id_ for id_ in self.keys
-        }
+        by_name = self._by_name
         for name in (name for name in names if name not in by_name):
             nearest = difflib.get_close_matches(name, list(map(self.name_of, self.keys)), n=1, cutoff=0)
             message = f"links: there is no asset {name!r}" + (
                 f". Did you mean {nearest[0]!r}?" if nearest else ""
             )
-            owner = name.partition("/")[0]
             unsure = [
-                o for o in self.outlines.values() if owner in (o.name, clean(o.name)) and not o.complete
+                own for o in self.outlines.values() if not o.complete for own in (o.name, clean(o.name))
             ]
-            if owner != "source" and not unsure:
+            if not name.startswith(tuple(f"{owner}/" for owner in ("source", *unsure))):
                 raise ConfigError("invalid_config", message)
             log.warning("%s The link is drawn once a manifest names that asset", message)
         return (by_name[names[0]], by_name[names[1]]) if all(name in by_name for name in names) else None
@@ -94,8 +101,10 @@ def _node(drawn: Outline, node: str) -> Id:
 
 def _outlines(project: Project) -> dict[str, Outline]:
     sources, copies = {}, {}
-    # A Moose entry needs nothing from the audit, so a project of those alone never connects.
-    if asking := [name for name, entry in project.entries.items() if not isinstance(entry, Moose)]:
+    # A local Moose project needs nothing from the audit, so a project of those alone never connects.
+    if asking := [
+        n for n, entry in project.entries.items() if not isinstance(entry, Moose) or "://" in entry.dir
+    ]:
         try:
             with Audit(project.audit_db_url, create=False) as audit, audit.connect() as connection:
                 for name in asking:
@@ -118,7 +127,7 @@ def _is_inside(location: str, folder: str) -> bool:
 def _normal(location: str) -> str:
     location = location.replace("\0", "")
     if location.startswith("file://"):
-        location = unquote(urlsplit(location).path)
+        location = unquote("/" + location.removeprefix("file://").partition("/")[2]).replace("\0", "")
     scheme, found, rest = location.partition("://")
     if found:
         return f"{scheme.replace('s3a', 's3')}://{posixpath.normpath(rest)}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filedge_dagster.audit.copies import Copy
 from filedge_dagster.config.entries import Corpus, Entry, Moose, Pipeline, Precept, Rivet
-from filedge_dagster.errors import FiledgeError
+from filedge_dagster.ingest.folder_state import list_manifests
 from filedge_dagster.ingest.remembered import Remembered
 from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import corpus, moose, precept, rivet
@@ -74,18 +74,18 @@ def outline(name: str, entry: Entry, sources: list[tuple[str, str]], copies: Map
         return _pipeline(name, entry, sources)
     try:
         folder = open_folder(entry.dir, entry.storage_options)
-        if isinstance(entry, Moose):
-            return moose_outline(name, entry, moose.read(folder, None, entry.limits))
-        listing = folder.list()
+        listing = list_manifests(entry, folder)
         folder = Remembered(folder, listing, copies, entry)
+        if isinstance(entry, Moose):
+            return moose_outline(name, entry, moose.read(folder, listing, entry.limits))
         if isinstance(entry, Rivet):
             return _rivet(name, entry, sources, rivet.survey(folder, listing, entry.limits).runs)
         if isinstance(entry, Precept):
             return precept_outline(name, entry, precept.read(folder, listing, entry.limits))
         assert isinstance(entry, Corpus)
         return corpus_outline(name, entry, corpus.read(folder, listing, entry.limits))
-    except FiledgeError as error:
-        log.warning("%s is drawn without its manifests: %s", name, error)
+    except Exception as error:  # noqa: BLE001 - Nothing in one entry's folder may fail the code location.
+        log.warning("%s is drawn without its manifests: %s", name, redact(str(error)))
         return (
             _rivet(name, entry, sources, [])
             if isinstance(entry, Rivet)
@@ -113,7 +113,7 @@ def _rivet(name: str, entry: Rivet, sources: list[tuple[str, str]], runs: list["
         "export",
         "export",
         description="A Rivet export. Every run is checked against the bytes of its parts.",
-        kinds=["rivet", *{run.manifest.format for run in runs[-1:]}],
+        kinds=["rivet", *(run.manifest.format for run in runs[-1:])],
         upstream=drawn.add_sources([*sources, *((redact(r.source[0]), redact(r.source[1])) for r in runs)]),
         metadata={"dagster/uri": redact(entry.dir)},
         locations=[entry.dir, *{run.manifest.destination.uri for run in runs}],

@@ -1,18 +1,22 @@
 """One run of a Rivet entry."""
 
 import hashlib
+import math
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import Event, Notice, Sighting, now
 from filedge_dagster.config.entries import Rivet
 from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.folder import FileInfo, Listing
 from filedge_dagster.ingest.engine import Demand
 from filedge_dagster.ingest.folder_state import SHOWN, folder_state, unsettled_for
 from filedge_dagster.ingest.journal import Journal
 from filedge_dagster.ingest.loading import LoadingEngine
 from filedge_dagster.ingest.registration import Examination
 from filedge_dagster.ingest.remembered import remembering
+from filedge_dagster.ingest.run import UNFINISHED
 from filedge_dagster.ingest.steps import Feed, Item, refusal
 from filedge_dagster.manifests import rivet
 from filedge_dagster.provenance import Provenance
@@ -23,12 +27,16 @@ if TYPE_CHECKING:
 
 EXPORT = "export"
 SCHEMA = "schema"
+DELIVERED = "sidecar"
+"""The topic of what is wrong with runs that got in."""
+WAITING_UNTIL = "waiting until"
+HELD = "run_held"
 
 
 class RivetEngine(LoadingEngine[Rivet]):
     survey: "rivet.Survey | None" = None
     state = ""
-    """Of the folder, when it was surveyed. Empty if it must be looked at again even if nothing changes."""
+    """Of the folder, when it was surveyed."""
 
     @property
     def by_key(self) -> bool:
@@ -38,19 +46,20 @@ class RivetEngine(LoadingEngine[Rivet]):
         run, survey = self.run, self._look()
         with run.reading() as books:
             known, retry = books.sightings.known(), self.stale_failures(books)
-            schema = books.memos.get(SCHEMA) or {}
         examination = Examination(known=known, gone=list(known.keys() - {r.path for r in survey.runs}))
+        sound = []
         for done, export in enumerate(survey.runs, 1):
             # What the manifests say of a run can change while its own files stay as they are.
             signatures = export.signature, hashlib.sha256(ascii(export.findings).encode()).hexdigest()[:16]
             if not (export.ready or errors_in(export.findings)):
                 run.result.waiting += 1
             elif export.path in retry or (was := known.get(export.path)) is None or was[1:] != signatures:
-                examination.sightings.append(self._sight(export, *signatures))
+                examination.sightings.append(sighting := self._sight(export, *signatures))
+                sound += [export] if export.manifest.committed_parts and not sighting.problem else []
             run.progress("Verifying", done, len(survey.runs))
         owner = provenance_of(survey.runs[-1]) if survey.runs else None
         examination.notices[EXPORT] = [Notice(finding, "", owner) for finding in survey.findings]
-        self._compare_schemas(examination, schema, survey)
+        self._compare_schemas(examination, sorted(sound, key=lambda export: export.finished_at))
         run.result.files_scanned = len(survey.runs)
         run.result.bytes_processed = sum(export.size for export in survey.runs)
         return examination
@@ -65,11 +74,11 @@ class RivetEngine(LoadingEngine[Rivet]):
     def _survey(self, patience: float) -> tuple["rivet.Survey", float]:
         """With how long the folder needs to settle."""
         entry, listing = self.entry, self.folder.list()
-        if pause := unsettled_for(entry, self.folder, listing.files):
+        if pause := unsettled_for(entry, self.folder, _telling(listing)):
             patience = max(patience, entry.settle_seconds)
         with remembering(self.run, self.folder, listing, entry) as folder:
             self.survey = rivet.survey(folder, listing, entry.limits, keyset=entry.keyset, patience=patience)
-        self.state = "" if self.survey.waiting else folder_state(entry, listing.files)
+        self.state = folder_state(entry, _telling(listing))
         return self.survey, pause
 
     def _sight(self, export: "rivet.Run", signature: str, verdict: str) -> Sighting:
@@ -80,23 +89,36 @@ class RivetEngine(LoadingEngine[Rivet]):
         sighting.findings, sighting.provenance = list(dict.fromkeys(findings)), provenance_of(export)
         return sighting
 
-    def _compare_schemas(
-        self, examination: Examination, last: dict[str, Any], survey: "rivet.Survey"
-    ) -> None:
-        """Note the newest run's columns, and how they differ from those of the run before it."""
-        sound = [export for export in survey.runs if export.ready and export.manifest.committed_parts]
-        if not sound or last.get("run") == sound[-1].content_hash:
+    def _compare_schemas(self, examination: Examination, fresh: list["rivet.Run"]) -> None:
+        """Note the columns of the newest run that was just verified, and how they differ from the last."""
+        with self.run.reading() as books:
+            last = books.memos.get(SCHEMA) or {}
+        if not fresh or (finished := fresh[-1].finished_at.timestamp()) <= last.get("finished", -math.inf):
             return
-        if not (columns := rivet.run_schema(self.folder, sound[-1])):
+        if not (columns := rivet.run_schema(self.folder, fresh[-1])):
             return
-        before = [tuple(column) for column in last.get("columns", ())]
-        if not before and len(sound) > 1:
-            before = list(rivet.run_schema(self.folder, sound[-2]) or ())
-        changes = rivet.schema_changes(before, columns) if before else []
-        examination.memos[SCHEMA] = {"run": sound[-1].content_hash, "columns": columns, "changes": changes}
-        said = any(f.code == "schema_changed" for s in examination.sightings for f in s.findings)
-        finding = Finding.warning("schema_changed", self.folder.locate(sound[-1].path), "; ".join(changes))
-        examination.notices[SCHEMA] = [Notice(finding)] if changes and not said else []
+        before = last.get("columns") or (rivet.run_schema(self.folder, fresh[-2]) if fresh[1:] else None)
+        changes = rivet.schema_changes(before, columns)
+        examination.memos[SCHEMA] = {"finished": finished, "columns": columns, "changes": changes}
+        finding = Finding.warning("schema_changed", self.folder.locate(fresh[-1].path), "; ".join(changes))
+        examination.notices[SCHEMA] = [Notice(finding)] if changes else []
+
+    def register(self, examination: Examination) -> None:
+        super().register(examination)
+        with self.run.writing() as books:
+            runs = self.survey.runs if self.survey else []
+            deliveries = books.deliveries.get([export.content_hash for export in runs]).values()
+            done = [d for d in deliveries if d.state == "COMMITTED" and not d.retracted]
+            # Runs that were only verified have yet to load, once the entry is given a table.
+            unloaded = [d for d in done if d.sequence is None and self.entry.dest_table]
+            for delivery in unloaded:
+                delivery.state = "PENDING"
+            books.deliveries.save(unloaded, "state")
+            # No load has to judge a run that is in already, so damage to it stands, or clears, at once.
+            got_in = {delivery.content_hash for delivery in done if delivery.state == "COMMITTED"}
+            again = [sighting for sighting in examination.sightings if sighting.content_hash in got_in]
+            notices = [Notice(finding, s.path, s.provenance) for s in again for finding in s.findings]
+            self.run.settle(books, DELIVERED, notices, (sighting.path for sighting in again))
 
     def load(self) -> None:
         before = self.run.result.committed
@@ -109,7 +131,9 @@ class RivetEngine(LoadingEngine[Rivet]):
     def feed(self, ledger: "Ledger") -> Feed:
         from filedge_dagster.ingest.rivet.feed import RivetFeed
 
-        return RivetFeed(self.entry, self.folder, self.survey or self._look(), ledger)
+        with self.run.reading() as books:
+            failed = {d.content_hash for d in books.deliveries.unfinished("FAILED") if not d.retracted}
+        return RivetFeed(self.entry, self.folder, self.survey or self._look(), ledger, failed)
 
     def verify_only(self, journal: Journal, items: list[Item]) -> None:
         passed = []
@@ -129,34 +153,47 @@ class RivetEngine(LoadingEngine[Rivet]):
             journal.save_sightings(books, [item.sighting for item in passed])
 
     def faults(self) -> list[Finding]:
-        """All that is wrong with the export now, whether or not a load has got to it."""
+        """All that is wrong with the export now and not acknowledged, whether or not a load has got to it."""
         with self.run.reading() as books:
-            present = [seen[-1] for seen in books.sightings.at(books.sightings.known()).values()]
-            deliveries = books.deliveries.get([sighting.content_hash for sighting in present])
-            found = books.findings.standing(EXPORT) + books.findings.standing(SCHEMA)
-            acknowledged = (
-                books.findings.subjects("sidecar") if not books.findings.standing("sidecar") else set()
-            )
-        kept = (s for s in present if not deliveries[s.content_hash].retracted)
-        return found + [f for s in kept for f in s.findings if (f.code, s.path) not in acknowledged]
+            found = [f for topic in (EXPORT, SCHEMA, DELIVERED) for f in books.findings.standing(topic)]
+            unfinished = books.deliveries.unfinished("PENDING", "PROCESSING", "FAILED")
+            seen = books.sightings.of([d.content_hash for d in unfinished if not d.retracted])
+        found += [f for sightings in seen.values() for s in sightings if s.present for f in s.findings]
+        return list(dict.fromkeys(found))
+
+    def mark_shown(self) -> None:
+        """Dagster has shown the folder as it was surveyed, so the sensor need not ask again."""
+        with self.run.writing() as books:
+            books.memos.set(SHOWN, self.state)
+            books.memos.set(WAITING_UNTIL, (self.survey and self.survey.waiting_until) or 0)
+
+    def backlog(self, books: Books) -> set[str]:
+        """A held run goes on only when the folder, the config or the audit changes."""
+        pending = [] if books.memos.get(UNFINISHED) else books.deliveries.unfinished("PENDING")
+        return super().backlog(books) - {d.path for d in pending if (d.error_message or "").startswith(HELD)}
 
     def demand(self) -> Demand:
-        files = self.folder.list().files
+        files = _telling(self.folder.list())
         state = folder_state(self.entry, files)
         with self.run.reading() as books:
-            behind = state != (books.memos.get(SHOWN) or "") or self.backlog(books)
+            overdue = time.time() >= (books.memos.get(WAITING_UNTIL) or math.inf)
+            behind = overdue or state != (books.memos.get(SHOWN) or "") or self.backlog(books)
         return {None: state} if behind and not unsettled_for(self.entry, self.folder, files) else {}
+
+
+def _telling(listing: Listing) -> dict[str, FileInfo]:
+    return {path: info for path, info in listing.files.items() if not rivet.layout.is_set_aside(path)}
 
 
 def provenance_of(export: "rivet.Run") -> Provenance:
     manifest = export.manifest
     extraction = manifest.source.extraction
-    bounds = extraction and extraction.model_dump(
-        include={"cursor_column", "cursor_low", "cursor_high"}, exclude_none=True
-    )
+    cursor = {"cursor_column", "cursor_low", "cursor_high"}
+    bounds = extraction.model_dump(include=cursor, exclude_none=True) if extraction else None
     return Provenance(
         str(manifest.manifest_version),
-        *map(redact, export.source),
+        redact(export.source[0]),
+        redact(export.source[1]),
         producer="rivet",
         external_run_id=export.run_id,
         started_at=manifest.started[0].isoformat(),

@@ -90,9 +90,12 @@ class Node(NamedTuple):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """The node's fields and attributes as JSON values. A name that clashes gets a prefix."""
+        """The node's fields and attributes as JSON values. A name that could clash gets a prefix."""
         own = {"type": self.type, "name": self.name, "namespace": self.namespace, "version": self.version}
-        attrs = {f"attrs.{key}" if key in own else key: value for key, value in mask(self.attrs).items()}
+        attrs = {
+            f"attrs.{key}" if key in own or "/" in key else key: value
+            for key, value in mask(self.attrs).items()
+        }
         code = self.code_ref
         return {**own, **attrs, **({"code_ref": code._asdict()} if code else {})}
 

@@ -193,7 +193,8 @@ def workflows_of(documents: Iterable[Document]) -> list[Workflow]:
     runs = [Run(name, [Attempt(found[n]) for n in sorted(found)]) for name, found in by_run.items()]
     by_workflow = defaultdict(list)
     for run in sorted(runs, key=_recency):
-        by_workflow[run.latest.header.workflow_id].append(run)
+        name = run.latest.header.workflow_id
+        by_workflow[name if name not in ("", UNSAVED) else None].append(run)
     return [Workflow(name, by_workflow[name]) for name in sorted(by_workflow, key=lambda name: name or "")]
 
 

@@ -7,6 +7,7 @@ Names are imported on first use, so that `recognize` and `sniff` need neither py
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from filedge_dagster.manifests.rivet import layout
 from filedge_dagster.manifests.rivet.layout import recognize, sniff
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ __all__ = [
     "Survey",
     "as_changes",
     "as_log",
+    "layout",
     "log_schema",
     "parse_manifest",
     "read_run",

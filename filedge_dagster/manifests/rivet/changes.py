@@ -14,7 +14,6 @@ from filedge_dagster.manifests.rivet.layout import CHANGE_COLUMNS
 from filedge_dagster.manifests.rivet.runs import Run
 
 _OPERATIONS = ("insert", "update", "delete")
-_BASELINE_ORDER = "0"
 _POSTGRES_LSN = re.compile(r"([0-9A-Fa-f]{1,8})/([0-9A-Fa-f]{1,8})")
 _BINLOG_NUMBER = re.compile(r".*\.([0-9]{1,20})")
 _HEXADECIMAL = re.compile(r"[0-9A-Fa-f]+")
@@ -37,11 +36,12 @@ def as_log(batch: pa.Table, run: Run) -> pa.Table:
 def as_changes(batch: pa.Table, run: Run) -> tuple[pa.Table, pa.Array, pa.Array]:
     """The data columns, whether each row deletes its key, and a text that sorts bytewise in event order.
 
-    The rows of a run that is not CDC, such as a baseline, sort below every change. Raises `BadInput`
-    (`change_unreadable`) for an operation or a position that is not understood.
+    The rows of a run that is not CDC, such as a baseline, sort below every change, and by their run's
+    finish. Raises `BadInput` (`change_unreadable`) for an operation or a position that is not understood.
     """
     if run.manifest.strategy != "cdc":
-        return batch, pa.repeat(False, len(batch)), pa.repeat(_BASELINE_ORDER, len(batch))
+        finish = f"0{run.finished_at.timestamp():020.6f}"
+        return batch, pa.repeat(False, len(batch)), pa.repeat(finish, len(batch))
     try:
         _check_columns(batch)
         order = pc.binary_join_element_wise("1", _positions(batch, run), _sequences(batch), " ")

@@ -6,7 +6,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from filedge_dagster.config.limits import MIB, Limits
 from filedge_dagster.errors import BadInput
 from filedge_dagster.manifests.rivet.cells import storage_type
 from filedge_dagster.manifests.rivet.parts import OpenPart
+from filedge_dagster.parquet_footer import column_chunks
 
 BATCH_ROWS = 1 << 16
 BATCH_BYTES = 16 * MIB
@@ -98,8 +99,7 @@ class _Parquet(Decoder):
         return pq.ParquetFile(self._opened.source, buffer_size=MIB, pre_buffer=False, **options)
 
     def _batch_rows(self, index: int, group: Any) -> int:
-        self._check_footer(index)
-        leaves = [group.column(leaf) for leaf in range(group.num_columns)]
+        leaves = column_chunks(self._file.metadata, index, self._opened.part.size_bytes)
         values, count = sum(leaf.num_values for leaf in leaves), max(group.num_rows, 1)
         list_elements = values - count * len(leaves)
         self._check_growth(8 * list_elements, self._opened.part.size_bytes, _FREE_DECODED_BYTES)
@@ -114,13 +114,6 @@ class _Parquet(Decoder):
             )
             rows = min(rows, _WORST_BATCH_BYTES * count // max(worst, 1))
         return max(int(rows), 1)
-
-    def _check_footer(self, index: int) -> None:
-        """Have the reader vet a row group's columns. Asked for a damaged one directly, pyarrow aborts."""
-        source = _NoPages(self._opened.part.size_bytes)
-        file = pq.ParquetFile(source, metadata=self._file.metadata, buffer_size=1, pre_buffer=False)
-        with suppress(_NoPages.Reached):
-            next(file.iter_batches(1, [index], use_threads=False), None)
 
     def _longest_value(self, index: int, leaf: str) -> int:
         """The size of the longest value in a column's dictionary."""
@@ -141,26 +134,6 @@ class _Parquet(Decoder):
         if unpacked > max(free, size * ratio):
             cause = f"its {size:,} bytes grow past limits.decompression_ratio ({ratio:,} times)"
             raise self._fault("limit_exceeded", cause)
-
-
-class _NoPages(io.RawIOBase):
-    """A file that stops a Parquet reader once it has taken in the footer and asks for data."""
-
-    class Reached(Exception):
-        pass
-
-    def __init__(self, size: int) -> None:
-        self._size, self._position = size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        raise self.Reached
 
 
 class _Csv(Decoder):

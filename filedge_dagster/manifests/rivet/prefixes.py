@@ -77,18 +77,20 @@ class Report:
     files: Mapping[str, FileInfo]
     patience: float
     findings: list[Finding] = field(default_factory=list)
-    waiting: bool = False
+    waiting_until: float | None = None
 
     def age(self, path: str) -> float:
         """Seconds since a file arrived. A date far in the future holds nothing up."""
         age = time.time() - self.files[path].arrived if path in self.files else float("inf")
         return max(age, 0) if age > -_CLOCK_SKEW_SECONDS else float("inf")
 
-    def waits_for(self, *paths: str) -> bool:
+    def waits_for(self, *paths: str, seconds: float | None = None) -> bool:
         """Whether one of these files is so new that what belongs with it may yet come."""
-        fresh = any(self.age(path) < self.patience for path in paths)
-        self.waiting |= fresh
-        return fresh
+        left = self.patience if seconds is None else seconds
+        left -= min(map(self.age, paths), default=float("inf"))
+        if left > 0:
+            self.waiting_until = min(time.time() + left, self.waiting_until or float("inf"))
+        return left > 0
 
     def error(self, code: str, path: str, message: str) -> None:
         self.findings.append(Finding.error(code, self.folder.locate(path), message))
@@ -149,8 +151,10 @@ class Prefix:
         }
         running = False
         for run in standing.values():
-            if run.manifest.status == "running" and self._report.age(run.path) < ABANDONED_SECONDS:
-                running = self._report.waiting = True
+            if run.manifest.status == "running" and self._report.waits_for(
+                run.path, seconds=ABANDONED_SECONDS
+            ):
+                running = True
             else:
                 self._report.findings.append(not_successful(self._report.folder, run))
         return running

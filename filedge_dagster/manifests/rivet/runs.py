@@ -121,11 +121,15 @@ class Survey:
     """The successful runs of all prefixes: baselines first, then by finish."""
     findings: list[Finding]
     """What belongs to no one run."""
-    waiting: bool
-    """Something is still being written, so look again later even if nothing changes."""
+    waiting_until: float | None
+    """If something is still being written, the Unix time at which to look again even if nothing changes."""
+
+    @property
+    def waiting(self) -> bool:
+        return self.waiting_until is not None
 
     def steps(self) -> list[list[Run]]:
-        """The loadable runs in order, grouped into what must commit together: a split, or else one run."""
+        """The loadable runs in order, grouped into what loads only together: a split, or else one run."""
         steps: dict[str | Run, list[Run]] = {}
         for run in self.runs:
             if run.loadable:

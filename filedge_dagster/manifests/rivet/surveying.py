@@ -37,7 +37,7 @@ def survey(
         history.settle(members, keyset, report, running=stream in busy)
     quarantined = _quarantined(listing)
     runs = [run for run in runs if not _was_cleared_away(run, listing, quarantined)]
-    return Survey(sorted(runs, key=lambda run: not run.baseline), report.findings, report.waiting)
+    return Survey(sorted(runs, key=lambda run: not run.baseline), report.findings, report.waiting_until)
 
 
 def _read_records(folder: Folder, listing: Listing, limits: Limits) -> dict[str, dict[str, bytes | BadInput]]:

@@ -5,19 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding, Verification
+from filedge_dagster.findings import Finding, Verification, errors_in
 from filedge_dagster.folder import Folder
 from filedge_dagster.manifests.rivet import layout
 from filedge_dagster.manifests.rivet.checks import verify_run
-from filedge_dagster.manifests.rivet.prefixes import fetch, not_successful, parse_run
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.prefixes import fetch, finish_order, not_successful, parse_run
+from filedge_dagster.manifests.rivet.rows import run_schema
+from filedge_dagster.manifests.rivet.runs import Run, Survey
+from filedge_dagster.manifests.rivet.schemas import schema_changes
 from filedge_dagster.manifests.rivet.surveying import survey
 
 _PARALLEL_RUNS = 4
 
 
 def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
-    """Check every successful run in every prefix, or the one whose manifest is at `only`.
+    """Check every successful run in every prefix, or the one whose manifest, seal or part is at `only`.
 
     Raises `Unavailable` if the folder cannot be read.
     """
@@ -27,6 +29,7 @@ def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verificat
         checked: Iterable[list[Finding]] = each(lambda run: verify_run(folder, run, limits), runs)
         for run, found in zip(runs, checked, strict=True):
             findings += run.findings + found
+    findings += _schema_change(folder, runs)
     summary = {
         "sources": sorted({"/".join(run.source) for run in runs}),
         "prefixes": len({run.prefix for run in runs}),
@@ -37,6 +40,19 @@ def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verificat
         "latest_run_id": max(runs, key=lambda run: run.manifest.finished).run_id if runs else None,
     }
     return Verification("rivet", summary, list(dict.fromkeys(findings)))
+
+
+def _schema_change(folder: Folder, runs: list[Run]) -> list[Finding]:
+    """Between the last two runs that have rows."""
+    last = sorted((run for run in runs if run.manifest.committed_parts), key=finish_order)[-2:]
+    if len(last) < 2 or last[0].source != last[1].source:
+        return []
+    if last[0].manifest.schema_fingerprint == last[1].manifest.schema_fingerprint != "":
+        return []
+    changes = schema_changes(*(run_schema(folder, run) for run in last))
+    return [Finding.warning("schema_changed", folder.locate(last[1].path), "; ".join(changes))] * bool(
+        changes
+    )
 
 
 def _select_all(folder: Folder, limits: Limits) -> tuple[list[Run], list[Finding]]:
@@ -52,15 +68,18 @@ def _select_all(folder: Folder, limits: Limits) -> tuple[list[Run], list[Finding
 
 
 def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], list[Finding]]:
+    prefix, name = layout.split(path)
+    if name == layout.SEAL:
+        path = layout.join(prefix, layout.LATEST)
+    elif not name.lower().endswith(".json"):
+        return _select_by_part(folder, limits, path)
     try:
         named = parse_run(folder, path, fetch(folder, path, limits), limits)
     except BadInput as error:
         return [], [Finding.from_error(error, folder.locate(path))]
     if named.manifest.status != "success":
         return [], [not_successful(folder, named)]
-    listing = folder.list(path.count("/") + 1)
-    beside = {name: info for name, info in listing.files.items() if layout.split(name)[0] == named.prefix}
-    found = survey(folder, listing._replace(files=beside), limits)
+    found = _survey_beside(folder, limits, path)
     twin = next((run for run in found.runs if run.run_id == named.run_id), None)
     if twin is None:
         return [named], []
@@ -71,3 +90,18 @@ def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], l
     if twin.manifest.model_dump() == named.manifest.model_dump():
         return [twin], findings
     return [named], findings + twin.findings
+
+
+def _select_by_part(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], list[Finding]]:
+    found = _survey_beside(folder, limits, path)
+    for run in reversed(found.runs):
+        if path in map(run.part_path, run.manifest.committed_parts):
+            return _select_one(folder, limits, run.path)
+    cause = "no manifest of a successful run lists this file"
+    return [], [Finding.error("manifest_missing", folder.locate(path), cause), *errors_in(found.findings)]
+
+
+def _survey_beside(folder: Folder, limits: Limits, path: str) -> Survey:
+    listing, prefix = folder.list(path.count("/") + 1), layout.split(path)[0]
+    beside = {name: info for name, info in listing.files.items() if layout.split(name)[0] == prefix}
+    return survey(folder, listing._replace(files=beside), limits)
