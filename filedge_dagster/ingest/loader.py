@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import groupby
 
 from filedge_dagster.audit.records import now
-from filedge_dagster.destinations.contract import Marker, MarkerConflict, MarkerState
+from filedge_dagster.destinations.contract import Marker, MarkerConflict, MarkerState, TableColumn
 from filedge_dagster.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.ingest.batches import Blamed, stamped
 from filedge_dagster.ingest.journal import Journal
@@ -123,8 +123,11 @@ class Loader:
             error = BadInput(error.code, f"{step.path}: {error.detail}")
         self._journal.fail(step.item, error)
 
-    def _is_reloaded(self, step: Step) -> bool:
-        return self._ledger.get(step.content_hash) is not None and not self._feed.change_keys
+    def _may_have_rows(self, step: Step, columns: list[TableColumn]) -> bool:
+        """Whether a delivery is being reloaded, or the table is Filedge's, which loads without markers."""
+        declared = self._feed.schema
+        filedges = columns[0].name == "_id" and declared is not None and "_id" not in declared.names
+        return (filedges or self._ledger.get(step.content_hash) is not None) and not self._feed.change_keys
 
     def _transact(self, parcels: list[Parcel]) -> list[Change]:
         steps, table, keys = [parcel.step for parcel in parcels], self._table, self._feed.change_keys
@@ -132,12 +135,13 @@ class Loader:
             return []
         moment = now()
         with table.transaction():
-            if table.columns() is not None:
+            if columns := table.columns():
                 if any(step.removal == "everything" for step in steps):
                     table.clear()
                 leaving = [m.content_hash for s in steps if s.removal == "superseded" for m in s.supersedes]
-                # A reloaded delivery may have rows left, which go only now that new ones come.
-                leaving += [s.content_hash for s in steps if s.action == "load" and self._is_reloaded(s)]
+                # A delivery's own earlier rows go only now that new ones come.
+                loads = (step for step in steps if step.action == "load")
+                leaving += [step.content_hash for step in loads if self._may_have_rows(step, columns)]
                 if leaving:
                     table.delete(leaving)
             for schema, alike in groupby((p for p in parcels if p.schema is not None), lambda p: p.schema):

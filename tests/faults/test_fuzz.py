@@ -118,4 +118,5 @@ def test_a_pattern_matches_as_fnmatch_does_part_by_part(pattern, path):
 @fuzz
 @given(st.lists(st.text("a1٣²9/.", max_size=6)))
 def test_any_names_can_be_ordered(names):
-    assert sorted(names, key=natural_order) == sorted(reversed(names), key=natural_order)
+    backwards = names[::-1]
+    assert sorted(names, key=natural_order) == sorted(backwards, key=natural_order)

@@ -64,7 +64,7 @@ def test_a_full_disk_under_the_quarantine_folder(zone, tmp_path):
     zone.configure(quarantine={"enabled": True, "dir": "aside", "max_invalid_fraction": 1})
     zone.drop("a.csv", rows_csv(1, *["oops"] * 20_000))
     fork(run_on_a_full_disk, zone, 1_000_000, tmp_path / "answer").join()
-    assert (tmp_path / "answer").read_text().startswith("0 failed; quarantine_unavailable: ")
+    assert (tmp_path / "answer").read_text().startswith("0 failed; quarantine_unwritable: ")
     assert (zone.run().quarantined_rows, zone.ids()) == (20_000, [1])
 
 

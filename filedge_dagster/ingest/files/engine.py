@@ -86,7 +86,7 @@ class FileEngine(LoadingEngine[Pipeline]):
 
     def demand(self) -> Demand:
         look, shares = scan(self.folder, self.entry.file_pattern), self.shares
-        workers = [None] if shares == 1 else [str(Shard(n + 1, shares)) for n in range(shares)]
+        workers = [None, *(str(Shard(n + 1, shares)) for n in range(shares))]
         with self.run.reading() as books:
             watch = Watch(self.entry, books, remote=self.folder.remote)
             work = dict.fromkeys(self.backlog(books), "")
@@ -102,7 +102,8 @@ class FileEngine(LoadingEngine[Pipeline]):
         for path in changed:
             info = look.files[path]
             early = watch.seconds_to_settle(look, path) or watch.awaits_sidecar(look, path, info.modified)
-            if not early and not (refused and (storable(path), info.signature) in unreadable):
+            tried = refused and (name := storable(path)) in refused and (name, info.signature) in unreadable
+            if not early and not tried:
                 # A run waits from the file's arrival, so the work changes when that wait is over.
                 awaited = watch.awaits_sidecar(look, path, info.arrived)
                 work[path] = f"{info.signature} {watch.sidecar_signature(look, path)} {awaited}"
