@@ -5,11 +5,14 @@ import io
 import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from filedge_dagster.errors import BadInput
 from filedge_dagster.folder import Folder
 from filedge_dagster.landing.local import signature_of
+
+if TYPE_CHECKING:
+    from filedge_dagster.landing.remote import RemoteFolder
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -60,6 +63,8 @@ class Contents:
         """A whole file. Raises `FileChanged`."""
         if (content := self._kept.pop(content_hash, None)) is not None:
             return content
+        if self.folder.remote:
+            cast("RemoteFolder", self.folder).expect(path, size)
         with self._open(path) as stream:
             content = stream.read(size + 1)
         if hashlib.sha256(content).hexdigest() != content_hash:

@@ -14,6 +14,7 @@ import fsspec
 
 from filedge_dagster.errors import BadInput, ConfigError, Unavailable, import_extra
 from filedge_dagster.folder import FileInfo, Folder, Listing, stays_inside
+from filedge_dagster.landing.content import REQUESTS_AT_ONCE
 from filedge_dagster.redact import redact
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ class RemoteFolder(Folder):
         self.location = redact(url.rstrip("/"))
         if url.startswith(("s3://", "s3a://")):
             import_extra("s3fs", "s3")
+            client = {"max_pool_connections": REQUESTS_AT_ONCE, **storage_options.get("config_kwargs", {})}
+            storage_options = {**storage_options, "config_kwargs": client}
         try:
             self._store, root = fsspec.core.url_to_fs(url, **{"use_listings_cache": False, **storage_options})
         except (ImportError, ValueError, TypeError) as error:
@@ -62,9 +65,15 @@ class RemoteFolder(Folder):
         self._sizes = {path: info.size for path, info in files.items()}
         return Listing(files, sorted(unscanned), [])
 
+    def expect(self, path: str, size: int) -> None:
+        """Take an object's size from an earlier listing, which saves asking for it."""
+        self._sizes[path] = size
+
     def open(self, path: str) -> BinaryIO:
-        if self._sizes.get(path, IN_MEMORY_BYTES) < IN_MEMORY_BYTES:
-            return io.BytesIO(self._retry(lambda: self._store.cat_file(self._key(path))))
+        if (size := self._sizes.get(path, IN_MEMORY_BYTES)) < IN_MEMORY_BYTES:
+            # Without a range, s3fs first asks for the size. An empty object has no range.
+            start = 0 if size else None
+            return io.BytesIO(self._retry(lambda: self._store.cat_file(self._key(path), start=start)))
         return self._retry(lambda: self._download(path))
 
     def read(self, path: str, limit: int) -> bytes:

@@ -92,11 +92,8 @@ def test_postgres_restarting_in_mid_load(tmp_path, monkeypatch):
             assert zone.ask("lineage", f"{number}b.csv")["attempt_count"] == 0
         server.stop()
         down = zone.call("run")
-        assert (down.exit_code, "audit_unavailable" in down.stderr, "s3cret" in down.output) == (
-            1,
-            True,
-            False,
-        )
+        assert "Error: audit_unavailable: " in down.stderr
+        assert (down.exit_code, "s3cret" in down.output) == (1, False)
 
 
 @pytest.mark.parametrize(

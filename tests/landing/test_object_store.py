@@ -7,7 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from filedge_dagster import load_project
+from filedge_dagster.audit.database import Audit
+from filedge_dagster.ingest.engines import engine_for
 from filedge_dagster.ingest.files import feed
+from filedge_dagster.ingest.run import Run
 from filedge_dagster.landing import content, remote
 from tests.support.s3 import SECRET, bucket, object_store  # noqa: F401
 from tests.support.tools import free_port
@@ -93,7 +97,7 @@ def test_more_objects_than_a_page_holds(zone, proxy):
 def test_reads_go_in_parallel(zone, proxy, monkeypatch, kept):
     monkeypatch.setattr(content, "KEPT_BYTES", kept)
     proxy.bucket.put({f"{number}.csv": rows_csv(number) for number in range(content.REQUESTS_AT_ONCE)})
-    together = threading.Barrier(content.REQUESTS_AT_ONCE, timeout=20)
+    together = threading.Barrier(content.REQUESTS_AT_ONCE, timeout=10)
 
     def hold(path):
         with suppress(threading.BrokenBarrierError):
@@ -104,12 +108,23 @@ def test_reads_go_in_parallel(zone, proxy, monkeypatch, kept):
     assert (zone.run().committed, together.broken) == (content.REQUESTS_AT_ONCE, False)
 
 
+def test_a_load_apart_from_its_scan_makes_one_request_for_each_object(zone, proxy):
+    proxy.bucket.put({"a.csv": rows_csv(1)})
+    project = load_project(zone.file)
+    with Audit(project.audit_db_url) as audit:
+        scanner, loader = (engine_for(project.entry("orders"), Run("orders", audit)) for _ in range(2))
+        scanner.register(scanner.examine())
+        proxy.take()
+        loader.load()
+    assert (zone.ids(), proxy.take()) == ([1], (0, ["a.csv"]))
+
+
 def test_large_objects_sub_folders_and_odd_names(zone, proxy, monkeypatch, caplog):
     monkeypatch.setattr(remote, "IN_MEMORY_BYTES", 2000)
     monkeypatch.setattr(feed, "GROUP_BYTES", 2000)
     names = ["a b+c%20é.csv", "star*[1].csv", "what?.csv", "10:30.csv", "x/deep.csv"]
     proxy.bucket.put({name: rows_csv(-number) for number, name in enumerate(names, 1)})
-    proxy.bucket.put({"large*.csv": rows_csv(*range(1000))})
+    proxy.bucket.put({"large*.csv": rows_csv(*range(1000)), "empty.csv": ""})
     assert (zone.run().problems, zone.ids()) == ([], list(range(-4, 1000)))
     assert "are not scanned (x)" in caplog.text
     zone.configure(**proxy.settings, file_pattern="**")
