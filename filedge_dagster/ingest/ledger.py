@@ -236,32 +236,27 @@ def _recovery(marker: Marker) -> Event:
 
 
 def _credit_paths(books: Books, markers: list[Marker]) -> None:
-    """Loads that died before they were recorded, and whose files may have changed since."""
-    seen, credited = books.sightings.of([marker.content_hash for marker in markers]), []
+    """Loads that died before they were recorded. Their files may change before a run gets to them."""
+    seen, gone, still_open = books.sightings.of([marker.content_hash for marker in markers]), [], []
     for marker in markers:
-        gone = [s for s in seen[marker.content_hash] if s.path == marker.path and not s.present]
-        if gone and gone[-1].outcome not in ACCEPTED:
-            gone[-1].outcome = "loaded"
-            credited.append(gone[-1])
-    books.sightings.save_outcomes(credited)
+        there = [s for s in seen[marker.content_hash] if s.path == marker.path]
+        if there and there[-1].outcome not in ACCEPTED:
+            if there[-1].present:
+                still_open.append(marker)
+            else:
+                there[-1].outcome = "loaded"
+                gone.append(there[-1])
+    books.sightings.save_outcomes(gone)
+    books.sightings.add(list(map(_recovered, still_open)))
 
 
 def _remember_paths(books: Books, markers: list[Marker]) -> None:
     """Loads that the audit never knew of: their files were not sent again, and their paths are taken."""
     seen = books.sightings.of([marker.content_hash for marker in markers])
     books.sightings.not_resent(s for sightings in seen.values() for s in sightings if s.outcome is None)
-    books.sightings.add(
-        [
-            Sighting(
-                m.path,
-                m.content_hash,
-                m.size,
-                m.committed_at,
-                present=False,
-                resent=False,
-                outcome="recovered",
-            )
-            for m in markers
-            if m.path
-        ]
-    )
+    books.sightings.add([_recovered(marker) for marker in markers if marker.path])
+
+
+def _recovered(marker: Marker) -> Sighting:
+    place = marker.path, marker.content_hash, marker.size, marker.committed_at
+    return Sighting(*place, present=False, resent=False, outcome="recovered")

@@ -55,9 +55,22 @@ def test_a_kill_while_recovering_from_a_kill(zone, inbox, step):
     waves.finish()
 
 
-def test_a_file_that_grows_after_a_commit_that_was_never_recorded(zone):
-    zone.drop("a.csv", rows_csv(1, 2))
+@pytest.mark.parametrize(("then", "expected"), [([1], [1, 2]), ([2, 3], [2, 3])])
+def test_a_duplicate_that_replaced_rows_unrecorded_and_changes_again(zone, then, expected):
+    zone.configure(on_reused_name="replace")
+    zone.drop("a.csv", rows_csv(1))
+    zone.drop("b.csv", rows_csv(2))
+    zone.run()
+    zone.drop("a.csv", rows_csv(2))
     assert kill_at(zone, "committed")
+    zone.drop("a.csv", rows_csv(*then))
+    assert (zone.run().problems, zone.ids()) == ([], expected)
+
+
+@pytest.mark.parametrize("steps", [["committed"], ["committed", "synced"]], ids="+".join)
+def test_a_file_that_grows_after_a_commit_that_was_never_recorded(zone, steps):
+    zone.drop("a.csv", rows_csv(1, 2))
+    assert all(kill_at(zone, step) for step in steps)
     zone.drop("a.csv", rows_csv(1, 2, 3))
     assert zone.run().problems == []
     assert zone.ids() == [1, 2, 3]

@@ -90,7 +90,7 @@ def test_a_link_is_checked_against_the_sidecar_beside_it(zone):
 def test_a_folder_of_several_kinds_says_what_was_not_checked(zone):
     zone.drop("a.csv", rows_csv(1), event(record_count=9))
     Export(zone.landing / "export").full(orders([1]))
-    assert verdict(zone, zone.landing) == ("rivet", 0, ["cannot_verify"])
+    assert verdict(zone, zone.landing) == ("rivet", 0, ["untracked_part", "cannot_verify"])
 
 
 def test_documents_are_hashed_when_asked(zone):

@@ -112,14 +112,20 @@ class Planner:
     def _predecessors(self, item: Item) -> list[Marker]:
         """The other bytes that were committed from this path since these last were, latest first."""
         found: list[Marker] = []
-        for sighting in reversed([*item.earlier, item.sighting]):
-            if sighting.outcome not in ACCEPTED:
-                continue
-            if sighting.content_hash == item.sighting.content_hash:
-                break
-            if marker := self._ledger.get(sighting.content_hash):
-                found.append(marker)
+        last = None
+        for sighting in (*item.earlier, item.sighting):
+            committed = sighting.outcome in ACCEPTED or self._replaced_unrecorded(sighting, last)
+            if committed and (marker := self._ledger.get(sighting.content_hash)):
+                found = [] if sighting.content_hash == item.sighting.content_hash else [marker, *found]
+                last = marker
         return found
+
+    def _replaced_unrecorded(self, sighting: Sighting, last: Marker | None) -> bool:
+        """A duplicate writes no marker, so if its run died, the only trace is that the earlier rows went."""
+        if sighting.outcome != "replaced" or self._pipeline.on_reused_name != "replace":
+            return False
+        refused = sighting.problem and self._pipeline.source_manifest == "required"
+        return last is not None and last.state == "superseded" and not last.grew_into and not refused
 
     def _growth(self, content_hash: str) -> list[Marker]:
         """A delivery's marker, and those of the longer files that it grew into."""
@@ -209,8 +215,9 @@ class Planner:
 
     def _event_time(self, marker: Marker) -> datetime | None:
         """A sidecar may have come, or the same bytes been exported again, since the marker was written."""
-        latest = {s.path: s.provenance.event_time for s in self._sightings(marker) if s.outcome in ACCEPTED}
-        return max(filter(None, latest.values()), default=marker.event_time)
+        accepted = (sighting for sighting in self._sightings(marker) if sighting.outcome in ACCEPTED)
+        latest = {s.path: time for s in accepted if (time := s.provenance.event_time)}
+        return max(latest.values(), default=marker.event_time)
 
     def _loaded_ranges(self) -> Chains | None:
         if self._pipeline.on_overlap != "hold":
