@@ -1,6 +1,7 @@
 """The assets of Precept, Moose and corpus entries: one step that verifies, and reports what it read."""
 
 from collections.abc import Iterator, Mapping
+from graphlib import TopologicalSorter
 from typing import Any
 
 import dagster as dg
@@ -51,7 +52,7 @@ def observed_assets(blueprint: Blueprint) -> dg.AssetsDefinition:
                 drawn, sights = _sights(engine)
                 with engine.run.reading() as books:
                     standing = books.findings.standing(MANIFESTS)
-                for id_, spec in specs.items():
+                for id_, spec in _upstream_first(specs):
                     if spec.key in context.selected_asset_keys:
                         sight = sights.get(id_) or _fallback(id_, standing)
                         yield from _events(context, spec.key, sight, by_hand=not engine.run.patient)
@@ -69,6 +70,13 @@ def observed_assets(blueprint: Blueprint) -> dg.AssetsDefinition:
         send_alerts(resource)
 
     return manifests
+
+
+def _upstream_first(specs: Mapping[Id, dg.AssetSpec]) -> Iterator[tuple[Id, dg.AssetSpec]]:
+    """The order in which Dagster wants one step's assets. Links may join them any way round."""
+    ids = {spec.key: id_ for id_, spec in specs.items()}
+    parents = {spec.key: [dep.asset_key for dep in spec.deps] for spec in specs.values()}
+    return ((ids[key], specs[ids[key]]) for key in TopologicalSorter(parents).static_order() if key in ids)
 
 
 def _sights(engine: ObservingEngine[Any]) -> tuple[Outline, dict[Id, Sight]]:

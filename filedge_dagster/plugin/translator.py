@@ -1,6 +1,7 @@
 """How the graph's assets become Dagster's specs."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -57,8 +58,12 @@ def _default_spec(atlas: Atlas, asset: Asset, keys: dict[Id, dg.AssetKey]) -> dg
     role, name = asset.id[:2]
     metadata = values(asset.metadata)
     entry = None if role == "source" else atlas.outlines[name].entry
-    if entry and asset.code and (reference := _code_reference(asset.code, entry.dir)):
-        metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[reference])
+    if entry and asset.code:
+        with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+            if reference := _code_reference(asset.code, entry.dir):
+                metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(
+                    code_references=[reference]
+                )
     freshness = None
     if (
         isinstance(entry, Pipeline)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -33,7 +34,7 @@ def _parsed(value):
 
 # Each takes a value as any of the databases gives it, or as exact text, and loses nothing.
 PLAIN = {
-    "weight": lambda value: f"{value:.7g}",
+    "weight": struct.Struct("f").pack,
     "paid": bool,
     "amount": lambda value: Decimal(str(value)),
     "huge": lambda value: Decimal(str(value)),
@@ -61,11 +62,9 @@ def plain(rows):
 
 def source(real):
     """Rivet writes an interval as ISO 8601 text."""
-    with_style = f"select {', '.join('lead::text' if name == 'lead' else name for name in COLUMNS)} from orders order by id"
-    real.sql(f"alter database {real.url.rpartition('/')[2]} set intervalstyle = iso_8601")
-    rows = plain(real.sql(with_style))
-    real.sql(f"alter database {real.url.rpartition('/')[2]} reset intervalstyle")
-    return rows
+    database, names = real.url.rpartition("/")[2], ", ".join(COLUMNS).replace("lead", "lead::text")
+    real.sql(f"alter database {database} set intervalstyle = iso_8601")
+    return plain(real.sql(f"select {names} from orders order by id"))
 
 
 def ours(zone):

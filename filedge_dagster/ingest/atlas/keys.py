@@ -46,7 +46,7 @@ def _separate(keys: dict[Id, Key], names: Mapping[Id, Key | str]) -> None:
         rivals[name].append(id_)
     for ids in rivals.values():
         if len(ids) > 1:
-            first = min(ids, key=lambda id_: (id_[0] not in _FIXED_ROLES, keys[id_] != id_[1:], id_))
-            stays = first[0] in _FIXED_ROLES or keys[first] == first[1:]
+            first = min(ids, key=lambda id_: (id_[0] not in _FIXED_ROLES, keys[id_][1:] != id_[2:], id_))
+            stays = first[0] in _FIXED_ROLES or keys[first][1:] == first[2:]
             for id_ in (id_ for id_ in ids if id_ != first or not stays):
                 keys[id_] = _hashed(keys[id_], id_)
