@@ -9,9 +9,9 @@ from filedge_dagster.manifests import precept
 from tests.support.precept import add_up, manifest, node, write, write_with_rejects
 
 
-def read(path, cache=None, **limits):
+def read(path, **limits):
     folder = open_folder(path)
-    return precept.read(folder, folder.list(), Limits(**limits), cache)
+    return precept.read(folder, folder.list(), Limits(**limits))
 
 
 def codes(path, **limits):
@@ -235,15 +235,6 @@ def test_one_manifest_finds_its_rejects_from_its_own_folder(tmp_path):
     assert precept.verify(open_folder(path.parent), Limits(), "attempt-1.json").ok
     path.unlink()
     assert not precept.verify(open_folder(path.parent), Limits(), "attempt-1.json").ok
-
-
-def test_the_cache_follows_manifests_and_reject_files(tmp_path):
-    rejects, cache = write_with_rejects(tmp_path, manifest()), {}
-    assert read(tmp_path, cache).manifests[0] is read(tmp_path, cache).manifests[0]
-    rejects.write_text("")
-    assert "reject_count_mismatch" in {finding.code for finding in read(tmp_path, cache).findings}
-    write(tmp_path, manifest(state="failed"))
-    assert read(tmp_path, cache).workflows[0].runs[0].state == "failed"
 
 
 def test_secrets_are_masked(tmp_path):

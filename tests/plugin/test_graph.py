@@ -223,14 +223,14 @@ def test_odd_and_colliding_names(zone, instance):
     zone.set(
         rivet={"my shop": {"dir": "export", "dest_table": "export", "settle_seconds": 0}},
         precept={"night-ly": {"dir": "runs", "settle_seconds": 0}},
-        moose={"äpp": {"dir": "app", "settle_seconds": 0}},
+        moose={"späť": {"dir": "app", "settle_seconds": 0}},
         corpora={"in": {"dir": "corpus", "settle_seconds": 0}},
-        links=[{"from": f"äpp/{name}", "to": "my_shop/export"} for name in ("a-b", "a_b", "é")],
+        links=[{"from": f"späť/{name}", "to": "my_shop/export"} for name in ("a-b", "a_b", "é")],
     )
     drawn = nodes(defs := definitions(zone))
-    counts = {"_pp/": len(ODD) + 1, "night-ly/": 2 * len(ODD), "in/": len(ODD), "source/a_kind/": len(ODD)}
+    counts = {"sp__/": len(ODD) + 1, "night-ly/": 2 * len(ODD), "in/": len(ODD), "source/a_kind/": len(ODD)}
     assert {start: sum(name.startswith(start) for name in drawn) for start in counts} == counts
-    assert {"_pp/a_b", "_pp/a-b", "_pp/manifest", "orders/landed", "my_shop/export"} <= drawn.keys()
+    assert {"sp__/a_b", "sp__/a-b", "sp__/manifest", "orders/landed", "my_shop/export"} <= drawn.keys()
     assert (len(drawn["orders/landed"].parent_keys), len(drawn["my_shop/export"].parent_keys)) == (
         len(ODD),
         4,

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from filedge_dagster.manifests.precept.detect import DEPTH, recognize, relevant, sniff
 
 if TYPE_CHECKING:
-    from filedge_dagster.manifests.precept.reading import Cache, Reading, read, verify
+    from filedge_dagster.manifests.precept.reading import Reading, read, verify
     from filedge_dagster.manifests.precept.runs import Attempt, Run, Source, Workflow, Write
 
 __all__ = [
     "DEPTH",
     "Attempt",
-    "Cache",
     "Reading",
     "Run",
     "Source",
@@ -27,7 +26,6 @@ __all__ = [
 
 # Loaded on first use, so that telling formats apart costs no parser.
 _HOMES = {
-    "Cache": "reading",
     "Reading": "reading",
     "read": "reading",
     "verify": "reading",
