@@ -187,6 +187,8 @@ def test_precept_is_red_and_alerts_once_until_a_good_rerun(site, inbox, state):
         [],
         [(1,)],
     )
+    observed = site.instance.fetch_observations(dg.AssetKey(["it", "billing"]), 1).records[0]
+    assert "bucket is full" in observed.asset_observation.metadata["error"].value
     good = precept.manifest(attempt=2)
     good["attempts"][0]["state"] = state
     precept.write(site.there, good)

@@ -180,6 +180,9 @@ def test_privacy_tags_follow_edges_and_links(project):
     }
     downstream = ("materialized_view", "consumption_api", "openapi_spec", "client")
     assert tagged.keys() == {"orders/landed", "orders/items", *(f"app/{name}" for name in downstream)}
+    found = dg.AssetSelection.from_string('tag:"privacy/pii_email"', include_sources=True)
+    graph = definitions(project).resolve_asset_graph()
+    assert {key.to_user_string() for key in found.resolve(graph)} == tagged.keys()
     assert sum(tag.startswith("privacy/") for tag in tagged["orders/items"]) == 4
 
 
