@@ -34,6 +34,6 @@ corpora:
 
 links:
   - {from: payments/charges, to: analytics/ingest.sales}
-  - {from: catalog/prices, to: analytics/ingest.sales}
+  - {from: catalog/prices, to: analytics/api.revenue}
   - {from: shop/orders, to: analytics/ingest.sales}
   - {from: help/handbook, to: analytics/dashboard}

@@ -101,6 +101,7 @@ class Audit:
         suffix, key = "_shared" if shared else "", advisory_key("audit", name)
         with self._session() as session:
             with self._translated():
+                session.exec_driver_sql(_LOCK_SESSION)
                 if not session.exec_driver_sql(f"select pg_try_advisory_lock{suffix}({key})").scalar():
                     log.info("Waiting for another run that is using %s", name)
                     session.exec_driver_sql(f"select pg_advisory_lock{suffix}({key})")
@@ -194,6 +195,12 @@ class Audit:
                 upgrade(connection)
 
 
+# The lock of a machine that has vanished is freed in a minute. No timeout may end a live one, or a wait.
+_LOCK_SESSION = """
+    select set_config(name, value, false) from (values
+        ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '3'),
+        ('idle_session_timeout', '0'), ('statement_timeout', '0'), ('lock_timeout', '0')
+    ) as wanted (name, value) where current_setting(name, true) is not null"""
 _VERSION = sa.Table(
     tables.VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
 )

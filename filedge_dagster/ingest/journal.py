@@ -58,7 +58,7 @@ class Journal:
         for delivery in unfinished:
             if delivery.state == "FAILED" and delivery.retryable:
                 run.result.retried += run.owns(delivery.path)
-            elif delivery.state == "PROCESSING" and (not run.shard or delivery.claimed_by == run.worker):
+            elif delivery.state == "PROCESSING" and run.inherits(delivery):
                 run.result.reclaimed += 1
                 alone = delivery.company == 1
                 delivery.attempt_count += alone

@@ -182,7 +182,7 @@ class Ledger:
             self.save_watermark(books)
 
     def _is_current(self, delivery: Delivery, marker: Marker) -> bool:
-        if self._run.shard and delivery.state == "PROCESSING" and delivery.claimed_by != self._run.worker:
+        if delivery.state == "PROCESSING" and not self._run.inherits(delivery):
             return True  # The run that claimed it is about to record it.
         if self._run.shard and (delivery.sequence or 0) > marker.sequence:
             return True  # Another share has changed it since the marker was read.

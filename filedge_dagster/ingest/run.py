@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.audit.records import Notice
+from filedge_dagster.audit.records import Delivery, Notice
 from filedge_dagster.ingest.result import RunResult
 
 UNFINISHED = "unfinished"
@@ -62,6 +62,12 @@ class Run:
     @property
     def worker(self) -> str | None:
         return str(self.shard) if self.shard else None
+
+    def inherits(self, delivery: Delivery) -> bool:
+        """Whether the run that claimed this is dead, as our lock proves, and the claim is ours to take."""
+        if self.shard and delivery.claimed_by is None:
+            return self.owns(delivery.path)
+        return not self.shard or delivery.claimed_by == self.worker
 
     def settle(
         self, books: Books, topic: str, notices: Iterable[Notice], subjects: Iterable[str] | None = None

@@ -57,11 +57,16 @@ class Blueprint:
                 check_specs=checks,
                 can_subset=True,
                 required_resource_keys={self.resource.key},
-                hooks={alert_hook(self.resource)},
                 **options,
             )(body)
-            return definition.map_asset_specs(
-                lambda s: s.merge_attributes(deps=drawn[s.key]) if drawn[s.key] else s
+            return dg.AssetsDefinition(
+                node_def=definition.op,
+                specs=[spec.merge_attributes(deps=drawn[spec.key]) for spec in definition.specs],
+                keys_by_input_name=definition.keys_by_input_name,
+                keys_by_output_name=definition.keys_by_output_name,
+                check_specs_by_output_name=definition.check_specs_by_output_name,
+                can_subset=True,
+                hook_defs={alert_hook(self.resource)},
             )
 
         return decorate

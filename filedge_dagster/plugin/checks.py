@@ -1,5 +1,6 @@
 """Findings as asset checks."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 import dagster as dg
@@ -9,6 +10,7 @@ from filedge_dagster.errors import FiledgeError
 from filedge_dagster.findings import Finding, errors_in
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.plugin.metadata import ROWS_SHOWN, markdown_text, table, values
+from filedge_dagster.provenance import SIDECAR_SUFFIX
 
 DESCRIPTIONS = {
     "arrivals": "The folder can be read, every announced file came, and the source is not silent.",
@@ -76,7 +78,9 @@ def standing(run: Run) -> list[Finding]:
     said = set(map(str, findings))
     for failure in (failure for failure in failures if failure["error_message"] not in said):
         code, _, detail = failure["error_message"].partition(": ")
-        findings.append(Finding.error(code, failure["path"], detail.removeprefix(f"{failure['path']}: ")))
+        path = failure["path"]
+        where = re.match(rf"(?:.*?/)?{re.escape(path)}(?:{re.escape(SIDECAR_SUFFIX)})?: ", detail)
+        findings.append(Finding.error(code, path, detail[where.end() :] if where else detail))
     return findings
 
 

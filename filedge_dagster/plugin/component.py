@@ -1,13 +1,14 @@
 """The Component, for projects that `dg` manages."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from filedge_dagster.config.load import load_project, project_from
 from filedge_dagster.config.project import Project
+from filedge_dagster.config.schema import project_schema
 from filedge_dagster.errors import ConfigError
 from filedge_dagster.plugin.definitions import build_definitions
 from filedge_dagster.plugin.translator import AssetData, FiledgeTranslator
@@ -21,8 +22,23 @@ class _Scaffolder(dg.Scaffolder[Any]):
         dg.scaffold_component(request, {"project": "filedge.yaml"} if has_file else _STARTER)
 
 
-def _section(what: str) -> Any:
-    return Field(default=None, description=f"{what}, as in filedge.yaml.")
+_SCHEMA = project_schema()
+
+
+def _inlined(schema: Any) -> Any:
+    """Without references, which would not survive inside Dagster's own schema."""
+    if isinstance(schema, list):
+        return [_inlined(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    target = _SCHEMA["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else {}
+    return {key: _inlined(value) for key, value in (target | schema).items() if key != "$ref"}
+
+
+def _checked(key: str) -> dg.Resolver:
+    """Lets `dg check yaml` see inside a section. The project's own models validate it when it loads."""
+    shape = Annotated[Any, WithJsonSchema(_inlined(_SCHEMA["properties"][key]))]
+    return dg.Resolver(lambda context, value: context.resolve_value(value), model_field_type=shape)  # type: ignore[arg-type]
 
 
 @dg.scaffold_with(_Scaffolder)
@@ -34,17 +50,17 @@ class FiledgeComponent(dg.Component, dg.Model, dg.Resolvable):
     """
 
     project: str | None = Field(default=None, description="The path of a filedge.yaml.")
-    audit_db_url: str | None = _section("The audit database")
-    connector: dict[str, Any] | None = _section("The default destination")
-    pipelines: dict[str, dict[str, Any]] | None = _section("Pipelines by name")
-    rivet: dict[str, dict[str, Any]] | None = _section("Rivet exports by name")
-    precept: dict[str, dict[str, Any]] | None = _section("Precept folders by name")
-    moose: dict[str, dict[str, Any]] | None = _section("Moose projects by name")
-    corpora: dict[str, dict[str, Any]] | None = _section("Corpus folders by name")
-    links: list[dict[str, str]] | None = _section("Edges between assets")
-    alerts: list[dict[str, Any]] | None = _section("Who is told")
-    limits: dict[str, int] | None = _section("Bounds on input")
-    webserver_url: str | None = _section("Dagster's webserver")
+    audit_db_url: str | None = None
+    connector: Annotated[dict[str, Any] | None, _checked("connector")] = None
+    pipelines: Annotated[dict[str, dict[str, Any]] | None, _checked("pipelines")] = None
+    rivet: Annotated[dict[str, dict[str, Any]] | None, _checked("rivet")] = None
+    precept: Annotated[dict[str, dict[str, Any]] | None, _checked("precept")] = None
+    moose: Annotated[dict[str, dict[str, Any]] | None, _checked("moose")] = None
+    corpora: Annotated[dict[str, dict[str, Any]] | None, _checked("corpora")] = None
+    links: Annotated[list[dict[str, str]] | None, _checked("links")] = None
+    alerts: Annotated[list[dict[str, Any]] | None, _checked("alerts")] = None
+    limits: Annotated[dict[str, int] | None, _checked("limits")] = None
+    webserver_url: str | None = None
 
     def get_asset_spec(self, data: AssetData) -> dg.AssetSpec:
         """As `FiledgeTranslator.get_asset_spec`."""

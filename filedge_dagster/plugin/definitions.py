@@ -20,6 +20,8 @@ from filedge_dagster.plugin.sensors import entry_sensor, failure_sensor
 from filedge_dagster.plugin.tables import last_run_check, reconciled_check, table_asset
 from filedge_dagster.plugin.translator import FiledgeTranslator, translate
 
+_SOURCES: dict[dg.AssetKey, dg.AssetSpec] = {}
+
 
 def load_definitions(
     path: str | os.PathLike[str], *, translator: FiledgeTranslator | None = None
@@ -37,10 +39,18 @@ def build_definitions(project: Project, *, translator: FiledgeTranslator | None 
     project = project.anchored(Path.cwd())
     atlas = Atlas(project)
     specs = translate(atlas, translator or FiledgeTranslator())
-    external = [spec for id_, spec in specs.items() if id_[0] in ("source", "node")]
+    external = [spec for id_, spec in specs.items() if id_[0] == "node"]
+    external += [_shared(spec) for id_, spec in specs.items() if id_[0] == "source"]
     alerts = [failure_sensor(project)] if project.alerts and project.entries else []
     entries = [_entry(Blueprint(resource_for(project, name), atlas, specs)) for name in project.entries]
     return dg.Definitions.merge(dg.Definitions(assets=external), dg.Definitions(sensors=alerts), *entries)
+
+
+def _shared(source: dg.AssetSpec) -> dg.AssetSpec:
+    """Two projects may have one source. Dagster takes a key twice only if it is given the same object."""
+    if _SOURCES.get(source.key) != source:
+        _SOURCES[source.key] = source
+    return _SOURCES[source.key]
 
 
 def _entry(blueprint: Blueprint) -> dg.Definitions:

@@ -24,6 +24,7 @@ from filedge_dagster.redact import redact
 PROMPT_ASKS = 3
 """The same work is asked for this often without a pause. After that the pauses double."""
 LONGEST_PAUSE_SECONDS = 900
+BETWEEN_STEPS_SECONDS = 10
 _NOT_YET_RUNNING = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 
 
@@ -71,7 +72,7 @@ class _Tick:
             self._watch_graph()
         except FiledgeError as error:
             self._say(str(error))
-        reason = None if requests else " ".join(self._notes) or "Nothing new."
+        reason = None if requests else " ".join(dict.fromkeys(self._notes)) or "Nothing new."
         return dg.SensorResult(requests, reason, json.dumps(self._cursor), asset_events=events)
 
     def _demand(self) -> Demand:
@@ -109,7 +110,7 @@ class _Tick:
             self._notes.append(f"The last {asks} runs left this work undone, so the next one waits.")
         elif self._is_queued(shard):
             self._notes.append("The last run has not started yet.")
-        elif work != "audit_unavailable" and self._engine.is_busy(shard):
+        elif work != "audit_unavailable" and (self._engine.is_busy(shard) or self._is_between_steps(shard)):
             self._notes.append("A run is under way.")
         else:
             self._cursor["asked"][str(shard)] = work, asks + 1, int(time.time())
@@ -121,6 +122,19 @@ class _Tick:
         mine = dg.RunsFilter(statuses=_NOT_YET_RUNNING, tags={SENSOR_TAG: f"{self._blueprint.name}_sensor"})
         shares = {run.tags.get(SHARE_TAG) for run in self._context.instance.get_runs(mine, limit=100)}
         return bool(shares) if shard is None else bool(shares & {None, str(shard)})
+
+    def _is_between_steps(self, shard: Shard | None) -> bool:
+        """A live run holds no lock there, and a second run for its share would take up a worker."""
+        if shard is None:
+            return False
+        instance = self._context.instance
+        tags = {SENSOR_TAG: f"{self._blueprint.name}_sensor", SHARE_TAG: str(shard)}
+        started = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=tags), limit=1)
+        return any(
+            abs(time.time() - record.timestamp) < BETWEEN_STEPS_SECONDS
+            for run in started
+            for record in instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+        )
 
     def _request(self, shard: Shard | None) -> dg.RunRequest:
         # No run key: Dagster would never again run one whose run had failed.

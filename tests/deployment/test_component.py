@@ -34,8 +34,9 @@ defs = dg.load_from_defs_folder(project_root=Path(__file__).parent.parent)
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("DAGSTER_HOME", str(home(tmp_path)))
-    monkeypatch.setenv("DG_CLI_CONFIG", str(put(tmp_path / "dg.toml", "[cli.telemetry]\nenabled = false\n")))
+    monkeypatch.setenv("DG_CLI_CONFIG", str(put(tmp_path / "user.toml", "[cli.telemetry]\nenabled = false\n")))
     monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("SIDE", "south")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     files = {"pyproject.toml": PYPROJECT, "mine/__init__.py": "", "mine/defs/__init__.py": ""}
     for name, content in (files | {"mine/definitions.py": DEFINITIONS}).items():
@@ -69,7 +70,8 @@ def test_two_instances_are_scaffolded_checked_launched_and_served(project):
     refused = dg("check", "yaml", check=False)
     assert (refused.returncode, "formt" in refused.stdout) == (1, True)
 
-    put(inline, yaml.safe_dump(document | {"attributes": {"pipelines": pipeline("south")}}))
+    templated = {"pipelines": {"south": pipeline("south")["south"] | {"dir": "in/{{ env.SIDE }}"}}}
+    put(inline, yaml.safe_dump(document | {"attributes": templated}))
     for name in ("north", "south"):
         put(project / f"in/{name}/a.csv", rows_csv(1, 2))
         put(project / f"in/{name}/a.csv.manifest.json", event())

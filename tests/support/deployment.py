@@ -9,6 +9,7 @@ import dagster as dg
 import httpx
 
 from filedge_dagster import load_definitions
+from tests.support.tools import ROOT
 from tests.support.zone import BIN, put
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -35,7 +36,7 @@ def metadata(instance, key):
 
 
 def home(root):
-    return put(root / "home/dagster.yaml", "telemetry:\n  enabled: false\n").parent
+    return put(root / "home/dagster.yaml", (ROOT / "dagster_home/dagster.yaml").read_text()).parent
 
 
 @contextmanager

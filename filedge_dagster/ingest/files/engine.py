@@ -82,7 +82,19 @@ class FileEngine(LoadingEngine[Pipeline]):
         for content_hash, seen in books.sightings.of(held).items():
             code, path, message = str(held[content_hash].error_message).split(": ", 2)
             notices.append(Notice(Finding.warning(code, path, message), "", seen[-1].provenance))
+        if self.run.shard and (gaps := {n.finding for n in notices if n.finding.code == "range_gap"}):
+            new = gaps.difference(books.findings.standing(RANGES))
+            if new and self._others_have_work(books):
+                notices = [notice for notice in notices if notice.finding not in new]
         self.run.settle(books, RANGES, notices)
+
+    def _others_have_work(self, books: Books) -> bool:
+        """Files in other shares may fill a gap, so the last share to finish is the one to raise it."""
+        look = scan(self.folder, self.entry.file_pattern)
+        changed, _ = Watch(self.entry, books, remote=self.folder.remote).changes(look)
+        refused = {subject for _, subject in books.findings.subjects(UNREADABLE)}
+        waiting = {*changed, *books.sightings.open()}
+        return any(not self.run.owns(path) and storable(path) not in refused for path in waiting)
 
     def demand(self) -> Demand:
         look, shares = scan(self.folder, self.entry.file_pattern), self.shares
