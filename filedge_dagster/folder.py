@@ -42,7 +42,7 @@ class Folder(ABC):
 
     @abstractmethod
     def open(self, path: str) -> BinaryIO:
-        """A seekable stream. Raises `OSError`, or `BadInput` (`unsafe_path`) for a path that leads outside."""
+        """A seekable stream. Raises `OSError`, or `BadInput` (`unsafe_path`) for a path leading outside."""
 
     def read(self, path: str, limit: int) -> bytes:
         """A whole file. Raises as `open` does, and `BadInput` (`limit_exceeded`) past `limit` bytes."""

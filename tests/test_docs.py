@@ -100,7 +100,9 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
 
 
 def test_every_key_and_command_is_documented():
@@ -117,7 +119,8 @@ def test_the_runbook_has_every_code():
         for source in ROOT.glob("filedge_dagster/**/*.py")
         for node in ast.walk(ast.parse(source.read_text()))
         if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
-        if makers.search(ast.unparse(node.func)) and re.fullmatch(r"[a-z]+(_[a-z]+)+", str(node.args[0].value))
+        if makers.search(ast.unparse(node.func))
+        and re.fullmatch(r"[a-z]+(_[a-z]+)+", str(node.args[0].value))
     }
     runbook = (ROOT / "docs/runbook.md").read_text()
     assert len(codes) > 60

@@ -76,7 +76,9 @@ class Sightings(Shelf):
             .where(sightings.c.outcome.in_(("loaded", "duplicate", "verified", "recovered")))
             .order_by(sightings.c.outcome != "recovered", sightings.c.id)
         )
-        latest = {(row.path, row.content_hash): row for row in self.connection.execute(query)}
+        # A later sidecar corrects an earlier one, unless an empty file was written again for a new range.
+        rows = self.connection.execute(query)
+        latest = {(r.path, r.content_hash, r.modified if r.record_count == 0 else None): r for r in rows}
         return [sighting for sighting in map(as_sighting, latest.values()) if not sighting.problem]
 
     def add(self, records: Sequence[Sighting]) -> None:

@@ -16,7 +16,7 @@ from filedge_dagster import load_definitions
 
 defs = load_definitions(Path(__file__).with_name("filedge.yaml"))
 """
-HEADER = "# The audit goes to var/audit.db, and tables to var/warehouse.duckdb. `filedge-dagster schema` has all keys.\n"
+HEADER = "# The audit goes to var/audit.db, and tables to var/warehouse.duckdb.\n"
 
 
 @click.command()
@@ -40,6 +40,4 @@ def command(folder: str, name: str | None, force: bool, as_json: bool) -> None:
     for note in notes:
         say(note)
     say("Wrote filedge.yaml and definitions.py. Look the first over, then run one of:")
-    say(
-        "  filedge-dagster run\n  dagster asset materialize -f definitions.py --select '*'\n  dagster dev -f definitions.py"
-    )
+    say("  filedge-dagster run\n  dagster dev -f definitions.py")

@@ -1,6 +1,5 @@
 """`lineage`"""
 
-import json
 from datetime import datetime
 from typing import Any
 
@@ -56,14 +55,18 @@ def _show(record: dict[str, Any]) -> None:
     facts = {key: record[key] for key in (*_FIELDS, "also_in")} | (record["source_manifest"] or {})
     for key, value in facts.items():
         if value or (value == 0 and key == "row_count"):
-            say(
-                f"{key:22} {json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value}"
-            )
+            say(f"{key:22} {_plain(value)}")
     say()
     events = [(s["seen_at"], "seen", s["path"], _verdict(s)) for s in record["sightings"]]
     events += [(e["at"], e["event"], e["path"], e["detail"]) for e in record["history"]]
     events.sort(key=lambda event: event[0])
     print_table(["time (UTC)", "event", "path", "detail"], [(_time(at), *rest) for at, *rest in events])
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, dict):  # Keys that start with `_` are OpenLineage's own.
+        return ", ".join(f"{key}={item}" for key, item in value.items() if not key.startswith("_"))
+    return ", ".join(value) if isinstance(value, list) else str(value)
 
 
 def _verdict(sighting: dict[str, Any]) -> str:

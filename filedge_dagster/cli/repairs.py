@@ -1,5 +1,6 @@
 """What `reconcile`, `retract` and `reload` share."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -57,9 +58,7 @@ def repairing(
         repairs = repairs_of(scope, audit, entry)
         delivery = repairs.check(action, content_hash)
         question = f"{action} {delivery.path!r} ({delivery.row_count or 0} rows, {entry})"
-        if not yes and not (
-            click.get_text_stream("stdin").isatty() and click.confirm(f"Really {question}?", err=True)
-        ):
+        if not yes and not (sys.stdin.isatty() and click.confirm(f"Really {question}?", err=True)):
             raise FiledgeError("not_confirmed", f"nothing was changed. Add --yes to {question}")
         yield repairs, delivery
         if not scope.config:

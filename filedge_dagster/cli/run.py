@@ -3,7 +3,6 @@
 import time
 import uuid
 from datetime import UTC, datetime
-
 from typing import Any
 
 import click

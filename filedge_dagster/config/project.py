@@ -108,4 +108,5 @@ class Project(Model):
 
 def identifier(name: str) -> str:
     """A name as Dagster allows it for jobs, sensors, groups and resources."""
-    return re.sub(r"\W", "_", name, flags=re.ASCII)
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return plain if plain[:1].isalpha() else f"entry_{plain}"

@@ -11,7 +11,7 @@ from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.project import identifier
 from filedge_dagster.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.folder import Folder, Listing
-from filedge_dagster.ingest.verification import _kind_of_folder as kind_of_folder
+from filedge_dagster.ingest.verification import kind_of_folder
 from filedge_dagster.landing import open_folder
 from filedge_dagster.landing.scan import Scan, natural_order, scan
 from filedge_dagster.manifests import rivet
@@ -33,7 +33,7 @@ def propose(location: str, name: str | None = None) -> tuple[dict[str, Any], lis
         listing = folder.list()
     except Unavailable as error:
         raise ConfigError(error.code, error.detail) from error
-    name = name or identifier(posixpath.basename(folder.location)).lower().strip("_") or "files"
+    name = name or identifier(posixpath.basename(folder.location).strip("._") or "files").lower()
     name = "sources" if name == "source" else name
     kind, keys = kind_of_folder(folder, listing), {"dir": location}
     if kind in _SECTIONS:

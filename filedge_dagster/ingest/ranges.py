@@ -64,9 +64,10 @@ class Gap(NamedTuple):
 
 
 class Chains:
-    """The ranges of one pipeline."""
+    """The ranges of one pipeline. `snapshots` replace one another, so theirs may overlap."""
 
-    def __init__(self, sightings: Iterable[Sighting] = ()) -> None:
+    def __init__(self, sightings: Iterable[Sighting] = (), *, snapshots: bool = False) -> None:
+        self._snapshots = snapshots
         self.offsets: dict[Stream, dict[Any, Offsets]] = defaultdict(dict)
         self.cursors: dict[Stream, dict[Any, Cursors]] = defaultdict(dict)
         self._by_first: dict[Stream, list[Offsets]] = defaultdict(list)
@@ -119,7 +120,8 @@ class Chains:
         pages = sorted(cursors, key=in_time_order)
         overlaps = list(_cursor_overlaps(pages))
         doubled = {id(overlap.sighting) for overlap in overlaps}
-        return [*_offset_faults(offsets), *overlaps, *_cursor_gaps(pages, doubled)]
+        faults = [*_offset_faults(offsets), *overlaps, *_cursor_gaps(pages, doubled)]
+        return [fault for fault in faults if not (self._snapshots and fault.code == "range_overlap")]
 
     def notices(self) -> list[Notice]:
         faults = [

@@ -97,7 +97,7 @@ def _beside(location: str, options: Mapping[str, Any] | None) -> tuple[Folder, L
     return None
 
 
-def _kind_of_folder(folder: Folder, listing: Listing) -> str | None:
+def kind_of_folder(folder: Folder, listing: Listing) -> str | None:
     return next(_kinds_of_folder(folder, listing), None)
 
 

@@ -41,7 +41,7 @@ class Blueprint:
         """A decorator like `multi_asset`.
 
         Edges from other entries are added afterwards, which draws them and makes no step wait for them.
-        Otherwise a pipeline would be skipped whenever the workflow that feeds it had nothing new, or had failed.
+        Otherwise a pipeline would be skipped whenever the workflow before it had nothing new, or failed.
         """
         own = {spec.key for spec in self.of_role("landed", "export", "workflow").values()}
         ours = {spec.key for spec in self.specs.values()} - own

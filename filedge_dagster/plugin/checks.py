@@ -18,7 +18,7 @@ DESCRIPTIONS = {
     "deliveries": "No delivery in the folder has failed, and none has a warning.",
     "verified": "What the manifests claim holds.",
     "privacy": "No tagged data is unencrypted, or behind an API without auth.",
-    "last_run": "Nothing failed in the latest run. This is what fails a run, once good data has gone downstream.",
+    "last_run": "Nothing failed in the latest run. It fails a run once good data has gone downstream.",
     "reconciled": "The table has the rows that the audit says, delivery by delivery.",
 }
 _CHECK_OF = {

@@ -38,7 +38,7 @@ def _inlined(schema: Any) -> Any:
 def _checked(key: str) -> dg.Resolver:
     """Lets `dg check yaml` see inside a section. The project's own models validate it when it loads."""
     shape = Annotated[Any, WithJsonSchema(_inlined(_SCHEMA["properties"][key]))]
-    return dg.Resolver(lambda context, value: context.resolve_value(value), model_field_type=shape)  # type: ignore[arg-type]
+    return dg.Resolver(lambda context, value: context.resolve_value(value), model_field_type=shape)
 
 
 @dg.scaffold_with(_Scaffolder)

@@ -68,7 +68,7 @@ def _entry(blueprint: Blueprint) -> dg.Definitions:
     if first:
         assets += [table_asset(blueprint, table, first.key)] if table else []
         checks.append(last_run_check(blueprint, (table or first).key, [first.key, (table or first).key]))
-    selection = dg.AssetSelection.assets(*assets)
+    selection: dg.AssetSelection = dg.AssetSelection.assets(*assets)
     if table and isinstance(entry, LoadingEntry):
         checks.append(reconciled_check(blueprint, table.key))
         reconciliation = dg.AssetSelection.checks(checks[-1])

@@ -22,7 +22,7 @@ def export_asset(blueprint: Blueprint, spec: dg.AssetSpec) -> dg.AssetsDefinitio
         with blueprint.bound(context).engine(context.run) as engine:
             assert isinstance(engine, RivetEngine)
             result, selected = engine.run.result, spec.key in context.selected_asset_keys
-            with stage(engine, "landing", context.log):
+            with stage(engine, "landing", context.log), engine.locked():
                 engine.register(engine.examine())
                 if not engine.entry.dest_table:
                     engine.load()

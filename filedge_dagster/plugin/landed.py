@@ -11,7 +11,7 @@ from filedge_dagster.ingest.result import FileResult
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_spec, selected_results, standing
 from filedge_dagster.plugin.metadata import files_table, values
-from filedge_dagster.plugin.steps import conclude, guarded
+from filedge_dagster.plugin.steps import conclude, stage
 
 
 def io_manager_key(blueprint: Blueprint) -> str:
@@ -27,7 +27,7 @@ def landed_asset(blueprint: Blueprint, pipeline: Pipeline, spec: dg.AssetSpec) -
         resource, examination = blueprint.bound(context), None
         with resource.engine(context.run) as engine:
             if spec.key in context.selected_asset_keys:
-                with guarded(engine, "landing", context.log), engine.locked():
+                with stage(engine, "landing", context.log), engine.locked():
                     examination = engine.examine()
             if examination and not engine.run.result.error:
                 counts = {

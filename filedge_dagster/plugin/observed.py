@@ -46,7 +46,7 @@ def observed_assets(blueprint: Blueprint) -> dg.AssetsDefinition:
             result = engine.run.result
             sights: dict[Id, Sight] = {}
             # The lock is held until the events are stored, so that two runs do not both report a write.
-            with stage(engine, "landing", context.log):
+            with stage(engine, "landing", context.log), engine.locked():
                 engine.register(engine.examine())
                 engine.load()
                 drawn, sights = _sights(engine)

@@ -71,7 +71,7 @@ class EntryResource:
 
     @contextmanager
     def engine(self, run: dg.DagsterRun | None = None) -> Iterator[Engine[Any]]:
-        """For the generated definitions: an engine with an empty result, whose connections close on leaving."""
+        """For the generated definitions: an engine with an empty result, which disconnects on leaving."""
         engine = self.engine_of(run)
         engine.run.result = RunResult()
         with engine.run.audit:

@@ -26,12 +26,6 @@ _LOG_LINES = 50
 
 @contextmanager
 def stage(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[None]:
-    with guarded(engine, name, log), engine.locked():
-        yield
-
-
-@contextmanager
-def guarded(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[None]:
     """As `Engine.stage`, with our log in the run's. A fault of ours is an outage like any other."""
     ours, relay = logging.getLogger("filedge_dagster"), _Relay(log)
     ours.setLevel(ours.level or logging.INFO)
@@ -42,7 +36,7 @@ def guarded(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[Non
                 yield
             except (FiledgeError, dg.DagsterError):
                 raise
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001
                 log.error(redact(traceback.format_exc()))
                 raise Unavailable("internal_error", f"{type(error).__name__}: {error}") from None
     finally:

@@ -18,9 +18,9 @@ from filedge_dagster.plugin.steps import (
     conclude,
     failure,
     failures_in_run,
-    guarded,
     materializations,
     send_alerts,
+    stage,
     summary,
 )
 
@@ -42,7 +42,7 @@ def table_asset(blueprint: Blueprint, spec: dg.AssetSpec, upstream: dg.AssetKey)
                 _load(
                     context, engine, blueprint.in_run(context, "landed" if of_files else "export", upstream)
                 )
-                # A run by hand always materializes, since one skipped parent would skip every join downstream.
+                # A run by hand materializes anyway: one skipped parent would skip every join downstream.
                 quiet = not result.committed and (engine.run.patient or result.problems)
                 facts = engine.table_facts
                 if materialized := bool(result.committed or (facts and facts.columns and not quiet)):
@@ -68,10 +68,10 @@ def _load(context: dg.AssetExecutionContext, engine: LoadingEngine[Any], examine
     engine.describe_table, engine.table_facts = True, None
     if not examined:
         # Sidecars are checked on every attempt, also when only the table is asked for.
-        with guarded(engine, "landing", context.log), engine.locked():
+        with stage(engine, "landing", context.log), engine.locked():
             engine.register(engine.examine())
     if not engine.run.result.error:
-        with guarded(engine, "destination", context.log), engine.locked():
+        with stage(engine, "destination", context.log), engine.locked():
             engine.load()
 
 
@@ -128,7 +128,8 @@ def reconciled_check(blueprint: Blueprint, key: dg.AssetKey) -> dg.AssetsDefinit
         required_resource_keys={blueprint.resource.key},
     )
     def reconciled(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        from filedge_dagster.ingest.repair import RECONCILIATION, Repairs
+        from filedge_dagster.ingest.receipt import RECONCILIATION
+        from filedge_dagster.ingest.repair import Repairs
 
         resource = blueprint.bound(context)
         with resource.engine() as engine:

@@ -26,7 +26,7 @@ def strips(books: Books, entry: str, recorded: Recorded, *, has_superseded: bool
     chains = Chains(books.sightings.with_ranges(superseded=False))
     if has_superseded:
         # Replaced snapshots count as arrived. The audit lacks the write mode, but its findings show it.
-        snapshots = Chains(books.sightings.with_ranges(superseded=True))
+        snapshots = Chains(books.sightings.with_ranges(superseded=True), snapshots=True)
         chains = min(chains, snapshots, key=lambda candidate: _disagreement(candidate, recorded))
     for stream in chains.streams():
         faults = chains.faults(stream)

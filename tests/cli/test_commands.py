@@ -23,7 +23,9 @@ def test_every_command_has_help(name):
 
 def test_a_run_never_imports_dagster(zone):
     zone.drop("a.csv", rows_csv(1), event())
-    script = "import sys; from filedge_dagster.cli import cli; cli(['run'], standalone_mode=False); print(*sys.modules)"
+    script = (
+        "import sys, filedge_dagster.cli as c; c.cli(['run'], standalone_mode=False); print(*sys.modules)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=zone.root, capture_output=True, text=True, check=True
     )

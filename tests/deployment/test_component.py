@@ -34,7 +34,9 @@ defs = dg.load_from_defs_folder(project_root=Path(__file__).parent.parent)
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("DAGSTER_HOME", str(home(tmp_path)))
-    monkeypatch.setenv("DG_CLI_CONFIG", str(put(tmp_path / "user.toml", "[cli.telemetry]\nenabled = false\n")))
+    monkeypatch.setenv(
+        "DG_CLI_CONFIG", str(put(tmp_path / "user.toml", "[cli.telemetry]\nenabled = false\n"))
+    )
     monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("SIDE", "south")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

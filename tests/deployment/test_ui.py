@@ -14,7 +14,9 @@ from tests.support.tools import free_port, program, wait_for
 from tests.support.zone import put
 
 PATIENCE_MS = 120_000
-NODES = "wholesaler price_list publish prices payments.charges charges public.orders orders handbook dashboard"
+NODES = (
+    "wholesaler price_list publish prices payments.charges charges public.orders orders handbook dashboard"
+)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,10 @@ def site(tmp_path_factory):
     # Without the daemon no sensor runs, so whatever happens next is the button's doing.
     settings = home(root) / "dagster.yaml"
     direct = "run_coordinator: {module: dagster.core.run_coordinator, class: DefaultRunCoordinator}\n"
-    put(root / "web/dagster.yaml", f"{settings.read_text()}{direct}storage: {{sqlite: {{base_dir: {settings.parent}}}}}\n")
+    put(
+        root / "web/dagster.yaml",
+        f"{settings.read_text()}{direct}storage: {{sqlite: {{base_dir: {settings.parent}}}}}\n",
+    )
     words = "-f", checkout / "definitions.py", "--host", "127.0.0.1", "--port", port
     with serving(root, "dagster-webserver", *words, DAGSTER_HOME=str(root / "web")):
         wait_for(lambda: served_keys(port), "the webserver", 240)

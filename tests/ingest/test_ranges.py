@@ -375,3 +375,29 @@ def test_each_silence_is_alerted_once(zone, alerts, monkeypatch):
 )
 def test_ranges_in_words(span, words):
     assert describe_range(span) == words
+
+
+def test_snapshots_of_the_same_range_neither_overlap_nor_are_held(zone):
+    zone.configure(write_mode="truncate", on_overlap="hold")
+    for last in (1, 2, 3):
+        batch(zone, 0, last, f"day{last}.csv")
+        zone.run()
+    assert (zone.ids(), standing(zone)) == ([0, 1, 2, 3], [])
+
+
+def test_an_empty_file_written_again_keeps_each_of_its_ranges(zone):
+    batch(zone, 0, 4)
+    for age, first in ((900, 5), (800, 10)):
+        zone.drop("latest.csv", rows_csv(), claim(first, first + 5, 0), age=age)
+        zone.run()
+    batch(zone, 15, 19)
+    zone.run()
+    assert standing(zone) == []
+
+
+def test_a_held_file_keeps_an_odd_name(zone):
+    zone.configure(on_overlap="hold")
+    batch(zone, 0, 4)
+    batch(zone, 3, 6, "part: two.csv")
+    zone.run()
+    assert zone.findings()["range_overlap"]["path"] == "part: two.csv"

@@ -13,7 +13,7 @@ from filedge_dagster.ingest.engines import engine_for
 from filedge_dagster.ingest.files import feed
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.landing import content, remote
-from tests.support.s3 import SECRET, bucket, object_store  # noqa: F401
+from tests.support.s3 import SECRET
 from tests.support.tools import free_port
 from tests.support.zone import event, rows_csv
 
@@ -64,7 +64,7 @@ class Relay(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def proxy(zone, bucket, monkeypatch):  # noqa: F811
+def proxy(zone, bucket, monkeypatch):
     monkeypatch.setattr(remote, "BACK_OFF_SECONDS", (0.01, 0.02))
     with Proxy(bucket.store) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()

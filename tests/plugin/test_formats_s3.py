@@ -11,14 +11,14 @@ import s3fs
 from tests.support import corpus, moose, precept
 from tests.support.deployment import definitions, materialize, metadata
 from tests.support.rivet import Export, flip_byte, orders, parts_of
-from tests.support.s3 import SECRET, bucket, object_store  # noqa: F401
+from tests.support.s3 import SECRET
 from tests.support.zone import event, rows_csv
 
 KINDS = {"rivet": "rivet", "precept": "precept", "moose": "moose", "corpora": "corpus"}
 
 
 @pytest.fixture
-def stored(zone, bucket):  # noqa: F811
+def stored(zone, bucket):
     """The bucket, with an entry of each kind, named after its section. `zone.landing` mirrors it."""
     Export(zone.landing / "rivet").incremental(orders([1]), orders([2]), high=2)
     precept.write(zone.landing / "precept", precept.manifest())

@@ -196,3 +196,11 @@ def test_a_project_built_in_python_merges_into_a_users_definitions(zone, instanc
     )
     result = materialize(dg.Definitions.merge(build_definitions(project), own), instance)
     assert (zone.ids(), result.output_for_node("looks")) == ([1], [[], 0])
+
+
+@pytest.mark.parametrize("name", ["1st shop", "äpp"])
+def test_any_entry_name_will_do(zone, instance, name):
+    zone.set(pipelines={name: zone.settings["pipelines"]["orders"]})
+    zone.drop("a.csv", rows_csv(1))
+    assert materialize(definitions(zone), instance).success
+    assert zone.ids() == [1]

@@ -1,10 +1,8 @@
 import pytest
 
-from tests.support.browser import chromium, page  # noqa: F401
-
 
 @pytest.fixture
-def show(page):  # noqa: F811
+def show(page):
     """Export a zone's report and open it. It must raise no error, and ask the network for nothing."""
 
     def show(zone, *flags):

@@ -1,4 +1,4 @@
-"""Headless Chromium, for the report and for Dagster's pages. Import both fixtures into a conftest.py."""
+"""Headless Chromium, for the report and for Dagster's pages."""
 
 from urllib.parse import urlsplit
 

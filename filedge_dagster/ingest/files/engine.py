@@ -76,12 +76,14 @@ class FileEngine(LoadingEngine[Pipeline]):
         verify(self.run, self.entry, self.contents, journal, items)
 
     def conclude(self, books: Books) -> None:
-        arrived = books.sightings.with_ranges(superseded=self.entry.write_mode == "truncate")
-        notices = Chains(arrived).notices()
+        snapshots = self.entry.write_mode == "truncate"
+        notices = Chains(books.sightings.with_ranges(superseded=snapshots), snapshots=snapshots).notices()
         held = {d.content_hash: d for d in books.deliveries.unfinished("PENDING") if d.held}
         for content_hash, seen in books.sightings.of(held).items():
-            code, path, message = str(held[content_hash].error_message).split(": ", 2)
-            notices.append(Notice(Finding.warning(code, path, message), "", seen[-1].provenance))
+            said = str(held[content_hash].error_message).removeprefix("range_overlap: ")
+            at = next((s for s in reversed(seen) if said.startswith(f"{s.path}: ")), seen[-1])
+            finding = Finding.warning("range_overlap", at.path, said.removeprefix(f"{at.path}: "))
+            notices.append(Notice(finding, "", at.provenance))
         if self.run.shard and (gaps := {n.finding for n in notices if n.finding.code == "range_gap"}):
             new = gaps.difference(books.findings.standing(RANGES))
             if new and self._others_have_work(books):

@@ -220,10 +220,10 @@ class Planner:
         return max(latest.values(), default=marker.event_time)
 
     def _loaded_ranges(self) -> Chains | None:
-        if self._pipeline.on_overlap != "hold":
+        if self._pipeline.on_overlap != "hold" or self._pipeline.write_mode == "truncate":
             return None
         with self._run.reading() as books:
-            return Chains(books.sightings.with_ranges(superseded=self._pipeline.write_mode == "truncate"))
+            return Chains(books.sightings.with_ranges(superseded=False))
 
     def _overlap(self, step: Step, loaded: Chains) -> Finding | None:
         if step.action != "load" or self._ledger.get(step.content_hash):

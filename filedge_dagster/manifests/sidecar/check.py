@@ -86,7 +86,7 @@ def _check_claims(
     if event.event_time and not provenance.event_time:
         findings.append(Finding.warning("cannot_verify", where, "eventTime is not an ISO 8601 time"))
     statistics = _statistics(event, path)
-    provenance.output_rows = statistics and statistics.rows
+    provenance.output_rows = statistics.rows if statistics else None
     if facts is None:
         return findings
     content_hash, size = facts
