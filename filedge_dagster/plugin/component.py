@@ -23,6 +23,8 @@ class _Scaffolder(dg.Scaffolder[Any]):
 
 
 _SCHEMA = project_schema()
+_DECLARERS: dict[tuple[Path, dg.AssetKey], str] = {}
+"""Instances may share a source, which Dagster lets only one of them declare."""
 
 
 def _inlined(schema: Any) -> Any:
@@ -72,12 +74,29 @@ class FiledgeComponent(dg.Component, dg.Model, dg.Resolvable):
         if self.project and keys:
             raise ConfigError("invalid_config", f"{origin}: give project, or {min(keys)}, but not both")
         project = load_project(root / self.project) if self.project else project_from(keys, root, origin)
-        return build_definitions(project, translator=_Delegating(self))
+        translator = _Delegating(self)
+        definitions = build_definitions(project, translator=translator)
+        theirs = {key for key in translator.sources if _DECLARERS.setdefault((root, key), origin) != origin}
+        assets = [
+            a for a in definitions.assets or () if not (isinstance(a, dg.AssetSpec) and a.key in theirs)
+        ]
+        return dg.Definitions(
+            assets,
+            definitions.schedules,
+            definitions.sensors,
+            definitions.jobs,
+            definitions.resources,
+            asset_checks=definitions.asset_checks,
+        )
 
 
 class _Delegating(FiledgeTranslator):
     def __init__(self, component: FiledgeComponent) -> None:
         self._component = component
+        self.sources: set[dg.AssetKey] = set()
 
     def get_asset_spec(self, data: AssetData) -> dg.AssetSpec:
-        return self._component.get_asset_spec(data)
+        spec = self._component.get_asset_spec(data)
+        if data.role == "source":
+            self.sources.add(spec.key)
+        return spec
