@@ -14,6 +14,7 @@ setup: .venv/.installed
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit("This needs Python 3.11 to 3.13: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-deps --requirement requirements/dev.txt --editable .
+	$(BIN)/python -m compileall -q filedge_dagster
 	touch $@
 
 demo: setup

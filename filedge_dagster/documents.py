@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 from typing import Any
 
@@ -80,7 +81,13 @@ def _not_a_number(word: str) -> Any:
     raise ValueError(f"{word} is not a JSON value")
 
 
-_DECODER = json.JSONDecoder(parse_constant=_not_a_number)
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"{text[:30]} is too large for a number")
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_constant=_not_a_number, parse_float=_finite)
 
 
 def _too_deep(path: str, limits: Limits) -> BadInput:

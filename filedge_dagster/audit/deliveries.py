@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
-from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Delivery, Event, State, now
-from filedge_dagster.audit.shelf import Shelf
+from filedge_dagster.audit.shelf import Shelf, columns_of
 from filedge_dagster.audit.tables import deliveries, history
 
 _FIELDS = [field.name for field in fields(Delivery)]
@@ -24,7 +23,7 @@ class Deliveries(Shelf):
 
     def unfinished(self, *states: State) -> list[Delivery]:
         query = self._select().where(UNFINISHED, deliveries.c.state.in_(states))
-        return [Delivery(*row) for row in self.connection.execute(query.order_by(deliveries.c.id))]
+        return [Delivery(*row) for row in self.connection.execute(query.order_by(deliveries.c.id)).all()]
 
     def marked(self) -> dict[str, Delivery]:
         """Those that have a marker in the destination, or had one."""
@@ -32,20 +31,15 @@ class Deliveries(Shelf):
         return {row[0]: Delivery(*row) for row in rows}
 
     def add(self, records: Sequence[Delivery]) -> None:
-        shared, rows = _split(records, _FIELDS)
-        self._insert(deliveries, rows, **shared)
+        self._insert_columns(deliveries, columns_of(records, _FIELDS))
 
     def save(self, records: Sequence[Delivery], *names: str) -> None:
         """Write these fields of each record, or all of them."""
         moment = now()
         for record in records:
             record.updated_at = moment
-        shared, rows = _split(records, [*(names or _FIELDS[1:]), "updated_at"])
-        for row, record in zip(rows, records, strict=True):
-            row["hash"] = record.content_hash
-        if rows:
-            this = deliveries.c.content_hash == sa.bindparam("hash"), deliveries.c.pipeline == self.entry
-            self.connection.execute(deliveries.update().where(*this).values(**shared), rows)
+        columns = columns_of(records, [*(names or _FIELDS[1:]), "updated_at"])
+        self._update_columns(deliveries, "content_hash", [record.content_hash for record in records], columns)
 
     def release(self, records: Sequence[Delivery], run_id: str) -> None:
         """Make these PENDING, unless another run has claimed or finished them since."""
@@ -69,11 +63,3 @@ class Deliveries(Shelf):
 
     def _select(self) -> Any:
         return sa.select(*COLUMNS).where(deliveries.c.pipeline == self.entry)
-
-
-def _split(records: Sequence[Delivery], names: Sequence[str]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The fields that are null in every record, and a row of the rest for each. Most are null."""
-    columns = {name: list(map(attrgetter(name), records)) for name in names}
-    null = {name: sa.null() for name, values in columns.items() if values.count(None) == len(values)}
-    kept = {name: values for name, values in columns.items() if name not in null}
-    return null, [dict(zip(kept, row, strict=True)) for row in zip(*kept.values(), strict=True)]

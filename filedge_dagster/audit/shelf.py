@@ -1,11 +1,13 @@
 """What the audit's per-entry accessors have in common."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 _VALUES_PER_STATEMENT = 5000
+Columns = dict[str, Sequence[Any]]
 
 
 class Shelf:
@@ -25,7 +27,49 @@ class Shelf:
 
     def _insert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]], **shared: Any) -> None:
         if rows:
-            self.connection.execute(table.insert().values(pipeline=self.entry, **shared), rows)
+            columns: Columns = {name: [row[name] for row in rows] for name in rows[0]}
+            self._insert_columns(
+                table, columns | {name: [value] * len(rows) for name, value in shared.items()}
+            )
+
+    def _insert_columns(self, table: sa.Table, columns: Columns) -> None:
+        if count := len(next(iter(columns.values()))):
+            filled = {name: values for name, values in columns.items() if values.count(None) < count}
+            statement = (
+                table.insert().inline().values({name: sa.bindparam(name) for name in ("pipeline", *filled)})
+            )
+            self._execute_many(statement, table, filled | {"pipeline": [self.entry] * count})
+
+    def _update_columns(self, table: sa.Table, key: str, keys: Sequence[Any], columns: Columns) -> None:
+        """Set columns in each of the entry's rows that `keys` names."""
+        if keys:
+            which = table.c[key] == sa.bindparam("_key"), table.c.pipeline == sa.bindparam("_entry")
+            statement = table.update().where(*which).values({name: sa.bindparam(name) for name in columns})
+            self._execute_many(
+                statement, table, {**columns, "_key": keys, "_entry": [self.entry] * len(keys)}
+            )
+
+    def _execute_many(self, statement: sa.Insert | sa.Update, table: sa.Table, columns: Columns) -> None:
+        """Converts a column at a time. SQLAlchemy's way, row by row, costs more than the database does."""
+        dialect = self.connection.dialect
+        compiled = statement.compile(dialect=dialect)
+        assert isinstance(compiled, sa.sql.compiler.SQLCompiler)
+        names, converted = compiled.positiontup or list(columns), []
+        for name in names:
+            values, column = columns[name], table.c.get(name)
+            if column is not None and (convert := column.type.dialect_impl(dialect).bind_processor(dialect)):
+                distinct = {id(value): value for value in values}
+                done = {identity: convert(value) for identity, value in distinct.items()}
+                values = [done[id(value)] for value in values]
+            converted.append(values)
+        rows: list[Any] = list(zip(*converted, strict=True))
+        if not compiled.positional:
+            rows = [dict(zip(names, row, strict=True)) for row in rows]
+        self.connection.exec_driver_sql(compiled.string, rows)
+
+
+def columns_of(records: Sequence[Any], names: Iterable[str]) -> dict[str, Sequence[Any]]:
+    return {name: list(map(attrgetter(name), records)) for name in names}
 
 
 def _chunks(values: Collection[Any]) -> Iterator[list[Any]]:

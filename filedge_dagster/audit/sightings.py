@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Known, Sighting
-from filedge_dagster.audit.shelf import Shelf
+from filedge_dagster.audit.shelf import Shelf, columns_of
 from filedge_dagster.audit.tables import deliveries, sightings, sources, storable
 from filedge_dagster.findings import Finding
 from filedge_dagster.provenance import Provenance
@@ -60,7 +60,7 @@ class Sightings(Shelf):
     def open(self) -> dict[str, str]:
         """The content hash at each path that no load has dealt with yet."""
         query = sa.select(sightings.c.path, sightings.c.content_hash).where(self._mine, _OPEN)
-        return {row.path: row.content_hash for row in self.connection.execute(query)}
+        return {row[0]: row[1] for row in self.connection.execute(query).all()}
 
     def with_ranges(self, *, superseded: bool) -> list[Sighting]:
         """The sound sightings that claim a range for a delivery that arrived, whether or not still there."""
@@ -77,15 +77,17 @@ class Sightings(Shelf):
             .order_by(sightings.c.outcome != "recovered", sightings.c.id)
         )
         # A later sidecar corrects an earlier one, unless an empty file was written again for a new range.
-        rows = self.connection.execute(query)
-        latest = {(r.path, r.content_hash, r.modified if r.record_count == 0 else None): r for r in rows}
-        return [sighting for sighting in map(as_sighting, latest.values()) if not sighting.problem]
+        seen = map(as_sighting, self.connection.execute(query).all())
+        latest = {(s.path, s.content_hash, s.provenance.record_count == 0 and s.modified): s for s in seen}
+        return [sighting for sighting in latest.values() if not sighting.problem]
 
     def add(self, records: Sequence[Sighting]) -> None:
-        own, provenance = attrgetter(*_OWN), attrgetter(*_PROVENANCE)
-        names = (*_OWN, *_PROVENANCE, "filename", "findings")
-        rows = [(*own(s), *provenance(s.provenance), filename(s.path), _findings(s)) for s in records]
-        self._insert(sightings, [dict(zip(names, row, strict=True)) for row in rows])
+        columns = columns_of(records, _OWN) | columns_of([s.provenance for s in records], _PROVENANCE)
+        columns |= {
+            "filename": [filename(s.path) for s in records],
+            "findings": list(map(_findings, records)),
+        }
+        self._insert_columns(sightings, columns)
         self.add_sources(
             (p.source_type, p.source_name)
             for p in map(attrgetter("provenance"), records)
@@ -100,10 +102,14 @@ class Sightings(Shelf):
 
     def save_outcomes(self, records: Iterable[Sighting]) -> None:
         plain = defaultdict(list)
+        faulty = []
         for sighting in records:
             if sighting.findings:
-                self._set(sightings, [sighting.id], findings=_findings(sighting))
+                faulty.append(sighting)
             plain[sighting.outcome].append(sighting.id)
+        self._update_columns(
+            sightings, "id", [s.id for s in faulty], {"findings": list(map(_findings, faulty))}
+        )
         for outcome, ids in plain.items():
             self._set(sightings, ids, outcome=outcome)
 

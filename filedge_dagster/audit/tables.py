@@ -42,7 +42,14 @@ def _text(*names: str, nullable: bool = True) -> list[sa.Column[Any]]:
 
 
 def _partial(name: str, condition: str, *columns: str) -> sa.Index:
-    return sa.Index(name, *columns, sqlite_where=sa.text(condition), postgresql_where=sa.text(condition))
+    index = sa.Index(name, *columns, sqlite_where=sa.text(condition))
+
+    @sa.event.listens_for(index, "before_create")
+    def also_on_postgres(_: sa.Index, connection: sa.Connection, **options: Any) -> None:
+        # Naming a dialect imports it, which would slow every start on SQLite.
+        index.dialect_kwargs[f"{connection.dialect.name}_where"] = sa.text(condition)
+
+    return index
 
 
 OWNER = ("source_type", "source_name", "producer", "external_run_id")

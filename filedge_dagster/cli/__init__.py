@@ -72,6 +72,7 @@ def cli() -> None:
 def main() -> None:
     # Imports and batches of records make many objects and few cycles, so the default pace only costs time.
     gc.set_threshold(200_000, 20, 20)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Finding them reads every package's metadata.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from filedge_dagster.destinations import compute as pc
 
 types = pa.types
 

@@ -9,8 +9,8 @@ import logging
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from filedge_dagster.destinations import compute as pc
 from filedge_dagster.destinations.arrays import plain, regroup
 from filedge_dagster.destinations.columns import Column
 from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ORDER_COLUMN, ChangeKeys

@@ -3,8 +3,8 @@
 import binascii
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from filedge_dagster.destinations import compute as pc
 from filedge_dagster.destinations.arrays import elements, in_nanoseconds, join_lists
 
 types = pa.types

@@ -1,6 +1,8 @@
 """Turns the rows of many deliveries into few batches, each row carrying its delivery's hash."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from sys import byteorder
 
 import pyarrow as pa
@@ -9,6 +11,8 @@ from filedge_dagster.destinations.contract import HASH_COLUMN
 from filedge_dagster.errors import ConfigError, Unavailable
 from filedge_dagster.ingest.steps import Parcel, Slice
 from filedge_dagster.readers.contract import ReadAgain
+
+AHEAD_BYTES = 12 << 20
 
 
 class Blamed(Exception):
@@ -19,7 +23,9 @@ class Blamed(Exception):
         self.cause = cause
 
 
-def stamped(parcels: Sequence[Parcel], shape: Callable[[pa.Table], pa.Table] | None) -> Iterator[pa.Table]:
+def stamped(
+    parcels: Sequence[Parcel], shape: Callable[[pa.Table], pa.Table] | None
+) -> Generator[pa.Table, None, None]:
     """The parcels' rows in order, after `shape`. Neighbours in one table stay one batch."""
     for neighbours in _runs(parcels):
         first = neighbours[0]
@@ -30,14 +36,32 @@ def stamped(parcels: Sequence[Parcel], shape: Callable[[pa.Table], pa.Table] | N
                 yield _with_hashes(shape(batch) if shape else batch, counts)
         elif first.rows:
             try:
-                for batch in first.rows():
-                    yield _with_hashes(
-                        shape(batch) if shape else batch, [(first.step.content_hash, len(batch))]
-                    )
+                with closing(_ahead(first.rows())) as batches:
+                    for batch in batches:
+                        yield _with_hashes(
+                            shape(batch) if shape else batch, [(first.step.content_hash, len(batch))]
+                        )
             except (ReadAgain, Unavailable, ConfigError):
                 raise
             except Exception as error:  # Whatever a reader raises is about that file alone.
                 raise Blamed(first, error) from error
+
+
+def _ahead(batches: Iterator[pa.Table]) -> Generator[pa.Table, None, None]:
+    """Reads on while the database writes. Closing waits for the reader, so the stream can be used again."""
+
+    def gather() -> list[pa.Table]:
+        gathered, size = [], 0
+        while size < AHEAD_BYTES and (batch := next(batches, None)) is not None:
+            gathered.append(batch)
+            size += batch.get_total_buffer_size()
+        return gathered
+
+    with ThreadPoolExecutor(1, "filedge-stream") as reader:
+        coming = reader.submit(gather)
+        while gathered := coming.result():
+            coming = reader.submit(gather)
+            yield from gathered
 
 
 def _runs(parcels: Sequence[Parcel]) -> Iterator[list[Parcel]]:

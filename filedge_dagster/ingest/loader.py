@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from itertools import groupby
 
@@ -146,10 +146,11 @@ class Loader:
                     table.delete(leaving)
             for schema, alike in groupby((p for p in parcels if p.schema is not None), lambda p: p.schema):
                 table.prepare(schema)
-                if keys:
-                    table.apply(stamped(list(alike), self._feed.mark_changes), keys, moment)
-                else:
-                    table.append(stamped(list(alike), None), moment)
+                with closing(stamped(list(alike), self._feed.mark_changes if keys else None)) as batches:
+                    if keys:
+                        table.apply(batches, keys, moment)
+                    else:
+                        table.append(batches, moment)
             changes = [self._ledger.change(marker) for step in steps for marker in _markers(step, moment)]
             table.mark(changes)
             note_quarantine(self._run, steps)

@@ -10,6 +10,7 @@ from filedge_dagster.folder import FileInfo, Folder, Listing, stays_inside
 
 # Without O_NONBLOCK, opening a file that was swapped for a pipe would hang.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_SMALL_BYTES = 1 << 20
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
@@ -48,6 +49,19 @@ class LocalFolder(Folder):
         return listing
 
     def open(self, path: str) -> BinaryIO:
+        return open(self._descriptor(path)[0], "rb")
+
+    def read(self, path: str, limit: int) -> bytes:
+        # For a small file, making a buffered stream costs more than reading it.
+        descriptor, size = self._descriptor(path)
+        try:
+            content = os.read(descriptor, size + 1) if size <= min(limit, _SMALL_BYTES) else None
+        finally:
+            os.close(descriptor)
+        return content if content is not None and len(content) == size else super().read(path, limit)
+
+    def _descriptor(self, path: str) -> tuple[int, int]:
+        """An open regular file, and its size."""
         full = self.locate(path)
         if not stays_inside(path) or (("/" in path or not _NO_FOLLOW) and not self._holds(full)):
             raise self._outside(path)
@@ -59,10 +73,10 @@ class LocalFolder(Folder):
             if not self._holds(full):
                 raise self._outside(path) from error
             descriptor = os.open(full, _OPEN_FLAGS)
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
             os.close(descriptor)
             raise FileNotFoundError(errno.ENOENT, "not a regular file", full)
-        return open(descriptor, "rb")
+        return descriptor, found.st_size
 
     def _holds(self, full: str) -> bool:
         return os.path.realpath(full).startswith(os.path.join(self.location, ""))

@@ -80,6 +80,15 @@ def found_in(data: bytes, pattern: str) -> bool:
     return bool(matches(_as_one_value(data, pa.binary()), pattern).true_count)
 
 
+def is_utf8(data: bytes) -> bool:
+    """Several times quicker than decoding, and lets other threads run."""
+    try:
+        _as_one_value(data, pa.string()).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def lines_of(data: bytes) -> Array:
     """The lines of UTF-8 text that ends in a line feed."""
     lines = call("split_pattern", _as_one_value(data, pa.string()), options=compute.SplitPatternOptions("\n"))

@@ -78,7 +78,7 @@ class Parser:
         try:
             table = arrow_json.read_json(
                 kernels.arrow_file(data),
-                arrow_json.ReadOptions(use_threads=False, block_size=_ARROW_BLOCK),
+                arrow_json.ReadOptions(use_threads=len(data) > 2 * _ARROW_BLOCK, block_size=_ARROW_BLOCK),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
             if b"\\" in data:

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from filedge_dagster.errors import BadInput
+from filedge_dagster.readers import kernels
 from filedge_dagster.readers.scan import Scan
 
+_WORTH_ARROW = 1 << 16
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -117,7 +119,8 @@ def _utf8_or_western(blocks: Iterable[bytes], scan: Scan, may_be_western: bool) 
             continue
         if not western:
             try:
-                block.decode()
+                if len(block) < _WORTH_ARROW or not kernels.is_utf8(block):
+                    block.decode()
             except UnicodeDecodeError as error:
                 if not may_be_western or _CUT_UTF8.match(block, error.start):
                     raise _undecodable(scan, block, error.start, "not UTF-8, or cut off") from None

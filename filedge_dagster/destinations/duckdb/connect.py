@@ -22,6 +22,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "threads": 1,
     # Compress each row group as it fills, while the next is being read, and not five at the commit.
     "write_buffer_row_group_count": 1,
+    # A larger commit goes straight into the file. Closing would write it there from the log anyway.
+    "wal_autocheckpoint": "4MB",
 }
 _HELD = ("Could not set lock", "different configuration", "already attached", "being used by another process")
 

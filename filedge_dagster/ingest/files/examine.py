@@ -32,6 +32,7 @@ class Examiner:
         self._pipeline = pipeline
         self._contents = contents
         self._folder = contents.folder
+        self._moment = now()
         self._hashed: dict[str, tuple[str, int]] = {}
 
     def examine(self, retry: set[str]) -> Examination:
@@ -40,6 +41,7 @@ class Examiner:
         with run.reading() as books:
             watch = Watch(self._pipeline, books, remote=self._folder.remote)
         look, ready, gone = self._settle(watch, retry)
+        self._moment = now()
         with run.reading() as books:
             absent = missing_files(self._pipeline, books, look)
             for path, seen in books.sightings.at([path for path in ready if path in watch.known]).items():
@@ -111,7 +113,7 @@ class Examiner:
         except BadInput as error:
             return Finding.from_error(error, path)
         signatures = info.signature, watch.sidecar_signature(look, path)
-        sighting = Sighting(path, content_hash, size, now(), *signatures, info.modified)
+        sighting = Sighting(path, content_hash, size, self._moment, *signatures, info.modified)
         if self._pipeline.source_manifest != "disabled":
             sighting.provenance, sighting.findings = (
                 check_sidecar(self._folder, path, self._pipeline.limits, (content_hash, size))

@@ -37,7 +37,11 @@ def check_sidecar(folder: Folder, path: str, limits: Limits, facts: tuple[str, i
     try:
         text = decode(folder.read(path + SIDECAR_SUFFIX, limits.sidecar_bytes), where)
         verdict.provenance.payload = redact_json(text).replace("\0", "\\u0000")
-        event = _parse(parse_json(text, where, limits), where, verdict.provenance)
+        try:
+            event = _parse(parse_json(text, where, limits), where, verdict.provenance)
+        finally:
+            if verdict.provenance.payload != text or "\\" in text:  # An escape can hide a credential.
+                _remove_credentials(verdict.provenance)
     except FileNotFoundError:
         return missing(folder, path)
     except OSError as error:
@@ -73,7 +77,7 @@ def _parse(document: Any, where: str, provenance: Provenance) -> Event:
     provenance.manifest_version = "1"
     provenance.started_at, provenance.finished_at = facet.started_at, event.event_time
     provenance.record_count = facet.record_count
-    provenance.source_range = span and _without_credentials(span, where)
+    provenance.source_range = span
     return event
 
 
@@ -125,15 +129,13 @@ def _explain(error: ValidationError, where: str) -> BadInput:
     return BadInput("manifest_inconsistent", f"{where}: {place}: {cause.removeprefix('Value error, ')}")
 
 
-def _without_credentials(span: dict[str, Any], where: str) -> dict[str, Any]:
-    """Cursors are kept as they are: they must chain, and a page token is no credential."""
-    try:
-        text = json.dumps(span, allow_nan=False)
-    except ValueError as error:
-        raise BadInput("manifest_invalid_source_range", f"{where}: a number is out of range") from error
-    if (safe := redact_json(text)) == text:
-        return span
-    return {**json.loads(safe), **{key: span[key] for key in ("cursor_start", "cursor_end") if key in span}}
+def _remove_credentials(provenance: Provenance) -> None:
+    for name in ("source_type", "source_name", "producer", "external_run_id"):
+        setattr(provenance, name, (text := getattr(provenance, name)) and redact(text))
+    if span := provenance.source_range:
+        # Cursors stay as they are: they must chain, and a page token is no credential.
+        cursors = {key: span[key] for key in ("cursor_start", "cursor_end") if key in span}
+        provenance.source_range = json.loads(redact_json(json.dumps(span))) | cursors
 
 
 def _at(document: Any, *keys: str) -> Any:
@@ -144,4 +146,4 @@ def _at(document: Any, *keys: str) -> Any:
 
 def _text(document: Any, *keys: str) -> str | None:
     value = _at(document, *keys)
-    return redact(str(value)) if isinstance(value, str | int | float) else None
+    return str(value) if isinstance(value, (str, int, float)) else None
