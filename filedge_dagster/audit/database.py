@@ -139,6 +139,8 @@ class Audit:
     @contextmanager
     def _transaction(self, write: bool) -> Iterator[sa.Connection]:
         with self._engine.begin() as connection:
+            if self._file and write:  # Writers touch index pages all over. For a reader, it only costs time.
+                connection.exec_driver_sql("pragma cache_size = -65536")
             if self._file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
@@ -170,7 +172,6 @@ class Audit:
                     raise
                 time.sleep(0.02)
         connection.execute("pragma synchronous = full")
-        connection.execute("pragma cache_size = -65536")
         return connection
 
     def _migrate(self) -> None:

@@ -40,7 +40,7 @@ class Sightings(Shelf):
             sightings.c.path, sightings.c.id, sightings.c.signature, sightings.c.sidecar_signature
         )
         rows = self.connection.execute(query.where(self._mine, PRESENT)).all()
-        return {path: Known(id_, signature, sidecar) for path, id_, signature, sidecar in rows}
+        return {row[0]: tuple.__new__(Known, row[1:]) for row in rows}
 
     def at(self, paths: Collection[str]) -> dict[str, list[Sighting]]:
         """All sightings at each path, oldest first."""

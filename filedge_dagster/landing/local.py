@@ -32,7 +32,10 @@ class LocalFolder(Folder):
                 with os.scandir(self.locate(prefix)) as entries:
                     for entry in entries:
                         path = prefix + entry.name
-                        if entry.is_symlink() and not self._holds(entry.path):
+                        if entry.is_file(follow_symlinks=False):
+                            if info := _describe(entry):
+                                files[path] = info
+                        elif entry.is_symlink() and not self._holds(entry.path):
                             listing.unsafe_links.append(path)
                         elif entry.is_dir(follow_symlinks=False):
                             if depth is None or level < depth:
@@ -94,7 +97,7 @@ def _describe(entry: os.DirEntry[str]) -> FileInfo | None:
         raise
     if not stat.S_ISREG(found.st_mode):
         return None
-    return FileInfo(found.st_size, found.st_mtime, found.st_ctime, signature_of(found))
+    return tuple.__new__(FileInfo, (found.st_size, found.st_mtime, found.st_ctime, signature_of(found)))
 
 
 def signature_of(found: os.stat_result) -> str:

@@ -53,10 +53,12 @@ def matcher(pattern: str) -> Callable[[str], bool]:
     # A folder that the pattern spells out is wanted even if its name starts with `_`.
     spelt_out = len(pattern[: re.split(r"[*?\[]", pattern)[0].rfind("/") + 1])
 
+    everything = pattern == "*"
+
     def wanted(path: str) -> bool:
         if _is_hidden(path[spelt_out:]) or path[-11:].lower().endswith(_TEMPORARY):
             return False
-        return matches(path) is not None
+        return "/" not in path if everything else matches(path) is not None
 
     return wanted
 

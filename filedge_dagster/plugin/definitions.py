@@ -10,6 +10,7 @@ from filedge_dagster.config.entries import LoadingEntry, Pipeline
 from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project
 from filedge_dagster.ingest.atlas.joined import Atlas
+from filedge_dagster.memory import without_collections
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.export import export_asset
 from filedge_dagster.plugin.io_manager import audit_io_manager
@@ -37,8 +38,9 @@ def build_definitions(project: Project, *, translator: FiledgeTranslator | None 
     Sets no default executor. Relative paths in `project` start at the working directory.
     """
     project = project.anchored(Path.cwd())
-    atlas = Atlas(project)
-    specs = translate(atlas, translator or FiledgeTranslator())
+    with without_collections():
+        atlas = Atlas(project)
+        specs = translate(atlas, translator or FiledgeTranslator())
     external = [spec for id_, spec in specs.items() if id_[0] == "node"]
     external += [_shared(spec) for id_, spec in specs.items() if id_[0] == "source"]
     alerts = [failure_sensor(project)] if project.alerts and project.entries else []

@@ -1,6 +1,5 @@
 """Metadata that Dagster's UI renders. Its size never grows with the number of files."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -61,7 +60,7 @@ def column_schema(columns: Iterable[Sequence[str]] | None) -> dg.TableSchema | N
 
 def _value(value: Any) -> Any:
     if isinstance(value, dict | list):
-        return dg.MetadataValue.json(json.loads(json.dumps(value, default=str)))
+        return dg.JsonMetadataValue(value)
     return str(value) if type(value) is int and abs(value) >= 2**63 else value
 
 

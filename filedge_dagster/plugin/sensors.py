@@ -15,6 +15,7 @@ from filedge_dagster.ingest.alerts import drain, drain_or_warn
 from filedge_dagster.ingest.engine import Demand, Engine
 from filedge_dagster.ingest.files.engine import FileEngine
 from filedge_dagster.ingest.run import Shard
+from filedge_dagster.memory import without_collections
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_result, shown_by, standing
 from filedge_dagster.plugin.observed import LANDMARKS
@@ -78,7 +79,8 @@ class _Tick:
     def _demand(self) -> Demand:
         """An outage gets a run too: that is what shows it in red, alerts it, and finds that it is over."""
         try:
-            return self._engine.demand() or self._other_work()
+            with without_collections():
+                return self._engine.demand() or self._other_work()
         except FiledgeError as error:
             self._say(str(error))
             return {None: error.code}
