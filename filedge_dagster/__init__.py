@@ -1,7 +1,8 @@
 """Check landed files against their manifests, load them exactly once, and show their lineage in Dagster."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from filedge_dagster import lazy
 
 if TYPE_CHECKING:
     from filedge_dagster.config.load import load_project
@@ -62,13 +63,7 @@ __all__ = [
     "verify",
     "write_sidecar",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy.exports(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

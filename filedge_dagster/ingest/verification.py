@@ -74,7 +74,7 @@ def _open(location: str, options: Mapping[str, Any] | None) -> tuple[Folder, Lis
         if os.path.isdir(location):
             folder = open_folder(location)
             # A Moose project may hold a vast node_modules.
-            is_project = any(os.path.isfile(folder.locate(path)) for path in moose.detect.PROJECT_PATHS)
+            is_project = any(os.path.isfile(folder.locate(path)) for path in moose.PROJECT_PATHS)
             return folder, folder.list(2 if is_project else None), None
         if os.path.islink(given) and (beside := _beside(os.path.abspath(given), None)):
             return beside

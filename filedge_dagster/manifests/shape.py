@@ -1,14 +1,11 @@
 """From a file to a checked value, or to findings: what Precept, Moose and corpus manifests share."""
 
 import hashlib
-import json
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -18,7 +15,7 @@ from filedge_dagster.documents import decode
 from filedge_dagster.errors import BadInput
 from filedge_dagster.findings import Finding
 from filedge_dagster.folder import Folder
-from filedge_dagster.redact import redact
+from filedge_dagster.redact import mask_json, mask_text, mask_yaml
 
 T = TypeVar("T")
 
@@ -28,17 +25,6 @@ FINDINGS_PER_CODE = 50
 MOST_FAULTS = 10_000
 MESSAGE_CHARACTERS = 2000
 PARALLEL_READS = 16
-
-_SECRET_NAME = re.compile(
-    r"password|passwd|passphrase|secret(?!ar)|credential|authorization|(?:^|_)(?:pwd|pass|cookie)$|token$"
-    r"|(?:api|access|private|account|signing|encryption|ssh|license)_?key(?!s|word)"
-)
-_SECRET_VALUE = re.compile(
-    r"""\bBearer [\w.~+/=-]{8,}|(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"""
-    r"""|\b(?:[sr]k_(?:live|test)_|gh[pousr]_|xox[abprs]-)[\w-]{8,}|-----BEGIN [A-Z ]{0,20}PRIVATE KEY[^"]*"""
-)
-_JSON_KEY = re.compile(r'"([^"\\\n]{1,100})"\s*:\s*(?!\s|null|true|false)')
-_YAML_KEY = re.compile(r"""(?<![\w-])([\w-]{1,100})["']?:(?:[ \t]+|(?=\s))""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +38,9 @@ class RawManifest:
     @property
     def text(self) -> str:
         """The text for the audit: as written, but with `***` for each credential."""
-        text = self.original
-        if self.path.lower().endswith((".yaml", ".yml")):
-            text = _mask_members(text, _YAML_KEY, _end_of_yaml_value)
-        elif not self.path.lower().endswith(".csv"):
-            text = _mask_members(text, _JSON_KEY, _end_of_json_value)
-        return mask_text(text).replace("\0", "\\u0000")
+        masks = {"yaml": mask_yaml, "yml": mask_yaml, "csv": mask_text}
+        masked = masks.get(self.path.rpartition(".")[2].lower(), mask_json)
+        return masked(self.original).replace("\0", "\\u0000")
 
 
 def fetch(folder: Folder, path: str, limits: Limits) -> RawManifest:
@@ -130,51 +113,3 @@ def capped(findings: Iterable[Finding]) -> list[Finding]:
             kept.append(replace(finding, message=mask_text(finding.message)[:MESSAGE_CHARACTERS]))
     over = {key: count - FINDINGS_PER_CODE for key, count in counts.items() if count > FINDINGS_PER_CODE}
     return kept + [Finding(*key, f"and {count:,} more of this kind") for key, count in over.items()]
-
-
-def mask(value: Any) -> Any:
-    """The value as plain JSON, with `***` for whatever looks like a credential, by its key or its form."""
-    if isinstance(value, dict):
-        return {
-            str(key): "***" if _is_secret(str(key)) and not isinstance(item, bool | None) else mask(item)
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [mask(item) for item in value]
-    if isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return mask_text(str(value))
-
-
-def mask_text(text: str) -> str:
-    return _SECRET_VALUE.sub("***", redact(text))
-
-
-@lru_cache(maxsize=1024)
-def _is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(re.sub(r"[\s.-]", "_", name.lower())))
-
-
-def _mask_members(text: str, keys: re.Pattern[str], end_of_value: Callable[[str, int], int]) -> str:
-    pieces, done, position = [], 0, 0
-    while key := keys.search(text, position):
-        position = key.end()
-        if _is_secret(key[1]):
-            pieces += [text[done:position], '"***"']
-            done = position = end_of_value(text, position)
-    return "".join(pieces) + text[done:]
-
-
-def _end_of_json_value(text: str, start: int) -> int:
-    try:
-        return json.JSONDecoder().raw_decode(text, start)[1]
-    except (ValueError, RecursionError):
-        return len(text)
-
-
-def _end_of_yaml_value(text: str, start: int) -> int:
-    """The rest of the line, and the lines below it that are indented further or are items of its list."""
-    line = text[text.rfind("\n", 0, start) + 1 : start]
-    indent = len(line) - len(line.lstrip(" -"))
-    value = re.compile(rf".*(?:[\r\n]+ {{{indent}}}[ -].*)*").match(text, start)
-    return value.end() if value else len(text)

@@ -25,7 +25,7 @@ def codes(lineage):
 def test_a_sound_manifest(tmp_path, name):
     path = write(tmp_path, manifest(), name)
     for folder in (open_folder(tmp_path), open_folder(path.parent)):
-        listing = folder.list(moose.DEPTH)
+        listing = folder.list(2)
         lineage = moose.read(folder, listing, Limits())
         assert moose.recognize(folder, listing)
         assert (lineage.findings, lineage.manifest.text) == ([], path.read_text())

@@ -70,7 +70,7 @@ BREACHES = {
     "ISO 8601": lambda d: d["run"].update(endedAt="noon"),
     "whose stage is": lambda d: d["stages"][0]["nodeIds"].append("read"),
     "no node in scope": lambda d: d["stages"][0].update(nodeIds=["other"]),
-    "different times": lambda d: d["stages"][0].update(ms=9),
+    "one of rename, object": lambda d: node(d, "write")["details"].update(publish="stream"),
     "the most is 100": lambda d: node(d, "write").update(blocks=node(d, "write")["blocks"] * 101),
     "jsRules must have one": lambda d: node(d, "transform")["details"].update(evaluatedAs="js"),
     "module and action": lambda d: node(d, "callAction")["details"].update(action=None),
@@ -108,11 +108,23 @@ def test_each_rule(tmp_path, words):
         (lambda d: (d.update(note=1), node(d, "read")["details"]["source"].update(note=1)), []),
         (lambda d: node(d, "write")["details"].update(rows=None), []),
         (lambda d: d["run"].update(admittedAt="2020-01-01T00:00:00Z"), ["times_disagree"]),
+        (lambda d: d["stages"][0].update(ms=9), ["times_disagree"]),
     ],
 )
 def test_other_findings_and_what_is_allowed(tmp_path, change, expected):
     document = manifest()
     change(document)
+    write(tmp_path, document)
+    assert codes(tmp_path) == expected
+
+
+@pytest.mark.parametrize(("version", "expected"), [("1.0", ["manifest_inconsistent"]), ("1.1", [])])
+def test_a_later_version_may_add_choices(tmp_path, version, expected):
+    document = manifest() | {"schemaVersion": version}
+    document["run"]["trigger"] = "schedule"
+    node(document, "read")["details"]["onCastFailure"] = "skip"
+    node(document, "transform")["details"]["evaluatedAs"] = "wasm"
+    node(document, "write")["details"]["publish"] = "stream"
     write(tmp_path, document)
     assert codes(tmp_path) == expected
 
@@ -150,6 +162,22 @@ def test_a_rerun_clears_the_trailer_that_failed_it(tmp_path):
     assert not precept.verify(open_folder(tmp_path), Limits(), "run-1/attempt-1.json").ok
 
 
+@pytest.mark.parametrize("state", ["failed", "cancelled"])
+def test_a_rerun_restates_attempts_and_times_but_not_counts(tmp_path, state):
+    first = manifest(attempt=2)
+    first["run"].update(attempt=1, state=state)
+    write(tmp_path, first)
+    assert codes(tmp_path) == ["manifest_inconsistent", "run_not_successful", "times_disagree"]
+    write(tmp_path, manifest("run-2", day=2))
+    assert codes(tmp_path) == ["manifest_inconsistent", "times_disagree"]
+    write(tmp_path, manifest(attempt=2))
+    assert codes(tmp_path) == []
+    assert [(w.attempt, w.sound) for w in read(tmp_path).workflows[0].runs[0].writes] == [(2, True)]
+    first["totals"]["rowsWritten"] = 31
+    write(tmp_path, first)
+    assert codes(tmp_path) == ["manifest_inconsistent"]
+
+
 @pytest.mark.parametrize("total", [0, 30])
 def test_a_skipped_write_is_one_write_with_or_without_its_first_manifest(tmp_path, total):
     first, second = write(tmp_path, failed_after_writing()), skip_write(manifest(attempt=2))
@@ -167,7 +195,7 @@ def test_a_skipped_write_is_one_write_with_or_without_its_first_manifest(tmp_pat
     [
         (manifest(state="failed"), skip_write(manifest(attempt=2)), "manifest_inconsistent"),
         (manifest(state="failed"), manifest(attempt=2) | {"parameters": {}}, "manifest_inconsistent"),
-        (manifest(state="cancelled"), manifest(attempt=2), "manifest_inconsistent"),
+        (manifest(), skip_write(manifest(attempt=2)), "manifest_inconsistent"),
         (failed_after_writing(), manifest(attempt=2), "written_twice"),
     ],
 )
@@ -259,7 +287,7 @@ def test_secrets_are_masked(tmp_path):
 def test_recognition(tmp_path, name, text, expected):
     write(tmp_path, {}, name).write_text(text, encoding="utf-16")
     folder = open_folder(tmp_path)
-    assert precept.recognize(folder, folder.list(precept.DEPTH)) is expected
+    assert precept.recognize(folder, folder.list()) is expected
     assert precept.relevant(name) and precept.relevant("a.rejects.n.ndjson") and not precept.relevant("a.csv")
 
 

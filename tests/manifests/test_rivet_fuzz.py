@@ -38,8 +38,8 @@ def exercise(path, keyset=None):
     folder = open_folder(path)
     result = rivet.verify(folder, Limits())
     json.dumps(result.as_json(), ensure_ascii=False).encode()
-    for step in rivet.survey(folder, folder.list(), Limits(), keyset=keyset).steps():
-        for run in step:
+    for run in rivet.survey(folder, folder.list(), Limits(), keyset=keyset).runs:
+        if run.loadable:
             try:
                 rows = sum(len(rivet.as_log(b, run)) for b in rivet.read_run(folder, run, Limits()).batches())
             except BadInput:

@@ -34,7 +34,7 @@ def survey(path, **options):
 
 
 def batches(path, **options):
-    runs = [run for step in survey(path, **options).steps() for run in step]
+    runs = [run for run in survey(path, **options).runs if run.loadable]
     return [(b, run) for run in runs for b in rivet.read_run(open_folder(path), run, Limits()).batches()]
 
 
@@ -147,7 +147,7 @@ def test_a_split_replaces_the_whole_copy_before_it(postgres_url, tmp_path):
         state.execute("update export_metrics set duration_ms = iif(export_name = 'slow', 600000, 100)")
     real.call("apply", config, "--pool", "3", "--split")
     assert findings(tmp_path / "slow") == []
-    assert [len(step) for step in survey(tmp_path / "slow").steps()] == [3]
+    assert [len(run.other_units) for run in survey(tmp_path / "slow").runs if run.loadable] == [2, 2, 2]
     assert ids(tmp_path / "slow") == list(range(1, 3001))
 
 

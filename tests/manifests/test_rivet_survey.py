@@ -21,10 +21,13 @@ def survey(export, **options):
 
 
 def plan(export, **options):
-    """The manifests of each step, and the codes of all findings."""
+    """The loadable manifests, with the units of a split together, and the codes of all findings."""
     found = survey(export, **options)
     findings = [*found.findings, *(finding for run in found.runs for finding in run.findings)]
-    return [[export.path / run.path for run in step] for step in found.steps()], [f.code for f in findings]
+    steps = {}
+    for run in (run for run in found.runs if run.loadable):
+        steps.setdefault(run.stream if run.other_units else run, []).append(export.path / run.path)
+    return [*steps.values()], [f.code for f in findings]
 
 
 def increment(export, low, high, **options):
@@ -47,6 +50,14 @@ def test_finish_times_are_compared_as_times_to_the_nanosecond(export):
     export.full(orders([1]), run_id="z", finished_at="2030-01-01T09:00:00.0000001+09:00")
     newer = export.full(orders([2]), run_id="a", finished_at="2030-01-01T00:00:00.000000101Z")
     assert plan(export) == ([[newer]], [])
+
+
+@pytest.mark.parametrize("status", ["success", "failed"])
+def test_of_two_runs_that_end_together_the_one_in_manifest_json_is_the_later(export, status):
+    times = {"started_at": "2030-01-01T00:00:00Z", "finished_at": "2030-01-01T00:00:01Z"}
+    export.full(orders([1]), run_id="z", status=status, **times)
+    sealed = export.full(orders([2]), run_id="a", **times)
+    assert plan(export) == ([[sealed]], [])
 
 
 def test_a_faulty_or_failed_copy_leaves_the_one_before(export):

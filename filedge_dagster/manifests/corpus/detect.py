@@ -5,7 +5,6 @@ import re
 from filedge_dagster.errors import BadInput
 from filedge_dagster.folder import Folder, Listing
 
-DEPTH: int | None = None
 PEEKED_FILES = 8
 PEEKED_BYTES = 4096
 COLUMNS = ("uri", "sha256", "source_url", "document_identifier", "identifier_source", "identifier_certainty")

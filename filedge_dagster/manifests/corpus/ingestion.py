@@ -15,7 +15,8 @@ from filedge_dagster.findings import Finding, errors_in
 from filedge_dagster.folder import Folder
 from filedge_dagster.manifests.corpus.detect import stem_of
 from filedge_dagster.manifests.corpus.table import MALFORMED, Document, parse_table
-from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch, mask
+from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch
+from filedge_dagster.redact import mask
 
 MALFORMED_YAML = "manifest_malformed_yaml"
 UNKNOWN = "unknown"

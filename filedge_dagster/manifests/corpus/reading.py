@@ -73,7 +73,7 @@ def verify(
 ) -> Verification:
     """Check all pairs in the folder, or `only` the one whose CSV or YAML is at that path."""
     if only is None:
-        reading = read(folder, folder.list(detect.DEPTH), limits, documents_dir)
+        reading = read(folder, folder.list(), limits, documents_dir)
     else:
         stem, listed = detect.stem_of(only), detect.pairs(folder.list(only.count("/") + 1))
         named = (None, only) if only.lower().endswith(detect.SIDECAR_ENDINGS) else (only, None)

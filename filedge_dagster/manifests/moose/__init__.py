@@ -1,22 +1,24 @@
 """Moose lineage manifests: the nodes and edges of one project."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from filedge_dagster.manifests.moose.detect import DEPTH, list_manifests, recognize, relevant, sniff
+from filedge_dagster import lazy
+from filedge_dagster.manifests.moose.detect import PROJECT_PATHS, list_manifests, recognize, relevant, sniff
 
 if TYPE_CHECKING:
-    from filedge_dagster.manifests.moose.lineage import Edge, Lineage, Privacy
-    from filedge_dagster.manifests.moose.nodes import CodeRef, Node
+    from filedge_dagster.manifests.moose.lineage import Lineage
+    from filedge_dagster.manifests.moose.nodes import CodeRef
     from filedge_dagster.manifests.moose.reading import read, verify
+else:
+    # Telling formats apart must cost no parser.
+    __getattr__ = lazy.exports(
+        __name__, {"lineage": ["Lineage"], "nodes": ["CodeRef"], "reading": ["read", "verify"]}
+    )
 
 __all__ = [
-    "DEPTH",
+    "PROJECT_PATHS",
     "CodeRef",
-    "Edge",
     "Lineage",
-    "Node",
-    "Privacy",
     "list_manifests",
     "read",
     "recognize",
@@ -24,21 +26,3 @@ __all__ = [
     "sniff",
     "verify",
 ]
-
-# Loaded on first use, so that telling formats apart costs no parser.
-_HOMES = {
-    "read": "reading",
-    "verify": "reading",
-    "Edge": "lineage",
-    "Lineage": "lineage",
-    "Privacy": "lineage",
-    "CodeRef": "nodes",
-    "Node": "nodes",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

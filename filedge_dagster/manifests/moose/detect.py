@@ -5,9 +5,6 @@ from typing import Any
 
 from filedge_dagster.folder import Folder, Listing
 
-DEPTH: int | None = 2
-"""Enough for `Folder.list`, though `list_manifests` lists less."""
-
 PROJECT_PATHS = ("moose/lineage.manifest.json", "lineage/manifest.json")
 # For a `dir` that is the manifest's own folder.
 _OWN_FOLDER_PATHS = ("lineage.manifest.json", "manifest.json")

@@ -1,10 +1,10 @@
 """The `details` of the eleven node types."""
 
-from typing import Literal
+from typing import Annotated
 
-from filedge_dagster.manifests.precept.model import Count, Details, Name, Ordinal, Part, Text
+from filedge_dagster.manifests.precept.model import Count, Details, Name, Ordinal, Part, Text, one_of
 
-Evaluation = Literal["sql", "js"] | None
+Evaluation = Annotated[str, one_of("sql", "js")] | None
 
 
 class DataSource(Part):
@@ -27,13 +27,13 @@ class ReadDetails(Details):
     source: DataSource | None
     files: list[ReadFile]
     decrypted: bool | None
-    on_cast_failure: Literal["fail", "null", "reject"] | None
+    on_cast_failure: Annotated[str, one_of("fail", "null", "reject")] | None
 
 
 class WriteDetails(Details):
     target: Text | None
     format: str | None
-    publish: Literal["rename", "object", "table"] | None
+    publish: Annotated[str, one_of("rename", "object", "table")] | None
     rows: Count | None
     written_in_attempt: Ordinal | None
     skipped_on_resume: bool | None

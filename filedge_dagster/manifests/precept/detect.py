@@ -6,7 +6,6 @@ from typing import Any
 from filedge_dagster.errors import BadInput
 from filedge_dagster.folder import Folder, Listing
 
-DEPTH: int | None = None
 PEEKED_FILES = 8
 PEEKED_BYTES = 4096
 

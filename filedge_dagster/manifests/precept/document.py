@@ -1,6 +1,6 @@
 """Reads and checks one run manifest."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,8 @@ class Document:
     raw: RawManifest | None
     manifest: Manifest | None
     findings: list[Finding]
+    restated: Collection[Finding] = ()
+    """Those of the findings that are about attempts and times, which a rerun states afresh."""
 
     @property
     def sound(self) -> bool:
@@ -54,18 +56,20 @@ def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: boo
         return Document(path, None, None, [Finding.warning("cannot_verify", path, cause)])
     findings: list[Finding] = []
     manifest = _parse(value, minor, path, findings)
-    if manifest:
-        findings += [Finding.error(INCONSISTENT, path, cause) for cause in rules.breaches(manifest, minor)]
-        findings += [Finding.warning("times_disagree", path, c) for c in rules.time_disagreements(manifest)]
-        findings += _trailers(manifest, path)
-        for node in manifest.nodes:
-            findings += check_rejects(folder, listing, path, node, limits)
-    return Document(path, raw, manifest, capped(findings))
+    if not manifest:
+        return Document(path, raw, None, capped(findings))
+    restated = [Finding.error(INCONSISTENT, path, cause) for cause in rules.misnumberings(manifest, minor)]
+    restated += [Finding.warning("times_disagree", path, c) for c in rules.time_disagreements(manifest)]
+    findings += [Finding.error(INCONSISTENT, path, cause) for cause in rules.breaches(manifest)]
+    findings += [*restated, *_trailers(manifest, path)]
+    for node in manifest.nodes:
+        findings += check_rejects(folder, listing, path, node, limits)
+    return Document(path, raw, manifest, capped(findings), capped(restated))
 
 
 def _parse(value: dict[str, Any], minor: int, path: str, findings: list[Finding]) -> Manifest | None:
     try:
-        manifest = Manifest.model_validate(value)
+        manifest = Manifest.model_validate(value, context=minor)
     except ValidationError as error:
         findings += findings_of(error, path)
         return None
@@ -74,7 +78,7 @@ def _parse(value: dict[str, Any], minor: int, path: str, findings: list[Finding]
         shape = DETAILS.get(node.type, Details)
         stated = value["nodes"][index]["details"]
         try:
-            details = shape.model_validate(stated)
+            details = shape.model_validate(stated, context=minor)
         except ValidationError as error:
             findings += findings_of(error, path, f"nodes[{index}].details")
             continue

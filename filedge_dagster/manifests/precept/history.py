@@ -16,11 +16,18 @@ def standing_findings(workflow: Workflow) -> list[Finding]:
         findings += _between_documents(run)
         findings += _between_writes(run)
     findings = capped(findings)
-    for attempt in (attempt for run in workflow.runs for attempt in run.attempts):
-        # A wrong trailer is often why an attempt failed, and the next one reads a mended file.
-        overtaken = attempt is not workflow.latest and attempt.header.state != "completed"
-        own = (finding for document in attempt.documents for finding in document.findings)
-        findings += [finding for finding in own if not (overtaken and finding.code == "trailer_mismatch")]
+    for run in workflow.runs:
+        for attempt in run.attempts:
+            # A wrong trailer is often why an attempt failed, and the next one reads a mended file.
+            overtaken = attempt is not workflow.latest and attempt.header.state != "completed"
+            rerun = overtaken and attempt is not run.latest
+            findings += [
+                finding
+                for document in attempt.documents
+                for finding in document.findings
+                if not (overtaken and finding.code == "trailer_mismatch")
+                if not (rerun and finding in document.restated)
+            ]
     return findings
 
 
@@ -57,7 +64,7 @@ def _between_documents(run: Run) -> Iterator[Finding]:
             ("run.startedBy", manifest.run.started_by, last.run.started_by),
             ("run.admittedAt", manifest.run.admitted_at, last.run.admitted_at),
             ("parameters", manifest.parameters, last.parameters),
-            ("the attempt's state", manifest.run.state, manifest.run.state if state == "stopped" else state),
+            ("whether the attempt completed", manifest.run.state == "completed", state == "completed"),
         ):
             if own != other:
                 yield Finding.error(INCONSISTENT, path, f"disagrees with {last_path} on {name}")

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 from pydantic.alias_generators import to_camel
 
-from filedge_dagster.manifests.shape import mask, mask_text
+from filedge_dagster.redact import mask, mask_text
 
 
 def _whole(value: Any) -> Any:
@@ -19,6 +19,20 @@ def _instant(value: Any) -> datetime:
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (TypeError, ValueError, OverflowError):
         raise ValueError("should be an ISO 8601 time") from None
+
+
+def one_of(*choices: str) -> AfterValidator:
+    """For a word that decides nothing here, so a version after 1.0 may add to its choices.
+
+    The validation's context is the minor version.
+    """
+
+    def check(value: str, info: ValidationInfo) -> str:
+        if value not in choices and not info.context:
+            raise ValueError(f"should be one of {', '.join(choices)}")
+        return value
+
+    return AfterValidator(check)
 
 
 Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)]
@@ -47,7 +61,7 @@ class RunHeader(Part):
     attempt: Ordinal
     workflow_id: Name | None
     started_by: str | None
-    trigger: Literal["rerun", "watcher", "api", "ui"]
+    trigger: Annotated[str, one_of("rerun", "watcher", "api", "ui")]
     engine: str
     admitted_at: Time
     started_at: Time

@@ -7,7 +7,7 @@ from typing import Any
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.findings import Finding, Verification
 from filedge_dagster.folder import Folder, Listing
-from filedge_dagster.manifests.precept.detect import DEPTH, may_be_manifest
+from filedge_dagster.manifests.precept.detect import may_be_manifest
 from filedge_dagster.manifests.precept.document import Document, load
 from filedge_dagster.manifests.precept.history import standing_findings
 from filedge_dagster.manifests.precept.runs import Workflow, workflows_of
@@ -49,7 +49,7 @@ def read(folder: Folder, listing: Listing, limits: Limits) -> Reading:
 def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
     """Check all manifests in the folder, or `only` the one at that path, taken as the latest."""
     if only is None:
-        reading = read(folder, folder.list(DEPTH), limits)
+        reading = read(folder, folder.list(), limits)
     else:
         document = load(folder, folder.list(only.count("/") + 1), only, limits, named=True)
         reading = _assemble([document] if document else [], [])

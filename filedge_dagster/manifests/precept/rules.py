@@ -15,15 +15,22 @@ from filedge_dagster.manifests.precept.model import Manifest, Node
 BLOCKS_PER_STAGE = 100
 
 
-def breaches(manifest: Manifest, minor: int) -> Iterator[str]:
+def misnumberings(manifest: Manifest, minor: int) -> Iterator[str]:
+    """Breaches in what is said of attempts, which the manifest of a rerun states afresh."""
     yield from _attempts(manifest, minor)
+    for node in manifest.nodes:
+        yield from (f"node {node.id!r}: {breach}" for breach in _write(node, manifest.run.attempt))
+
+
+def breaches(manifest: Manifest) -> Iterator[str]:
+    """All others."""
     yield from _scope(manifest)
     yield from _totals(manifest)
     yield from _stages(manifest)
     yield from _decryption(manifest)
     for node in manifest.nodes:
         found = (*_columns(node, manifest), *_status(node, manifest), *_details(node), *_rejects(node))
-        yield from (f"node {node.id!r}: {breach}" for breach in (*found, *_write(node, manifest.run.attempt)))
+        yield from (f"node {node.id!r}: {breach}" for breach in found)
 
 
 def time_disagreements(manifest: Manifest) -> Iterator[str]:
@@ -40,6 +47,13 @@ def time_disagreements(manifest: Manifest) -> Iterator[str]:
     for earlier, later in zip(manifest.attempts, manifest.attempts[1:], strict=False):
         if later.started_at < (earlier.ended_at or earlier.started_at):
             yield f"attempt {later.attempt} starts before attempt {earlier.attempt} ends"
+    times = defaultdict(set, {stage.index: {stage.ms} for stage in manifest.stages if stage.ms})
+    for node in manifest.nodes:
+        if node.status == "completed" and node.timing and node.timing.scope == "stage" and node.timing.ms:
+            times[node.stage].add(node.timing.ms)
+    for index, stated in times.items():
+        if len(stated) > 1:
+            yield f"stage {index} and its fused nodes give different times"
 
 
 def _attempts(manifest: Manifest, minor: int) -> Iterator[str]:
@@ -97,10 +111,6 @@ def _stages(manifest: Manifest) -> Iterator[str]:
     nodes = {node.id: node for node in manifest.nodes}
     indexes = Counter(stage.index for stage in manifest.stages)
     yield from (f"stages lists stage {index} {count} times" for index, count in indexes.items() if count > 1)
-    times: defaultdict[int, set[float]] = defaultdict(set)
-    for node in manifest.nodes:
-        if node.status == "completed" and node.timing and node.timing.scope == "stage" and node.timing.ms:
-            times[node.stage].add(node.timing.ms)
     for stage in manifest.stages:
         members = [nodes[name] for name in stage.node_ids if name in nodes]
         if not members:
@@ -108,11 +118,6 @@ def _stages(manifest: Manifest) -> Iterator[str]:
         for node in members:
             if node.stage != stage.index:
                 yield f"stage {stage.index} lists node {node.id!r}, whose stage is {node.stage}"
-        if stage.ms:
-            times[stage.index].add(stage.ms)
-    yield from (
-        f"stage {i} and its fused nodes give different times" for i, ms in times.items() if len(ms) > 1
-    )
     # Fused nodes may each repeat the blocks of their stage.
     blocks: defaultdict[int, Counter[object]] = defaultdict(Counter)
     for node in manifest.nodes:
@@ -159,7 +164,7 @@ def _status(node: Node, manifest: Manifest) -> Iterator[str]:
 
 def _details(node: Node) -> Iterator[str]:
     details = node.details
-    if isinstance(details, TransformDetails) and details.evaluated_as:
+    if isinstance(details, TransformDetails) and details.evaluated_as in ("sql", "js"):
         expected = int(details.evaluated_as == "js")
         if len(details.js_rules) != expected:
             yield f"ran as {details.evaluated_as}, so jsRules must have {('no', 'one')[expected]} entry"

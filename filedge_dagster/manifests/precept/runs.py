@@ -134,10 +134,6 @@ class Run:
     def latest(self) -> Attempt:
         return self.attempts[-1]
 
-    @property
-    def state(self) -> str:
-        return self.latest.header.state
-
     @cached_property
     def writes(self) -> list[Write]:
         """Each write once, told by the attempt that made it if its manifest is there and sound."""

@@ -65,8 +65,8 @@ def not_successful(folder: Folder, run: Run) -> Finding:
     return Finding.error("run_not_successful", folder.locate(run.path), cause)
 
 
-def finish_order(run: Run) -> tuple[Moment, Moment, str]:
-    return run.manifest.finished, run.manifest.started, run.run_id
+def finish_order(run: Run) -> tuple[Moment, bool, Moment, str]:
+    return run.manifest.finished, run.latest, run.manifest.started, run.run_id
 
 
 @dataclass
@@ -115,6 +115,8 @@ class Prefix:
                     self._latest = run
                 twin = by_id.get(run.run_id)
                 by_id[run.run_id] = self._choose(twin, run) if twin else run
+        if self._latest:
+            by_id[self._latest.run_id].latest = True
         self.records = sorted(by_id.values(), key=finish_order)
         self.runs = [run for run in self.records if run.manifest.status == "success"]
         self.running = self._note_unsuccessful()

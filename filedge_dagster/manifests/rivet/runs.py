@@ -28,6 +28,8 @@ class Run:
     """The manifest's text."""
     path: str
     """Its own manifest, or `manifest.json` if that is the only or the later copy."""
+    latest: bool = False
+    """Whether `manifest.json` describes it."""
     signature: str = ""
     """Changes whenever the manifest or one of the parts may have."""
     effect: Effect | None = None
@@ -127,11 +129,3 @@ class Survey:
     @property
     def waiting(self) -> bool:
         return self.waiting_until is not None
-
-    def steps(self) -> list[list[Run]]:
-        """The loadable runs in order, grouped into what loads only together: a split, or else one run."""
-        steps: dict[str | Run, list[Run]] = {}
-        for run in self.runs:
-            if run.loadable:
-                steps.setdefault(run.stream if run.other_units else run, []).append(run)
-        return list(steps.values())
