@@ -62,6 +62,11 @@ class ReadSettings(Model):
 
     _date_format = field_validator("date_format")(check_date_format)
 
+    @field_validator("quarantine", mode="before")
+    @classmethod
+    def _empty_is_off(cls, value: object) -> object:
+        return {} if value is None else value
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, value: str | None) -> str | None:

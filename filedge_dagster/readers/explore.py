@@ -13,11 +13,11 @@ from filedge_dagster.errors import BadInput, ConfigError
 from filedge_dagster.readers import header
 from filedge_dagster.readers.contract import Source
 from filedge_dagster.readers.formats import read_cells
-from filedge_dagster.readers.scan import MAX_COLUMNS, Scan, Wanted
+from filedge_dagster.readers.header import width
+from filedge_dagster.readers.scan import Scan, Wanted
 from filedge_dagster.readers.text import text_blocks
 from filedge_dagster.readers.unpack import Tap, blocks
 
-_NOT_A_NAME = re.compile(r"[-+]?\d[-+\d\s.,:/TZ]*")
 _ENDINGS: dict[str, Format] = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -82,7 +82,7 @@ def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list
                 for name in (book.chosen() if book else ())
                 if book
             }
-        sheet = max(tops, key=lambda name: _width(tops[name]), default=None)
+        sheet = max(tops, key=lambda name: width(tops[name]), default=None)
         top = None if sheet is None else tops[sheet]
         found["excel"] = sheet and Excel(sheet=sheet)
     else:
@@ -99,17 +99,12 @@ def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list
     return settings.model_copy(update={**found, "header_row": top.line}), list(names)
 
 
-def _width(row: header.Candidate | None) -> int:
-    return sum(bool(name.strip()) for name in row.names) if row else 0
-
-
 def _likely_header(rows: Sequence[header.Candidate], scan: Scan) -> header.Candidate | None:
     """The first row that fills the table's width, under the separator that splits the most rows alike."""
     if scan.settings.header_row:
-        return max((row for row in rows if row.line == scan.settings.header_row), key=_width, default=None)
-    if any(len(row.names) > MAX_COLUMNS for row in rows):
-        raise scan.refuse("limit_exceeded", f"more than {MAX_COLUMNS:,} columns")
-    rows = [row for row in rows if _width(row)]
+        return max((row for row in rows if row.line == scan.settings.header_row), key=width, default=None)
+    scan.check_width(max((len(row.names) for row in rows), default=0))
+    rows = [row for row in rows if width(row)]
     if not rows:
         return None
     split = [row for row in rows if len(row.names) > 1]
@@ -119,14 +114,14 @@ def _likely_header(rows: Sequence[header.Candidate], scan: Scan) -> header.Candi
     shapes = Counter((row.delimiter, len(row.names)) for row in split)
     delimiter, cells = max(shapes, key=lambda shape: (shapes[shape], shape[1]))
     table = [row for row in split if row.delimiter == delimiter]
-    widest = max(_width(row) for row in table if len(row.names) == cells)
+    widest = max(width(row) for row in table if len(row.names) == cells)
     full = (
-        at for at, row in enumerate(table) if len(row.names) >= cells and _width(row) >= max(2, widest - 1)
+        at for at, row in enumerate(table) if len(row.names) >= cells and width(row) >= max(2, widest - 1)
     )
     first = next(full, 0)
     # A full row with figures in it is data, under a header that leaves some columns unnamed.
-    is_data = any(_NOT_A_NAME.fullmatch(name.strip()) for name in table[first].names)
-    return table[first - 1] if first and is_data and _width(table[first - 1]) > 1 else table[first]
+    is_data = any(header.FIGURE.fullmatch(name) for name in table[first].names)
+    return table[first - 1] if first and is_data and width(table[first - 1]) > 1 else table[first]
 
 
 def count_records(source: Source, limits: Limits) -> int | None:

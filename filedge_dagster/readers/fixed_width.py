@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from filedge_dagster.readers import kernels
-from filedge_dagster.readers.kernels import call
+from filedge_dagster.readers.kernels import Array, call
 from filedge_dagster.readers.scan import Cells, Scan, fold
 from filedge_dagster.readers.text import with_line_feeds
 
@@ -44,7 +44,11 @@ def parse_lines(data: bytes, scan: Scan, line: int) -> tuple[Cells, int]:
         source: call("utf8_trim_whitespace", kernels.substrings(lines, *span))
         for source, span in spans.items()
     }
-    if len(lines) and len(spans) > 1 and all(fold(cut[0].as_py()) == fold(n) for n, cut in columns.items()):
+    if len(lines) and is_header(columns, 0):
         cause = f"this is a header, not data. Set header_row: {numbers()[0]}"
         raise scan.refuse("repeated_header", cause, numbers()[0])
     return Cells(len(lines), columns, numbers), count
+
+
+def is_header(columns: dict[str, Array], row: int) -> bool:
+    return len(columns) > 1 and all(fold(cut[row].as_py()) == fold(name) for name, cut in columns.items())

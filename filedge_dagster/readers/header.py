@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from filedge_dagster.readers.contract import MissingColumns
-from filedge_dagster.readers.scan import MAX_COLUMNS, Scan, fold, listed, shown
+from filedge_dagster.readers.scan import Scan, fold, listed, shown
 
 SEARCHED_ROWS = 200
-_FIGURE = re.compile(r"\s*[-+]?\d[-+\d\s.,:/TZ]*")
+FIGURE = re.compile(r"\s*[-+]?\d[-+\d\s.,:/TZ]*")
 
 
 class Candidate(NamedTuple):
@@ -20,6 +20,11 @@ class Candidate(NamedTuple):
     end: int = 0
 
 
+def width(row: Candidate | None) -> int:
+    """How many of its cells hold something."""
+    return sum(bool(name.strip()) for name in row.names) if row else 0
+
+
 def choose_header(candidates: Iterable[Candidate], scan: Scan) -> Candidate | None:
     """The first row that plainly is the header, or else the one with the most declared names."""
     wanted, fixed = scan.wanted, scan.settings.header_row
@@ -28,8 +33,7 @@ def choose_header(candidates: Iterable[Candidate], scan: Scan) -> Candidate | No
     for candidate in candidates:
         if fixed and candidate.line != fixed:
             continue
-        if len(candidate.names) > MAX_COLUMNS:
-            raise scan.refuse("limit_exceeded", f"more than {MAX_COLUMNS:,} columns", candidate.line)
+        scan.check_width(len(candidate.names), candidate.line)
         seen.append(candidate)
         found = wanted.match(candidate.names)
         if len(found) > most:
@@ -46,13 +50,15 @@ def _refuse_data_above(header: Candidate, rows: Sequence[Candidate], scan: Scan)
     found = scan.wanted.match(header.names)
     typed = [found[name][0] for name in found if scan.wanted.types[name] - {"string", "json", "boolean"}]
     needed = [found[name][0] for name in found if name in scan.wanted.required]
-    for row in rows:
-        if row.line >= header.line or row.delimiter != header.delimiter:
-            continue
+    above = [row for row in rows if row.line < header.line and row.delimiter == header.delimiter]
+    # Text gives no sign but its shape. One full row may be labels, and two cells a name and its value.
+    filled = [row for row in above if 2 < len(header.names) == len(row.names) == width(row)]
+    for row in above:
         cells = [*row.names, *[""] * (len(header.names) - len(row.names))]
         figures = [cells[place] for place in typed if cells[place].strip()]
         full = len(row.names) == len(header.names) and all(cells[place].strip() for place in needed)
-        if full and figures and all(map(_FIGURE.fullmatch, figures)):
+        all_text = not typed and len(filled) > 1 and row is filled[0]
+        if all_text or (full and figures and all(map(FIGURE.fullmatch, figures))):
             cause = (
                 f"looks like data, but the header is on {scan.unit} {header.line}. Set header_row to skip it"
             )

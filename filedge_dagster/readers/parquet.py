@@ -10,7 +10,7 @@ from pyarrow import parquet
 from filedge_dagster.parquet_footer import column_chunks
 from filedge_dagster.readers import header, json_values, kernels
 from filedge_dagster.readers.kernels import Array
-from filedge_dagster.readers.scan import MAX_COLUMNS, Cells, Scan, shown
+from filedge_dagster.readers.scan import Cells, Scan, shown
 from filedge_dagster.readers.unpack import Tap, check_growth, is_blank, unpacked_file
 
 _BATCH_BYTES = 16 << 20
@@ -52,6 +52,8 @@ def _scalars(table: pa.Table, place: int, source: str, scan: Scan) -> Array:
         if kinds.is_nested(column.type):
             values = column.to_pylist(maps_as_pydicts="strict")
             return pa.array([None if v is None else json_values.dump(v) for v in values], pa.string())
+        if scan.settings.columns and scan.wanted.types[source] == {"string"}:
+            column = _as_filedge_prints(column)
         if kinds.is_timestamp(column.type) and column.type.tz:
             return column.view(pa.timestamp(column.type.unit, "UTC"))
         typed = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean, kinds.is_timestamp)
@@ -61,6 +63,23 @@ def _scalars(table: pa.Table, place: int, source: str, scan: Scan) -> Array:
     except (*_DAMAGE, KeyError):
         cause = f"the {column.type} values of {shown(source)} are not text"
         raise scan.refuse("unsupported_column", f"{cause}. Without columns, types are kept") from None
+
+
+def _as_filedge_prints(column: Array) -> Array:
+    """Arrow's text differs from Python's, as `2` does from `2.0`, and so would the hash of the value."""
+    kind, kinds = column.type, pa.types
+    is_time = kinds.is_time(kind) and kind.unit != "ns"
+    if not (is_time or kinds.is_boolean(kind) or kinds.is_floating(kind) or kinds.is_timestamp(kind)):
+        return column
+    return pa.array([_printed(value) if value.is_valid else None for value in column], pa.string())
+
+
+def _printed(value: pa.Scalar) -> str:
+    try:
+        return str(value.as_py())
+    except _DAMAGE:
+        # Python has no nanoseconds and no year past 9999. Arrow's text keeps them.
+        return str(value.cast(pa.string()))
 
 
 def parquet_tables(tap: Tap, scan: Scan) -> Iterator[pa.Table]:
@@ -101,8 +120,7 @@ def _open(tap: Tap, **options: Any) -> parquet.ParquetFile:
 
 
 def _check_shape(schema: pa.Schema, scan: Scan) -> None:
-    if len(schema) > MAX_COLUMNS:
-        raise scan.refuse("limit_exceeded", f"more than {MAX_COLUMNS:,} columns")
+    scan.check_width(len(schema))
     level = schema.types
     for _ in range(scan.settings.limits.nesting):
         level = [kind.field(at).type for kind in level for at in range(kind.num_fields)]

@@ -85,6 +85,10 @@ class Scan:
         limit = getattr(self.settings.limits, setting)
         return self.refuse("limit_exceeded", f"{what} than limits.{setting} ({limit:,})", line)
 
+    def check_width(self, columns: int, line: int | None = None) -> None:
+        if columns > MAX_COLUMNS:
+            raise self.refuse("limit_exceeded", f"more than {MAX_COLUMNS:,} columns", line)
+
     def note_undeclared(self, names: Iterable[str]) -> None:
         for name in names:
             if len(self.undeclared) < MAX_COLUMNS:

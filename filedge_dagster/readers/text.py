@@ -28,6 +28,11 @@ _NOT_TEXT = {
 }
 # Western text has no long runs of high bytes, as Cyrillic or CJK has, and no pairs that spell UTF-8.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xc5][\x80-\xbf]|\xe2[\x80-\x9e][\x80-\xbf]")
+# The accents of Excel's "CSV (MS-DOS)" and "CSV (Macintosh)" would be signs and capitals within a word.
+_DOS_OR_MAC = re.compile(
+    rb"[\x82-\x84\x86-\x8a\x8c\x8e\x9f\xa1\xa2\xa4\xbf]"
+    rb"(?:(?<=[a-z][\x82\x88-\x8a\x8c\x8e\x9f])|(?<=[A-Za-z][^\x8a\x8c\x8e])[a-z])"
+)
 _CUT_UTF8 = re.compile(rb"(?:[\xc2-\xc5\xd0\xd1]|[\xe0-\xf4][\x80-\xbf]{1,2})\Z")
 
 
@@ -134,6 +139,9 @@ def _utf8_or_western(blocks: Iterable[bytes], scan: Scan, may_be_western: bool) 
 def _from_western(block: bytes, scan: Scan) -> bytes:
     cause = "the file is neither all UTF-8 nor all Windows-1252"
     if foreign := _NOT_WESTERN.search(block):
+        raise _undecodable(scan, block, foreign.start(), cause)
+    if foreign := _DOS_OR_MAC.search(block):
+        cause = "this could be cp850 (MS-DOS) or mac_roman as well as cp1252 (Windows)"
         raise _undecodable(scan, block, foreign.start(), cause)
     try:
         return block.decode("cp1252").encode()

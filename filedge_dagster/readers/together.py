@@ -127,7 +127,7 @@ class _Group:
 
     def describe(self, member: Member, cells: Cells, start: int) -> bool:
         """Fill in a member's report. False if it must be read alone after all."""
-        return True
+        raise NotImplementedError
 
     def scratch(self) -> Scan:
         return replace(self.scan, report=ReadReport(), undeclared={})
@@ -140,6 +140,11 @@ class _FixedWidth(_Group):
         if self.scan.settings.header_row:
             return None
         return parse_lines(b"".join(member.body for member in members), self.scratch(), 1)[0]
+
+    def describe(self, member: Member, cells: Cells, start: int) -> bool:
+        from filedge_dagster.readers.fixed_width import is_header
+
+        return not is_header(cells.columns, start)
 
 
 class _Ndjson(_Group):

@@ -44,7 +44,9 @@ class Workbook:
                 check_growth(scan, member.compress_size, member.file_size)
             lacking = [self._look_through(archive, m) for m in members if _PARSED_PARTS.search(m.filename)]
             load = partial(openpyxl.load_workbook, tap, read_only=True, keep_links=False)
-            self.sheets = {sheet.title: sheet for sheet in load(data_only=True).worksheets}
+            book = load(data_only=True)
+            self.sheets = {sheet.title: sheet for sheet in book.worksheets}
+            self._tabs: list[str] = book.sheetnames
             self._formulas = load(data_only=False) if any(lacking) else None
 
     def _look_through(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
@@ -70,15 +72,10 @@ class Workbook:
         if self._scan.settings.excel is None:
             return [name for name in names if self.sheets[name].sheet_state == "visible"] or names
         sheet = self._scan.settings.excel.sheet
-        if isinstance(sheet, int):
-            found = names[sheet : sheet + 1] if sheet >= 0 else []
-        else:
-            found = (
-                [sheet]
-                if sheet in names
-                else [n for n in names if n.strip().lower() == sheet.strip().lower()]
-            )
-        if not found:
+        # An index counts every tab, charts too. A number past the last tab is a name, such as 2026.
+        tab = self._tabs[sheet] if isinstance(sheet, int) and 0 <= sheet < len(self._tabs) else str(sheet)
+        found = [tab] if tab in self._tabs else [n for n in names if n.strip().lower() == tab.strip().lower()]
+        if not found or found[0] not in names:
             raise self._scan.refuse(
                 "missing_sheet", f"no sheet {sheet!r} among {listed(names)}. Set excel.sheet"
             )

@@ -64,6 +64,8 @@ REFUSED = {
     "NUL": ("id,name\n1,abcdefghij\0\n", "invalid_value: a.csv: line 2: column 'name'"),
     "two encodings": ("id,name\n1,é\n2,".encode() + b"\xe9\n", "invalid_encoding: a.csv: line 2:"),
     "Cyrillic code page": ("id,name\n1,Иван\n".encode("cp1251"), "invalid_encoding: a.csv: line 2:"),
+    "MS-DOS code page": ("id,name\n1,Ann\n2,José\n".encode("cp850"), "invalid_encoding: a.csv: line 3:"),
+    "Macintosh code page": ("id,name\n1,Müller\n".encode("mac_roman"), "invalid_encoding: a.csv: line 2:"),
     "cut inside a character": ("id,name\n1,é".encode()[:-1], "invalid_encoding: a.csv: line 2:"),
     "cut UTF-16": ("id,name\n1,a\n".encode("utf-16")[:-1], "invalid_encoding: a.csv:"),
     "a workbook": (b"PK\x03\x04rest", "wrong_format: a.csv:"),
@@ -91,6 +93,25 @@ def test_a_bad_file_is_refused_with_its_line(form):
 )
 def test_settings_override_and_text_stays_as_typed(content, settings, expected):
     assert rows(content, **settings) == [(1, expected)]
+
+
+def test_the_signs_of_windows_1252_are_not_taken_for_another_code_page():
+    names = ["Škoda", "KAŠpar", "„Hallo“", "‚so‘", "¿Qué?", "¡Sí!", "5‰", "10¢", "Œuvre", "Note†", "d’Éon"]
+    content = "id,name\n" + "".join(f"1,{name}\n" for name in names)
+    assert [name for _, name in rows(content.encode("cp1252"))] == names
+
+
+def test_rows_of_text_above_the_header_are_not_dropped_as_titles():
+    declared = columns(name="string", city="string", mail="string")
+    table = "name,city,mail\nZed,Bern,z@x\n"
+    assert refusal("Ann,Oslo,a@x\nBo,Rome,b@x\n" + table, declared).startswith(
+        "rows_above_header: a.csv: line 1"
+    )
+    assert rows("Staff,,\nWho,Where,How\n" + table, declared) == [("Zed", "Bern", "z@x")]
+
+
+def test_an_empty_quarantine_block_is_off():
+    assert refusal("id,name\nx,a\n", quarantine=None).startswith("invalid_value")
 
 
 def test_a_repeated_header_is_found_among_text_columns():

@@ -8,6 +8,7 @@ from decimal import Decimal
 import openpyxl
 import pyarrow as pa
 import pytest
+from openpyxl.chart import BarChart
 
 from filedge_dagster.readers import CODE_COLUMN, CodeColumn
 from tests.readers.support import columns, parquet_file, read, reader, refusal, rows, saved, source, workbook
@@ -64,6 +65,13 @@ def test_parquet_without_columns_gives_change_codes():
         (pa.array([datetime(2026, 1, 2)]), "date", date(2026, 1, 2)),
         (pa.array(["25/03/2026"]), "date", date(2026, 3, 25)),
         (pa.array([None]), "integer", None),
+        (pa.array([True]), "string", "True"),
+        (pa.array([2.0]), "string", "2.0"),
+        (pa.array([1000], pa.time32("ms")), "string", "00:00:01"),
+        (pa.array([None], pa.float64()), "string", None),
+        (pa.array([12345678901234.0]), "string", "12345678901234.0"),
+        (pa.array([0], pa.timestamp("ns", "Asia/Tokyo")), "string", "1970-01-01 09:00:00+09:00"),
+        (pa.array([1], pa.timestamp("ns")), "string", "1970-01-01 00:00:00.000000001"),
     ],
 )
 def test_parquet_values_take_the_declared_type(array, kind, expected):
@@ -100,6 +108,14 @@ def test_a_sheet_is_never_guessed():
     assert refusal(content, format="excel").startswith("ambiguous_sheet")
     assert rows(content, format="excel", excel={"sheet": 1}) == [(2, None)]
     assert "'May', 'June'" in refusal(content, format="excel", excel={"sheet": "July"})
+
+
+def test_a_sheet_index_counts_charts_and_a_year_is_a_name():
+    book = openpyxl.load_workbook(io.BytesIO(workbook(**{"2025": [["id"], [1]], "2026": [["id"], [2]]})))
+    book.create_chartsheet("Chart", 0).add_chart(BarChart())
+    assert rows(saved(book), format="excel", excel={"sheet": 1}) == [(1, None)]
+    assert rows(saved(book), format="excel", excel={"sheet": 2026}) == [(2, None)]
+    assert refusal(saved(book), format="excel", excel={"sheet": 0}).startswith("missing_sheet")
 
 
 def test_bad_cells_are_named_by_row():

@@ -47,6 +47,17 @@ def test_a_cut_file_cannot_swallow_its_neighbour(kind, first, second):
     assert rows_of(results[0]) == rows_of(results[3]) == [(5, "ok")]
 
 
+def test_a_fixed_width_header_is_found_in_any_file():
+    declared = [
+        {"source": name, "type": "string", "start": at, "width": 2} for name, at in (("a", 1), ("b", 3))
+    ]
+    plain, headed = reader(declared, format="fixed_width").read_whole(
+        [source("x y \n"), source("A B \nx z \n")]
+    )
+    assert rows_of(plain) == [("x", "y")]
+    assert headed.code == "repeated_header"
+
+
 def test_one_file_does_not_settle_another():
     files = [source(f"id,day\n1,{day}\n") for day in ("25/03/2026", "03/04/2026")]
     settled, open_question = reader(columns(id="integer", day="date")).read_whole(files)
