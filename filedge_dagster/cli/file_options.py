@@ -1,15 +1,16 @@
 """What the commands that look at one data file share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, get_args
 
 import click
 
 from filedge_dagster.cli.common import Command
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.load import validate
 from filedge_dagster.config.reading import Format, ReadSettings
-from filedge_dagster.errors import BadInput
+from filedge_dagster.errors import BadInput, ConfigError
 from filedge_dagster.readers import Source
 
 
@@ -38,6 +39,20 @@ def with_flags(base: ReadSettings, kind: str | None, encoding: str | None, sheet
             "excel": {"sheet": int(sheet) if sheet.isdecimal() else sheet},
         }
     return validate(ReadSettings, keys, "the options")
+
+
+def pipeline_is_named() -> bool:
+    return any(click.get_current_context().params[option] for option in ("config", "project", "name"))
+
+
+def optional_pipeline(find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
+    """The one that the options name, or else the project's only one, if there is such."""
+    try:
+        return find_pipeline()
+    except ConfigError:
+        if pipeline_is_named():
+            raise
+        return None
 
 
 @contextmanager

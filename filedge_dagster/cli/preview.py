@@ -6,7 +6,13 @@ from collections.abc import Callable
 import click
 
 from filedge_dagster.cli.common import pipeline_options, print_table, say
-from filedge_dagster.cli.file_options import file_options, opened, with_flags
+from filedge_dagster.cli.file_options import (
+    file_options,
+    opened,
+    optional_pipeline,
+    pipeline_is_named,
+    with_flags,
+)
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.errors import BadInput, ConfigError
@@ -50,10 +56,7 @@ def command(
 
 def _pipeline_for(file: str, find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
     """The one that was asked for, or else the project's only one if the file lies in its folder."""
-    if any(click.get_current_context().params[option] for option in ("config", "project", "name")):
-        return find_pipeline()
-    try:
-        pipeline = find_pipeline()
-    except ConfigError:
-        return None
+    pipeline = optional_pipeline(find_pipeline)
+    if pipeline is None or pipeline_is_named():
+        return pipeline
     return pipeline if os.path.realpath(file).startswith(os.path.join(pipeline.dir, "")) else None

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from filedge_dagster.cli.common import pipeline_options, say
+from filedge_dagster.cli.file_options import optional_pipeline
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.errors import ConfigError
@@ -35,7 +36,7 @@ def command(sidecar: Path, output: Path | None, find_pipeline: Callable[[], Pipe
 
     The pipeline reads that file whatever its own format, and keeps protected values as they are.
     """
-    pipeline = _pipeline(find_pipeline)
+    pipeline = optional_pipeline(find_pipeline)
     output = output or sidecar.with_name(sidecar.name.removesuffix(SUFFIX) + REDROP_SUFFIX)
     if output.exists() and output.samefile(sidecar):
         raise ConfigError("invalid_config", "--output is the quarantine file itself")
@@ -55,16 +56,6 @@ def command(sidecar: Path, output: Path | None, find_pipeline: Callable[[], Pipe
         say(f"In {withheld} row(s), replace {WITHHELD} with the values from the landed file.", err=True)
     if pipeline:
         _advise(pipeline, output.name)
-
-
-def _pipeline(find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
-    """It only serves advice, so none is needed."""
-    try:
-        return find_pipeline()
-    except ConfigError:
-        if any(click.get_current_context().params[option] for option in ("config", "project", "name")):
-            raise
-        return None
 
 
 def _advise(pipeline: Pipeline, name: str) -> None:

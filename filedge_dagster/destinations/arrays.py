@@ -7,6 +7,7 @@ import pyarrow as pa
 from filedge_dagster.destinations import compute as pc
 
 types = pa.types
+INSTANT = pa.timestamp("us", "UTC")
 
 
 def is_json(field: pa.Field) -> bool:

@@ -1,4 +1,4 @@
-"""How a field is kept in a column, and whether a schema fits a table."""
+"""How a field is kept in a column."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

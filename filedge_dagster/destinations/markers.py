@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from filedge_dagster.destinations.arrays import INSTANT
 from filedge_dagster.destinations.contract import Marker, MarkerConflict
 
 MARKER_TABLE = "_filedge_markers"
-_INSTANT = pa.timestamp("us", "UTC")
 MARKER_SCHEMA = pa.schema(
     [
         pa.field("table_name", pa.string(), nullable=False),
@@ -19,15 +19,15 @@ MARKER_SCHEMA = pa.schema(
         pa.field("size", pa.int64()),
         pa.field("sequence", pa.int64(), nullable=False),
         pa.field("state", pa.string(), nullable=False),
-        pa.field("committed_at", _INSTANT, nullable=False),
+        pa.field("committed_at", INSTANT, nullable=False),
         pa.field("in_table", pa.bool_(), nullable=False),
         pa.field("scope", pa.string(), nullable=False),
-        pa.field("event_time", _INSTANT),
+        pa.field("event_time", INSTANT),
         pa.field("grew_into", pa.string()),
     ]
 )
 SELECT_LIST = ", ".join(
-    f'CAST("{field.name}" AS TEXT)' if field.type == _INSTANT else f'"{field.name}"'
+    f'CAST("{field.name}" AS TEXT)' if field.type == INSTANT else f'"{field.name}"'
     for field in list(MARKER_SCHEMA)[1:]
 )
 _ESCAPED = "\x01"

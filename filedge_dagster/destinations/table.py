@@ -8,11 +8,12 @@ from datetime import datetime
 import pyarrow as pa
 
 from filedge_dagster.destinations import markers as marker_rows
+from filedge_dagster.destinations.arrays import INSTANT
 from filedge_dagster.destinations.changes import Changes, forget_changes
 from filedge_dagster.destinations.columns import Column
 from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Marker, Table, TableColumn
 from filedge_dagster.destinations.database import Database
-from filedge_dagster.destinations.fitting import INSTANT, Layout, fit
+from filedge_dagster.destinations.fitting import Layout, fit
 from filedge_dagster.destinations.markers import MARKER_SCHEMA, MARKER_TABLE
 from filedge_dagster.destinations.names import literal, quote
 
