@@ -68,6 +68,13 @@ def test_a_faulty_or_failed_copy_leaves_the_one_before(export):
     assert plan(export) == ([[good]], ["run_not_successful", "manifest_inconsistent"])
 
 
+@pytest.mark.parametrize(("counted", "codes"), [(2, []), (3, ["record_count_mismatch"])])
+def test_a_copy_that_differs_from_the_count_of_its_source_warns_and_loads(export, counted, codes):
+    source = {"engine": "postgres", "extraction": {"strategy": "full", "source_row_count": counted}}
+    manifest = export.full(orders([1, 2]), source=source)
+    assert plan(export) == ([[manifest]], codes)
+
+
 def test_a_late_seal_is_waited_for(export):
     old = export.full(orders([1]))
     new = export.full(orders([2]), seal=False)

@@ -52,6 +52,12 @@ def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limi
         Finding.error("manifest_inconsistent", location, c) for c in run.manifest.contradictions()
     ]
     run.findings += [unsafe_part(folder, run, p) for p in run.manifest.parts if run.part_path(p) is None]
+    extraction, rows = run.manifest.source.extraction, run.manifest.row_count
+    counted = extraction.source_row_count if extraction and not run.manifest.split_window else None
+    if counted not in (None, rows) and run.manifest.strategy in ("full", "chunked", "keyset"):
+        # Only a warning, since the source may have changed before it was counted.
+        cause = f"run {run.run_id} exported {rows:,} rows, but Rivet counted {counted:,} in the source"
+        run.findings.append(Finding.warning("record_count_mismatch", location, cause))
     return run
 
 
