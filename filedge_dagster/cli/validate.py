@@ -52,9 +52,7 @@ def command(
 def _codes(pipeline: Pipeline) -> CodeColumn | None:
     if pipeline.write_mode != "cdc" or not pipeline.cdc:
         return None
-    listed = pipeline.cdc.operations
-    allowed = frozenset(map(str, listed.insert + listed.update + listed.delete))
-    return CodeColumn(pipeline.cdc.operation_column, allowed)
+    return CodeColumn(pipeline.cdc.operation_column, pipeline.cdc.operations.codes)
 
 
 def _print(checked: Checked) -> None:

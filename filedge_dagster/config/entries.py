@@ -78,6 +78,10 @@ class Operations(Model):
             raise ValueError("a code cannot both delete and keep a row")
         return self
 
+    @property
+    def codes(self) -> frozenset[str]:
+        return frozenset(map(str, self.insert + self.update + self.delete))
+
 
 class Cdc(Model):
     """How change files apply. Names are those in the file."""

@@ -33,8 +33,7 @@ class FileFeed:
             keys = tuple(dest.get(name, name) for name in cdc.keys)
             self.change_keys = ChangeKeys(keys, dest.get(cdc.sequence_by, cdc.sequence_by))
             self._deletes = list(map(str, cdc.operations.delete))
-            kept = map(str, cdc.operations.insert + cdc.operations.update)
-            codes = CodeColumn(cdc.operation_column, frozenset([*kept, *self._deletes]))
+            codes = CodeColumn(cdc.operation_column, cdc.operations.codes)
         self._reader = Reader(pipeline, codes=codes)
         self.schema = self._reader.schema
 
