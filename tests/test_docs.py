@@ -113,7 +113,7 @@ def test_every_key_and_command_is_documented():
 
 def test_the_runbook_has_every_code():
     makers = re.compile(r"(BadInput|Unavailable|Finding\.\w+|\.error|\.warning|\.refuse|\._fault|Gap)$")
-    of_commands = {"malformed_quarantine", "no_columns", "unreadable_file"}
+    of_commands = {"malformed_quarantine", "no_columns"}
     codes = {
         node.args[0].value
         for source in ROOT.glob("filedge_dagster/**/*.py")

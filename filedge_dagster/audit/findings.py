@@ -82,12 +82,14 @@ class Outbox(Shelf):
         self._set(alerts, [alert.id for alert in records], sent_at=now())
 
 
-def acknowledge(connection: sa.Connection, ids: Collection[int], reason: str) -> list[int]:
-    """Stop these findings from standing, and return the ids of those that stood."""
+def stand_down(connection: sa.Connection, ids: Collection[int], reason: str) -> dict[int, str]:
+    """Stop these findings from standing, and return the entry of each that stood, by its id."""
     change = (
         findings.update().where(findings.c.id.in_(ids), STANDING).values(acknowledged_at=now(), reason=reason)
     )
-    return list(connection.scalars(change.returning(findings.c.id)))
+    return {
+        row[0]: row[1] for row in connection.execute(change.returning(findings.c.id, findings.c.pipeline))
+    }
 
 
 def _owner(row: Any) -> Provenance:

@@ -26,23 +26,30 @@ _NOT_RETRACTED = deliveries.c.disposition.is_distinct_from("retracted")
 STANDING_FAILURE = sa.and_(_FAILED, _STILL_THERE, _NOT_RETRACTED)
 
 
-def status(connection: sa.Connection) -> dict[str, Any]:
+def status(connection: sa.Connection, entries: Collection[str] | None = None) -> dict[str, Any]:
+    """With `entries`, nothing of other entries stands: no run will ever clear that of a renamed one."""
+
+    def ours(table: sa.Table) -> sa.ColumnElement[bool]:
+        # `concat` keeps the planner on the partial indexes.
+        return sa.true() if entries is None else table.c.pipeline.concat("").in_(entries)
+
     counts: dict[str, Any] = dict.fromkeys(STATES, 0)
     by_state = sa.select(deliveries.c.state, sa.func.count()).where(delivery_shelf.UNFINISHED)
     counts.update((state, n) for state, n in connection.execute(by_state.group_by(deliveries.c.state)))
     counts["COMMITTED"] = _count(connection, deliveries) - sum(counts.values())
     quarantined = sa.select(sa.func.sum(deliveries.c.quarantined_row_count))
     listed = sa.select(*findings.c["id", "pipeline", "code", "severity", "path", "message", "raised_at"])
-    listed = listed.where(STANDING).order_by(findings.c.severity, findings.c.subject != "", findings.c.id)
+    listed = listed.where(STANDING, ours(findings))
+    listed = listed.order_by(findings.c.severity, findings.c.subject != "", findings.c.id)
     return counts | {
         "recent_failures": failures(connection, _FAILED, RECENT_FAILURES),
         "quarantined_rows": int(
             connection.scalar(quarantined.where(sa.text("quarantined_row_count > 0"))) or 0
         ),
-        "standing_failures": _count(connection, deliveries, STANDING_FAILURE),
+        "standing_failures": _count(connection, deliveries, STANDING_FAILURE, ours(deliveries)),
         "findings": [dict(row) for row in connection.execute(listed.limit(FINDINGS_SHOWN)).mappings()],
-        "standing_findings": _count(connection, findings, STANDING),
-        "unsent_alerts": _count(connection, alerts, alerts.c.sent_at.is_(None)),
+        "standing_findings": _count(connection, findings, STANDING, ours(findings)),
+        "unsent_alerts": _count(connection, alerts, alerts.c.sent_at.is_(None), ours(alerts)),
     }
 
 

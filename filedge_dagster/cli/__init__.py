@@ -51,8 +51,10 @@ class Commands(click.Group):
         except Exception as error:  # Users never see a traceback, unless they ask for one.
             if os.environ.get("FILEDGE_DEBUG"):
                 raise
-            from filedge_dagster.cli.common import say
+            from filedge_dagster.cli.common import JSON_DUE, print_json, say
 
+            if ctx.meta.get(JSON_DUE):
+                print_json({"error": _describe(error)})
             say(f"Error: {_describe(error)}", err=True)
             ctx.exit(2 if isinstance(error, ConfigError) else 1)
 

@@ -2,10 +2,9 @@
 
 import click
 
-from filedge_dagster.audit.findings import acknowledge
 from filedge_dagster.cli.common import json_option, print_json, say
 from filedge_dagster.cli.scope import Scope, audit_scope
-from filedge_dagster.errors import FiledgeError
+from filedge_dagster.ingest.repair import acknowledge
 
 
 @click.command()
@@ -17,11 +16,8 @@ def command(ids: tuple[int, ...], scope: Scope, as_json: bool, reason: str) -> N
     """Accept findings that `status` lists, such as a gap that will never be filled."""
     if not reason.strip():
         raise click.BadParameter("must not be empty", param_hint="--reason")
-    with scope.audit() as audit, audit.connect(write=True) as connection:
-        if unknown := set(ids).difference(acknowledge(connection, ids, reason)):
-            raise FiledgeError(
-                "not_found", f"no standing finding has the id {min(unknown)}; nothing was changed"
-            )
+    with scope.audit() as audit:
+        acknowledge(audit, ids, reason)
     if as_json:
         print_json({"acknowledged": sorted(set(ids))})
     else:

@@ -20,7 +20,18 @@ if TYPE_CHECKING:
 Command = Callable[..., None]
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+JSON_DUE = "filedge_dagster.json_due"
+"""In the context's `meta`, from when --json is read until the document is printed."""
+
+
+def _expect_json(context: click.Context, option: click.Parameter, given: bool) -> bool:
+    context.meta[JSON_DUE] = given
+    return given
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_expect_json, help="Print one JSON document."
+)
 project_option = click.option(
     "--project", metavar="FILE", help="The project file. Default: $FILEDGE_PROJECT, else ./filedge.yaml."
 )
@@ -40,6 +51,7 @@ def printable(text: str) -> str:
 
 def print_json(value: Any, indent: int | None = None) -> None:
     click.echo(json.dumps(value, indent=indent, default=_as_json))
+    click.get_current_context().meta[JSON_DUE] = False
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -61,4 +61,4 @@ def opened(file: str) -> Iterator[Source]:
         with open(file, "rb") as stream:
             yield Source(file, "", stream if stream.seekable() else stream.read())
     except OSError as error:
-        raise BadInput("unreadable_file", f"{file}: {error.strerror or error}") from error
+        raise BadInput("file_unreadable", f"{file}: {error.strerror or error}") from error

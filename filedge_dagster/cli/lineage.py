@@ -42,6 +42,7 @@ def command(identifier: str, scope: Scope, as_json: bool, name: str | None, dest
                 {"error": str(doubt), "matches": [{"pipeline": e, "content_hash": h} for e, h in matches]}
             )
         raise doubt
+    records.sort(key=lambda record: record["pipeline"] not in (scope.names or ()))
     # The same bytes in several entries have one hash, which is no ambiguity that a hash could settle.
     record = records[0] | {"also_in": [other["pipeline"] for other in records[1:]]}
     record["dest_table"] = dest_table or record["dest_table"]

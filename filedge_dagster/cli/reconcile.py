@@ -2,10 +2,12 @@
 
 import click
 
+from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli.common import json_option, print_findings, print_json, say
 from filedge_dagster.cli.repairs import repairs_of, tables_of
 from filedge_dagster.cli.scope import Scope, run_scope
-from filedge_dagster.findings import Verification
+from filedge_dagster.errors import Unavailable
+from filedge_dagster.findings import Finding, Verification
 from filedge_dagster.ingest.alerts import drain_or_warn
 
 
@@ -17,7 +19,7 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool) -> None:
     """Compare each delivery's rows in the destination with the audit."""
     chosen = tables_of(scope, names)
     with scope.audit(create=True) as audit:
-        results = {name: repairs_of(scope, audit, name).reconcile() for name in chosen}
+        results = {name: _reconcile(scope, audit, name) for name in chosen}
         if not scope.config:
             drain_or_warn(scope.project, audit, chosen)
     findings = [finding for result in results.values() for finding in result.findings]
@@ -26,7 +28,16 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool) -> None:
             Verification("table", {name: r.summary for name, r in results.items()}, findings).as_json()
         )
     for name, result in () if as_json else results.items():
-        verdict = "agrees with the audit" if result.ok else "differs from the audit"
-        say(f"{name}: {result.summary['table']} {verdict} ({result.summary['rows']:,} rows)")
+        if result.summary:
+            verdict = "agrees with the audit" if result.ok else "differs from the audit"
+            say(f"{name}: {result.summary['table']} {verdict} ({result.summary['rows']:,} rows)")
         print_findings(result.findings)
     raise click.exceptions.Exit(1 if findings else 0)
+
+
+def _reconcile(scope: Scope, audit: Audit, name: str) -> Verification:
+    """One destination that is down must not hide the differences in the others."""
+    try:
+        return repairs_of(scope, audit, name).reconcile()
+    except Unavailable as error:
+        return Verification("table", {}, [Finding.from_error(error, name)])

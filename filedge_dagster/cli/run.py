@@ -1,5 +1,6 @@
 """`run`"""
 
+import logging
 import time
 import uuid
 from datetime import UTC, datetime
@@ -13,6 +14,8 @@ from filedge_dagster.cli.scope import Scope, run_scope
 from filedge_dagster.config.project import Project
 from filedge_dagster.errors import ConfigError
 from filedge_dagster.ingest.result import Counts, RunResult
+
+log = logging.getLogger(__name__)
 
 FAILURES_SHOWN = 20
 
@@ -69,9 +72,10 @@ def _report(name: str, result: RunResult, as_json: bool) -> None:
     if not as_json:
         say(f"{name}: {result.headline()}")
         print_findings(result.findings[:FAILURES_SHOWN])
+    tell = log.error if as_json else say
     for failure in result.failures[:FAILURES_SHOWN]:
-        say(f"failed  {failure.detail}", err=as_json)
+        tell(f"failed  {failure.detail}")
     if (more := len(result.failures) - FAILURES_SHOWN) > 0:
-        say(f"… and {more} more failures", err=as_json)
+        tell(f"… and {more} more failures")
     if result.error:
-        say(f"Error: {result.error}", err=True)
+        log.critical("Error: %s", result.error)

@@ -60,6 +60,11 @@ class Scope:
         project = validate(Project, {"audit_db_url": url}, "--audit-db-url")
         return project.model_copy(update={"pipelines": {pipeline.dest_table: pipeline}})
 
+    @property
+    def names(self) -> list[str] | None:
+        """The project's entries. None if the audit is named directly, so that all of it is meant."""
+        return None if self._given_url else list(self.project.entries)
+
     def audit(self, *, create: bool = False) -> "Audit":
         from filedge_dagster.audit.database import Audit
 
@@ -92,7 +97,7 @@ def run_scope(function: Command) -> Command:
         start_logging(getattr(logging, log_level.upper()), log_format)
         function(**options)
 
-    levels = click.Choice(["debug", "info", "warning", "error", "critical"], case_sensitive=False)
+    levels = click.Choice(["debug", "info", "warn", "warning", "error", "critical"], case_sensitive=False)
     command = audit_scope(logged)
     command = click.option("--log-level", type=levels, default="info")(command)
     command = click.option("--log-format", type=click.Choice(["text", "json"]), default="text")(command)

@@ -19,7 +19,7 @@ FINDINGS_SHOWN = 30
 def command(scope: Scope, as_json: bool, check: bool) -> None:
     """Count deliveries by state, and list failures and the findings that still stand."""
     with scope.audit() as audit, audit.connect() as connection:
-        status = queries.status(connection)
+        status = queries.status(connection, scope.names)
     if as_json:
         print_json(status, indent=2)
     else:

@@ -13,7 +13,7 @@ from filedge_dagster.cli.common import (
     project_option,
     say,
 )
-from filedge_dagster.config.entries import Entry
+from filedge_dagster.config.entries import Entry, Pipeline
 from filedge_dagster.config.project import Project
 from filedge_dagster.errors import ConfigError, FiledgeError
 from filedge_dagster.ingest.verification import verify
@@ -37,6 +37,7 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
             limits=limits,
             documents_dir=documents_dir,
             storage_options=entry.storage_options if entry else None,
+            pipeline=entry if isinstance(entry, Pipeline) else None,
         )
     except FiledgeError as error:
         if as_json:

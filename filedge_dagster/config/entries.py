@@ -12,6 +12,7 @@ from filedge_dagster.config.base import Model, anchor_path, suggest
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.redact import redact
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -35,9 +36,7 @@ class Entry(Model):
 
     def fingerprint(self) -> str:
         """Changes with the config, so that what failed under the old one is tried again."""
-        settings = self.model_dump_json(
-            exclude={"dir", "storage_options", "connector"}, exclude_defaults=True
-        )
+        settings = redact(self.model_dump_json(exclude={"dir", "storage_options"}, exclude_defaults=True))
         return hashlib.sha256(settings.encode()).hexdigest()[:16]
 
 

@@ -59,13 +59,7 @@ def _pipeline(folder: Folder, name: str, notes: list[str]) -> dict[str, Any]:
     paths = sorted(look.paths, key=natural_order)
     sample = [path for path in paths if look.files[path].size]
     sample = sample[:: -(-len(sample) // FILES_READ) or 1]
-    with ExitStack() as files:
-        try:
-            settings = suggest_settings(
-                [Source(path, "", files.enter_context(folder.open(path))) for path in sample]
-            )
-        except BadInput as error:
-            raise ConfigError(error.code, error.detail) from error
+    settings = _settings(folder, sample, notes)
     if settings["format"] == "parquet":
         settings.pop("columns", None)
     described = sum(bool(look.sidecar(path)) for path in paths)
@@ -82,6 +76,21 @@ def _pipeline(folder: Folder, name: str, notes: list[str]) -> dict[str, Any]:
     }
 
 
+def _settings(folder: Folder, sample: list[str], notes: list[str]) -> dict[str, Any]:
+    """Damaged files are passed over for as long as most of the sample is left."""
+    left = list(sample)
+    while True:
+        try:
+            with ExitStack() as files:
+                return suggest_settings([Source(p, "", files.enter_context(folder.open(p))) for p in left])
+        except BadInput as error:
+            bad = next((path for path in left if error.detail.startswith(f"{path}: ")), None)
+            if bad is None or error.code == "wrong_format" or 2 * (len(left) - 1) <= len(sample):
+                raise ConfigError(error.code, error.detail) from error
+            left.remove(bad)
+            notes.append(f"Passed over {error.detail}")
+
+
 def _pattern(folder: Folder, notes: list[str]) -> tuple[str, Scan]:
     """A `file_pattern` for the commonest kind of file, at whatever depth such files lie."""
     everything = scan(folder, "**").paths
@@ -89,10 +98,12 @@ def _pattern(folder: Folder, notes: list[str]) -> tuple[str, Scan]:
     if not endings:
         raise ConfigError("nothing_found", f"{folder.location} holds no data file and no manifest")
     ending = max(endings, key=lambda ending: (ending.lower() in _DATA_ENDINGS, endings[ending]))
-    chosen = [path for path in everything if _ending(path) == ending]
-    pattern = "**/*" if any("/" in path for path in chosen) else "*"
     # `init .` puts its own files into the folder, and they must not be loaded.
-    if ending and (len(endings) > 1 or os.path.realpath(".") == folder.location):
+    kinds = {ending.lower().replace(".jsonl", ".ndjson") for ending in endings}
+    picky = len(kinds) > 1 or os.path.realpath(".") == folder.location
+    chosen = [path for path in everything if not picky or _ending(path) == ending]
+    pattern = "**/*" if any("/" in path for path in chosen) else "*"
+    if ending and picky:
         pattern += ending + "*" * any(path.endswith(_PACKED) for path in chosen)
     if len(chosen) < len(everything):
         notes.append(f"file_pattern leaves out {len(everything) - len(chosen)} files of other kinds.")

@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.database import Audit
+from filedge_dagster.audit.findings import stand_down
 from filedge_dagster.audit.records import Delivery, Event, Notice
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.destinations.contract import Marker
 from filedge_dagster.errors import ConfigError, FiledgeError
 from filedge_dagster.findings import Finding, Verification
+from filedge_dagster.ingest.folder_state import SHOWN
 from filedge_dagster.ingest.journal import LOST
 from filedge_dagster.ingest.ledger import Ledger, marker_of, mirror
 from filedge_dagster.ingest.loading import LoadingEngine
 from filedge_dagster.ingest.receipt import RECONCILIATION
 from filedge_dagster.ingest.registration import FILE_TOPICS
+from filedge_dagster.ingest.run import UNFINISHED
 
 MISMATCH = "destination_rows_mismatch"
 
@@ -31,6 +35,20 @@ def requeue(audit: Audit, entry: str, hashes: Sequence[str]) -> None:
         # The cause may have been the sidecar's permissions, or a store's hiccup, which change no signature.
         seen = books.sightings.of([delivery.content_hash for delivery in failed])
         books.sightings.distrust(s for sightings in seen.values() for s in sightings if s.present)
+
+
+def acknowledge(audit: Audit, ids: Sequence[int], reason: str) -> None:
+    """Stop findings from standing: all of them, or none if one is not standing."""
+    with audit.connect(write=True) as connection:
+        entries = stand_down(connection, ids, reason)
+        if unknown := set(ids).difference(entries):
+            raise FiledgeError(
+                "not_found", f"no standing finding has the id {min(unknown)}; nothing was changed"
+            )
+        for entry in set(entries.values()):
+            # So that the entry's sensor asks for a run, which evaluates its checks again.
+            Books(connection, entry).memos.set(UNFINISHED, True)
+            Books(connection, entry).memos.set(SHOWN, None)
 
 
 @dataclass
@@ -109,6 +127,8 @@ class Repairs:
                     removed = table.delete([content_hash])
                     table.mark([change])
                 ledger.committed([change])
+                if delivery.held:  # It only waited, so it must not end as FAILED.
+                    delivery.error_message = None
                 self._record(ledger, delivery, change[1], "retracted", reason)
             with self.engine.run.writing() as books:
                 self.engine.conclude(books)
@@ -121,11 +141,16 @@ class Repairs:
             engine.register(engine.examine())  # So that a file that has gone or changed is refused.
             with engine.ledger() as ledger:
                 delivery = self.check("reload", content_hash)
+                before = ledger.get(content_hash)
                 awaiting = marker_of(delivery)._replace(state="live", in_table=False, grew_into=None)
                 self._record(ledger, delivery, ledger.write([awaiting])[0], "reloaded", reason)
             engine.load()
-        with engine.run.reading() as books:
-            after = books.deliveries.get([content_hash])[content_hash]
+            with engine.run.reading() as books:
+                after = books.deliveries.get([content_hash])[content_hash]
+            if after.state == "FAILED" and before and before.state == "retracted":
+                # It stays out: a live marker would claim rows that the table does not have.
+                with engine.ledger() as ledger:
+                    self._record(ledger, delivery, ledger.write([before])[0], "recovered", "reload failed")
         if after.state != "COMMITTED":
             raise FiledgeError("reload_failed", after.error_message or f"{after.path} is {after.state}")
         return after.row_count or 0

@@ -1,11 +1,13 @@
-"""Checks data files against their sidecars, with no config and no audit."""
+"""Checks data files against their sidecars, with no audit."""
 
 import hashlib
-from typing import Any
+from contextlib import suppress
+from typing import Any, BinaryIO
 
 from filedge_dagster.audit.records import Sighting, now
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
+from filedge_dagster.errors import BadInput, ConfigError
 from filedge_dagster.findings import Finding, Verification
 from filedge_dagster.folder import Folder, Listing
 from filedge_dagster.ingest.ranges import Chains
@@ -14,11 +16,14 @@ from filedge_dagster.manifests.sidecar.check import check_sidecar
 from filedge_dagster.provenance import SIDECAR_SUFFIX
 
 
-def verify_sidecars(folder: Folder, listing: Listing, limits: Limits, only: str | None) -> Verification:
+def verify_sidecars(
+    folder: Folder, listing: Listing, limits: Limits, only: str | None, pipeline: Pipeline | None
+) -> Verification:
     """Check all data files and sidecars in the listing, or `only` the pair that this name belongs to."""
     names = {path.removesuffix(SIDECAR_SUFFIX) for path in ([only] if only else listing.files)}
-    paths = sorted(names if only else filter(matcher("**"), names), key=natural_order)
-    seen = [_check(folder, path, path in listing.files, limits) for path in paths]
+    pattern = pipeline.file_pattern if pipeline and pipeline.dir == folder.location else "**"
+    paths = sorted(names if only else filter(matcher(pattern), names), key=natural_order)
+    seen = [_check(folder, path, path in listing.files, limits, pipeline) for path in paths]
     findings = [finding for sighting in seen for finding in sighting.findings]
     sound = [sighting for sighting in seen if sighting.content_hash and not sighting.problem]
     findings += [notice.finding for notice in Chains(sound).notices()]
@@ -32,7 +37,7 @@ def verify_sidecars(folder: Folder, listing: Listing, limits: Limits, only: str 
     return Verification("sidecar", summary, findings)
 
 
-def _check(folder: Folder, path: str, present: bool, limits: Limits) -> Sighting:
+def _check(folder: Folder, path: str, present: bool, limits: Limits, pipeline: Pipeline | None) -> Sighting:
     sighting, where = Sighting(path, "", None, now()), folder.locate(path)
     if not present:
         sighting.provenance, sighting.findings = check_sidecar(folder, path, limits, None)
@@ -49,10 +54,7 @@ def _check(folder: Folder, path: str, present: bool, limits: Limits) -> Sighting
                 folder, path, limits, facts
             )
             if claims.record_count is not None or claims.output_rows is not None:
-                from filedge_dagster.ingest.counting import count_file
-
-                stream.seek(0)
-                if (records := count_file(path, stream, None, limits)) is None:
+                if (records := _records(path, stream, pipeline, limits)) is None:
                     findings.append(Finding.warning("cannot_verify", where, "its records cannot be counted"))
                 elif cause := claims.miscount(records):
                     findings.append(Finding.error("record_count_mismatch", where + SIDECAR_SUFFIX, cause))
@@ -61,3 +63,15 @@ def _check(folder: Folder, path: str, present: bool, limits: Limits) -> Sighting
     except OSError as error:
         sighting.findings.append(Finding.error("file_unreadable", where, error.strerror or str(error)))
     return sighting
+
+
+def _records(path: str, stream: BinaryIO, pipeline: Pipeline | None, limits: Limits) -> int | None:
+    """As the pipeline reads the file. Bad values are no fault of the sidecar, so then it is read as it is."""
+    from filedge_dagster.ingest.counting import count_file
+
+    if pipeline and pipeline.format and pipeline.columns:
+        with suppress(BadInput, ConfigError):
+            stream.seek(0)
+            return count_file(path, stream, pipeline, limits)
+    stream.seek(0)
+    return count_file(path, stream, None, limits)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.documents import decode, parse_json
 from filedge_dagster.errors import BadInput, ConfigError, Unavailable
@@ -23,10 +24,12 @@ def verify(
     limits: Limits | None = None,
     documents_dir: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    pipeline: Pipeline | None = None,
 ) -> Verification:
     """Check what is at a path or URL against its manifest. Raises `FiledgeError` if there is none.
 
-    With `documents_dir`, the documents of a corpus that lie in that folder are hashed too.
+    With `documents_dir`, the documents of a corpus that lie in that folder are hashed too. With `pipeline`,
+    data files are chosen and counted as it would.
     """
     location, limits = os.fspath(path), limits or Limits()
     folder, listing, only = _open(location, storage_options)
@@ -37,19 +40,25 @@ def verify(
         kinds = [_kind_of_file(folder, listing, only, limits)]
     if not kinds:
         raise ConfigError("nothing_to_verify", f"{folder.location} holds no manifest of a known kind")
-    result = _verify_as(kinds[0], folder, listing, only, limits, documents_dir)
+    result = _verify_as(kinds[0], folder, listing, only, limits, documents_dir, pipeline)
     cause = "it also holds {} manifests, which were not checked. Name their own folder or file"
     others = [Finding.warning("cannot_verify", folder.location, cause.format(kind)) for kind in kinds[1:]]
     return replace(result, findings=[*result.findings, *others])
 
 
 def _verify_as(
-    kind: str, folder: Folder, listing: Listing, only: str | None, limits: Limits, documents_dir: str | None
+    kind: str,
+    folder: Folder,
+    listing: Listing,
+    only: str | None,
+    limits: Limits,
+    documents_dir: str | None,
+    pipeline: Pipeline | None,
 ) -> Verification:
     if kind == "sidecar":
         from filedge_dagster.ingest.sidecar_verification import verify_sidecars
 
-        return verify_sidecars(folder, listing, limits, only)
+        return verify_sidecars(folder, listing, limits, only, pipeline)
     if kind == "rivet":
         return rivet.verify(folder, limits, only)
     if kind == "corpus":

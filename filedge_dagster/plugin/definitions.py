@@ -9,6 +9,7 @@ import dagster as dg
 from filedge_dagster.config.entries import LoadingEntry, Pipeline
 from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project
+from filedge_dagster.errors import ConfigError
 from filedge_dagster.ingest.atlas.joined import Atlas
 from filedge_dagster.memory import without_collections
 from filedge_dagster.plugin.blueprint import Blueprint
@@ -76,16 +77,23 @@ def _entry(blueprint: Blueprint) -> dg.Definitions:
         reconciliation = dg.AssetSelection.checks(checks[-1])
         selection -= reconciliation
         if entry.reconcile_schedule:
-            job = _job(f"{blueprint.name}_reconcile", reconciliation)
-            running = dg.DefaultScheduleStatus.RUNNING
-            schedules.append(
-                dg.ScheduleDefinition(job=job, cron_schedule=entry.reconcile_schedule, default_status=running)
-            )
+            schedules.append(_schedule(blueprint, reconciliation, entry.reconcile_schedule))
     elif isinstance(entry, Pipeline):
         selection = selection.downstream(depth=1)  # The user's own assets, which take the files.
     job = _job(f"{blueprint.name}_job", selection)
     sensors = [entry_sensor(blueprint, job)]
     return dg.Definitions(assets, schedules, sensors, [job], resources, asset_checks=checks)
+
+
+def _schedule(blueprint: Blueprint, checks: dg.AssetSelection, cron: str) -> dg.ScheduleDefinition:
+    job = _job(f"{blueprint.name}_reconcile", checks)
+    try:
+        return dg.ScheduleDefinition(
+            job=job, cron_schedule=cron, default_status=dg.DefaultScheduleStatus.RUNNING
+        )
+    except dg.DagsterInvalidDefinitionError:
+        cause = f"reconcile_schedule: {cron!r} is not a cron schedule"
+        raise ConfigError("invalid_config", f"{blueprint.resource.name}: {cause}") from None
 
 
 def _job(name: str, selection: dg.AssetSelection) -> Any:

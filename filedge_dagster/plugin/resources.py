@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import dagster as dg
 
 from filedge_dagster.audit.database import Audit
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.errors import ConfigError
@@ -54,7 +55,11 @@ class EntryResource:
         entry = self.entry
         documents = getattr(entry, "documents_dir", None)
         return verify(
-            entry.dir, limits=entry.limits, documents_dir=documents, storage_options=entry.storage_options
+            entry.dir,
+            limits=entry.limits,
+            documents_dir=documents,
+            storage_options=entry.storage_options,
+            pipeline=entry if isinstance(entry, Pipeline) else None,
         )
 
     def status(self) -> list[Finding]:

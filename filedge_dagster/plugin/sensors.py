@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ import dagster as dg
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.errors import FiledgeError
-from filedge_dagster.ingest.alerts import drain, drain_or_warn
+from filedge_dagster.ingest.alerts import drain
 from filedge_dagster.ingest.engine import Demand, Engine
 from filedge_dagster.ingest.files.engine import FileEngine
 from filedge_dagster.ingest.run import Shard
@@ -206,7 +207,8 @@ def failure_sensor(project: Project) -> dg.SensorDefinition:
         monitor_all_code_locations=True,
     )
     def sensor(context: dg.RunFailureSensorContext) -> None:
-        with Audit(project.audit_db_url) as audit:
-            drain_or_warn(project, audit, [])
+        # If the audit is down, the failed step's hook has said so, and the run may not even be ours.
+        with suppress(FiledgeError), Audit(project.audit_db_url) as audit:
+            drain(project, audit)
 
     return sensor

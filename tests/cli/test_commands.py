@@ -151,3 +151,44 @@ def test_a_wrong_call_exits_2(tmp_path, monkeypatch, words):
 def test_an_unknown_entry_gets_the_nearest_name(zone):
     done = zone.call("run", "ordres")
     assert (done.exit_code, "Did you mean 'orders'" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "words", [["retract", "no.csv", "--yes"], ["requeue", "no.csv"], ["acknowledge", "9", "--reason", "x"]]
+)
+def test_json_is_printed_for_an_error_too(zone, words):
+    assert zone.ask(*words)["error"].startswith("not_found")
+
+
+def test_a_renamed_entry_does_not_keep_status_red(zone):
+    zone.drop("bad.csv", "id\nx\n")
+    zone.run()
+    zone.set(pipelines={"renamed": zone.settings["pipelines"]["orders"]})
+    assert zone.call("status", "--check").exit_code == 0
+    assert zone.call("status", "--check", "--audit-db-url", f"sqlite:///{zone.root}/audit.db").exit_code == 1
+
+
+def test_verify_counts_records_as_the_pipeline_does(zone):
+    zone.configure(file_pattern="*.csv")
+    zone.drop("a.csv", "Report,2026\n" + rows_csv(1, 2), event(record_count=2))
+    zone.drop("README", "Not data.")
+    assert zone.ask("verify", zone.landing)["findings"] == []
+
+
+def test_reconcile_goes_on_past_a_destination_that_is_down(zone):
+    zone.drop("a.csv", rows_csv(1))
+    zone.run()
+    zone.sql("delete from items")
+    orders = zone.settings["pipelines"]["orders"]
+    broken = {"type": "duckdb", "path": str(put(zone.root / "broken.duckdb", "no database" * 1000))}
+    zone.set(pipelines={"broken": orders | {"connector": broken}, "orders": orders})
+    codes = [finding["code"] for finding in zone.ask("reconcile")["findings"]]
+    assert codes == ["destination_unavailable", "destination_rows_mismatch"]
+
+
+def test_a_failed_reload_leaves_a_retraction_in_place(zone):
+    zone.drop("bad.csv", "id\nx\n")
+    zone.run()
+    zone.call("retract", "bad.csv", "--yes")
+    assert zone.call("reload", "bad.csv").exit_code == 1
+    assert zone.ask("lineage", "bad.csv")["disposition"] == "retracted"

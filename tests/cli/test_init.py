@@ -73,3 +73,15 @@ def test_nothing_is_written_for_an_empty_folder_and_nothing_overwritten(tmp_path
         "mine",
         False,
     )
+
+
+def test_one_damaged_file_or_another_letter_case_does_not_stop_it(tmp_path):
+    for name, content in {
+        "a.csv": rows_csv(1),
+        "B.CSV": rows_csv(2),
+        "c.csv": rows_csv(3) + "4,x,y\n",
+    }.items():
+        put(tmp_path / "in" / name, content)
+    assert "c.csv" in call("init", "in").stdout
+    result = json.loads(call("run", "--json").stdout)
+    assert (result["committed"], result["failed"]) == (2, 1)

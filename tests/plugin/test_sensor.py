@@ -4,6 +4,7 @@ import time
 import dagster as dg
 import pytest
 
+from filedge_dagster import FiledgeError
 from filedge_dagster.audit.database import Audit
 from tests.support.deployment import QUIET, definitions, home
 from tests.support.tools import wait_for
@@ -126,3 +127,21 @@ def test_a_backlog_is_shared_out_unless_order_matters(tmp_path, instance, postgr
     daemon = Daemon(zone, instance)
     assert [result.success for result in daemon.work()] == [True] * runs
     assert (zone.ids(), daemon.tick()) == (list(range(20)) if mode == "append" else [19], [])
+
+
+def test_an_acknowledgement_and_a_new_connector_are_work(zone, instance):
+    zone.drop("a.csv", "id,name,more\n1,a,b\n")
+    Daemon(zone, instance).work()
+    zone.call("acknowledge", zone.findings()["undeclared_columns"]["id"], "--reason", "not needed")
+    (result,) = Daemon(zone, instance).work()
+    assert all(check.passed for check in result.get_asset_check_evaluations())
+    zone.connector = {"type": "sqlite", "path": "other.sqlite"}
+    zone.set(connector=zone.connector)
+    daemon = Daemon(zone, instance)
+    assert (len(daemon.work()), daemon.tick(), zone.ids()) == (1, [], [1])
+
+
+def test_a_wrong_schedule_is_named(zone):
+    zone.configure(reconcile_schedule="61 * * * *")
+    with pytest.raises(FiledgeError, match="orders: reconcile_schedule"):
+        definitions(zone)
