@@ -77,13 +77,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=540, help="at least this many in all")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=DESTINATIONS, help="do this destination's share of the kills")
     options = parser.parse_args()
     cases = list(itertools.product(DESTINATIONS, MODES))
     columns, total = ("at a step", "at random", "wrong", "repeated alerts"), Counter()
     print("| Destination | Write mode | Kills at a step | Kills at random | Wrong | Repeated alerts |")
     print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root, Postgres() as postgres, Inbox() as inbox:
-        for destination, mode in cases:
+        for destination, mode in (case for case in cases if options.only in (None, case[0])):
             chance = random.Random(f"{options.seed} {destination} {mode}")
             start = functools.partial(new_waves, root, destination, mode, inbox, postgres, chance)
             tally = crash(start, math.ceil(options.kills / len(cases)), chance)
