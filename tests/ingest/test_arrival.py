@@ -15,8 +15,10 @@ from tests.support.zone import event, put, rows_csv
 @pytest.fixture
 def opened(monkeypatch):
     """The landed files that are opened."""
-    paths, real = [], LocalFolder.open
-    monkeypatch.setattr(LocalFolder, "open", lambda folder, path: paths.append(path) or real(folder, path))
+    paths, real = [], LocalFolder._descriptor
+    monkeypatch.setattr(
+        LocalFolder, "_descriptor", lambda folder, path: paths.append(path) or real(folder, path)
+    )
     return paths
 
 

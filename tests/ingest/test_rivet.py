@@ -349,7 +349,9 @@ def test_the_parts_of_an_unchanged_run_are_not_read_again(shop):
     shop.run()
 
     def parts_read():
-        with patch.object(LocalFolder, "open", autospec=True, side_effect=LocalFolder.open) as opened:
+        with patch.object(
+            LocalFolder, "_descriptor", autospec=True, side_effect=LocalFolder._descriptor
+        ) as opened:
             shop.run()
         return {call.args[1] for call in opened.call_args_list if call.args[1].endswith(".parquet")}
 
