@@ -2,6 +2,7 @@
 
 import json
 import os
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,10 +14,12 @@ from filedge_dagster.cli.common import (
     project_option,
     say,
 )
-from filedge_dagster.config.entries import Entry, Pipeline
-from filedge_dagster.config.project import Project
 from filedge_dagster.errors import ConfigError, FiledgeError
 from filedge_dagster.ingest.verification import verify
+
+if TYPE_CHECKING:
+    from filedge_dagster.config.entries import Entry
+    from filedge_dagster.config.project import Project
 
 
 @click.command()
@@ -37,7 +40,7 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
             limits=limits,
             documents_dir=documents_dir,
             storage_options=entry.storage_options if entry else None,
-            pipeline=entry if isinstance(entry, Pipeline) else None,
+            pipeline=next((p for p in settings.pipelines.values() if p is entry), None) if settings else None,
         )
     except FiledgeError as error:
         if as_json:
@@ -53,7 +56,7 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
     raise click.exceptions.Exit(0 if result.ok else 1)
 
 
-def _project(named: str | None) -> Project | None:
+def _project(named: str | None) -> "Project | None":
     if not (named or os.environ.get("FILEDGE_PROJECT") or os.path.exists("filedge.yaml")):
         return None
     try:
@@ -65,7 +68,7 @@ def _project(named: str | None) -> Project | None:
         return None
 
 
-def _entry_holding(project: Project, path: str) -> Entry | None:
+def _entry_holding(project: "Project", path: str) -> "Entry | None":
     """The entry whose limits and credentials apply: the one with the nearest folder around the path."""
 
     def as_prefix(location: str) -> str:

@@ -5,9 +5,8 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.documents import decode, parse_json
 from filedge_dagster.errors import BadInput, ConfigError, Unavailable
@@ -17,6 +16,9 @@ from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import corpus, moose, precept, rivet
 from filedge_dagster.provenance import SIDECAR_SUFFIX
 
+if TYPE_CHECKING:
+    from filedge_dagster.config.entries import Pipeline
+
 
 def verify(
     path: str | os.PathLike[str],
@@ -24,7 +26,7 @@ def verify(
     limits: Limits | None = None,
     documents_dir: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    pipeline: Pipeline | None = None,
+    pipeline: "Pipeline | None" = None,
 ) -> Verification:
     """Check what is at a path or URL against its manifest. Raises `FiledgeError` if there is none.
 
@@ -53,7 +55,7 @@ def _verify_as(
     only: str | None,
     limits: Limits,
     documents_dir: str | None,
-    pipeline: Pipeline | None,
+    pipeline: "Pipeline | None",
 ) -> Verification:
     if kind == "sidecar":
         from filedge_dagster.ingest.sidecar_verification import verify_sidecars

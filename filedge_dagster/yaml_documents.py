@@ -1,0 +1,62 @@
+"""YAML from strangers: within limits, with errors that give the place."""
+
+from typing import Any
+
+import yaml
+
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.documents import too_deep
+from filedge_dagster.errors import BadInput
+
+
+def parse_yaml(text: str, path: str, limits: Limits) -> Any:
+    """Raises `BadInput`: `manifest_malformed_yaml` or `limit_exceeded`."""
+    try:
+        _check_events(text, path, limits)
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError) as error:
+        # PyYAML's own message quotes the line, which may hold a password.
+        mark = getattr(error, "problem_mark", None)
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        cause = getattr(error, "problem", None) or getattr(error, "reason", None) or error
+        raise BadInput("manifest_malformed_yaml", f"{path}: {place}{cause}") from error
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} repeats", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _check_events(text: str, path: str, limits: Limits) -> None:
+    """Measure depth, and the values that aliases stand for, before anything is built."""
+    sizes: dict[str | None, int] = {}
+    open_nodes: list[tuple[str | None, int]] = []
+    values = aliased = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in open_nodes):
+                raise too_deep(path, limits)
+            values += sizes.get(event.anchor, 1)
+            aliased += sizes.get(event.anchor, 1)
+            if aliased > limits.yaml_alias_values:
+                cause = f"aliases expand past limits.yaml_alias_values ({limits.yaml_alias_values:,})"
+                raise BadInput("limit_exceeded", f"{path}: {cause}")
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 100
+            values += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((event.anchor, values))
+            values += 1
+            if len(open_nodes) > limits.nesting:
+                raise too_deep(path, limits)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_nodes.pop()
+            sizes[anchor] = values - before
