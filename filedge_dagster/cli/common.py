@@ -69,14 +69,18 @@ def print_findings(findings: Iterable[Finding]) -> None:
         click.echo(f"{label} {printable(str(finding))}")
 
 
+def has_project(path: str | None) -> bool:
+    """Whether a project file is named, or lies in the working directory."""
+    return bool(path or os.environ.get("FILEDGE_PROJECT")) or Path("filedge.yaml").exists()
+
+
 def find_project(path: str | None) -> "Project":
     from filedge_dagster.config.load import load_project
 
-    named = path or os.environ.get("FILEDGE_PROJECT")
-    if not named and not Path("filedge.yaml").exists():
+    if not has_project(path):
         cause = "there is no ./filedge.yaml. Give --project, or write one with `filedge-dagster init DIR`"
         raise ConfigError("invalid_config", cause)
-    return load_project(named or "filedge.yaml")
+    return load_project(path or os.environ.get("FILEDGE_PROJECT") or "filedge.yaml")
 
 
 def pipeline_options(function: Command) -> Command:

@@ -5,12 +5,11 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from filedge_dagster.cli.common import Command, config_option, find_project, project_option, say
+from filedge_dagster.cli.common import Command, config_option, find_project, has_project, project_option, say
 from filedge_dagster.errors import ConfigError, FiledgeError
 
 if TYPE_CHECKING:
@@ -34,9 +33,8 @@ class Scope:
     @property
     def _given_url(self) -> str | None:
         """Filedge's variable applies unless a project file is asked for, or found."""
-        has_project = self.project_file or os.environ.get("FILEDGE_PROJECT") or Path("filedge.yaml").exists()
-        from_environment = os.environ.get("FILEDGE_AUDIT_DB_URL") if self.config or not has_project else None
-        return self.audit_db_url or from_environment
+        applies = self.config or not has_project(self.project_file)
+        return self.audit_db_url or (os.environ.get("FILEDGE_AUDIT_DB_URL") if applies else None)
 
     @functools.cached_property
     def project(self) -> "Project":
@@ -108,7 +106,7 @@ def run_scope(function: Command) -> Command:
 
 
 def find_one(audit: "Audit", identifier: str, entries: Sequence[str] = ()) -> tuple[str, str]:
-    """The entry and hash of the one delivery that is meant. Raises `NotFound` or `Ambiguous`."""
+    """The entry and hash of the one delivery that is meant. Raises `Ambiguous`, or the error `not_found`."""
     from filedge_dagster.audit import queries
 
     with audit.connect() as connection:

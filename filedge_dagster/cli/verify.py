@@ -8,6 +8,7 @@ import click
 
 from filedge_dagster.cli.common import (
     find_project,
+    has_project,
     json_option,
     print_findings,
     print_json,
@@ -57,7 +58,7 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
 
 
 def _project(named: str | None) -> "Project | None":
-    if not (named or os.environ.get("FILEDGE_PROJECT") or os.path.exists("filedge.yaml")):
+    if not has_project(named):
         return None
     try:
         return find_project(named)

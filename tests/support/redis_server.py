@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.support.tools import free_port, program, wait_for
+from tests.support.tools import free_port, once_up, program
 
 
 class RedisServer:
@@ -18,12 +18,7 @@ class RedisServer:
         argv = [self.binary, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         with (self.home / "redis.log").open("w") as log:
             self._process = subprocess.Popen(argv, cwd=self.home, stdout=log, stderr=log)
-        try:
-            wait_for(self._is_up, "Redis")
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
+        return once_up(self, self._is_up, "Redis")
 
     def __exit__(self, *error):
         self._process.kill()

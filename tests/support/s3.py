@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.tools import CONDA, free_port, program, wait_for
+from tests.support.tools import CONDA, free_port, once_up, program
 
 KEY, SECRET = "test-access-key", "s3cret-key"
 """No output may hold the secret."""
@@ -56,12 +56,7 @@ class ObjectStore:
         with (self.home / "log").open("w") as log:
             self._process = subprocess.Popen(argv, cwd=self.home, stdout=log, stderr=log)
         self.files = s3fs.S3FileSystem(**self.options(), use_listings_cache=False)
-        try:
-            wait_for(self._is_up, "SeaweedFS")
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
+        return once_up(self, self._is_up, "SeaweedFS")
 
     def __exit__(self, *error):
         self._process.kill()

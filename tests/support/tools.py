@@ -39,3 +39,13 @@ def wait_for(condition, what, seconds=120):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.2)
     return result
+
+
+def once_up(server, is_up, name):
+    """End a server's `__enter__`. One that never comes up is stopped, since `with` would not do it."""
+    try:
+        wait_for(is_up, name)
+    except BaseException:
+        server.__exit__()
+        raise
+    return server
