@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from filedge_dagster import lazy
+from filedge_dagster.core import lazy
 
 if TYPE_CHECKING:
     from filedge_dagster.config.load import load_project
     from filedge_dagster.config.project import Project
-    from filedge_dagster.errors import FiledgeError
-    from filedge_dagster.findings import Finding, Verification
+    from filedge_dagster.core.errors import FiledgeError
+    from filedge_dagster.core.findings import Finding, Verification
     from filedge_dagster.ingest.files.handover import LandedFile
-    from filedge_dagster.ingest.verification import verify
     from filedge_dagster.manifests.sidecar.write import write_sidecar
+    from filedge_dagster.operations.verify import verify
     from filedge_dagster.plugin.component import FiledgeComponent
     from filedge_dagster.plugin.definitions import build_definitions, load_definitions
     from filedge_dagster.plugin.resources import (
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "config.load": ["load_project"],
     "config.project": ["Project"],
-    "errors": ["FiledgeError"],
-    "findings": ["Finding", "Verification"],
+    "core.errors": ["FiledgeError"],
+    "core.findings": ["Finding", "Verification"],
     "ingest.files.handover": ["LandedFile"],
-    "ingest.verification": ["verify"],
+    "operations.verify": ["verify"],
     "manifests.sidecar.write": ["write_sidecar"],
     "plugin.component": ["FiledgeComponent"],
     "plugin.definitions": ["build_definitions", "load_definitions"],

@@ -14,9 +14,9 @@ import sqlalchemy as sa
 from filedge_dagster.audit import tables
 from filedge_dagster.audit.books import Books
 from filedge_dagster.config.connectors import SQLITE_PREFIX, check_audit_url, libpq_url
-from filedge_dagster.errors import ConfigError, Unavailable, import_extra
-from filedge_dagster.locks import advisory_key, file_lock, file_lock_is_held
-from filedge_dagster.redact import redact
+from filedge_dagster.core.errors import ConfigError, Unavailable, import_extra
+from filedge_dagster.core.locks import advisory_key, file_lock, file_lock_is_held
+from filedge_dagster.core.redact import redact
 
 log = logging.getLogger(__name__)
 

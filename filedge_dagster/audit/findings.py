@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from filedge_dagster.audit.records import Alert, Notice, now
 from filedge_dagster.audit.shelf import Shelf
 from filedge_dagster.audit.tables import OWNER, alerts, findings, storable
-from filedge_dagster.findings import Finding
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.provenance import Provenance
 
 UNCLEARED = findings.c.cleared_at.is_(None)
 STANDING = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_(None))

@@ -12,7 +12,7 @@ from filedge_dagster.audit.findings import STANDING
 from filedge_dagster.audit.records import STATES, Delivery, Sighting
 from filedge_dagster.audit.sightings import COLUMNS, PRESENT, Sightings, as_sighting, filename
 from filedge_dagster.audit.tables import OWNER, alerts, deliveries, findings, history, sightings
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.core.provenance import Provenance
 
 RECENT_FAILURES = 10
 FINDINGS_SHOWN = 1000

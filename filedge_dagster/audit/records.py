@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from filedge_dagster.findings import Finding
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.provenance import Provenance
 
 State = Literal["PENDING", "PROCESSING", "COMMITTED", "FAILED"]
 STATES: tuple[State, ...] = ("PENDING", "PROCESSING", "COMMITTED", "FAILED")

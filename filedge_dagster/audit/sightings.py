@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from filedge_dagster.audit.records import Known, Sighting
 from filedge_dagster.audit.shelf import Shelf, columns_of
 from filedge_dagster.audit.tables import deliveries, sightings, sources, storable
-from filedge_dagster.findings import Finding
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.provenance import Provenance
 
 _OWN = [field.name for field in fields(Sighting)][:-3]
 _PROVENANCE = [field.name for field in fields(Provenance)]

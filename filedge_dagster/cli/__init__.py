@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from filedge_dagster.errors import ConfigError, FiledgeError
-from filedge_dagster.redact import redact
+from filedge_dagster.core.errors import ConfigError, FiledgeError
+from filedge_dagster.core.redact import redact
 
 COMMANDS = (
     "init",

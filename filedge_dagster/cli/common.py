@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from filedge_dagster.errors import ConfigError
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.findings import Finding
 
 if TYPE_CHECKING:
     from filedge_dagster.config.entries import Pipeline

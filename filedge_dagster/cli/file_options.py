@@ -10,7 +10,7 @@ from filedge_dagster.cli.common import Command
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.load import validate
 from filedge_dagster.config.reading import Format, ReadSettings
-from filedge_dagster.errors import BadInput, ConfigError
+from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.readers import Source
 
 

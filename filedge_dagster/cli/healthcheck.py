@@ -12,9 +12,9 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli.common import config_option, json_option, print_json, print_table
 from filedge_dagster.cli.scope import Scope, audit_scope
 from filedge_dagster.config.entries import Entry, LoadingEntry
+from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.destinations import probe
-from filedge_dagster.errors import ConfigError, FiledgeError
-from filedge_dagster.landing import open_folder
+from filedge_dagster.storage import open_folder
 
 
 @click.command()

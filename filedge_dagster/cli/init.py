@@ -7,8 +7,8 @@ import yaml
 
 from filedge_dagster.cli.common import json_option, print_json, say
 from filedge_dagster.config.load import project_from
-from filedge_dagster.errors import ConfigError
-from filedge_dagster.ingest.proposal import propose
+from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.operations.init_project import propose
 
 DEFINITIONS = """from pathlib import Path
 

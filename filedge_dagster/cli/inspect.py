@@ -8,7 +8,7 @@ import yaml
 from filedge_dagster.cli.common import say
 from filedge_dagster.cli.file_options import file_options, opened, with_flags
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import suggest_settings
 
 

@@ -8,7 +8,7 @@ import click
 from filedge_dagster.audit import queries
 from filedge_dagster.cli.common import json_option, print_json, print_table, say
 from filedge_dagster.cli.scope import Ambiguous, Scope, audit_scope, find_one
-from filedge_dagster.errors import FiledgeError
+from filedge_dagster.core.errors import FiledgeError
 
 _FIELDS = (
     *("pipeline", "path", "content_hash", "state", "disposition", "dest_table", "row_count"),

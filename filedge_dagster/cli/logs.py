@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from filedge_dagster.cli.common import printable
-from filedge_dagster.redact import redact
+from filedge_dagster.core.redact import redact
 
 
 class _Handler(logging.Handler):

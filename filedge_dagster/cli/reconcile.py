@@ -6,9 +6,9 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli.common import json_option, print_findings, print_json, say
 from filedge_dagster.cli.repairs import repairs_of, tables_of
 from filedge_dagster.cli.scope import Scope, run_scope
-from filedge_dagster.errors import Unavailable
-from filedge_dagster.findings import Finding, Verification
-from filedge_dagster.ingest.alerts import drain_or_warn
+from filedge_dagster.core.errors import Unavailable
+from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.operations.alerts import drain_or_warn
 
 
 @click.command()

@@ -11,12 +11,12 @@ from filedge_dagster.audit.records import Delivery
 from filedge_dagster.cli.common import Command, json_option
 from filedge_dagster.cli.scope import Scope, find_one, run_scope
 from filedge_dagster.config.entries import LoadingEntry
-from filedge_dagster.errors import ConfigError, FiledgeError
-from filedge_dagster.ingest.alerts import drain_or_warn
+from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.ingest.engines import engine_for
 from filedge_dagster.ingest.loading import LOCATION, LoadingEngine
 from filedge_dagster.ingest.repair import Repairs
 from filedge_dagster.ingest.run import Run
+from filedge_dagster.operations.alerts import drain_or_warn
 
 
 def tables_of(scope: Scope, names: Sequence[str]) -> list[str]:

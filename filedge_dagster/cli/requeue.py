@@ -7,7 +7,7 @@ import click
 from filedge_dagster.audit import queries
 from filedge_dagster.cli.common import json_option, print_json, say
 from filedge_dagster.cli.scope import Scope, audit_scope
-from filedge_dagster.errors import ConfigError, FiledgeError
+from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.ingest.repair import requeue
 
 

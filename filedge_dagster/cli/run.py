@@ -12,7 +12,7 @@ from filedge_dagster.cli.common import json_option, print_findings, print_json, 
 from filedge_dagster.cli.logs import progress_bar
 from filedge_dagster.cli.scope import Scope, run_scope
 from filedge_dagster.config.project import Project
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.ingest.result import Counts, RunResult
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,9 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
     project = scope.project
     entries = {name: project.entry(name) for name in names or project.entries}
 
-    from filedge_dagster.ingest.alerts import drain_or_warn
     from filedge_dagster.ingest.engines import engine_for
     from filedge_dagster.ingest.run import Run
+    from filedge_dagster.operations.alerts import drain_or_warn
 
     results = {}
     with scope.audit(create=True) as audit:
@@ -63,7 +63,7 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
 
 def _follow_links(engine: Any, project: Project) -> None:
     """Privacy tags reach a Moose entry over links, so its findings need the whole graph."""
-    from filedge_dagster.ingest.atlas.joined import Atlas
+    from filedge_dagster.lineage.joined import Atlas
 
     engine.arriving = Atlas(project).arriving(engine.run.name)
 

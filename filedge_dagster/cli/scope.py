@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from filedge_dagster.cli.common import Command, config_option, find_project, has_project, project_option, say
-from filedge_dagster.errors import ConfigError, FiledgeError
+from filedge_dagster.core.errors import ConfigError, FiledgeError
 
 if TYPE_CHECKING:
     from filedge_dagster.audit.database import Audit

@@ -9,7 +9,7 @@ import click
 from filedge_dagster.cli.common import json_option, pipeline_options, print_json, say
 from filedge_dagster.cli.file_options import file_options, opened, with_flags
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.errors import BadInput, ConfigError
+from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.readers import CodeColumn
 from filedge_dagster.readers.checking import MOST_FAILURES, Checked, check_file
 

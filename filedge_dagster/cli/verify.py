@@ -15,8 +15,8 @@ from filedge_dagster.cli.common import (
     project_option,
     say,
 )
-from filedge_dagster.errors import ConfigError, FiledgeError
-from filedge_dagster.ingest.verification import verify
+from filedge_dagster.core.errors import ConfigError, FiledgeError
+from filedge_dagster.operations.verify import verify
 
 if TYPE_CHECKING:
     from filedge_dagster.config.entries import Entry

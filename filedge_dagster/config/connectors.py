@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from filedge_dagster.config.base import Model, anchor_path, anchor_sqlite_url
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError
 
 UNSUPPORTED = {"bigquery": "BigQuery", "snowflake": "Snowflake", "databricks": "Databricks"}
 SQLITE_PREFIX = "sqlite:///"

@@ -12,7 +12,7 @@ from filedge_dagster.config.base import Model, anchor_path, suggest
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.redact import redact
+from filedge_dagster.core.redact import redact
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ValidationError
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.project import Project
-from filedge_dagster.documents import decode
-from filedge_dagster.errors import BadInput, ConfigError
-from filedge_dagster.yaml_documents import parse_yaml
+from filedge_dagster.core.documents import decode
+from filedge_dagster.core.errors import BadInput, ConfigError
+from filedge_dagster.core.yaml_documents import parse_yaml
 
 M = TypeVar("M", bound=BaseModel)
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")

@@ -10,7 +10,7 @@ from filedge_dagster.config.base import Model, anchor_sqlite_url, suggest
 from filedge_dagster.config.connectors import Connector, check_audit_url
 from filedge_dagster.config.entries import Corpus, Entry, LoadingEntry, Moose, Pipeline, Precept, Rivet
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError
 
 SECTIONS = ("pipelines", "rivet", "precept", "moose", "corpora")
 

@@ -6,8 +6,8 @@ import importlib
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol, cast
 
+from filedge_dagster.core.errors import import_extra
 from filedge_dagster.destinations.names import check_table_name
-from filedge_dagster.errors import import_extra
 
 if TYPE_CHECKING:
     from filedge_dagster.config.connectors import Connector

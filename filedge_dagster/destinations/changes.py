@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations import compute as pc
 from filedge_dagster.destinations.arrays import plain, regroup
 from filedge_dagster.destinations.columns import Column
@@ -17,7 +18,6 @@ from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, OR
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.fitting import Layout
 from filedge_dagster.destinations.names import PREFIX, quote
-from filedge_dagster.errors import BadInput
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations.arrays import plain, plain_type
 from filedge_dagster.destinations.names import quote
-from filedge_dagster.errors import BadInput, Unavailable
 
 
 class Storage(NamedTuple):

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filedge_dagster.config.connectors import Connector
-from filedge_dagster.errors import Unavailable
-from filedge_dagster.locks import file_lock
+from filedge_dagster.core.errors import Unavailable
+from filedge_dagster.core.locks import file_lock
 
 
 def database_path(connector: Connector) -> Path:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.arrays import INSTANT
 from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.contract import HASH_COLUMN, TIME_COLUMN
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.names import PREFIX
-from filedge_dagster.errors import BadInput
 
 _OURS = [pa.field(HASH_COLUMN, pa.string(), nullable=False), pa.field(TIME_COLUMN, INSTANT, nullable=False)]
 

@@ -2,7 +2,7 @@
 
 import string
 
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError
 
 PREFIX = "_filedge_"
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from filedge_dagster.errors import Unavailable
+from filedge_dagster.core.errors import Unavailable
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

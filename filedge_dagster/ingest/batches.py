@@ -7,8 +7,8 @@ from sys import byteorder
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations.contract import HASH_COLUMN
-from filedge_dagster.errors import ConfigError, Unavailable
 from filedge_dagster.ingest.steps import Parcel, Slice
 from filedge_dagster.readers.contract import ReadAgain
 

@@ -9,13 +9,13 @@ from typing import Generic, TypeVar
 
 from filedge_dagster.audit.records import Notice
 from filedge_dagster.config.entries import Entry
-from filedge_dagster.errors import ConfigError, Unavailable
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.errors import ConfigError, Unavailable
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder
 from filedge_dagster.ingest.registration import Examination, register
 from filedge_dagster.ingest.result import RunResult
 from filedge_dagster.ingest.run import Run, Shard
-from filedge_dagster.landing import open_folder
+from filedge_dagster.storage import open_folder
 
 log = logging.getLogger(__name__)
 E = TypeVar("E", bound=Entry)

@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Mapping
 
 from filedge_dagster.config.entries import Corpus, Entry, Moose, Precept
-from filedge_dagster.folder import FileInfo, Folder, Listing
-from filedge_dagster.landing import open_folder
-from filedge_dagster.landing.scan import seconds_to_settle
+from filedge_dagster.core.folder import FileInfo, Folder, Listing
 from filedge_dagster.manifests import corpus, moose, precept
+from filedge_dagster.storage import open_folder
+from filedge_dagster.storage.scan import seconds_to_settle
 
 SHOWN = "shown"
 """The memo of the folder's state when Dagster last showed it. The command line leaves it alone."""

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import ACCEPTED, Delivery, Event, Notice, Outcome, Sighting, now
 from filedge_dagster.config.entries import LoadingEntry, Pipeline
-from filedge_dagster.errors import BadInput, FiledgeError
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput, FiledgeError
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.ingest.result import FileResult
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.ingest.steps import Item, Step
-from filedge_dagster.landing.content import FileChanged
+from filedge_dagster.storage.content import FileChanged
 
 SHRINK = 8
 """After a death, the deliveries that were in flight are tried in groups this many times smaller."""

@@ -8,8 +8,8 @@ from filedge_dagster.audit import filedge
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import ACCEPTED, Delivery, Event, Sighting, now
 from filedge_dagster.config.entries import LoadingEntry, Pipeline
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations.contract import Marker, MarkerConflict, Table
-from filedge_dagster.errors import Unavailable
 from filedge_dagster.ingest.run import UNFINISHED, Run
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from datetime import datetime
 from itertools import groupby
 
 from filedge_dagster.audit.records import now
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.destinations.contract import Marker, MarkerConflict, MarkerState, TableColumn
-from filedge_dagster.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.ingest.batches import Blamed, stamped
 from filedge_dagster.ingest.journal import Journal
 from filedge_dagster.ingest.ledger import CONFLICT_TRIES, Change, Ledger

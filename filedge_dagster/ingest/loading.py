@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from filedge_dagster.audit import queries
 from filedge_dagster.audit.books import Books
 from filedge_dagster.config.entries import LoadingEntry
+from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.destinations import open_table
-from filedge_dagster.errors import ConfigError
 from filedge_dagster.ingest.engine import Engine
 from filedge_dagster.ingest.journal import Journal
 from filedge_dagster.ingest.run import UNFINISHED

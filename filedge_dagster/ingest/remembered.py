@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from filedge_dagster.audit.copies import Copies, Copy
 from filedge_dagster.config.entries import Corpus, Entry
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.manifests.shape import RawManifest
 

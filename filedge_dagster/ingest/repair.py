@@ -9,9 +9,9 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.findings import stand_down
 from filedge_dagster.audit.records import Delivery, Event, Notice
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.errors import ConfigError, FiledgeError
+from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.destinations.contract import Marker
-from filedge_dagster.errors import ConfigError, FiledgeError
-from filedge_dagster.findings import Finding, Verification
 from filedge_dagster.ingest.folder_state import SHOWN
 from filedge_dagster.ingest.journal import LOST
 from filedge_dagster.ingest.ledger import Ledger, marker_of, mirror

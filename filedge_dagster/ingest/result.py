@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from filedge_dagster.errors import FiledgeError
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.provenance import Provenance
 
 
 class FileResult(NamedTuple):

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from filedge_dagster.audit.records import Delivery, Sighting
-from filedge_dagster.errors import BadInput, FiledgeError
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput, FiledgeError
+from filedge_dagster.core.findings import Finding
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,7 +7,7 @@ from filedge_dagster.audit import filedge
 from filedge_dagster.audit.records import Event
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.ingest.run import Run
-from filedge_dagster.landing.scan import matcher
+from filedge_dagster.storage.scan import matcher
 
 
 def take_over_from_filedge(run: Run, pipeline: Pipeline, rows: Mapping[str, int]) -> None:

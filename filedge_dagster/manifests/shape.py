@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import decode
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder
-from filedge_dagster.redact import mask_json, mask_text, mask_yaml
+from filedge_dagster.core.documents import decode
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.redact import mask_json, mask_text, mask_yaml
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from typing import Any
 import dagster as dg
 
 from filedge_dagster.config.project import identifier
-from filedge_dagster.ingest.atlas.joined import Atlas
-from filedge_dagster.ingest.atlas.outline import Id, Outline
+from filedge_dagster.lineage.joined import Atlas
+from filedge_dagster.lineage.outline import Id, Outline
 from filedge_dagster.plugin.resources import EntryResource
 from filedge_dagster.plugin.steps import alert_hook
 

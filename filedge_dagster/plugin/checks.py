@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 import dagster as dg
 
 from filedge_dagster.audit import queries
-from filedge_dagster.errors import FiledgeError
-from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.plugin.metadata import ROWS_SHOWN, markdown_text, table, values
-from filedge_dagster.provenance import SIDECAR_SUFFIX
 
 DESCRIPTIONS = {
     "arrivals": "The folder can be read, every announced file came, and the source is not silent.",

@@ -9,7 +9,7 @@ from pydantic import Field, WithJsonSchema
 from filedge_dagster.config.load import load_project, project_from
 from filedge_dagster.config.project import Project
 from filedge_dagster.config.schema import project_schema
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.plugin.definitions import build_definitions
 from filedge_dagster.plugin.translator import AssetData, FiledgeTranslator
 

@@ -9,9 +9,9 @@ import dagster as dg
 from filedge_dagster.config.entries import LoadingEntry, Pipeline
 from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project
-from filedge_dagster.errors import ConfigError
-from filedge_dagster.ingest.atlas.joined import Atlas
-from filedge_dagster.memory import without_collections
+from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.memory import without_collections
+from filedge_dagster.lineage.joined import Atlas
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.export import export_asset
 from filedge_dagster.plugin.io_manager import audit_io_manager

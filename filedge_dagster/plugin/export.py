@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.ingest.rivet.engine import SCHEMA, RivetEngine
 from filedge_dagster.manifests import rivet
 from filedge_dagster.plugin.blueprint import Blueprint

@@ -6,9 +6,9 @@ from typing import Any
 
 import dagster as dg
 
-from filedge_dagster.ingest.ranges import describe_range
+from filedge_dagster.completeness.ranges import describe_range
+from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.result import FileResult
-from filedge_dagster.redact import redact
 
 ROWS_SHOWN = 100
 _CELL_CHARACTERS = 500

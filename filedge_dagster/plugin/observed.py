@@ -6,8 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.ingest.atlas.outline import Id, Outline, corpus_outline, moose_outline, precept_outline
+from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.ingest.folder_state import SHOWN
 from filedge_dagster.ingest.observed import (
     MANIFESTS,
@@ -16,6 +15,7 @@ from filedge_dagster.ingest.observed import (
     ObservingEngine,
     PreceptEngine,
 )
+from filedge_dagster.lineage.outline import Id, Outline, corpus_outline, moose_outline, precept_outline
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_spec, selected_results
 from filedge_dagster.plugin.sights import Sight, corpus_sights, moose_sights, precept_sights

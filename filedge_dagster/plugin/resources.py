@@ -16,14 +16,14 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project, identifier
-from filedge_dagster.errors import ConfigError
-from filedge_dagster.findings import Finding, Verification
-from filedge_dagster.ingest.alerts import drain_or_warn
+from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.ingest.engine import Engine
 from filedge_dagster.ingest.engines import engine_for
 from filedge_dagster.ingest.files.engine import FileEngine
 from filedge_dagster.ingest.result import RunResult
 from filedge_dagster.ingest.run import Run, Shard
+from filedge_dagster.operations.alerts import drain_or_warn
 from filedge_dagster.plugin.checks import standing
 
 SENSOR_TAG = "dagster/sensor_name"
@@ -50,7 +50,7 @@ class EntryResource:
 
     def verify(self) -> Verification:
         """Check the entry's folder against its manifests. Writes nothing."""
-        from filedge_dagster.ingest.verification import verify
+        from filedge_dagster.operations.verify import verify
 
         entry = self.entry
         documents = getattr(entry, "documents_dir", None)

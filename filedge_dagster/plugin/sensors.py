@@ -11,17 +11,17 @@ import dagster as dg
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.project import Project, identifier
-from filedge_dagster.errors import FiledgeError
-from filedge_dagster.ingest.alerts import drain
+from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.memory import without_collections
+from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.engine import Demand, Engine
 from filedge_dagster.ingest.files.engine import FileEngine
 from filedge_dagster.ingest.run import Shard
-from filedge_dagster.memory import without_collections
+from filedge_dagster.operations.alerts import drain
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_result, shown_by, standing
 from filedge_dagster.plugin.observed import LANDMARKS
 from filedge_dagster.plugin.resources import SENSOR_TAG, SHARE_TAG
-from filedge_dagster.redact import redact
 
 PROMPT_ASKS = 3
 """The same work is asked for this often without a pause. After that the pauses double."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from filedge_dagster.findings import errors_in
-from filedge_dagster.ingest.atlas.outline import Id
+from filedge_dagster.core.findings import errors_in
+from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.observed import CorpusEngine, MooseEngine, PreceptEngine, identity
+from filedge_dagster.lineage.outline import Id
 from filedge_dagster.manifests import corpus, moose, precept
 from filedge_dagster.plugin.metadata import column_schema, table, values
-from filedge_dagster.redact import redact
 
 Metadata = dict[str, Any]
 

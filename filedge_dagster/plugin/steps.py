@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from filedge_dagster.errors import FiledgeError, Unavailable
-from filedge_dagster.ingest.alerts import drain_or_warn
+from filedge_dagster.core.errors import FiledgeError, Unavailable
+from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.engine import Engine
 from filedge_dagster.ingest.result import RunResult
+from filedge_dagster.operations.alerts import drain_or_warn
 from filedge_dagster.plugin.resources import EntryResource
-from filedge_dagster.redact import redact
 
 if TYPE_CHECKING:
     from filedge_dagster.plugin.blueprint import Blueprint

@@ -6,8 +6,8 @@ from typing import Any
 import dagster as dg
 
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.errors import FiledgeError
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.ingest.loading import LoadingEngine
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import DESCRIPTIONS, check_result, check_spec, selected_results, standing

@@ -10,10 +10,10 @@ import dagster as dg
 
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.project import identifier
-from filedge_dagster.folder import stays_inside
-from filedge_dagster.ingest.atlas.joined import Atlas
-from filedge_dagster.ingest.atlas.keys import clean, short_hash
-from filedge_dagster.ingest.atlas.outline import Asset, Id
+from filedge_dagster.core.folder import stays_inside
+from filedge_dagster.lineage.joined import Atlas
+from filedge_dagster.lineage.keys import clean, short_hash
+from filedge_dagster.lineage.outline import Asset, Id
 from filedge_dagster.plugin.metadata import markdown_text, values
 
 if TYPE_CHECKING:

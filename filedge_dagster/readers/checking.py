@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import kernels
 from filedge_dagster.readers.contract import CodeColumn, MissingColumns, ReadAgain, Source
 from filedge_dagster.readers.explore import discover, text_columns

@@ -5,8 +5,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
 
 CODE_COLUMN = "_filedge_code"
 

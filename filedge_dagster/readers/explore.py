@@ -9,7 +9,7 @@ from typing import Any
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import Excel, Format, ReadSettings
-from filedge_dagster.errors import BadInput, ConfigError
+from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.readers import header
 from filedge_dagster.readers.contract import Source
 from filedge_dagster.readers.formats import read_cells

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from filedge_dagster.parquet_footer import column_chunks
+from filedge_dagster.core.parquet_footer import column_chunks
 from filedge_dagster.readers import header, json_values, kernels
 from filedge_dagster.readers.kernels import Array
 from filedge_dagster.readers.scan import Cells, Scan, shown

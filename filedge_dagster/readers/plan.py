@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import ConfigError, import_extra
+from filedge_dagster.core.errors import ConfigError, import_extra
 from filedge_dagster.readers import protect
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
 from filedge_dagster.readers.convert import Boolean, Converter, Json

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from filedge_dagster.config.columns import Column
-from filedge_dagster.errors import ConfigError, import_extra
+from filedge_dagster.core.errors import ConfigError, import_extra
 
 SEALED = "filedge-protected:"
 WITHHELD = SEALED + "withheld"

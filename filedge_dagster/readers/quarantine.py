@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 from filedge_dagster.config.reading import Quarantine
-from filedge_dagster.errors import Unavailable
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.readers import json_values
 from filedge_dagster.readers.contract import Source
 from filedge_dagster.readers.rows import Fault

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, Reading, Source, TooLarge
 from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.scan import Scan

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import json_values
 
 

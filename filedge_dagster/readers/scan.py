@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.readers.contract import ReadReport
 from filedge_dagster.readers.kernels import Array
 

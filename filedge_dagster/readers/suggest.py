@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from filedge_dagster.config.columns import RESERVED_NAMES, Column
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import kernels
 from filedge_dagster.readers.contract import Source
 from filedge_dagster.readers.convert import Converter

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import kernels
 from filedge_dagster.readers.scan import Scan
 

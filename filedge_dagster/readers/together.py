@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.contract import Reading, ReadReport
 from filedge_dagster.readers.convert import NeedsSurvey
 from filedge_dagster.readers.formats import is_repaired_rows

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from filedge_dagster.errors import FiledgeError, import_extra
+from filedge_dagster.core.errors import FiledgeError, import_extra
 from filedge_dagster.readers.scan import Scan, listed, shown
 from filedge_dagster.readers.unpack import Tap, check_growth, is_blank, unpacked_file
 

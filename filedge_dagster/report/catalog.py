@@ -6,7 +6,7 @@ from itertools import count, islice
 from typing import Any
 
 from filedge_dagster.audit.export import DeliveryRow, Dossier, SightingRow
-from filedge_dagster.ingest.ranges import describe_range
+from filedge_dagster.completeness.ranges import describe_range
 from filedge_dagster.report.packing import packed
 from filedge_dagster.report.rivet_strips import Increment, is_increment
 

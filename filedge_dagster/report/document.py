@@ -16,7 +16,7 @@ from filedge_dagster.audit import export
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import now
-from filedge_dagster.errors import FiledgeError
+from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.report.catalog import Catalog
 from filedge_dagster.report.packing import as_text, packed
 from filedge_dagster.report.rivet_strips import rivet_strips

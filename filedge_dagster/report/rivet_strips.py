@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from filedge_dagster.audit.export import DeliveryRow, Row, SightingRow
-from filedge_dagster.redact import redact
+from filedge_dagster.core.redact import redact
 from filedge_dagster.report.strips import seams
 
 _REPEATS = ("range_overlap:", "export_restarted:")

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.tables import storable
-from filedge_dagster.ingest.ranges import Chains, Cursors, Gap, Offsets, Stream, in_time_order
-from filedge_dagster.redact import redact
+from filedge_dagster.completeness.ranges import Chains, Cursors, Gap, Offsets, Stream, in_time_order
+from filedge_dagster.core.redact import redact
 
 MOST_SEAMS = 120
 """With more files than this, the lines between them would hide the strip."""

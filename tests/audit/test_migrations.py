@@ -6,7 +6,7 @@ from alembic.migration import MigrationContext
 from filedge_dagster.audit import tables
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.migrations import upgrade
-from filedge_dagster.errors import Unavailable
+from filedge_dagster.core.errors import Unavailable
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

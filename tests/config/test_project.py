@@ -6,7 +6,7 @@ import yaml
 
 from filedge_dagster import load_project
 from filedge_dagster.config.schema import project_schema
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError
 from tests.support.tools import ROOT
 
 PIPELINE = {"dir": "in", "format": "csv", "dest_table": "t", "columns": [{"source": "a", "type": "string"}]}

@@ -7,8 +7,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
-from filedge_dagster.errors import BadInput
 from tests.destinations.support import NOW, hashed
 
 SCHEMA = pa.schema({"id": pa.int64(), "seq": pa.int64(), "v": pa.string()})

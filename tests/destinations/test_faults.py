@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from filedge_dagster.config.connectors import Connector
+from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations import probe
-from filedge_dagster.errors import ConfigError, Unavailable
 from tests.destinations.support import NOW, Destination, append, hashed, marker
 from tests.support.postgres import Postgres
 from tests.support.tools import ROOT, free_port, wait_for
@@ -22,7 +22,7 @@ CHILD = """
 import os, resource, signal, sys
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.destinations import open_table
-from filedge_dagster.errors import Unavailable
+from filedge_dagster.core.errors import Unavailable
 from tests.destinations.support import append, marker
 
 fault, size = sys.argv[2:]

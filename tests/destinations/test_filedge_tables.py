@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 import yaml
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
-from filedge_dagster.errors import BadInput
 from tests.destinations.support import NOW, hashed, marker
 from tests.support.tools import PEERS, program
 

@@ -9,9 +9,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations import probe
 from filedge_dagster.destinations.contract import MarkerConflict
-from filedge_dagster.errors import Unavailable
 from tests.destinations.support import append, marker
 from tests.support.tools import wait_for
 

@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
+from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
-from filedge_dagster.errors import BadInput, ConfigError
 from tests.destinations.support import NOW, append, hashed, marker
 
 ODD = [

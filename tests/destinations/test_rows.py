@@ -5,8 +5,8 @@ import sqlite3
 import pyarrow as pa
 import pytest
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.contract import HASH_COLUMN
-from filedge_dagster.errors import BadInput
 from tests.destinations.support import NOW, append, hashed, marker
 
 

@@ -11,7 +11,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from tests.destinations.support import NOW, hashed
 
 ID = uuid.UUID("12345678-9abc-def0-1234-56789abcdef0")

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Sighting, now
+from filedge_dagster.completeness.ranges import Chains
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.ingest.ranges import Chains
-from filedge_dagster.landing import open_folder
-from filedge_dagster.landing.scan import matcher, natural_order
 from filedge_dagster.manifests.sidecar.check import check_sidecar
+from filedge_dagster.storage import open_folder
+from filedge_dagster.storage.scan import matcher, natural_order
 from tests.support.zone import event, rows_csv
 
 fuzz = settings(

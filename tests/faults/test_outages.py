@@ -12,7 +12,7 @@ from filedge_dagster.destinations.table import SqlTable
 from filedge_dagster.ingest import loader
 from filedge_dagster.ingest.files import feed
 from filedge_dagster.ingest.files.engine import FileEngine
-from filedge_dagster.landing.local import LocalFolder
+from filedge_dagster.storage.local import LocalFolder
 from tests.support.crash import command, die, fork, was_killed
 from tests.support.postgres import Postgres
 from tests.support.zone import Zone, event, put, rows_csv
@@ -111,7 +111,7 @@ def test_a_file_that_changes_while_it_is_hashed_is_left_for_the_next_run(zone, m
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("content", [rows_csv(3, 4), "id,name\nbad", None], ids=["changes", "breaks", "goes"])
 def test_a_file_that_changes_between_hash_and_load_leaves_no_rows(zone, monkeypatch, streamed, content):
-    monkeypatch.setattr("filedge_dagster.landing.content.KEPT_BYTES", 0)
+    monkeypatch.setattr("filedge_dagster.storage.content.KEPT_BYTES", 0)
     monkeypatch.setattr(feed, "GROUP_BYTES", 1 if streamed else 1000)
     path = zone.drop("a.csv", rows_csv(1, 2))
     zone.drop("b.csv", rows_csv(9))

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from filedge_dagster.ingest.files import examine, watch
-from filedge_dagster.landing.content import Contents
-from filedge_dagster.landing.local import LocalFolder
+from filedge_dagster.storage.content import Contents
+from filedge_dagster.storage.local import LocalFolder
 from tests.support.zone import event, put, rows_csv
 
 

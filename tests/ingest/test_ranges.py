@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filedge_dagster.audit.records import Sighting, now
+from filedge_dagster.completeness.ranges import Chains, describe_range
+from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.ingest.files import watch
-from filedge_dagster.ingest.ranges import Chains, describe_range
-from filedge_dagster.provenance import Provenance
 from tests.support.zone import Zone, event, rows_csv
 
 STREAM = "kafka/shop topic orders partition 3"

@@ -2,7 +2,7 @@
 
 import errno
 
-from filedge_dagster.landing.content import Contents
+from filedge_dagster.storage.content import Contents
 from tests.support.zone import COLUMNS, event, put, rows_csv
 
 

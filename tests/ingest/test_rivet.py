@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.landing.local import LocalFolder
+from filedge_dagster.storage.local import LocalFolder
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, remove_run
 from tests.support.zone import Zone
 

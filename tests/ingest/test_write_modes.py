@@ -39,7 +39,7 @@ def test_snapshots_apply_in_natural_order_and_again_when_sent_again(any_zone):
     assert (any_zone.ids(), any_zone.ask("reconcile")["ok"]) == ([9], True)
 
 
-@pytest.mark.parametrize("content", ["", "\n\n", rows_csv(2, "oops"), gzip.compress(b"")])
+@pytest.mark.parametrize("content", ["", "\n\n", rows_csv(2, "oops"), gzip.compress(b"", mtime=0)])
 def test_a_bad_or_empty_snapshot_never_empties_the_table(snapshots, content):
     snapshots.drop("day1.csv", rows_csv(1))
     snapshots.drop("day2.csv", content)

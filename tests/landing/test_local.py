@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from filedge_dagster.errors import BadInput
-from filedge_dagster.landing import open_folder
-from filedge_dagster.landing.content import Contents, FileChanged
-from filedge_dagster.landing.scan import natural_order, scan
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.storage import open_folder
+from filedge_dagster.storage.content import Contents, FileChanged
+from filedge_dagster.storage.scan import natural_order, scan
 from tests.support.zone import put
 
 PASSED_OVER = [

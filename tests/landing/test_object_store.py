@@ -12,7 +12,7 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.ingest.engines import engine_for
 from filedge_dagster.ingest.files import feed
 from filedge_dagster.ingest.run import Run
-from filedge_dagster.landing import content, remote
+from filedge_dagster.storage import content, remote
 from tests.support.s3 import SECRET
 from tests.support.tools import free_port
 from tests.support.zone import event, rows_csv

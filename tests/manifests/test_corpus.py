@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import corpus
+from filedge_dagster.storage import open_folder
 from tests.support.corpus import HEADER, ROWS, row, write
 from tests.support.tools import CONDA, program
 

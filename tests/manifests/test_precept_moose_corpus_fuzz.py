@@ -8,8 +8,8 @@ import fsspec
 import pytest
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import corpus, moose, precept
+from filedge_dagster.storage import open_folder
 from tests.support import corpus as corpus_files
 from tests.support import moose as moose_files
 from tests.support import precept as precept_files

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.landing import open_folder
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.manifests import rivet
+from filedge_dagster.storage import open_folder
 from tests.support.rivet import Export, edit, orders, parts_of, replace_part
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))

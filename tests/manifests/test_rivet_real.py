@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import rivet
+from filedge_dagster.storage import open_folder
 from tests.support.rivet import COLUMNS, MODES, RealRivet, edit, parts_of, replace_part
 
 ROW_HASH = {"meta_columns": {"row_hash": True}}

@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from filedge_dagster.config.limits import MIB, Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.landing import open_folder
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.manifests import rivet
 from filedge_dagster.manifests.rivet import decoding, parts
+from filedge_dagster.storage import open_folder
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, replace_part
 
 

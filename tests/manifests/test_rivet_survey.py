@@ -5,8 +5,8 @@ import time
 import pytest
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import rivet
+from filedge_dagster.storage import open_folder
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, remove_run
 
 

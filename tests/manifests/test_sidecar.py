@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from filedge_dagster import verify, write_sidecar
-from filedge_dagster.provenance import parse_instant
+from filedge_dagster.core.provenance import parse_instant
 from tests.support.tools import PEERS, program
 from tests.support.zone import event, put, rows_csv
 

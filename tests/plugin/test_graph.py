@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from filedge_dagster import FiledgeTranslator, load_definitions
-from filedge_dagster.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError
 from tests.support import corpus, moose, precept
 from tests.support.deployment import definitions, materialize
 from tests.support.rivet import Export, orders

@@ -7,7 +7,7 @@ import pytest
 from pyarrow import parquet
 
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import ReadAgain, Reader, Source
 
 

@@ -31,7 +31,7 @@ SAVED_AS = {
     "spaces after commas": (CLEAN.replace(",", ", ").replace("Bo", '"Bo"'), {"skip_initial_space": True}),
     "a comma ends each line": (CLEAN.replace("\n", ",\n"), {}),
     "gzip in two members": (
-        gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode()),
+        gzip.compress(CLEAN[:30].encode(), mtime=0) + gzip.compress(CLEAN[30:].encode(), mtime=0),
         {"compression": "gzip"},
     ),
     "zstd": (pa.compress(CLEAN.encode(), "zstd", asbytes=True), {"compression": "zstd"}),
@@ -132,7 +132,7 @@ def test_undeclared_and_absent_columns_are_warnings():
 
 
 @pytest.mark.parametrize("kind", ["csv", "ndjson", "parquet", "excel"])
-@pytest.mark.parametrize("content", [b"", b" \r\n\n", b"\xef\xbb\xbf", gzip.compress(b"")])
+@pytest.mark.parametrize("content", [b"", b" \r\n\n", b"\xef\xbb\xbf", gzip.compress(b"", mtime=0)])
 def test_a_blank_file_has_no_rows(kind, content):
     found, report = read(content, format=kind)
     assert (found, report.blank) == ([], True)

@@ -20,7 +20,7 @@ from tests.readers.support import parquet_file, rows_of, source, workbook
         ("a.csv", "a,b,,\n1,2,3,4\nx,y,z,w\n", 2),
         ("a.csv", "note\nhello, world\nfoo\nbar\n", None),
         ("a.csv", 'id,name\n1,"a\n', None),
-        ("a.dat", gzip.compress(b'{"a": 1}\n\n{"b": 2}\n'), 2),
+        ("a.dat", gzip.compress(b'{"a": 1}\n\n{"b": 2}\n', mtime=0), 2),
         ("a.ndjson", "{}\n{}\n", 2),
         ("a", parquet_file({"a": [b"\xff", None, b""]}), 3),
         ("a", workbook(S=[["Title"], ["a", "b"], [1, 2]]), 1),

@@ -12,7 +12,7 @@ from tests.readers.support import columns, parquet_file, reader, refusal, rows, 
 
 TEXT = ("id,name\n" + "".join(f"{number},n{number}\n" for number in range(3000))).encode()
 WHOLE = {
-    "gzip": ("csv", gzip.compress(TEXT)),
+    "gzip": ("csv", gzip.compress(TEXT, mtime=0)),
     "zstd": ("csv", pa.compress(TEXT, "zstd", asbytes=True)),
     "parquet": ("parquet", parquet_file({"id": range(3000)})),
     "excel": ("excel", workbook(S=[["id"], [1]])),

@@ -6,7 +6,7 @@ import random
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from tests.readers.support import parquet_file, refusal, rows
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import convert, count_records, delimited, ndjson, suggest_settings, unpack
 from tests.readers.support import columns, parquet_file, read, reader, rows, rows_of, source, workbook
 

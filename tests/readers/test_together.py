@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import TooLarge
 from filedge_dagster.readers import reader as reader_module
 from tests.readers.support import columns, parquet_file, reader, rows_of, source

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Delivery, Event, Sighting, now
-from filedge_dagster.ingest.ranges import Chains
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.completeness.ranges import Chains
+from filedge_dagster.core.provenance import Provenance
 from tests.support.zone import event
 
 

@@ -11,12 +11,13 @@ from click.testing import CliRunner
 from filedge_dagster.audit.sightings import Sightings
 from filedge_dagster.cli import cli
 from filedge_dagster.destinations.table import SqlTable
-from filedge_dagster.ingest import alerts, loader
+from filedge_dagster.ingest import loader
 from filedge_dagster.ingest.files import examine, feed
 from filedge_dagster.ingest.files.engine import FileEngine
 from filedge_dagster.ingest.journal import Journal
 from filedge_dagster.ingest.ledger import Ledger
-from filedge_dagster.landing.content import Contents
+from filedge_dagster.operations import alerts
+from filedge_dagster.storage.content import Contents
 
 STEPS = {
     "listed": [(examine, "scan")],

@@ -7,10 +7,10 @@ from collections import Counter
 from filedge_dagster import load_project
 from filedge_dagster.audit import queries
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.ingest.alerts import drain
 from filedge_dagster.ingest.engines import engine_for
 from filedge_dagster.ingest.repair import Repairs
 from filedge_dagster.ingest.run import Run
+from filedge_dagster.operations.alerts import drain
 from tests.support.zone import COLUMNS, event, rows_csv
 
 MODES = ("append", "truncate", "cdc")

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.arrays import exact_size, regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage
@@ -17,7 +18,6 @@ from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.duckdb import types
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold, literal, quote, split_name
-from filedge_dagster.errors import BadInput, Unavailable
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048

@@ -13,6 +13,8 @@ from psycopg import pq
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from filedge_dagster.config.connectors import Connector
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
+from filedge_dagster.core.locks import advisory_key
 from filedge_dagster.destinations.contract import Table
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold, literal
@@ -21,8 +23,6 @@ from filedge_dagster.destinations.postgres.naming import locate
 from filedge_dagster.destinations.postgres.session import Session, one_line
 from filedge_dagster.destinations.table import SqlTable
 from filedge_dagster.destinations.waiting import NotYet, patiently
-from filedge_dagster.errors import BadInput, ConfigError, Unavailable
-from filedge_dagster.locks import advisory_key
 
 log = logging.getLogger(__name__)
 

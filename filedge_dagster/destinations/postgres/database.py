@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from filedge_dagster.core.locks import advisory_key
 from filedge_dagster.destinations.arrays import regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.contract import MarkerConflict
@@ -15,7 +16,6 @@ from filedge_dagster.destinations.names import literal, quote
 from filedge_dagster.destinations.postgres import binary, types
 from filedge_dagster.destinations.postgres.naming import Place, shortened, table_key
 from filedge_dagster.destinations.postgres.session import Session
-from filedge_dagster.locks import advisory_key
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 

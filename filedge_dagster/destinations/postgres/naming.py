@@ -3,10 +3,10 @@
 import hashlib
 from typing import NamedTuple
 
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold, literal, quote, split_name
 from filedge_dagster.destinations.postgres.session import Session
-from filedge_dagster.errors import Unavailable
 
 _MAX_BYTES = 63
 

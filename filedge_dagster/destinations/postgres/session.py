@@ -8,11 +8,11 @@ from typing import Any
 import psycopg
 from psycopg import errors as codes
 
+from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations.columns import Column
 from filedge_dagster.destinations.contract import MarkerConflict
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.postgres import binary
-from filedge_dagster.errors import BadInput, Unavailable
 
 # Bad data, a constraint, a view's check, a value or row past a limit, and an error that a trigger raised.
 _REJECTED = ("22", "23", "44", "54", "P0")

@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from filedge_dagster.config.connectors import Connector
+from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import Table
 from filedge_dagster.destinations.names import fold
 from filedge_dagster.destinations.sqlite.database import SQLite, errors
 from filedge_dagster.destinations.table import SqlTable
 from filedge_dagster.destinations.waiting import NotYet
-from filedge_dagster.errors import ConfigError
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.arrays import regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage
@@ -19,7 +20,6 @@ from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold, literal, quote
 from filedge_dagster.destinations.sqlite import types
 from filedge_dagster.destinations.waiting import NotYet, patiently
-from filedge_dagster.errors import BadInput, Unavailable
 
 
 @contextmanager

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import Notice
 from filedge_dagster.audit.tables import storable
+from filedge_dagster.completeness.ranges import Chains
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.ingest.engine import Demand
 from filedge_dagster.ingest.files.examine import ARRIVALS, UNREADABLE, Examiner, unreadable_memo
 from filedge_dagster.ingest.files.watch import Watch, missing_files, silence
 from filedge_dagster.ingest.journal import Journal
 from filedge_dagster.ingest.loading import LoadingEngine
-from filedge_dagster.ingest.ranges import Chains
 from filedge_dagster.ingest.registration import Examination
 from filedge_dagster.ingest.run import Shard
 from filedge_dagster.ingest.steps import Feed, Item
-from filedge_dagster.landing.content import Contents
-from filedge_dagster.landing.scan import scan
+from filedge_dagster.storage.content import Contents
+from filedge_dagster.storage.scan import scan
 
 if TYPE_CHECKING:
     from filedge_dagster.ingest.ledger import Ledger

@@ -6,14 +6,14 @@ import time
 from filedge_dagster.audit.records import Notice, Sighting, now
 from filedge_dagster.audit.tables import storable
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.ingest.files.watch import Watch, missing_files
 from filedge_dagster.ingest.registration import Examination
 from filedge_dagster.ingest.run import Run
-from filedge_dagster.landing.content import Contents, FileChanged
-from filedge_dagster.landing.scan import Scan, scan
 from filedge_dagster.manifests.sidecar.check import check_sidecar, missing
+from filedge_dagster.storage.content import Contents, FileChanged
+from filedge_dagster.storage.scan import Scan, scan
 
 log = logging.getLogger(__name__)
 

@@ -6,16 +6,16 @@ from functools import partial
 import pyarrow as pa
 
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.errors import BadInput, FiledgeError
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
-from filedge_dagster.errors import BadInput, FiledgeError
 from filedge_dagster.ingest.files.plan import Planner, emptied
 from filedge_dagster.ingest.files.sidecars import Policy
 from filedge_dagster.ingest.ledger import Ledger
 from filedge_dagster.ingest.loader import GROUP_BYTES
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.ingest.steps import Parcel, Slice, Step
-from filedge_dagster.landing.content import Contents, Witness
 from filedge_dagster.readers import CODE_COLUMN, CodeColumn, Reader, Reading, ReadReport, Source, Stream
+from filedge_dagster.storage.content import Contents, Witness
 
 
 class FileFeed:

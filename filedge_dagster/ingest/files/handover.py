@@ -6,16 +6,16 @@ from typing import Any, BinaryIO, cast
 
 from filedge_dagster.audit.queries import best_provenance
 from filedge_dagster.audit.records import Event, Sighting, now
+from filedge_dagster.completeness.ranges import Chains, held_by
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.ingest.files.sidecars import Policy
 from filedge_dagster.ingest.journal import Journal
-from filedge_dagster.ingest.ranges import Chains, held_by
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.ingest.steps import Item
-from filedge_dagster.landing.content import CHUNK_BYTES, Contents
-from filedge_dagster.landing.scan import natural_order
+from filedge_dagster.storage.content import CHUNK_BYTES, Contents
+from filedge_dagster.storage.scan import natural_order
 
 _SOUND = ("verified", "duplicate")
 

@@ -3,17 +3,17 @@
 from datetime import datetime
 
 from filedge_dagster.audit.records import ACCEPTED, Sighting
+from filedge_dagster.completeness.ranges import Chains, held_by
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.errors import BadInput, FiledgeError
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.destinations.contract import Marker
-from filedge_dagster.errors import BadInput, FiledgeError
-from filedge_dagster.findings import Finding
 from filedge_dagster.ingest.files.sidecars import Policy
 from filedge_dagster.ingest.ledger import Ledger
-from filedge_dagster.ingest.ranges import Chains, held_by
 from filedge_dagster.ingest.run import Run
 from filedge_dagster.ingest.steps import Item, Plan, Step
-from filedge_dagster.landing.content import Contents
-from filedge_dagster.landing.scan import natural_order
+from filedge_dagster.storage.content import Contents
+from filedge_dagster.storage.scan import natural_order
 
 
 class Planner:

@@ -2,10 +2,10 @@
 
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.ingest.steps import refusal
-from filedge_dagster.provenance import SIDECAR_SUFFIX
 
 MISCOUNT = "record_count_mismatch"
 

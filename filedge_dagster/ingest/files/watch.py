@@ -7,10 +7,10 @@ from typing import NamedTuple
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import Known, Notice, now
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.ingest.registration import LAST_ARRIVAL
-from filedge_dagster.landing.scan import Scan, seconds_to_settle
-from filedge_dagster.provenance import SIDECAR_SUFFIX
+from filedge_dagster.storage.scan import Scan, seconds_to_settle
 
 IGNORED = "ignored"
 """The sidecar signature under `source_manifest: disabled`."""

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from filedge_dagster.config.entries import Corpus
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.ingest.observed.engine import Observation, ObservingEngine
-from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import corpus
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.storage import open_folder
 
 NAMES_KEPT = 200
 

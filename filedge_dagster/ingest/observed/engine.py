@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from filedge_dagster.audit.records import Event, Notice, Sighting, now
 from filedge_dagster.config.entries import Entry
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.ingest.engine import Demand, Engine
 from filedge_dagster.ingest.folder_state import SHOWN, folder_state, list_manifests, unsettled_for
 from filedge_dagster.ingest.registration import Examination
 from filedge_dagster.ingest.remembered import remembering
 from filedge_dagster.ingest.result import FileResult
-from filedge_dagster.ingest.verification import located
 from filedge_dagster.manifests.shape import RawManifest
-from filedge_dagster.provenance import Provenance
+from filedge_dagster.operations.verify import located
 
 E = TypeVar("E", bound=Entry)
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 
 from filedge_dagster.config.entries import Moose
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.ingest.observed.engine import Observation, ObservingEngine
 from filedge_dagster.manifests import moose
-from filedge_dagster.provenance import Provenance
 
 ARRIVING = "arriving tags"
 

@@ -1,10 +1,10 @@
 """One run of a Precept entry."""
 
 from filedge_dagster.config.entries import Precept
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.ingest.observed.engine import Observation, ObservingEngine
 from filedge_dagster.manifests import precept
-from filedge_dagster.provenance import Provenance
 
 
 class PreceptEngine(ObservingEngine[Precept]):

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.records import Event, Notice, Sighting, now
 from filedge_dagster.config.entries import Rivet
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.folder import FileInfo, Listing
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.folder import FileInfo, Listing
+from filedge_dagster.core.provenance import Provenance
+from filedge_dagster.core.redact import redact, redact_json
 from filedge_dagster.ingest.engine import Demand
 from filedge_dagster.ingest.folder_state import SHOWN, folder_state, unsettled_for
 from filedge_dagster.ingest.journal import Journal
@@ -19,8 +21,6 @@ from filedge_dagster.ingest.remembered import remembering
 from filedge_dagster.ingest.run import UNFINISHED
 from filedge_dagster.ingest.steps import Feed, Item, refusal
 from filedge_dagster.manifests import rivet
-from filedge_dagster.provenance import Provenance
-from filedge_dagster.redact import redact, redact_json
 
 if TYPE_CHECKING:
     from filedge_dagster.ingest.ledger import Ledger

@@ -6,6 +6,9 @@ from functools import partial
 import pyarrow as pa
 
 from filedge_dagster.config.entries import Rivet
+from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder
 from filedge_dagster.destinations.contract import (
     DELETE_COLUMN,
     HASH_COLUMN,
@@ -14,9 +17,6 @@ from filedge_dagster.destinations.contract import (
     ChangeKeys,
     Marker,
 )
-from filedge_dagster.errors import BadInput, Unavailable
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder
 from filedge_dagster.ingest.ledger import Ledger
 from filedge_dagster.ingest.rivet.engine import HELD
 from filedge_dagster.ingest.steps import Item, Parcel, Plan, Step, refusal

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.corpus.ingestion import Ingestion
 from filedge_dagster.manifests.corpus.table import Document
 

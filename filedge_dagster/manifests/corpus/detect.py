@@ -2,8 +2,8 @@
 
 import re
 
-from filedge_dagster.errors import BadInput
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.folder import Folder, Listing
 
 PEEKED_FILES = 8
 PEEKED_BYTES = 4096

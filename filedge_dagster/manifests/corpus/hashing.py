@@ -7,9 +7,9 @@ from collections import defaultdict
 from functools import partial
 from urllib.parse import unquote
 
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.corpus.ingestion import Ingestion
 from filedge_dagster.manifests.corpus.table import ATTACHMENT, SHA256
 from filedge_dagster.manifests.shape import capped

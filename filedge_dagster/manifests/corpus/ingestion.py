@@ -8,15 +8,15 @@ from functools import cached_property
 from typing import Any
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import MALFORMED as NOT_TEXT
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.documents import MALFORMED as NOT_TEXT
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.redact import mask
+from filedge_dagster.core.yaml_documents import parse_yaml
 from filedge_dagster.manifests.corpus.detect import stem_of
 from filedge_dagster.manifests.corpus.table import MALFORMED, Document, parse_table
 from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch
-from filedge_dagster.redact import mask
-from filedge_dagster.yaml_documents import parse_yaml
 
 MALFORMED_YAML = "manifest_malformed_yaml"
 UNKNOWN = "unknown"

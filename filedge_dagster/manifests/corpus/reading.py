@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.findings import Finding, Verification
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.corpus import detect
 from filedge_dagster.manifests.corpus.changes import substrate_warning
 from filedge_dagster.manifests.corpus.hashing import check_documents

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests.corpus.detect import COLUMNS
 from filedge_dagster.manifests.shape import INCONSISTENT, MISSING_FIELD, RawManifest
-from filedge_dagster.redact import redact
 
 MALFORMED = "manifest_malformed_csv"
 ATTACHMENT = "#attachment="

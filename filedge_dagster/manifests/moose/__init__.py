@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from filedge_dagster import lazy
+from filedge_dagster.core import lazy
 from filedge_dagster.manifests.moose.detect import PROJECT_PATHS, list_manifests, recognize, relevant, sniff
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.folder import Folder, Listing
 
 PROJECT_PATHS = ("moose/lineage.manifest.json", "lineage/manifest.json")
 # For a `dir` that is the manifest's own folder.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from filedge_dagster.graph import break_cycles
+from filedge_dagster.core.graph import break_cycles
 from filedge_dagster.manifests.moose.lineage import Edge
 from filedge_dagster.manifests.moose.nodes import Node
 

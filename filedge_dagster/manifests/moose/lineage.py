@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from filedge_dagster.findings import Finding
-from filedge_dagster.graph import spread_tags
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.graph import spread_tags
 from filedge_dagster.manifests.moose.nodes import Node
 from filedge_dagster.manifests.shape import RawManifest, capped
 

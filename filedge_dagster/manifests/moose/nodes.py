@@ -4,8 +4,8 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from filedge_dagster.folder import stays_inside
-from filedge_dagster.redact import mask, mask_text
+from filedge_dagster.core.folder import stays_inside
+from filedge_dagster.core.redact import mask, mask_text
 
 # For each type: its group, the technology that Moose runs it on, and what it is.
 _TYPES = {

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import parse_json
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding, Verification
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.documents import parse_json
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.moose import model
 from filedge_dagster.manifests.moose.detect import PROJECT_PATHS, manifest_paths
 from filedge_dagster.manifests.moose.flow import arrange

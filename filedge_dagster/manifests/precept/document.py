@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import parse_json
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.documents import parse_json
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.precept import detect, rules
 from filedge_dagster.manifests.precept.details import DETAILS, ReadDetails
 from filedge_dagster.manifests.precept.model import Details, Manifest

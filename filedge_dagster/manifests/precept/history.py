@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.precept.details import WriteDetails
 from filedge_dagster.manifests.precept.runs import Attempt, Run, Workflow
 from filedge_dagster.manifests.shape import INCONSISTENT, capped

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.findings import Finding, Verification
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.precept.detect import may_be_manifest
 from filedge_dagster.manifests.precept.document import Document, load
 from filedge_dagster.manifests.precept.history import standing_findings

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder, Listing, stays_inside
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder, Listing, stays_inside
 from filedge_dagster.manifests.precept.model import Node, RejectFile
 from filedge_dagster.manifests.shape import INCONSISTENT
 

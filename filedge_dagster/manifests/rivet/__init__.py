@@ -6,7 +6,7 @@ Names are imported on first use, so that `recognize` and `sniff` need neither py
 
 from typing import TYPE_CHECKING
 
-from filedge_dagster import lazy
+from filedge_dagster.core import lazy
 from filedge_dagster.manifests.rivet import layout
 from filedge_dagster.manifests.rivet.layout import recognize, sniff
 

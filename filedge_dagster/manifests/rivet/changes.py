@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet.cells import storage
 from filedge_dagster.manifests.rivet.layout import CHANGE_COLUMNS
 from filedge_dagster.manifests.rivet.runs import Run

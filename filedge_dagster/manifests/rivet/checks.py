@@ -7,9 +7,9 @@ from contextlib import closing
 import pyarrow as pa
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.rivet.changes import LogOrder
 from filedge_dagster.manifests.rivet.checksums import ColumnChecksums
 from filedge_dagster.manifests.rivet.decoding import DECODERS

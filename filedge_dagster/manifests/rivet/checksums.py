@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet import cells, xxh3
 from filedge_dagster.manifests.rivet.model import Manifest
 from filedge_dagster.manifests.rivet.schemas import source_columns

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from itertools import pairwise
 
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet.prefixes import Report
 from filedge_dagster.manifests.rivet.runs import Run
 

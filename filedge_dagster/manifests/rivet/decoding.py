@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from filedge_dagster.config.limits import MIB, Limits
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.parquet_footer import column_chunks
 from filedge_dagster.manifests.rivet.cells import storage_type
 from filedge_dagster.manifests.rivet.parts import OpenPart
-from filedge_dagster.parquet_footer import column_chunks
 
 BATCH_ROWS = 1 << 16
 BATCH_BYTES = 16 * MIB

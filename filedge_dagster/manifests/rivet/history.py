@@ -1,6 +1,6 @@
 """Which runs of one stream make up its dataset now."""
 
-from filedge_dagster.findings import Finding, errors_in
+from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.manifests.rivet import cursors
 from filedge_dagster.manifests.rivet.model import SplitWindow
 from filedge_dagster.manifests.rivet.prefixes import Report, finish_order

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import MALFORMED, parse_json
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.documents import MALFORMED, parse_json
+from filedge_dagster.core.errors import BadInput
 
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)", re.ASCII)
 

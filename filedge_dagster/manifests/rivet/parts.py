@@ -14,8 +14,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import xxhash
 
-from filedge_dagster.errors import BadInput
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.rivet.model import Part
 from filedge_dagster.manifests.rivet.prefixes import unreadable, unsafe_part
 from filedge_dagster.manifests.rivet.runs import Run

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import xxhash
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import decode
-from filedge_dagster.errors import BadInput, Unavailable
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import FileInfo, Folder
+from filedge_dagster.core.documents import decode
+from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import FileInfo, Folder
 from filedge_dagster.manifests.rivet.layout import LATEST, SEAL, is_manifest, join
 from filedge_dagster.manifests.rivet.model import Moment, Part, parse_manifest
 from filedge_dagster.manifests.rivet.runs import Run

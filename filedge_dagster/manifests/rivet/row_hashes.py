@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_digest
 
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet import cells
 from filedge_dagster.manifests.rivet.model import Manifest
 from filedge_dagster.manifests.rivet.schemas import source_columns

@@ -6,8 +6,8 @@ from contextlib import closing
 import pyarrow as pa
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.rivet.decoding import DECODERS, Decoder
 from filedge_dagster.manifests.rivet.parts import OpenPart, open_part, open_parts
 from filedge_dagster.manifests.rivet.runs import Run

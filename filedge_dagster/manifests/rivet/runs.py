@@ -8,8 +8,8 @@ from functools import cached_property
 from posixpath import normpath
 from typing import Literal
 
-from filedge_dagster.findings import Finding, errors_in
-from filedge_dagster.folder import stays_inside
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.folder import stays_inside
 from filedge_dagster.manifests.rivet import layout
 from filedge_dagster.manifests.rivet.model import Manifest, Part
 

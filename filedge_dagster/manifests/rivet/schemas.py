@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from filedge_dagster.findings import Finding
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet.cells import storage_type
 from filedge_dagster.manifests.rivet.layout import CHANGE_COLUMNS, META_COLUMNS
 from filedge_dagster.manifests.rivet.model import Manifest

@@ -6,8 +6,8 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.folder import Folder, Listing
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.rivet import history, layout
 from filedge_dagster.manifests.rivet.prefixes import Prefix, Report, fetch, finish_order
 from filedge_dagster.manifests.rivet.runs import Keyset, Run, Survey

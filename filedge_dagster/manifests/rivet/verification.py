@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding, Verification, errors_in
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding, Verification, errors_in
+from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.rivet import layout
 from filedge_dagster.manifests.rivet.checks import verify_run
 from filedge_dagster.manifests.rivet.prefixes import fetch, finish_order, not_successful, parse_run

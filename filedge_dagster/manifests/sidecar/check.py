@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import MALFORMED, decode, parse_json
-from filedge_dagster.errors import BadInput
-from filedge_dagster.findings import Finding
-from filedge_dagster.folder import Folder
+from filedge_dagster.core.documents import MALFORMED, decode, parse_json
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX, Provenance
+from filedge_dagster.core.redact import redact, redact_json
 from filedge_dagster.manifests.sidecar.model import Event, ManifestFacet, Statistics
-from filedge_dagster.provenance import SIDECAR_SUFFIX, Provenance
-from filedge_dagster.redact import redact, redact_json
 
 _VERSIONS = (None, "1", 1)
 

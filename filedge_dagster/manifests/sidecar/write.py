@@ -13,7 +13,7 @@ from openlineage.client import event_v2 as events
 from openlineage.client.facet_v2 import BaseFacet, output_statistics_output_dataset
 from openlineage.client.serde import Serde
 
-from filedge_dagster.provenance import SIDECAR_SUFFIX
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 
 
 def write_sidecar(

@@ -10,9 +10,9 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from filedge_dagster.audit.records import Notice, Sighting
-from filedge_dagster.findings import Finding
-from filedge_dagster.landing.scan import natural_order
-from filedge_dagster.redact import redact
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.redact import redact
+from filedge_dagster.storage.scan import natural_order
 
 _INTEGER = re.compile(r"-?\d{1,20}", re.ASCII)
 _FIRST = attrgetter("first")

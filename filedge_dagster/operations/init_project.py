@@ -9,14 +9,14 @@ from typing import Any
 
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.project import identifier
-from filedge_dagster.errors import BadInput, ConfigError, Unavailable
-from filedge_dagster.folder import Folder, Listing
-from filedge_dagster.ingest.verification import kind_of_folder
-from filedge_dagster.landing import open_folder
-from filedge_dagster.landing.scan import Scan, natural_order, scan
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests import rivet
+from filedge_dagster.operations.verify import kind_of_folder
 from filedge_dagster.readers import Source, suggest_settings
-from filedge_dagster.redact import redact
+from filedge_dagster.storage import open_folder
+from filedge_dagster.storage.scan import Scan, natural_order, scan
 
 FILES_READ = 50
 _SECTIONS = {"precept": "precept", "moose": "moose", "corpus": "corpora"}

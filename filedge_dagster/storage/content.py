@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
-from filedge_dagster.errors import BadInput
-from filedge_dagster.folder import Folder
-from filedge_dagster.landing.local import signature_of
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.folder import Folder
+from filedge_dagster.storage.local import signature_of
 
 if TYPE_CHECKING:
-    from filedge_dagster.landing.remote import RemoteFolder
+    from filedge_dagster.storage.remote import RemoteFolder
 
 T = TypeVar("T")
 R = TypeVar("R")

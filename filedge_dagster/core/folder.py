@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import BinaryIO, NamedTuple
 
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 
 
 class FileInfo(NamedTuple):

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import decode, parse_json
-from filedge_dagster.errors import BadInput, ConfigError, Unavailable
-from filedge_dagster.findings import Finding, Verification
-from filedge_dagster.folder import Folder, Listing
-from filedge_dagster.landing import open_folder
+from filedge_dagster.core.documents import decode, parse_json
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
+from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests import corpus, moose, precept, rivet
-from filedge_dagster.provenance import SIDECAR_SUFFIX
+from filedge_dagster.storage import open_folder
 
 if TYPE_CHECKING:
     from filedge_dagster.config.entries import Pipeline
@@ -58,7 +58,7 @@ def _verify_as(
     pipeline: "Pipeline | None",
 ) -> Verification:
     if kind == "sidecar":
-        from filedge_dagster.ingest.sidecar_verification import verify_sidecars
+        from filedge_dagster.operations.verify_sidecar import verify_sidecars
 
         return verify_sidecars(folder, listing, limits, only, pipeline)
     if kind == "rivet":

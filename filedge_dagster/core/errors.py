@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from filedge_dagster.redact import redact
+from filedge_dagster.core.redact import redact
 
 
 class FiledgeError(Exception):

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from filedge_dagster.memory import without_collections
+from filedge_dagster.core.memory import without_collections
 
 
 def exports(package: str, homes: Mapping[str, Collection[str]]) -> Callable[[str], Any]:

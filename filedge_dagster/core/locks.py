@@ -8,7 +8,7 @@ from pathlib import Path
 
 import filelock
 
-from filedge_dagster.errors import Unavailable
+from filedge_dagster.core.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from filedge_dagster.folder import FileInfo, Folder
-from filedge_dagster.provenance import SIDECAR_SUFFIX
+from filedge_dagster.core.folder import FileInfo, Folder
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 
 _TEMPORARY = (".tmp", ".part", ".filepart", ".crdownload")
 _HIDDEN = (".", "_", "~$")

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Alert
 from filedge_dagster.config.project import AlertRoute, Project
-from filedge_dagster.errors import FiledgeError
+from filedge_dagster.core.errors import FiledgeError
 
 log = logging.getLogger(__name__)
 

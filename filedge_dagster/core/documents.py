@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.errors import BadInput
 
 MALFORMED = "manifest_malformed_json"
 _MARKS = (

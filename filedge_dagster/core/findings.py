@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
-from filedge_dagster.errors import FiledgeError
-from filedge_dagster.redact import redact
+from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.redact import redact
 
 Severity = Literal["error", "warning"]
 

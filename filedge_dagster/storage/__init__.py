@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from filedge_dagster.folder import Folder
-from filedge_dagster.landing.local import LocalFolder
+from filedge_dagster.core.folder import Folder
+from filedge_dagster.storage.local import LocalFolder
 
 
 def open_folder(location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Folder:
@@ -16,6 +16,6 @@ def open_folder(location: str | os.PathLike[str], storage_options: Mapping[str, 
         return LocalFolder(unquote(urlsplit(location).path))
     if "://" not in location:
         return LocalFolder(location)
-    from filedge_dagster.landing.remote import RemoteFolder
+    from filedge_dagster.storage.remote import RemoteFolder
 
     return RemoteFolder(location, storage_options or {})

@@ -5,8 +5,8 @@ import os
 import stat
 from typing import BinaryIO
 
-from filedge_dagster.errors import BadInput, Unavailable
-from filedge_dagster.folder import FileInfo, Folder, Listing, stays_inside
+from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.folder import FileInfo, Folder, Listing, stays_inside
 
 # Without O_NONBLOCK, opening a file that was swapped for a pipe would hang.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)

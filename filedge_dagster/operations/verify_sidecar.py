@@ -5,15 +5,15 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from filedge_dagster.audit.records import Sighting, now
+from filedge_dagster.completeness.ranges import Chains
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.errors import BadInput, ConfigError
-from filedge_dagster.findings import Finding, Verification
-from filedge_dagster.folder import Folder, Listing
-from filedge_dagster.ingest.ranges import Chains
-from filedge_dagster.landing.scan import matcher, natural_order
+from filedge_dagster.core.errors import BadInput, ConfigError
+from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests.sidecar.check import check_sidecar
-from filedge_dagster.provenance import SIDECAR_SUFFIX
+from filedge_dagster.storage.scan import matcher, natural_order
 
 
 def verify_sidecars(

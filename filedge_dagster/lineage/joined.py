@@ -14,10 +14,10 @@ from filedge_dagster.audit.copies import Copies
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.entries import Moose, Pipeline
 from filedge_dagster.config.project import Project
-from filedge_dagster.errors import ConfigError, FiledgeError
-from filedge_dagster.graph import break_cycles, spread_tags
-from filedge_dagster.ingest.atlas.keys import assign_keys, clean
-from filedge_dagster.ingest.atlas.outline import Asset, Id, Outline, outline
+from filedge_dagster.core.errors import ConfigError, FiledgeError
+from filedge_dagster.core.graph import break_cycles, spread_tags
+from filedge_dagster.lineage.keys import assign_keys, clean
+from filedge_dagster.lineage.outline import Asset, Id, Outline, outline
 
 log = logging.getLogger(__name__)
 Edge = tuple[Id, Id]

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filedge_dagster.audit.copies import Copy
 from filedge_dagster.config.entries import Corpus, Entry, Moose, Pipeline, Precept, Rivet
+from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.folder_state import list_manifests
 from filedge_dagster.ingest.remembered import Remembered
-from filedge_dagster.landing import open_folder
 from filedge_dagster.manifests import corpus, moose, precept, rivet
-from filedge_dagster.redact import redact
+from filedge_dagster.storage import open_folder
 
 if TYPE_CHECKING:
     from filedge_dagster.manifests.moose.nodes import CodeRef

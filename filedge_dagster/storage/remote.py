@@ -12,10 +12,10 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
 
-from filedge_dagster.errors import BadInput, ConfigError, Unavailable, import_extra
-from filedge_dagster.folder import FileInfo, Folder, Listing, stays_inside
-from filedge_dagster.landing.content import REQUESTS_AT_ONCE
-from filedge_dagster.redact import redact
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable, import_extra
+from filedge_dagster.core.folder import FileInfo, Folder, Listing, stays_inside
+from filedge_dagster.core.redact import redact
+from filedge_dagster.storage.content import REQUESTS_AT_ONCE
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from filedge_dagster.ingest.atlas.outline import Id
+from filedge_dagster.lineage.outline import Id
 
 Key = tuple[str, ...]
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_.-]")

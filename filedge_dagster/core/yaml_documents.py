@@ -5,8 +5,8 @@ from typing import Any
 import yaml
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.documents import too_deep
-from filedge_dagster.errors import BadInput
+from filedge_dagster.core.documents import too_deep
+from filedge_dagster.core.errors import BadInput
 
 
 def parse_yaml(text: str, path: str, limits: Limits) -> Any:

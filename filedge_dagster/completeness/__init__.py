@@ -1,0 +1,1 @@
+"""Checks that everything arrived: source ranges and silence."""

@@ -1,0 +1,1 @@
+"""Errors, findings, and the records and helpers that every layer shares."""

@@ -1,0 +1,1 @@
+"""What people do beside a run: repair, verify, start a project, and send alerts."""
