@@ -87,6 +87,10 @@ class Table(ABC):
         """The markers with a higher sequence than this, by content hash, in order of sequence."""
 
     @abstractmethod
+    def has_rows(self) -> bool:
+        """Whether the table exists and has a row. It reads one row at most."""
+
+    @abstractmethod
     def row_count(self) -> int:
         """The size of the whole table; 0 if it does not exist."""
 

@@ -48,6 +48,9 @@ class SqlTable(Table):
     def markers_after(self, sequence: int) -> dict[str, Marker]:
         return self._select_markers(f'AND "sequence" > {sequence:d}')
 
+    def has_rows(self) -> bool:
+        return self.columns() is not None and bool(self._db.query(f"SELECT 1 FROM {self._sql} LIMIT 1"))
+
     def row_count(self) -> int:
         if self.columns() is None:
             return 0

@@ -182,3 +182,14 @@ def test_a_users_constraint_is_bad_input_naming_the_column(destination, rule, va
     with pytest.raises(BadInput, match=r"value_rejected: .*qty"):
         destination.load({"qty": pa.array(values, pa.int64())})
     assert destination.sql("select count(*) from items") == [(0,)]
+
+
+def test_has_rows(destination):
+    with destination.open() as table:
+        assert not table.has_rows()
+        with table.transaction():
+            append(table, {"id": [1]})
+        assert table.has_rows()
+        with table.transaction():
+            table.clear()
+        assert not table.has_rows()
