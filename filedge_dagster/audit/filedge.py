@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Delivery, Sighting, now
 from filedge_dagster.audit.tables import OWNER
+from filedge_dagster.core.masking import redact_json
 from filedge_dagster.core.provenance import Provenance, parse_instant
-from filedge_dagster.core.redact import redact, redact_json
+from filedge_dagster.core.redact import redact
 
 TABLE = "etl_file_audit"
 

@@ -15,7 +15,7 @@ from filedge_dagster.core.documents import decode
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.core.redact import mask_json, mask_text, mask_yaml
+from filedge_dagster.core.masking import mask_json, mask_text, mask_yaml
 
 T = TypeVar("T")
 

@@ -10,8 +10,9 @@ from filedge_dagster.audit.records import Event, Notice, Sighting, now
 from filedge_dagster.config.entries import Rivet
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import FileInfo, Listing
+from filedge_dagster.core.masking import redact_json
 from filedge_dagster.core.provenance import Provenance
-from filedge_dagster.core.redact import redact, redact_json
+from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.engine import Demand
 from filedge_dagster.ingest.folder_state import SHOWN, folder_state, unsettled_for
 from filedge_dagster.ingest.journal import Journal

@@ -12,7 +12,7 @@ from filedge_dagster.core.documents import MALFORMED as NOT_TEXT
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.core.redact import mask
+from filedge_dagster.core.masking import mask
 from filedge_dagster.core.yaml_documents import parse_yaml
 from filedge_dagster.manifests.corpus.detect import stem_of
 from filedge_dagster.manifests.corpus.table import MALFORMED, Document, parse_table

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from filedge_dagster.core.folder import stays_inside
-from filedge_dagster.core.redact import mask, mask_text
+from filedge_dagster.core.masking import mask, mask_text
 
 # For each type: its group, the technology that Moose runs it on, and what it is.
 _TYPES = {

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 from pydantic.alias_generators import to_camel
 
-from filedge_dagster.core.redact import mask, mask_text
+from filedge_dagster.core.masking import mask, mask_text
 
 
 def _whole(value: Any) -> Any:

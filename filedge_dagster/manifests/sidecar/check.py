@@ -11,8 +11,9 @@ from filedge_dagster.core.documents import MALFORMED, decode, parse_json
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.masking import redact_json
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX, Provenance
-from filedge_dagster.core.redact import redact, redact_json
+from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests.sidecar.model import Event, ManifestFacet, Statistics
 
 _VERSIONS = (None, "1", 1)
