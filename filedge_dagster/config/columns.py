@@ -13,6 +13,7 @@ DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 
 DecimalMark = Literal[".", ","]
 DATE_FORMAT_HELP = "`day_first`, `month_first`, `year_first`, or a strptime pattern such as `%d.%m.%Y`."
+TIMEZONE_HELP = "The zone of times that have no offset, such as `UTC` or `Europe/Oslo`."
 
 
 def check_date_format(value: str | None) -> str | None:
@@ -20,6 +21,17 @@ def check_date_format(value: str | None) -> str | None:
         return value
     if not re.search("%[yY]", value) or not re.search("%j|%d.*%[mbB]|%[mbB].*%d", value):
         raise ValueError(f"must be {DATE_FORMAT_HELP} A pattern needs a year, a month and a day")
+    return value
+
+
+def check_timezone(value: str | None) -> str | None:
+    if value is not None:
+        from zoneinfo import ZoneInfo
+
+        try:
+            ZoneInfo(value)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{value!r} is not a time zone such as UTC or Europe/Oslo") from None
     return value
 
 
@@ -50,6 +62,7 @@ class Column(Model):
     """One column of the table, and where the file has it."""
 
     source: str = Field(min_length=1, description="The name in the file.")
+    aliases: tuple[str, ...] = Field(default=(), description="Other names that a file may have for `source`.")
     dest: str = Field(default="", description="The name in the table. The default is `source`.")
     type: str = Field(description="string, integer, float, boolean, date, timestamp, decimal(p,s) or json.")
     required: bool = Field(default=True, description="Whether a missing value is an error.")
@@ -57,10 +70,12 @@ class Column(Model):
     width: int | None = Field(default=None, ge=1, description="Fixed width: the number of characters.")
     date_format: str | None = Field(default=None, description=DATE_FORMAT_HELP)
     decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of this column.")
+    timezone: str | None = Field(default=None, description=TIMEZONE_HELP)
     encrypt: Encrypt | None = None
     hash: Hash | None = None
 
     _date_format = field_validator("date_format")(check_date_format)
+    _timezone = field_validator("timezone")(check_timezone)
 
     @model_validator(mode="before")
     @classmethod
@@ -84,6 +99,8 @@ class Column(Model):
     def _is_coherent(self) -> Self:
         if self.encrypt and self.type != "string":
             raise ValueError("encrypt needs type string")
+        if self.timezone and self.type != "timestamp":
+            raise ValueError("timezone needs type timestamp")
         if self.dest.lower() in RESERVED_NAMES or self.dest.lower().startswith("_filedge_"):
             raise ValueError(f"the name {self.dest!r} is reserved; choose another dest")
         if "\0" in self.dest:

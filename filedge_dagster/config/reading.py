@@ -8,7 +8,14 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from filedge_dagster.config.base import Model
-from filedge_dagster.config.columns import DATE_FORMAT_HELP, Column, DecimalMark, check_date_format
+from filedge_dagster.config.columns import (
+    DATE_FORMAT_HELP,
+    TIMEZONE_HELP,
+    Column,
+    DecimalMark,
+    check_date_format,
+    check_timezone,
+)
 from filedge_dagster.config.limits import Limits
 
 Format = Literal["csv", "tsv", "ndjson", "parquet", "fixed_width", "excel"]
@@ -44,13 +51,27 @@ class ReadSettings(Model):
 
     format: Format | None = Field(default=None, description="Applied to every file, whatever its name.")
     columns: tuple[Column, ...] = Field(default=(), description="Parquet needs none.")
-    encoding: str | None = Field(default=None, description="A Python codec name.")
+    encoding: str | None = Field(default=None, description="A Python codec name. The default is UTF-8.")
     delimiter: str | None = Field(default=None, description="The character between cells.")
     quoting: bool = Field(default=True, description="False if a double quote is an ordinary character.")
+    escape: str | None = Field(default=None, description="The character that escapes a quote.")
     skip_initial_space: bool | None = Field(
         default=None, description="Whether a space after each separator is padding, and no part of the value."
     )
-    header_row: int | None = Field(default=None, ge=1, description="The line or row of the header, from 1.")
+    header_row: int | None = Field(
+        default=None, ge=0, description="The line or row of the header, from 1. 0 if there is none."
+    )
+    skip_footer: int | None = Field(
+        default=None, ge=0, description="How many lines or rows at the end are no data. 0 keeps a totals row."
+    )
+    width_unit: Literal["characters", "bytes"] | None = Field(
+        default=None, description="What `start` and `width` count in a fixed-width file."
+    )
+    on_new_column: Literal["warn", "ignore", "fail"] = Field(
+        default="warn", description="What a column that is not declared does. It is never loaded."
+    )
+    show_values: bool = Field(default=False, description="Quote cells' values in errors, not their shapes.")
+    timezone: str | None = Field(default=None, description=TIMEZONE_HELP)
     date_format: str | None = Field(default=None, description=DATE_FORMAT_HELP)
     decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of all columns.")
     null_values: tuple[str, ...] = Field(
@@ -61,6 +82,7 @@ class ReadSettings(Model):
     limits: Limits = Field(default_factory=Limits)
 
     _date_format = field_validator("date_format")(check_date_format)
+    _timezone = field_validator("timezone")(check_timezone)
 
     @field_validator("quarantine", mode="before")
     @classmethod
@@ -78,7 +100,7 @@ class ReadSettings(Model):
             raise ValueError(f"{value!r} is not a text encoding") from None
         return None
 
-    @field_validator("delimiter")
+    @field_validator("delimiter", "escape")
     @classmethod
     def _one_character(cls, value: str | None) -> str | None:
         value = "\t" if value in ("\\t", "tab") else value
@@ -93,6 +115,8 @@ class ReadSettings(Model):
             raise ValueError(f"columns: two have the dest {repeated[0]!r}")
         if self.excel and self.format != "excel":
             raise ValueError("excel: only for format excel")
+        if self.escape and (self.escape in (self.delimiter or ",;|\t") + " " or not self.quoting):
+            raise ValueError("escape: needs quoting, and cannot be a space or a separator")
         if self.format == "fixed_width":
             spans = [(c.start, c.start + c.width, c.source) for c in self.columns if c.start and c.width]
             if not spans or len(spans) < len(self.columns):

@@ -2,6 +2,7 @@
 
 from filedge_dagster.readers.contract import (
     CODE_COLUMN,
+    DOUBTS,
     CodeColumn,
     ReadAgain,
     Reading,
@@ -16,6 +17,7 @@ from filedge_dagster.readers.suggest import suggest_settings
 
 __all__ = [
     "CODE_COLUMN",
+    "DOUBTS",
     "CodeColumn",
     "ReadAgain",
     "ReadReport",

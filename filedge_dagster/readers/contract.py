@@ -9,6 +9,12 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 
 CODE_COLUMN = "_filedge_code"
+UNCHANGED_PREFIX = "_filedge_unchanged_"
+"""With a column's `dest`, the name of a boolean column that is true where a change keeps the stored value."""
+UNDECIDED = {b"undecided": b"1"}
+"""The metadata of a timestamp field that has no value yet to show whether its times have a zone."""
+DOUBTS = frozenset({"ambiguous_number", "columns_changed", "rows_above_header", "totals_row"})
+"""The codes of the refusals that `Source.accepted` passes."""
 
 
 class Source(NamedTuple):
@@ -17,6 +23,8 @@ class Source(NamedTuple):
     name: str
     content_hash: str
     content: bytes | BinaryIO
+    accepted: bool = False
+    """Someone ran `requeue --accept`, so the file is read as it is, past the `DOUBTS`."""
 
 
 @dataclass(slots=True)
@@ -29,6 +37,8 @@ class ReadReport:
     quarantine_path: str | None = None
     blank: bool = False
     """The file holds nothing, not even a header or a schema."""
+    ends_in_mid_line: bool = False
+    """It is a text file whose last line has no line end."""
     dialect: dict[str, Any] = field(default_factory=dict)
     """What was worked out, as JSON values, under the names of the settings that would override it."""
     warnings: list[Finding] = field(default_factory=list)

@@ -208,7 +208,11 @@ def _sort_out(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[bytes
             if header.repeats(layout.names, cells):
                 raise header.repeated_header(scan, number)
             cause = f"the row has {len(cells)} cells and the header has {width}"
-            if len(cells) < width and scan.ends_in_mid_line and number + count_lines(record) == last_line:
+            if (
+                len(cells) < width
+                and scan.report.ends_in_mid_line
+                and number + count_lines(record) == last_line
+            ):
                 raise scan.refuse("wrong_cell_count", f"{cause}. The file seems cut off", number)
             if len(cells) > width:
                 cause += f". A value with {grammar.delimiter!r} in it needs quotes"

@@ -45,7 +45,7 @@ class Reader:
         results: dict[int, Reading | BadInput | TooLarge] = {}
         together = Together(plan)
         for place, source in enumerate(sources if self._is_text else ()):
-            scan = Scan(source.name, plan.settings, plan.wanted)
+            scan = Scan(source.name, plan.settings, plan.wanted, accepted=source.accepted)
             data = source.content if isinstance(source.content, bytes) else Tap(source.content).read()
             if compression_of(data):
                 try:

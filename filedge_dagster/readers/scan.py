@@ -32,6 +32,17 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
+def shape(text: str) -> str:
+    """The start of a text with 9 for each digit, A or a for each letter, and ? for a sign outside ASCII."""
+    return "".join(map(_shape_of, text[:81]))
+
+
+def _shape_of(sign: str) -> str:
+    if sign.isalnum():
+        return "9" if sign.isnumeric() else "A" if sign.isupper() else "a"
+    return sign if sign.isascii() else "?"
+
+
 def listed(names: Iterable[str]) -> str:
     names = list(names)
     more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
@@ -75,7 +86,16 @@ class Scan:
     line: int = 1
     """The line on which the next block of text starts."""
     unit: str = "line"
-    ends_in_mid_line: bool = False
+    accepted: bool = False
+    """The file is read as it is, past the `DOUBTS`."""
+
+    def quote(self, value: object) -> str:
+        """A cell, or text that may hold one, for a message: its shape, unless `show_values` is set."""
+        return shown(value) if self.settings.show_values else f"a value like {shown(shape(str(value)))}"
+
+    def reveal(self, detail: object) -> str:
+        """A library's message in brackets, if `show_values` is set. It may quote the file."""
+        return f" ({detail})" if self.settings.show_values else ""
 
     def refuse(self, code: str, cause: str, line: int | None = None) -> BadInput:
         place = "" if line is None else f"{self.unit} {line}: "

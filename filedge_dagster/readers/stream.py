@@ -68,7 +68,7 @@ class Stream:
         scan.finish()
 
     def _new_scan(self) -> Scan:
-        return Scan(self._source.name, self._plan.settings, self._plan.wanted)
+        return Scan(self._source.name, self._plan.settings, self._plan.wanted, accepted=self._source.accepted)
 
     def _typed(self, scan: Scan) -> Iterator[pa.Table]:
         settings, quarantine, seen = scan.settings.quarantine, None, 0

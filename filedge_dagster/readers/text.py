@@ -60,8 +60,8 @@ def text_blocks(blocks: Iterator[bytes], scan: Scan) -> Iterator[bytes]:
     else:
         lines = _whole_lines(_recoded(chain([head], blocks), str(encoding), scan), scan)
     for block in lines:
-        scan.ends_in_mid_line = not block.endswith((b"\n", b"\r"))
-        yield block + b"\n" if scan.ends_in_mid_line else block
+        scan.report.ends_in_mid_line = not block.endswith((b"\n", b"\r"))
+        yield block + b"\n" if scan.report.ends_in_mid_line else block
 
 
 def _encoding_at(head: bytes, declared: str | None) -> str | None:
