@@ -18,5 +18,10 @@ class Limits(Model):
     )
     line_bytes: int = Field(default=16 * MIB, gt=0, description="Length of one record in a text file.")
     decompression_ratio: int = Field(
-        default=500, gt=0, description="Growth of a compressed file, once it is past 64 MiB unpacked."
+        default=500,
+        gt=0,
+        description="Growth of a compressed file, once it is past decompression_free_bytes.",
+    )
+    decompression_free_bytes: int = Field(
+        default=1024 * MIB, gt=0, description="Size to which any file may unpack, however small it is."
     )
