@@ -5,7 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from filedge_dagster.audit.deliveries import Deliveries
-from filedge_dagster.audit.findings import Findings, Outbox
+from filedge_dagster.audit.findings import Findings
+from filedge_dagster.audit.outbox import Outbox
 from filedge_dagster.audit.shelf import Shelf
 from filedge_dagster.audit.sightings import Sightings
 from filedge_dagster.audit.tables import memos

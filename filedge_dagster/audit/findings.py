@@ -1,19 +1,18 @@
 """An entry's findings, from when they are raised until they clear, and the alerts that they cause."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.records import Alert, Notice, now
+from filedge_dagster.audit.outbox import Outbox
+from filedge_dagster.audit.records import Notice, now
 from filedge_dagster.audit.shelf import Shelf
-from filedge_dagster.audit.tables import OWNER, alerts, findings, storable
+from filedge_dagster.audit.tables import findings, storable
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.core.provenance import Provenance
 
 UNCLEARED = findings.c.cleared_at.is_(None)
 STANDING = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_(None))
-ALERTED_WARNINGS = ("range_gap", "range_overlap", "file_missing", "source_silent")
+ALERTED_WARNINGS = ("range_gap", "range_overlap", "file_missing", "source_silent", "unclaimed_file")
 
 
 class Findings(Shelf):
@@ -58,30 +57,6 @@ class Findings(Shelf):
         return findings.c.pipeline == self.entry
 
 
-class Outbox(Shelf):
-    def add(self, notices: Iterable[Notice]) -> None:
-        rows: list[dict[str, Any]] = [
-            {"code": finding.code, "path": finding.path, "message": finding.message}
-            | {name: getattr(owner, name, None) for name in OWNER}
-            for finding, _, owner in notices
-        ]
-        self._insert(alerts, rows, created_at=now())
-
-    def unsent(self) -> list[Alert]:
-        query = sa.select(alerts).where(alerts.c.pipeline == self.entry, alerts.c.sent_at.is_(None))
-        return [
-            Alert(row.id, self.entry, row.code, row.path, row.message, _owner(row), row.reached or [])
-            for row in self.connection.execute(query.order_by(alerts.c.id))
-        ]
-
-    def save_reached(self, records: Iterable[Alert]) -> None:
-        if rows := [{"alert": alert.id, "reached": alert.reached} for alert in records]:
-            self.connection.execute(alerts.update().where(alerts.c.id == sa.bindparam("alert")), rows)
-
-    def mark_sent(self, records: Iterable[Alert]) -> None:
-        self._set(alerts, [alert.id for alert in records], sent_at=now())
-
-
 def stand_down(connection: sa.Connection, ids: Collection[int], reason: str) -> dict[int, str]:
     """Stop these findings from standing, and return the entry of each that stood, by its id."""
     change = (
@@ -90,7 +65,3 @@ def stand_down(connection: sa.Connection, ids: Collection[int], reason: str) -> 
     return {
         row[0]: row[1] for row in connection.execute(change.returning(findings.c.id, findings.c.pipeline))
     }
-
-
-def _owner(row: Any) -> Provenance:
-    return Provenance(**{name: getattr(row, name) for name in OWNER})
