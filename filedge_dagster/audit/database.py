@@ -16,7 +16,7 @@ from filedge_dagster.audit.books import Books
 from filedge_dagster.config.connectors import SQLITE_PREFIX, check_audit_url, libpq_url
 from filedge_dagster.core.errors import ConfigError, Unavailable, import_extra
 from filedge_dagster.core.locks import advisory_key, file_lock, file_lock_is_held
-from filedge_dagster.core.redact import redact
+from filedge_dagster.core.redact import ENCODE_HINT, describe_url, redact_error
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Audit:
             check_audit_url(url)
         except ValueError as error:
             raise ConfigError("invalid_config", f"the audit database's URL {error}") from None
-        self.name = redact(url)
+        self.name, self._url = describe_url(url), url
         self._file = Path(url.removeprefix(SQLITE_PREFIX)) if url.startswith(SQLITE_PREFIX) else None
         self.absent = not create and self._file is not None and not self._file.exists()
         self._ready = False
@@ -150,7 +150,7 @@ class Audit:
         try:
             yield
         except (sa.exc.DBAPIError, sqlite3.Error, OSError) as error:
-            cause = " ".join(str(getattr(error, "orig", error)).split())
+            cause = " ".join(redact_error(str(getattr(error, "orig", error)), self._url).split())
             raise Unavailable("audit_unavailable", f"{self.name}: {cause}") from None
 
     def _open_sqlite(self) -> sqlite3.Connection:
@@ -219,5 +219,5 @@ def _open_postgres(psycopg: Any, url: str) -> Any:
         settings = psycopg.conninfo.conninfo_to_dict(url)
     except psycopg.Error:
         # libpq's message quotes the part that it could not read, which may be the password.
-        raise ConfigError("invalid_config", "the audit database's URL is not a valid Postgres URL") from None
+        raise ConfigError("invalid_config", f"the audit database's URL is not valid. {ENCODE_HINT}") from None
     return psycopg.connect(**{"connect_timeout": 10, "client_encoding": "utf8", **settings})

@@ -69,6 +69,16 @@ def print_findings(findings: Iterable[Finding]) -> None:
         click.echo(f"{label} {printable(str(finding))}")
 
 
+def refuse_overwrite(path: Path, is_ours: Callable[[Path], bool], force: bool) -> None:
+    """Raise `ConfigError` if `path` exists and this command did not write it, unless `force` is set.
+
+    `is_ours` is called only for a regular file.
+    """
+    if not force and path.exists() and not (path.is_file() and is_ours(path)):
+        cause = f"{path} exists, and this command did not write it"
+        raise ConfigError("output_exists", f"{cause}. Choose another name, or give --force to overwrite it")
+
+
 def has_project(path: str | None) -> bool:
     """Whether a project file is named, or lies in the working directory."""
     return bool(path or os.environ.get("FILEDGE_PROJECT")) or Path("filedge.yaml").exists()
