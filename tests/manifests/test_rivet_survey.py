@@ -68,11 +68,104 @@ def test_a_faulty_or_failed_copy_leaves_the_one_before(export):
     assert plan(export) == ([[good]], ["run_not_successful", "manifest_inconsistent"])
 
 
-@pytest.mark.parametrize(("counted", "codes"), [(2, []), (3, ["record_count_mismatch"])])
-def test_a_copy_that_differs_from_the_count_of_its_source_warns_and_loads(export, counted, codes):
-    source = {"engine": "postgres", "extraction": {"strategy": "full", "source_row_count": counted}}
-    manifest = export.full(orders([1, 2]), source=source)
-    assert plan(export) == ([[manifest]], codes)
+def counted(count, strategy="full", **cursors):
+    return {"engine": "postgres", "extraction": {"strategy": strategy, "source_row_count": count, **cursors}}
+
+
+@pytest.mark.parametrize(("rows", "severities"), [(200, []), (198, ["warning"]), (300, ["warning"])])
+def test_a_copy_that_is_at_most_one_percent_short_of_its_source_loads(export, rows, severities):
+    manifest = export.full(orders(range(rows)), source=counted(200))
+    assert plan(export)[0] == [[manifest]]
+    assert [finding.severity for finding in survey(export).runs[0].findings] == severities
+
+
+def test_a_copy_far_short_of_its_source_leaves_the_one_before_until_a_whole_one_follows(export):
+    before = export.full(orders([1]))
+    export.full(orders(range(197)), source=counted(200))
+    assert plan(export) == ([[before]], ["record_count_mismatch"])
+    assert not rivet.verify(open_folder(export.path), Limits()).ok
+    after = export.full(orders(range(200)), source=counted(200))
+    assert plan(export)[0] == [[after]]
+    assert rivet.verify(open_folder(export.path), Limits()).ok
+
+
+@pytest.mark.parametrize("keyset", [None, "add"])
+def test_a_keyset_increment_is_not_compared_with_the_whole_source(export, keyset):
+    first = export.full(orders([1, 2]), source=counted(2, "keyset", cursor_low="1", cursor_high="2"))
+    second = export.full(orders([3]), source=counted(3, "keyset", cursor_low="2", cursor_high="3"))
+    assert plan(export, keyset=keyset) == ([[first], [second]], [])
+
+
+def repair_later(manifest):
+    """Add a superseded part to a run, and move its finish past every other run's."""
+
+    def change(document):
+        replaced = {"part_id": 99, "path": "replaced.parquet", "status": "superseded"}
+        document["parts"].append(document["parts"][0] | replaced)
+        document["finished_at"] = "2040-01-01T00:00:00Z"
+
+    (manifest.parent / "replaced.parquet").write_bytes(b"not read")
+    edit(manifest, change)
+
+
+@pytest.mark.parametrize("sealed_again", [False, True])
+def test_a_repaired_copy_does_not_displace_a_newer_one(export, sealed_again):
+    old, new = export.full(orders([1])), export.full(orders([2]))
+    repair_later(old)
+    if sealed_again:
+        (export.path / "manifest.json").write_bytes(old.read_bytes())
+        export.seal()
+    assert plan(export) == ([[new]], [])
+    repaired, newer = survey(export).runs
+    assert newer.displaces(repaired.scope, repaired.ordered_at)
+    assert not repaired.displaces(newer.scope, newer.ordered_at)
+    assert not repaired.displaces(newer.scope, newer.finished_at)
+
+
+def test_markers_that_hold_a_finish_keep_their_order_when_runs_overlap(export):
+    export.full(orders([1]), started_at="2030-01-01T00:00:00Z", finished_at="2030-01-01T00:10:00Z")
+    export.full(orders([2]), started_at="2030-01-01T00:05:00Z", finished_at="2030-01-01T00:15:00Z")
+    export.full(orders([3]), started_at="2030-01-01T00:15:00Z", finished_at="2030-01-01T00:20:00Z")
+    first, second, third = survey(export).runs
+    assert second.displaces("", first.finished_at)
+    assert not first.displaces("", second.finished_at)
+    assert not second.displaces("", third.ordered_at)
+
+
+def test_a_baseline_keeps_the_changes_of_a_run_that_was_under_way_when_it_began(export):
+    export.changes(started_at="2030-01-01T00:00:00Z", finished_at="2030-01-01T00:10:00Z")
+    export.baseline(orders([1]), started_at="2030-01-01T00:05:00Z", finished_at="2030-01-01T00:06:00Z")
+    baseline, changes = survey(export).runs
+    assert changes.loadable
+    assert not baseline.displaces(changes.scope, changes.ordered_at)
+
+
+def test_cdc_runs_that_give_their_id_as_their_finish(export):
+    runs = [export.baseline(orders([1]))]
+    runs += [
+        export.changes(("insert", f"0/{n}", n, "a"), run_id=f"r{n}", finished_at=f"r{n}") for n in (9, 10)
+    ]
+    assert plan(export) == ([[run] for run in runs], [])
+
+
+def test_only_runs_by_cursor_are_incremental(export):
+    Export(export.path / "a").incremental(orders([1]), high=1)
+    Export(export.path / "b").keyset(orders([1]), low=1, high=1)
+    Export(export.path / "c").full(orders([1]))
+    Export(export.path / "d").changes(("insert", "0/1", 1, "a"))
+    assert [run.incremental for run in survey(export, keyset="add").runs] == [True, False, False, False]
+
+
+def test_no_finding_quotes_a_key(export):
+    chain, units = Export(export.path / "a"), Export(export.path / "b")
+    for low, high in ((None, 7771), (7772, 7773), (7771, 7774)):
+        increment(chain, low, high)
+    units.unit(0, orders([1]), hi=7775)
+    Export(export.path / "c").changes(("7776", "0/1", 1, "a"))
+    Export(export.path / "d").changes(("insert", "7777", 1, "a"))
+    findings = rivet.verify(open_folder(export.path), Limits()).findings
+    assert sorted(f.code for f in findings) == [*["cannot_verify"] * 2, *["range_gap"] * 2, "range_overlap"]
+    assert not any("777" in finding.message for finding in findings)
 
 
 def test_a_late_seal_is_waited_for(export):
@@ -237,7 +330,7 @@ def test_a_new_baseline_starts_the_stream_again(export):
     Export(export.path / "snapshot").seal()
     assert plan(export) == ([[run] for run in second], [])
     old_baseline, baseline, old_changes, changes = survey(export).runs
-    removed = [baseline.displaces(run.scope, run.finished_at) for run in (old_baseline, old_changes, changes)]
+    removed = [baseline.displaces(run.scope, run.ordered_at) for run in (old_baseline, old_changes, changes)]
     assert removed == [True, True, False]
 
 

@@ -13,7 +13,7 @@ from filedge_dagster.manifests.rivet.cells import storage
 from filedge_dagster.manifests.rivet.layout import CHANGE_COLUMNS
 from filedge_dagster.manifests.rivet.runs import Run
 
-_OPERATIONS = ("insert", "update", "delete")
+_OPERATIONS = {"insert", "update", "delete"}
 _POSTGRES_LSN = re.compile(r"([0-9A-Fa-f]{1,8})/([0-9A-Fa-f]{1,8})")
 _BINLOG_NUMBER = re.compile(r".*\.([0-9]{1,20})")
 _HEXADECIMAL = re.compile(r"[0-9A-Fa-f]+")
@@ -37,11 +37,11 @@ def as_changes(batch: pa.Table, run: Run) -> tuple[pa.Table, pa.Array, pa.Array]
     """The data columns, whether each row deletes its key, and a text that sorts bytewise in event order.
 
     The rows of a run that is not CDC, such as a baseline, sort below every change, and by their run's
-    finish. Raises `BadInput` (`change_unreadable`) for an operation or a position that is not understood.
+    `ordered_at`. Raises `BadInput` (`change_unreadable`) for an unknown operation or position.
     """
     if run.manifest.strategy != "cdc":
-        finish = f"0{run.finished_at.timestamp():020.6f}"
-        return batch, pa.repeat(False, len(batch)), pa.repeat(finish, len(batch))
+        moment = f"0{run.ordered_at.timestamp():020.6f}"
+        return batch, pa.repeat(False, len(batch)), pa.repeat(moment, len(batch))
     try:
         _check_columns(batch)
         order = pc.binary_join_element_wise("1", _positions(batch, run), _sequences(batch), " ")
@@ -92,13 +92,16 @@ def _check_columns(table: pa.Table) -> None:
             raise ValueError(f"the column {name} is missing or has nulls")
         if table[name].type not in (pa.string(), pa.int64() if name == "__seq" else pa.string()):
             raise ValueError(f"the column {name} has the type {table[name].type}")
-    for operation in pc.unique(table["__op"]).to_pylist():
-        if operation not in _OPERATIONS:
-            raise _Unknown(f"the operation {operation!r:.40} is unknown")
+    if not set(pc.unique(table["__op"]).to_pylist()) <= _OPERATIONS:
+        raise _Unknown("__op has an operation other than insert, update and delete")
 
 
 def _sequences(table: pa.Table) -> pa.Array:
-    return pc.ascii_lpad(storage(table["__seq"]).cast(pa.uint64()).cast(pa.string()), 20, "0")
+    try:
+        numbers = storage(table["__seq"]).cast(pa.uint64())
+    except pa.ArrowInvalid:  # Its message quotes the cell.
+        raise ValueError("__seq has a value that is not a whole number of 0 or more") from None
+    return pc.ascii_lpad(numbers.cast(pa.string()), 20, "0")
 
 
 def _positions(table: pa.Table, run: Run) -> pa.Array:
@@ -122,4 +125,4 @@ def _sortable(position: str, engine: str) -> str:
             return lsn.upper().zfill(32)
         case "mongo", {"_data": str(token)} if _HEXADECIMAL.fullmatch(token):
             return token.upper()
-    raise _Unknown(f"the order of the {engine:.40} position {position!r:.80} is not known")
+    raise _Unknown(f"__pos has a {engine:.40} position whose order is not known")

@@ -1,4 +1,7 @@
-"""The chain of cursors from run to run, which shows lost runs and rows exported twice."""
+"""The chain of cursors from run to run, which shows lost runs and rows exported twice.
+
+A cursor is a value from a row, so findings name the runs and never their bounds.
+"""
 
 import re
 from decimal import Decimal
@@ -37,8 +40,8 @@ def check_chain(runs: list[Run], report: Report, *, after_copy: bool) -> None:
         elif previous is None and (low is None or run.manifest.strategy != "incremental"):
             run.from_start = True
         elif not report.waits_for(run.path):
-            before = f"run {previous.run_id} ended at {previous.manifest.cursor_high!r}" if previous else ""
-            cause = f"run {run.run_id} starts above {low!r}, but {before or 'no run comes before it'}"
+            before = f"the cursor_high of run {previous.run_id}" if previous else "that of a first run"
+            cause = f"the cursor_low of run {run.run_id} is not {before}"
             report.error("range_gap", run.path, f"{cause}: the rows of a run are missing")
         previous = run
         highs.add(high)
@@ -72,9 +75,9 @@ def _repetition(run: Run, previous: Run | None, highs: set[str | None]) -> tuple
     if low is None or (run.manifest.strategy == "keyset" and not _is_below(reached, low)):
         return "export_restarted", "it starts from the beginning again, so it would double the rows before it"
     if previous is None:
-        return "range_overlap", f"it starts above {low!r}, and the whole copy before it may hold its rows"
+        return "range_overlap", "it starts from a cursor, and the whole copy before it may hold its rows"
     if low in highs or _is_below(low, reached):
-        return "range_overlap", f"it starts above {low!r}, but run {previous.run_id} had reached {reached!r}"
+        return "range_overlap", f"its cursor_low is below the cursor_high of run {previous.run_id}"
     return None
 
 

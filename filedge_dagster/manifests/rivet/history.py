@@ -1,9 +1,9 @@
 """Which runs of one stream make up its dataset now."""
 
 from filedge_dagster.core.findings import Finding, errors_in
-from filedge_dagster.manifests.rivet import cursors
+from filedge_dagster.manifests.rivet import cursors, source_counts
 from filedge_dagster.manifests.rivet.model import SplitWindow
-from filedge_dagster.manifests.rivet.prefixes import Report, finish_order
+from filedge_dagster.manifests.rivet.prefixes import Report, run_order
 from filedge_dagster.manifests.rivet.runs import Effect, Keyset, Run
 
 _EFFECTS: dict[str | None, Effect] = {
@@ -17,14 +17,19 @@ _EFFECTS: dict[str | None, Effect] = {
 
 def settle(runs: list[Run], keyset: Keyset | None, report: Report, *, running: bool) -> None:
     """Decide what each of a stream's successful runs does, and whether it may. `runs` is oldest first."""
+    finishes = {run.finished_at: run.ordered_at for run in runs}
+    order_by_finish = finishes | {run.ordered_at: run.ordered_at for run in runs}
     for run in runs:
         run.effect = _effect(run, keyset, alone=len(runs) == 1)
+        run.order_by_finish = order_by_finish
+    source_counts.check(runs, report.folder)
     if keyset == "replace":
         _refuse_partial_copies(runs, report)
     copy = _newest_copy(runs, report, running)
     for run in runs:
-        if run not in copy and any(whole.displaces(run.scope, run.finished_at) for whole in copy):
+        if run not in copy and any(whole.displaces(run.scope, run.ordered_at) for whole in copy):
             run.superseded = True
+            run.findings = [f.as_warning() if f.code == source_counts.MISMATCH else f for f in run.findings]
     current = [run for run in runs if not run.superseded]
     adding = [run for run in current if run.effect == "add"]
     if not adding and cursors.chained(undeclared := [run for run in current if run.effect is None]):
@@ -33,7 +38,7 @@ def settle(runs: list[Run], keyset: Keyset | None, report: Report, *, running: b
     _refuse_shared_parts([run for run in current if run.effect in ("add", "changes")], report)
     for copy_to_come in (run for run in current if run.effect == "replace" and not run.loadable):
         for run in current:
-            if run.effect == "changes" and finish_order(run) > finish_order(copy_to_come):
+            if run.effect == "changes" and run_order(run) > run_order(copy_to_come):
                 run.ready = False
 
 
@@ -66,7 +71,7 @@ def _newest_copy(runs: list[Run], report: Report, running: bool) -> list[Run]:
     newest = {run.scope: run for run in units}
     for run in units:
         run.superseded = newest[run.scope] is not run
-    joined, fault = _join(sorted(newest.values(), key=finish_order))
+    joined, fault = _join(sorted(newest.values(), key=run_order))
     if fault and not running and not report.waits_for(*(run.path for run in units)):
         report.error("range_gap", units[-1].path, f"the units of the split do not join: {fault}")
     if not all(run.loadable for run in joined):
@@ -86,14 +91,16 @@ def _join(units: list[Run]) -> tuple[list[Run], str | None]:
     bound = None
     while not joined or bound is not None:
         if (unit := by_low.pop(bound, None)) is None:
-            return [], "none starts at the lowest key" if bound is None else f"none starts above {bound!r}"
+            place = f"where {joined[-1].manifest.export_name} ends" if joined else "at the lowest key"
+            return [], f"none starts {place}"
         joined.append(unit)
         bound = _window(unit).hi
     if len(columns := {_window(run).key_column for run in joined}) > 1:
         return [], f"they are split by different columns ({', '.join(sorted(columns))})"
     oldest = min(run.manifest.started for run in joined)
     for run in units:
-        if run not in joined and run.manifest.finished > oldest:
+        last_read = run.manifest.started if run.manifest.repaired else run.manifest.finished
+        if run not in joined and last_read > oldest:
             return [], f"the window of {run.manifest.export_name} overlaps the others"
     return joined, None
 

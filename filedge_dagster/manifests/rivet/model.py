@@ -32,8 +32,10 @@ def _moment(text: str) -> Moment:
 
 
 def _check_time(text: str, info: ValidationInfo) -> str:
-    unfinished = info.field_name == "finished_at" and not text and info.data.get("status") != "success"
-    if not unfinished:
+    unfinished = not text and info.data.get("status") != "success"
+    # Rivet before 0.22 wrote a CDC run's id in place of its finish.
+    is_run_id = text == info.data.get("run_id")
+    if info.field_name != "finished_at" or not (unfinished or is_run_id):
         _moment(text)
     return text
 
@@ -74,7 +76,8 @@ class Part(_Model):
     size_bytes: Count
     content_fingerprint: str
     content_md5: str | None = None
-    status: Literal["committed", "quarantined"]
+    status: Literal["committed", "quarantined", "superseded"]
+    """`rivet repair` marks the part that it replaces as `superseded`, and leaves it on disk."""
 
 
 class ColumnChecksum(_Model):
@@ -127,8 +130,21 @@ class Manifest(_Model):
 
     @cached_property
     def finished(self) -> Moment:
-        """The start, for a run that has not ended."""
-        return _moment(self.finished_at or self.started_at)
+        """When the manifest was last written, or the run's start if that is not recorded."""
+        return _moment(self.finished_at) if _RFC_3339.fullmatch(self.finished_at.upper()) else self.started
+
+    @property
+    def ordered(self) -> Moment:
+        """The time up to which the run has seen its source.
+
+        A batch run reads from its start, which a repair does not move. A CDC run follows the log until it
+        finishes, and is never repaired.
+        """
+        return self.finished if self.strategy == "cdc" else self.started
+
+    @property
+    def repaired(self) -> bool:
+        return any(part.status == "superseded" for part in self.parts)
 
     @property
     def committed_parts(self) -> list[Part]:
@@ -184,6 +200,4 @@ def parse_manifest(text: str, path: str, limits: Limits) -> Manifest:
         if first["type"] == "missing" or first["input"] is None:
             raise BadInput("manifest_missing_required_field", f"{path}: {place} is missing") from None
         cause = first["msg"].removeprefix("Value error, ")
-        raise BadInput(
-            "manifest_inconsistent", f"{path}: {place} is {first['input']!r:.80}: {cause}"
-        ) from None
+        raise BadInput("manifest_inconsistent", f"{path}: {place}: {cause}") from None

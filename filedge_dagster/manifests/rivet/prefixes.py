@@ -52,12 +52,6 @@ def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limi
         Finding.error("manifest_inconsistent", location, c) for c in run.manifest.contradictions()
     ]
     run.findings += [unsafe_part(folder, run, p) for p in run.manifest.parts if run.part_path(p) is None]
-    extraction, rows = run.manifest.source.extraction, run.manifest.row_count
-    counted = extraction.source_row_count if extraction and not run.manifest.split_window else None
-    if counted not in (None, rows) and run.manifest.strategy in ("full", "chunked", "keyset"):
-        # Only a warning, since the source may have changed before it was counted.
-        cause = f"run {run.run_id} exported {rows:,} rows, but Rivet counted {counted:,} in the source"
-        run.findings.append(Finding.warning("record_count_mismatch", location, cause))
     return run
 
 
@@ -71,8 +65,9 @@ def not_successful(folder: Folder, run: Run) -> Finding:
     return Finding.error("run_not_successful", folder.locate(run.path), cause)
 
 
-def finish_order(run: Run) -> tuple[Moment, bool, Moment, str]:
-    return run.manifest.finished, run.latest, run.manifest.started, run.run_id
+def run_order(run: Run) -> tuple[Moment, Moment, bool, str]:
+    """The key that sorts runs from the oldest to the newest."""
+    return run.manifest.ordered, run.manifest.finished, run.latest, run.run_id
 
 
 @dataclass
@@ -106,7 +101,7 @@ class Report:
 
 
 class Prefix:
-    """The runs recorded in one folder, one for each run id, in order of finish."""
+    """The runs recorded in one folder, one for each run id, oldest first."""
 
     def __init__(self, path: str, contents: Mapping[str, bytes | BadInput], report: Report, limits: Limits):
         self.path = path
@@ -123,7 +118,7 @@ class Prefix:
                 by_id[run.run_id] = self._choose(twin, run) if twin else run
         if self._latest:
             by_id[self._latest.run_id].latest = True
-        self.records = sorted(by_id.values(), key=finish_order)
+        self.records = sorted(by_id.values(), key=run_order)
         self.runs = [run for run in self.records if run.manifest.status == "success"]
         self.running = self._note_unsuccessful()
         self._check_seal()
@@ -139,7 +134,7 @@ class Prefix:
             return None
 
     def _choose(self, first: Run, second: Run) -> Run:
-        """One of two manifests with the same run id. Resuming rewrites them, one after the other."""
+        """One of two manifests with the same run id. A resume or a repair rewrites them in turn."""
         if first.manifest.model_dump() == second.manifest.model_dump():
             return first
         ends = [(run.manifest.status != "running", run.manifest.finished) for run in (first, second)]
@@ -168,7 +163,7 @@ class Prefix:
         return running
 
     def _is_history(self, failed: Run) -> bool:
-        later = [run for run in self.runs if finish_order(run) > finish_order(failed)]
+        later = [run for run in self.runs if run_order(run) > run_order(failed)]
         if not failed.manifest.split_window:
             return bool(later)
         # A unit's siblings say nothing of it, unless a new split has come to an end without that unit.
@@ -218,11 +213,11 @@ class Prefix:
 
 
 def _outruns(run: Run, latest: Run) -> bool:
-    """Whether a run ended after the one in `manifest.json`. Units of a split race to write that file."""
+    """Whether a run came after the one in `manifest.json`. Units of a split race to write that file."""
     racing = run.manifest.split_window and latest.manifest.split_window and run.scope != latest.scope
     if racing and run.manifest.started <= latest.manifest.finished:
         return False
-    return run.manifest.finished > latest.manifest.finished
+    return run.manifest.finished > latest.manifest.finished and run_order(run) > run_order(latest)
 
 
 def _unit_number(run: Run) -> tuple[int, str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -44,6 +45,8 @@ class Run:
     """It adds rows from the very first, so it would double any that its scope already has in a table."""
     other_units: frozenset[str] = frozenset()
     """The scopes of the units that complete its split."""
+    order_by_finish: Mapping[datetime, datetime] = field(default_factory=dict, repr=False)
+    """The `ordered_at` of each run in its stream, by that run's `finished_at`."""
 
     @property
     def run_id(self) -> str:
@@ -56,6 +59,16 @@ class Run:
     @property
     def finished_at(self) -> datetime:
         return self.manifest.finished[0]
+
+    @property
+    def ordered_at(self) -> datetime:
+        """The time that orders this run among the others. `rivet repair` does not move it."""
+        return self.manifest.ordered[0]
+
+    @property
+    def incremental(self) -> bool:
+        """Whether its rows may be newer versions of earlier runs' rows. Keyset runs add only new keys."""
+        return self.effect == "add" and self.manifest.strategy != "keyset"
 
     @property
     def size(self) -> int:
@@ -98,17 +111,20 @@ class Run:
         """Whether nothing but the check of its bytes stands between it and the table."""
         return self.ready and not self.superseded and not errors_in(self.findings)
 
-    def displaces(self, scope: str, finished_at: datetime | None) -> bool:
-        """Whether loading this run removes the rows of another, given that one's scope and finish.
+    def displaces(self, scope: str, time: datetime | None) -> bool:
+        """Whether loading this run removes the rows of another, given that one's scope and marker time.
 
         A whole copy removes all that came before it in its stream, apart from the other units of its split.
         A baseline keeps the changes captured since it began to read.
         """
         if self.effect != "replace" or scope in self.other_units:
             return False
-        horizon = self.manifest.started[0] if self.baseline else self.finished_at
-        earlier = finished_at is None or finished_at <= horizon
+        earlier = time is None or self.order_of(time) <= self.ordered_at
         return earlier and scope.partition(_UNIT_MARK)[0] == self.stream
+
+    def order_of(self, time: datetime) -> datetime:
+        """The `ordered_at` that a marker's time stands for. Markers of release 0.1 hold a run's finish."""
+        return self.order_by_finish.get(time, time)
 
     def part_path(self, part: Part) -> str | None:
         """Where a part lies in the folder; None if its path leaves the prefix."""
@@ -120,7 +136,7 @@ class Survey:
     """What the manifests and seals of a folder say, with no part read."""
 
     runs: list[Run]
-    """The successful runs of all prefixes: baselines first, then by finish."""
+    """The successful runs of all prefixes: baselines first, then by `ordered_at`."""
     findings: list[Finding]
     """What belongs to no one run."""
     waiting_until: float | None

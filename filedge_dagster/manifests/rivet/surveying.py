@@ -9,7 +9,7 @@ from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.rivet import history, layout
-from filedge_dagster.manifests.rivet.prefixes import Prefix, Report, fetch, finish_order
+from filedge_dagster.manifests.rivet.prefixes import Prefix, Report, fetch, run_order
 from filedge_dagster.manifests.rivet.runs import Keyset, Run, Survey
 
 _PARALLEL_REQUESTS = 16
@@ -27,7 +27,7 @@ def survey(
     report = Report(folder, listing.files, patience)
     records = _read_records(folder, listing, limits)
     prefixes = [Prefix(path, contents, report, limits) for path, contents in records.items()]
-    runs = sorted((run for prefix in prefixes for run in prefix.runs), key=finish_order)
+    runs = sorted((run for prefix in prefixes for run in prefix.runs), key=run_order)
     streams = defaultdict(list)
     for run in runs:
         streams[run.stream].append(run)

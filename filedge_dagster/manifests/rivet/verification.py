@@ -7,9 +7,9 @@ from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, Verification, errors_in
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.manifests.rivet import layout
+from filedge_dagster.manifests.rivet import layout, source_counts
 from filedge_dagster.manifests.rivet.checks import verify_run
-from filedge_dagster.manifests.rivet.prefixes import fetch, finish_order, not_successful, parse_run
+from filedge_dagster.manifests.rivet.prefixes import fetch, not_successful, parse_run, run_order
 from filedge_dagster.manifests.rivet.rows import run_schema
 from filedge_dagster.manifests.rivet.runs import Run, Survey
 from filedge_dagster.manifests.rivet.schemas import schema_changes
@@ -37,14 +37,14 @@ def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verificat
         "parts": sum(len(run.manifest.committed_parts) for run in runs),
         "rows": sum(run.manifest.row_count for run in runs),
         "bytes": sum(run.size for run in runs),
-        "latest_run_id": max(runs, key=lambda run: run.manifest.finished).run_id if runs else None,
+        "latest_run_id": max(runs, key=run_order).run_id if runs else None,
     }
     return Verification("rivet", summary, list(dict.fromkeys(findings)))
 
 
 def _schema_change(folder: Folder, runs: list[Run]) -> list[Finding]:
     """Between the last two runs that have rows."""
-    last = sorted((run for run in runs if run.manifest.committed_parts), key=finish_order)[-2:]
+    last = sorted((run for run in runs if run.manifest.committed_parts), key=run_order)[-2:]
     if len(last) < 2 or last[0].source != last[1].source:
         return []
     if last[0].manifest.schema_fingerprint == last[1].manifest.schema_fingerprint != "":
@@ -82,6 +82,7 @@ def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], l
     found = _survey_beside(folder, limits, path)
     twin = next((run for run in found.runs if run.run_id == named.run_id), None)
     if twin is None:
+        source_counts.check([named], folder)
         return [named], []
     about = [path, twin.path]
     if not twin.ready or layout.split(path)[1] == layout.LATEST:
@@ -95,7 +96,7 @@ def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], l
 def _select_by_part(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], list[Finding]]:
     found = _survey_beside(folder, limits, path)
     for run in reversed(found.runs):
-        if path in map(run.part_path, run.manifest.committed_parts):
+        if any(run.part_path(part) == path and part.status != "quarantined" for part in run.manifest.parts):
             return _select_one(folder, limits, run.path)
     cause = "no manifest of a successful run lists this file"
     return [], [Finding.error("manifest_missing", folder.locate(path), cause), *errors_in(found.findings)]

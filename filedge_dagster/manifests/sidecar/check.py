@@ -16,6 +16,12 @@ from filedge_dagster.core.provenance import SIDECAR_SUFFIX, Provenance
 from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests.sidecar.model import Event, ManifestFacet, Statistics
 
+FALSE_CLAIMS = frozenset(
+    {"record_count_mismatch", "size_mismatch", "content_hash_mismatch", "run_not_successful"}
+)
+"""The codes of a sidecar that its file contradicts, or whose run did not succeed. They fail the file under
+`source_manifest: optional` too."""
+
 _VERSIONS = (None, "1", 1)
 
 
