@@ -25,3 +25,6 @@ class Limits(Model):
     decompression_free_bytes: int = Field(
         default=1024 * MIB, gt=0, description="Size to which any file may unpack, however small it is."
     )
+    sheet_bytes: int = Field(
+        default=4096 * MIB, gt=0, description="Memory for one sheet: its text, and 100 bytes for each cell."
+    )

@@ -1,26 +1,31 @@
 """The table on one sheet of a workbook."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from filedge_dagster.readers import header
 from filedge_dagster.readers.json_values import Number
+from filedge_dagster.readers.number_formats import Padded
 from filedge_dagster.readers.scan import Cells, Scan, listed, shown
-from filedge_dagster.readers.unpack import Tap, check_growth
-from filedge_dagster.readers.workbook import UNCALCULATED, Padded, Row, Workbook, open_workbook
+from filedge_dagster.readers.unpack import Tap
+from filedge_dagster.readers.workbook import Row, Sheet, Workbook, open_workbook
+from filedge_dagster.readers.xlsx_parts import UNCALCULATED
 
 _BLOCK_CELLS = 100_000
 _BLOCK_BYTES = 8 << 20
 
 
 def text_of(value: Any, types: set[str]) -> str | None:
+    """A cell's value as the text from which a column of these types is converted."""
     if value is None or type(value) is str:
         return value or None
-    if isinstance(value, Padded) and "string" in types:
-        return value.shown
+    if isinstance(value, Padded):
+        return value.shown if "string" in types else text_of(value.number, types)
     if isinstance(value, bool):
         return str(value).lower() if "json" in types else str(value)
     if isinstance(value, float) and types != {"float"} and abs(value) < 1e15:
@@ -29,39 +34,72 @@ def text_of(value: Any, types: set[str]) -> str | None:
     return str(value.isoformat() if hasattr(value, "isoformat") else value)
 
 
-def candidate(row: Row) -> header.Candidate:
-    return header.Candidate(row[0], [text_of(value, {"string"}) or "" for value in row[1]])
+def texts_of(values: dict[int, Any]) -> list[str]:
+    """A row as text, up to its last value."""
+    return [text_of(values.get(column), {"string"}) or "" for column in range(max(values, default=-1) + 1)]
+
+
+def candidates(sheet: Sheet, scan: Scan) -> list[header.Candidate]:
+    """The first rows. A name that is merged downwards stands in each of its rows, as in a header of two."""
+    rows = islice(sheet.rows(), scan.settings.header_row or header.SEARCHED_ROWS)
+    return [header.Candidate(number, texts_of(values)) for number, values in _unmerged(rows, sheet, ())]
+
+
+def _unmerged(rows: Iterable[Row], sheet: Sheet, across: Sequence[int]) -> Iterator[Row]:
+    """The rows with each merged value in all its rows, and in those of its columns that `across` lists."""
+    merged: dict[int, tuple[int, Any]] = {}
+    for number, values in rows:
+        for last_row, columns in sheet.merges.get(number, ()):
+            if (value := values.get(columns[0])) is not None:
+                covered = across[bisect_left(across, columns.start) : bisect_left(across, columns.stop)]
+                merged.update(dict.fromkeys((columns[0], *covered), (last_row, value)))
+        if merged:
+            merged = {column: entry for column, entry in merged.items() if entry[0] >= number}
+            values.update((column, value) for column, (_, value) in merged.items())
+        yield number, values
 
 
 def read_excel(tap: Tap, scan: Scan) -> Iterator[Cells]:
     with open_workbook(tap, scan) as book:
         found = book and _find_table(book, scan)
-        if not book or not found:
+        if not found:
             scan.report.blank = True
             return
-        name, top = found
+        name, sheet, top = found
         scan.report.dialect.update(excel={"sheet": name}, header_row=top.line)
         places = header.place_columns(top.names, scan, top.line)
         block: list[Row] = []
-        size = total = 0
-        for row in chain(book.rows(name), [None]):
-            if row and row[0] > top.line:
-                block.append(row)
-                size += sum(len(value) for value in row[1] if type(value) is str)
-                check_growth(scan, book.size, total + size)
-            if not row or size > _BLOCK_BYTES or len(block) * len(top.names) > _BLOCK_CELLS:
+        size = 0
+        for row in _data_rows(sheet, top, places, scan):
+            block.append(row)
+            size += sum(len(value) for value in row[1].values() if type(value) is str)
+            if size > _BLOCK_BYTES or len(block) * len(top.names) > _BLOCK_CELLS:
                 yield _cells(block, top.names, places, scan)
-                block, size, total = [], 0, total + size
+                block, size = [], 0
+        yield _cells(block, top.names, places, scan)
 
 
-def _find_table(book: Workbook, scan: Scan) -> tuple[str, header.Candidate] | None:
+def _data_rows(sheet: Sheet, top: header.Candidate, places: dict[str, int], scan: Scan) -> Iterator[Row]:
+    """The rows between the header, which merged cells may extend downwards, and the footer."""
+    merges = (merge for merge in sheet.merges.get(top.line, ()) if merge.columns[0] in places.values())
+    header_end = max((merge.last_row for merge in merges), default=top.line)
+    named = [column for column, name in enumerate(top.names) if name.strip()]
+    held: deque[Row] = deque()
+    for row in _unmerged((row for row in sheet.rows() if row[0] > header_end), sheet, named):
+        held.append(row)
+        if len(held) > (scan.settings.skip_footer or 0):
+            yield held.popleft()
+
+
+def _find_table(book: Workbook, scan: Scan) -> tuple[str, Sheet, header.Candidate] | None:
     """The one sheet with the declared columns, and its header. None if every sheet is empty."""
-    found, first = {}, None
+    found, sheets, first = {}, {}, None
     for name in book.chosen():
-        rows = list(map(candidate, islice(book.rows(name), scan.settings.header_row or header.SEARCHED_ROWS)))
+        sheet = book.sheet(name)
+        rows = candidates(sheet, scan)
         first = first or next(iter(rows), None)
         if top := header.choose_header(rows, scan):
-            found[name] = top
+            found[name], sheets[name] = top, sheet
     wanted = scan.wanted
     matched = {name: wanted.match(top.names).keys() for name, top in found.items()}
     fit = [name for name in found if wanted.required <= matched[name]]
@@ -73,19 +111,19 @@ def _find_table(book: Workbook, scan: Scan) -> tuple[str, header.Candidate] | No
         )
     if not found and first:
         raise header.no_header(scan, first.names, "Check each source, or set excel.sheet or header_row")
-    return next(iter((complete or found).items()), None)
+    return next(((name, sheets[name], top) for name, top in (complete or found).items()), None)
 
 
 def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan: Scan) -> Cells:
     sources = {place: source for source, place in places.items()}
     records = []
     for number, values in block:
-        if all(type(v) is str for v in values if v is not None) and header.repeats(
-            names, [v or "" for v in values]
+        if all(type(value) is str for value in values.values()) and header.repeats(
+            names, list(values.values())
         ):
             raise header.repeated_header(scan, number)
         record = dict.fromkeys(places)
-        for place, value in enumerate(values):
+        for place, value in values.items():
             if place in sources and value is UNCALCULATED:
                 cause = (
                     f"{shown(sources[place])} is a formula without a result. Save the file in a spreadsheet"
@@ -93,7 +131,7 @@ def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan:
                 raise scan.refuse("formula_without_value", cause, number)
             if place in sources:
                 record[sources[place]] = value
-            elif value is not None:
+            else:
                 name = (names[place].strip() if place < len(names) else "") or header.unnamed(place)
                 scan.note_undeclared([name])
                 record[name] = value
@@ -102,10 +140,7 @@ def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan:
     for source in places:
         values = [record[source] for record in records]
         texts = [text_of(value, scan.wanted.types[source]) for value in values]
-        try:
-            columns[source] = pa.array(texts, pa.string())
-        except UnicodeEncodeError:
-            raise scan.refuse("invalid_encoding", f"{shown(source)} holds text that is not Unicode") from None
+        columns[source] = pa.array(texts, pa.string())
         native[source] = pa.array([type(value) is not str for value in values], pa.bool_())
         for record, value, text in zip(records, values, texts, strict=True):
             if type(value) not in (int, float) or "string" in scan.wanted.types[source]:

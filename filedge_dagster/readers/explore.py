@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import Any
 
 from filedge_dagster.config.columns import Column
@@ -71,14 +70,12 @@ def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list
         return settings, list(scan.undeclared)
     found: dict[str, Any] = {}
     if kind == "excel":
-        from filedge_dagster.readers.excel import candidate
+        from filedge_dagster.readers.excel import candidates as sheet_candidates
         from filedge_dagster.readers.workbook import open_workbook
 
         with open_workbook(tap, scan) as book:
             tops = {
-                name: _likely_header(
-                    list(map(candidate, islice(book.rows(name), header.SEARCHED_ROWS))), scan
-                )
+                name: _likely_header(sheet_candidates(book.sheet(name), scan), scan)
                 for name in (book.chosen() if book else ())
                 if book
             }

@@ -1,20 +1,26 @@
 """Parquet, a few rows at a time."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
 
+from filedge_dagster.core.compression import grows_too_much
 from filedge_dagster.core.parquet_footer import column_chunks
 from filedge_dagster.readers import header, json_values, kernels
 from filedge_dagster.readers.kernels import Array
-from filedge_dagster.readers.scan import Cells, Scan, shown
-from filedge_dagster.readers.unpack import Tap, check_growth, is_blank, unpacked_file
+from filedge_dagster.readers.scan import Cells, Scan, listed, shown
+from filedge_dagster.readers.unpack import Tap, check_growth, check_limit, is_blank, unpacked_file
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 17
+_ROW_BYTES = 8
+"""What a row counts for, at least, against the limits on growth. Each value counts for one byte."""
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _DAMAGE = (pa.ArrowException, ValueError, OverflowError)
 
 
@@ -62,7 +68,9 @@ def _scalars(table: pa.Table, place: int, source: str, scan: Scan) -> Array:
         return kernels.cast(column, pa.string())
     except (*_DAMAGE, KeyError):
         cause = f"the {column.type} values of {shown(source)} are not text"
-        raise scan.refuse("unsupported_column", f"{cause}. Without columns, types are kept") from None
+        raise scan.refuse(
+            "unsupported_column", f"{cause}. Leave it out, or leave out columns to keep all types"
+        ) from None
 
 
 def _as_filedge_prints(column: Array) -> Array:
@@ -89,24 +97,33 @@ def parquet_tables(tap: Tap, scan: Scan) -> Iterator[pa.Table]:
         if is_blank(tap):
             scan.report.blank = True
             return
-        size, decoded, rows = tap.size(), 0, 0
-        with tap.decoding(scan, "Parquet", *_DAMAGE):
+        with tap.decoding(scan, "Parquet", *_DAMAGE), _naming_encryption(tap, scan):
             file = _open(tap)
             _check_shape(file.schema_arrow, scan)
-            groups = [column_chunks(file.metadata, number, size) for number in range(file.num_row_groups)]
-            check_growth(scan, size, sum(c.total_uncompressed_size for chunks in groups for c in chunks))
+            batching = _Batching(tap, file, scan)
+            file = _with_exact_times(tap, file, batching, scan)
             schema = pa.schema([field.with_nullable(True) for field in file.schema_arrow])
             yield pa.Table.from_batches([], schema)
-            for number, chunks in enumerate(groups):
-                batch_rows = _batch_rows(tap, file, number, chunks, scan)
-                for batch in file.iter_batches(batch_rows, row_groups=[number], use_threads=False):
-                    decoded += batch.get_total_buffer_size()
-                    rows += batch.num_rows
-                    check_growth(scan, size, max(decoded, rows))
-                    batch.validate(full=True)
-                    yield pa.Table.from_arrays(batch.columns, schema=schema)
+            rows = 0
+            for batch in batching.read(file):
+                rows += batch.num_rows
+                yield pa.Table.from_arrays(batch.columns, schema=schema)
             if rows != file.metadata.num_rows:
                 raise ValueError(f"its footer promises {file.metadata.num_rows} rows, and it has {rows}")
+
+
+@contextmanager
+def _naming_encryption(tap: Tap, scan: Scan) -> Iterator[None]:
+    refusal = scan.refuse("wrong_format", "the Parquet file is encrypted. Ask for it without encryption")
+    if tap.peek(4) == b"PARE":
+        raise refusal
+    try:
+        yield
+    except OSError as error:
+        # Where only the columns are encrypted, Arrow has no other way to say so.
+        if "crypt" in str(error).lower():
+            raise refusal from None
+        raise
 
 
 def _open(tap: Tap, **options: Any) -> parquet.ParquetFile:
@@ -121,38 +138,122 @@ def _open(tap: Tap, **options: Any) -> parquet.ParquetFile:
 
 def _check_shape(schema: pa.Schema, scan: Scan) -> None:
     scan.check_width(len(schema))
-    level = schema.types
-    for _ in range(scan.settings.limits.nesting):
-        level = [kind.field(at).type for kind in level for at in range(kind.num_fields)]
-    if level:
-        raise scan.past_limit("nesting", "nested deeper")
+    level, depth = schema.types, 0
+    while level := [kind.field(at).type for kind in level for at in range(kind.num_fields)]:
+        depth += 1
+    check_limit(scan, "nesting", depth, "nested deeper")
 
 
-def _batch_rows(tap: Tap, file: parquet.ParquetFile, number: int, chunks: list[Any], scan: Scan) -> int:
-    """How many rows fit a batch, even if each repeats the longest value of a dictionary."""
-    rows = max(file.metadata.row_group(number).num_rows, 1)
-    row_bytes = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks) // rows
+class _Batching:
+    """Reads a file in batches of bounded size, and refuses one that grows too much before any row loads."""
+
+    def __init__(self, tap: Tap, file: parquet.ParquetFile, scan: Scan) -> None:
+        self._scan, self._size = scan, tap.size()
+        groups = [
+            (
+                max(file.metadata.row_group(number).num_rows, 1),
+                column_chunks(file.metadata, number, self._size),
+            )
+            for number in range(file.num_row_groups)
+        ]
+        chunks = [chunk for _, group in groups for chunk in group]
+        pages = sum(chunk.total_uncompressed_size for chunk in chunks)
+        values = max(sum(chunk.num_values for chunk in chunks), _ROW_BYTES * sum(rows for rows, _ in groups))
+        # No text is longer than the pages that hold it.
+        texts = (chunk for chunk in chunks if chunk.physical_type.endswith("BYTE_ARRAY"))
+        self._most = pages + values + sum(chunk.total_uncompressed_size * chunk.num_values for chunk in texts)
+        check_growth(scan, self._size, max(pages, values), self._most)
+        stored = [
+            sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in group) // rows
+            for rows, group in groups
+        ]
+        check_limit(scan, "line_bytes", max(stored, default=0), "its rows are longer")
+        self._batch_rows, expected = [], pages
+        for number, (rows, group) in enumerate(groups):
+            repeated = _repeated_bytes(tap, file, number, group, rows)
+            check_growth(scan, self._size, repeated, self._most)
+            self._batch_rows.append(max(1, min(_BATCH_ROWS, _BATCH_BYTES // (stored[number] + repeated + 1))))
+            expected += repeated * rows
+        if grows_too_much(self._size, expected, scan.settings.limits):
+            deque(self.read(file), maxlen=0)
+
+    def read(self, file: parquet.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+        decoded = 0
+        for number, rows in enumerate(self._batch_rows):
+            for batch in file.iter_batches(rows, row_groups=[number], columns=columns, use_threads=False):
+                batch.validate(full=True)
+                decoded += sum(map(_text_bytes, _leaves(batch.columns)))
+                check_growth(self._scan, self._size, decoded, self._most)
+                yield batch
+
+
+def _repeated_bytes(tap: Tap, file: parquet.ParquetFile, number: int, chunks: list[Any], rows: int) -> int:
+    """How long a row of this row group is if each of its values is the longest of a dictionary."""
     coded = [
-        chunk.path_in_schema
+        chunk
         for chunk in chunks
         if chunk.physical_type == "BYTE_ARRAY"
         and chunk.has_dictionary_page
         and chunk.total_uncompressed_size * min(rows, _BATCH_ROWS) > _BATCH_BYTES
     ]
-    if row_bytes > scan.settings.limits.line_bytes:
-        raise scan.past_limit("line_bytes", "its rows are longer")
-    if coded:
-        probe = _open(tap, metadata=file.metadata, read_dictionary=coded)
-        batch = next(probe.iter_batches(1, row_groups=[number], columns=coded, use_threads=False), None)
-        per_row = max(chunk.num_values for chunk in chunks if chunk.path_in_schema in coded) // rows
-        row_bytes += max(per_row, 1) * sum(map(_longest_entry, () if batch is None else batch.columns))
-        check_growth(scan, tap.size(), row_bytes)
-    return max(1, min(_BATCH_ROWS, _BATCH_BYTES // max(row_bytes, 1)))
+    if not coded:
+        return 0
+    paths = [chunk.path_in_schema for chunk in coded]
+    probe = _open(tap, metadata=file.metadata, read_dictionary=paths)
+    batch = next(probe.iter_batches(1, row_groups=[number], columns=paths, use_threads=False), None)
+    leaves = _leaves(() if batch is None else batch.columns)
+    longest = sum(kernels.longest(leaf.dictionary) for leaf in leaves if pa.types.is_dictionary(leaf.type))
+    return longest * max(1, int(max(chunk.num_values for chunk in coded)) // rows)
 
 
-def _longest_entry(array: Array) -> int:
-    if pa.types.is_dictionary(array.type):
-        return kernels.longest(array.dictionary)
-    if pa.types.is_struct(array.type):
-        return sum(map(_longest_entry, array.flatten()))
-    return _longest_entry(array.values) if pa.types.is_nested(array.type) else 0
+def _text_bytes(leaf: Array) -> int:
+    """The length of all texts in an array. Nulls and numbers cost a destination little, so count for none."""
+    is_coded = pa.types.is_dictionary(leaf.type)
+    values = leaf.dictionary if is_coded else leaf
+    if values.type not in _TEXT_TYPES and not pa.types.is_fixed_size_binary(values.type):
+        return 0
+    lengths = kernels.call("binary_length", values)
+    return (
+        kernels.call("sum", kernels.call("take", lengths, leaf.indices) if is_coded else lengths).as_py() or 0
+    )
+
+
+def _leaves(arrays: Iterable[Array]) -> Iterator[Array]:
+    """The arrays of plain values within structs, lists and maps."""
+    for array in arrays:
+        if isinstance(array, pa.ExtensionArray):
+            yield from _leaves([array.storage])
+        elif pa.types.is_nested(array.type):
+            yield from _leaves(array.flatten() if pa.types.is_struct(array.type) else [array.values])
+        else:
+            yield array
+
+
+def _with_exact_times(
+    tap: Tap, file: parquet.ParquetFile, batching: _Batching, scan: Scan
+) -> parquet.ParquetFile:
+    """The file, opened so that no INT96 time changes.
+
+    Arrow reads INT96 as nanoseconds, which wrap around outside the years 1677 to 2262, or as microseconds,
+    which drop digits. Reading both shows which of the two is exact.
+    """
+    paths = [column.path for column in file.schema if column.physical_type == "INT96"]
+    if scan.settings.columns:
+        names = file.schema_arrow.names
+        declared = [f"{names[places[0]]}." for places in scan.wanted.match(names).values()]
+        paths = [path for path in paths if f"{path}.".startswith(tuple(declared))]
+    if not paths:
+        return file
+    coarse = _open(tap, metadata=file.metadata, coerce_int96_timestamp_unit="us")
+    wraps = has_nanoseconds = False
+    for pair in zip(batching.read(file, paths), batching.read(coarse, paths), strict=True):
+        for leaves in zip(*(_leaves(batch.columns) for batch in pair), strict=True):
+            if pa.types.is_timestamp(leaves[0].type):
+                nanos, micros = (leaf.view(pa.int64()) for leaf in leaves)
+                wraps |= any(abs(bound or 0) >= 2**63 // 1000 for bound in kernels.bounds(micros))
+                differ = kernels.call("not_equal", nanos, kernels.call("multiply", micros, 1000))
+                has_nanoseconds |= bool(differ.true_count)
+    if wraps and has_nanoseconds:
+        cause = f"its INT96 times ({listed(paths)}) have both nanoseconds and years outside 1677 to 2262"
+        raise scan.refuse("unsupported_column", f"{cause}, which no type holds. Export them in microseconds")
+    return file if has_nanoseconds else coarse

@@ -37,7 +37,7 @@ class Plan:
         if not settings.columns and settings.format != "parquet":
             raise ConfigError("invalid_config", f"columns: needed for {settings.format}")
         if settings.format == "excel":
-            import_extra("openpyxl", "excel")
+            import_extra("python_calamine", "excel")
         self.settings = settings
         self.codes = codes
         self.protectors = {

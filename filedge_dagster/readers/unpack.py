@@ -1,19 +1,22 @@
 """A file's bytes in blocks, with gzip and zstd undone and their growth bounded."""
 
 import io
-import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
-import pyarrow as pa
-
+from filedge_dagster.core.compression import (
+    BLOCK_BYTES,
+    compression_of,
+    decompressed,
+    grows_too_much,
+    growth_refusal,
+)
 from filedge_dagster.readers.scan import Scan
 
-BLOCK_BYTES = 2 << 20
-FREE_GROWTH = 64 << 20
-_GZIP = b"\x1f\x8b"
-_ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+_LARGEST_READ = 64 << 20
+_UNMEASURED_BYTES = 8 << 20
 
 
 class Tap(io.RawIOBase):
@@ -23,7 +26,6 @@ class Tap(io.RawIOBase):
         self._stream = io.BytesIO(content) if isinstance(content, bytes) else content
         self._ahead = b""
         self._failure: BaseException | None = None
-        self.bytes_read = 0
         self._stream.seek(0)
 
     def readable(self) -> bool:
@@ -46,10 +48,9 @@ class Tap(io.RawIOBase):
         parts = [self._ahead[:size]] if self._ahead else []
         size -= len(parts[0]) if parts else 0
         self._ahead = self._ahead[len(parts[0]) :] if parts else b""
-        while size and (part := self._ask("read", min(size, FREE_GROWTH))):
+        while size and (part := self._ask("read", min(size, _LARGEST_READ))):
             parts.append(part)
             size -= len(part)
-            self.bytes_read += len(part)
         return b"".join(parts)
 
     def readinto(self, buffer: Any) -> int:
@@ -86,9 +87,9 @@ class Tap(io.RawIOBase):
         except expected as error:
             if self._failure:
                 raise self._failure from None
-            # A library's message may quote the content.
-            cause = "" if scan.wanted.secret else f": {str(error).strip()[:200]!r}"
-            raise scan.refuse("corrupt_file", f"cut off, damaged or not {what}{cause}") from None
+            detail = "" if scan.wanted.secret else scan.reveal(repr(str(error).strip()[:200]))
+            cause = f"cut off, damaged or not {what}{detail}. Ask for the file again, or check format"
+            raise scan.refuse("corrupt_file", cause) from None
 
     def _ask(self, method: str, *arguments: int) -> Any:
         try:
@@ -98,42 +99,37 @@ class Tap(io.RawIOBase):
             raise
 
 
-def compression_of(head: bytes) -> str | None:
-    return "gzip" if head.startswith(_GZIP) else "zstd" if head.startswith(_ZSTD) else None
+def check_limit(scan: Scan, key: str, needed: int, what: str) -> None:
+    """Refuse a file that needs more than the limit `key` allows, and name the value that it needs."""
+    if needed > (limit := getattr(scan.settings.limits, key)):
+        cause = f"{what} than limits.{key} ({limit:,}). If you trust the file, set limits.{key}: {needed}"
+        raise scan.refuse("limit_exceeded", cause)
 
 
-def check_growth(scan: Scan, packed: int, unpacked: int) -> None:
-    if unpacked > FREE_GROWTH and unpacked > packed * scan.settings.limits.decompression_ratio:
-        raise scan.past_limit("decompression_ratio", "it grows more when unpacked")
+def check_growth(scan: Scan, packed: int, unpacked: int, most: int = 0) -> None:
+    """Refuse a file that grows too much. If only a part is `unpacked` yet, `most` bounds the whole."""
+    if grows_too_much(packed, unpacked, scan.settings.limits):
+        raise growth_refusal(scan.name, scan.settings.limits, max(unpacked, most) // packed + 1)
 
 
 def blocks(tap: Tap, scan: Scan) -> Iterator[bytes]:
+    """The file's payload, decompressed if it is gzip or zstd."""
     compression = compression_of(tap.peek(4))
     if not compression:
         yield from iter(lambda: tap.read(BLOCK_BYTES), b"")
         return
     scan.report.dialect["compression"] = compression
-    held: list[bytes] = []
-    unpacked = 0
-    with tap.decoding(scan, compression, EOFError, zlib.error, pa.ArrowException):
-        stream = _unpacker(tap, compression)
-        while block := stream.read(BLOCK_BYTES):
-            held.append(block)
-            unpacked += len(block)
-            check_growth(scan, tap.bytes_read, unpacked)
-            # What may turn out to be a bomb is held back, so that no time goes into parsing it.
-            if unpacked <= tap.bytes_read * scan.settings.limits.decompression_ratio:
-                while held:
-                    yield held.pop(0)
-    yield from held
-
-
-def _unpacker(tap: Tap, compression: str) -> Any:
-    if compression == "zstd":
-        return pa.CompressedInputStream(pa.PythonFile(tap, mode="r"), "zstd")
-    import gzip
-
-    return gzip.GzipFile(fileobj=tap, mode="rb")
+    stream, limits = cast(BinaryIO, tap), scan.settings.limits
+    size, measured = 0, False
+    for block in decompressed(stream, scan.name, limits):
+        size += len(block)
+        if not measured and size > max(_UNMEASURED_BYTES, tap.tell() * limits.decompression_ratio // 2):
+            # Decompressing is far quicker than parsing and loading, so what may be a bomb is measured first.
+            position, measured = tap.tell(), True
+            tap.seek(0)
+            deque(decompressed(stream, scan.name, limits), maxlen=0)
+            tap.seek(position)
+        yield block
 
 
 @contextmanager

@@ -1,103 +1,146 @@
-"""An .xlsx file opened within limits, and the values in its sheets."""
+"""Opens an .xlsx file within the limits, and gives the values in its sheets."""
 
-import re
-import warnings
+import copy
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from itertools import repeat
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
 
 from filedge_dagster.core.errors import FiledgeError, import_extra
 from filedge_dagster.readers.scan import Scan, listed, shown
-from filedge_dagster.readers.unpack import Tap, check_growth, is_blank, unpacked_file
+from filedge_dagster.readers.unpack import Tap, check_growth, check_limit, is_blank, unpacked_file
+from filedge_dagster.readers.xlsx_parts import Package, SheetSurvey
 
-Row = tuple[int, Sequence[Any]]
+Row = tuple[int, dict[int, Any]]
+"""A row's number from 1, and its values by column from 0. Empty cells are left out."""
 
-UNCALCULATED = "=(no saved result)"
-_LAST_ROW = 1_048_576
-_MOST_TAGS = 500_000
-_PARSED_PARTS = re.compile(r"(?:worksheets/.*|sharedStrings|styles|workbook|Content_Types.)\.xml$|\.rels$")
-_NO_RESULT = re.compile(rb"(?:</f>|<f [^<>]*/>)(?:<v ?/>|<v></v>|</c>)")
+# What an XML tag costs in time and a cell in memory, counted in bytes against the limits.
+_TAG_BYTES = 200
+_CELL_BYTES = 100
 
-# openpyxl warns of styles and extensions that it drops, none of which are values.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
+
+class Merge(NamedTuple):
+    """A range of merged cells. Its value is in its first cell."""
+
+    last_row: int
+    columns: range
+
+
+class Sheet:
+    """A sheet's values, in memory."""
+
+    def __init__(
+        self,
+        cells: Any,
+        survey: SheetSurvey,
+        in_one_row: bool,
+        decoding: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._decoding = decoding
+        self._cells, self._survey, self._in_one_row = cells, survey, in_one_row
+        self.merges: defaultdict[int, list[Merge]] = defaultdict(list)
+        """By their first row."""
+        for (top, left), (bottom, right) in cells.merged_cell_ranges or ():
+            self.merges[top + 1].append(Merge(bottom + 1, range(left, right + 1)))
+
+    def rows(self) -> Iterator[Row]:
+        """The rows that hold more than white space."""
+        with self._decoding():
+            for number, values in self._from_one_row() if self._in_one_row else self._from_grid():
+                values.update(self._survey.corrections.get(number, ()))
+                if any(type(value) is not str or value.strip() for value in values.values()):
+                    yield number, values
+
+    def _from_grid(self) -> Iterator[Row]:
+        # calamine gives the empty rows above the first value, but not the empty columns before it.
+        left = self._cells.start[1] if self._cells.start else 0
+        rows = self._cells.iter_rows()
+        for number in range(1, self._survey.last_row + 1):
+            yield number, {column: value for column, value in enumerate(next(rows, ()), left) if value != ""}
+
+    def _from_one_row(self) -> Iterator[Row]:
+        rows: dict[int, dict[int, Any]] = {number: {} for number in self._survey.corrections}
+        values = next(iter(self._cells.to_python(skip_empty_area=False)), [])
+        for number, column, value in zip(self._survey.rows, self._survey.columns, values, strict=False):
+            if value != "":
+                rows.setdefault(number, {})[column] = value
+        yield from sorted(rows.items())
 
 
 class Workbook:
     def __init__(self, tap: Tap, scan: Scan) -> None:
         self._tap, self._scan = tap, scan
-        self.size = tap.size()
+        self._size = tap.size()
         if tap.peek(4) == b"\xd0\xcf\x11\xe0":
-            raise scan.refuse(
-                "wrong_format", "an .xls or password-protected workbook. Save it as plain .xlsx"
-            )
-        openpyxl = import_extra("openpyxl", "excel")
-        import_extra("defusedxml", "excel")
+            cause = "an .xls or password-protected workbook. Save it as .xlsx, without a password"
+            raise scan.refuse("wrong_format", cause)
+        self._calamine = import_extra("python_calamine", "excel")
         with self._decoding():
-            # zipfile never gives more than a member's stated size.
             archive = zipfile.ZipFile(tap)
-            members = archive.infolist()
-            check_growth(scan, self.size, sum(member.file_size for member in members))
-            for member in members:
-                check_growth(scan, member.compress_size, member.file_size)
-            lacking = [self._look_through(archive, m) for m in members if _PARSED_PARTS.search(m.filename)]
-            load = partial(openpyxl.load_workbook, tap, read_only=True, keep_links=False)
-            book = load(data_only=True)
-            self.sheets = {sheet.title: sheet for sheet in book.worksheets}
-            self._tabs: list[str] = book.sheetnames
-            self._formulas = load(data_only=False) if any(lacking) else None
-
-    def _look_through(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
-        """Refuse a part whose rows or texts are too large to hold. True if a formula may lack its result."""
-        size = tags = 0
-        lacking, tail = False, b""
-        with archive.open(member) as part:
-            while block := part.read(1 << 16):
-                lacking = lacking or (b"<f" in block and bool(_NO_RESULT.search(tail + block)))
-                tail = block[-200:]
-                ends = b"row>" in block or b"si>" in block
-                size, tags = (0, 0) if ends else (size + len(block), tags + block.count(b"<"))
-                if size > self._scan.settings.limits.line_bytes:
-                    raise self._scan.past_limit("line_bytes", f"a row in {shown(member.filename)} is longer")
-                if tags > _MOST_TAGS:
-                    cause = f"{shown(member.filename)} has more than {_MOST_TAGS:,} tags in one piece"
-                    raise self._scan.refuse("limit_exceeded", cause)
-        return lacking
+            if {"content.xml", "xl/workbook.bin"} & set(archive.namelist()):
+                raise scan.refuse("wrong_format", "an .ods or .xlsb workbook. Save it as .xlsx")
+            self._check_parts(archive)
+            self._package = Package(archive)
+            tap.seek(0)
+            self._book = self._calamine.load_workbook(tap)
 
     def chosen(self) -> list[str]:
         """The sheet that the settings name, or else all that are visible."""
-        names = list(self.sheets)
+        tabs: list[str] = self._book.sheet_names
+        sheets = [
+            tab for tab in self._book.sheets_metadata if tab.typ == self._calamine.SheetTypeEnum.WorkSheet
+        ]
+        names = [tab.name for tab in sheets]
         if self._scan.settings.excel is None:
-            return [name for name in names if self.sheets[name].sheet_state == "visible"] or names
+            return [
+                tab.name for tab in sheets if tab.visible == self._calamine.SheetVisibleEnum.Visible
+            ] or names
         sheet = self._scan.settings.excel.sheet
         # An index counts every tab, charts too. A number past the last tab is a name, such as 2026.
-        tab = self._tabs[sheet] if isinstance(sheet, int) and 0 <= sheet < len(self._tabs) else str(sheet)
-        found = [tab] if tab in self._tabs else [n for n in names if n.strip().lower() == tab.strip().lower()]
+        tab = tabs[sheet] if isinstance(sheet, int) and 0 <= sheet < len(tabs) else str(sheet)
+        found = [tab] if tab in tabs else [n for n in names if n.strip().lower() == tab.strip().lower()]
         if not found or found[0] not in names:
             raise self._scan.refuse(
                 "missing_sheet", f"no sheet {sheet!r} among {listed(names)}. Set excel.sheet"
             )
         return found[:1]
 
-    def rows(self, name: str) -> Iterator[Row]:
-        """The rows that hold anything, with their numbers."""
+    def sheet(self, name: str) -> Sheet:
         with self._decoding():
-            formulas = _all_rows(self._formulas[name]) if self._formulas else repeat(())
-            for number, (cells, written) in enumerate(
-                zip(_all_rows(self.sheets[name]), formulas, strict=False), 1
-            ):
-                if number > _LAST_ROW:
-                    raise self._scan.refuse("limit_exceeded", f"a sheet has at most {_LAST_ROW:,} rows")
-                values = [_value(cell) for cell in cells]
-                for place, cell in enumerate(written):
-                    if cell.data_type == "f" and values[place] is None and cells[place].data_type == "n":
-                        values[place] = UNCALCULATED
-                while values and values[-1] is None:
-                    values.pop()
-                if any(value is not None and str(value).strip() for value in values):
-                    yield number, values
+            part = self._package.sheet_part(self._book.sheet_names.index(name))
+            survey = SheetSurvey(self._package, part)
+            check_growth(self._scan, self._size, survey.shared_bytes)
+            memory = _CELL_BYTES * survey.filled + survey.shared_bytes
+            check_limit(self._scan, "sheet_bytes", memory, f"the sheet {shown(name)} needs more memory")
+            # One stray cell far from the others would make calamine allocate gigabytes.
+            sparse = survey.last_row * (survey.last_column + 1) > 4 * len(survey.rows) + 100_000
+            book = self._book
+            if sparse:
+                book = self._calamine.load_workbook(self._package.with_cells_in_one_row(part))
+            return Sheet(book.get_sheet_by_name(name), survey, sparse, self._decoding)
+
+    def _check_parts(self, archive: zipfile.ZipFile) -> None:
+        """Refuse a file that would take too long to parse, before anything parses it."""
+        members = archive.infolist()
+        cost = sum(member.file_size for member in members)
+        most = cost * _TAG_BYTES
+        for member in members:
+            check_growth(self._scan, self._size, cost, most)
+            # zipfile stops at the stated size and calamine does not. One more byte shows a false size.
+            longer = copy.copy(member)
+            longer.file_size += 1
+            untagged = 0
+            with archive.open(longer) as part:
+                while block := part.read(1 << 16):
+                    tags = block.count(b"<")
+                    cost += tags * _TAG_BYTES
+                    check_growth(self._scan, self._size, cost, most)
+                    untagged = 0 if tags else untagged + len(block)
+                    if untagged > self._scan.settings.limits.line_bytes and member.filename.endswith(".xml"):
+                        check_limit(self._scan, "line_bytes", member.file_size, "a cell is longer")
+                if part.tell() > member.file_size:
+                    raise ValueError("a part is larger than it says")
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -106,31 +149,11 @@ class Workbook:
                 yield
             except (FiledgeError, MemoryError):
                 raise
-            except Exception as error:
-                # openpyxl raises whatever a damaged part happens to cause.
-                raise OSError(f"{type(error).__name__}: {error}") from error
-
-
-def _all_rows(sheet: Any) -> Iterator[Any]:
-    # Some writers state too small a size, and openpyxl would stop there.
-    sheet.reset_dimensions()
-    yield from sheet.iter_rows()
-
-
-class Padded(int):
-    """A whole number that its cell shows with leading zeros, such as a postal code."""
-
-    shown: str
-
-
-def _value(cell: Any) -> Any:
-    value = cell.value
-    if type(value) is int and value >= 0 and re.fullmatch("00+", cell.number_format or ""):
-        value = Padded(value)
-        value.shown = str(int(value)).zfill(len(cell.number_format))
-    elif type(value) is str and "_x" in value:
-        value = re.sub("_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), value)
-    return value
+            except BaseException as error:
+                # A damaged part may cause any error. A panic in Rust has no class that can be imported.
+                if isinstance(error, Exception) or type(error).__name__ == "PanicException":
+                    raise OSError(f"{type(error).__name__}: {error}") from error
+                raise
 
 
 @contextmanager

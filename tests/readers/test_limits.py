@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 import subprocess
 import sys
 import zlib
@@ -7,8 +8,10 @@ import zlib
 import pyarrow as pa
 import pytest
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import Source
-from tests.readers.support import columns, parquet_file, reader, refusal, rows, source, workbook
+from tests.readers.support import ID_NAME, columns, parquet_file, reader, refusal, rows, source, workbook
+from tests.readers.test_workbooks import with_rows
 
 TEXT = ("id,name\n" + "".join(f"{number},n{number}\n" for number in range(3000))).encode()
 WHOLE = {
@@ -82,7 +85,7 @@ def test_too_many_columns():
     assert refusal("id,name" + "," * 1_000_000 + "\n").startswith("limit_exceeded")
 
 
-def bomb(start, filler, megabytes=300):
+def bomb(start, filler, megabytes=1100):
     packer = zlib.compressobj(wbits=31)
     first = packer.compress(start) + packer.flush()
     return first + gzip.compress(filler * ((1 << 20) // len(filler))) * megabytes
@@ -96,11 +99,17 @@ def one_value_repeated(in_lists=False):
     return parquet_file({"id": indices, "name": names}, store_schema=False, compression="zstd")
 
 
+def one_string_repeated(length, count):
+    return with_rows('<row><c><v>1</v></c><c t="s"><v>0</v></c></row>' * count, [f"<t>{'x' * length}</t>"])
+
+
 BOMBS = {
     "rows": ("csv", lambda: bomb(b"id,name\n", b"1,a\n")),
     "blank lines": ("ndjson", lambda: bomb(b"", b" \n")),
     "one line": ("csv", lambda: bomb(b"id,name\n1,", b"x")),
     "packed parquet": ("parquet", lambda: bomb(b"PAR1", b"\0")),
+    "workbook tags": ("excel", lambda: with_rows("<row/>" * 8_000_000)),
+    "workbook strings": ("excel", lambda: one_string_repeated(500_000, 20_000)),
     "parquet dictionary": ("parquet", one_value_repeated),
     "parquet dictionary in lists": ("parquet", lambda: one_value_repeated(in_lists=True)),
 }
@@ -140,8 +149,53 @@ def test_a_new_key_on_every_line_costs_little_memory(tmp_path, pytestconfig):
     assert (outcome, megabytes < 400) == ("50000", True)
 
 
-def test_the_growth_limit_can_be_raised():
-    content = bomb(b"id,name\n", b"1," + b"x" * 65533 + b"\n", 70)
-    assert reader().read_whole([source(content)])[0].code == "limit_exceeded"
-    stream = reader(limits={"decompression_ratio": 2000}).open(source(content))
-    assert sum(map(len, stream.batches())) == 70 * 16
+def count(content, kind, declared=ID_NAME, **limits):
+    return sum(map(len, reader(declared, format=kind, limits=limits).open(source(content)).batches()))
+
+
+def test_a_bomb_gives_few_rows_before_it_is_refused():
+    given = 0
+    with pytest.raises(BadInput, match="limit_exceeded"):
+        for table in reader().open(source(bomb(b"id,name\n", b"1," + b"x" * 1021 + b"\n"))).tables():
+            given += len(table)
+    assert given < 10_000
+
+
+def test_sparse_and_repetitive_files_are_within_the_limits():
+    sparse = pa.array([1.5] * 20 + [None] * 499_980, pa.float64())
+    assert count(parquet_file({f"c{n}": sparse for n in range(20)}), "parquet", ()) == 500_000
+    terms = parquet_file({"id": [1] * 10_000, "name": ["Terms apply. " * 800] * 10_000}, compression="zstd")
+    assert count(terms, "parquet") == count(one_string_repeated(10_000, 10_000), "excel") == 10_000
+    log = b"id,name\n" + (b"1," + b"health check passed; " * 10 + b"\n") * 400_000
+    assert count(pa.compress(log, "zstd", asbytes=True), "csv") == 400_000
+
+
+SMALL = {"decompression_free_bytes": 1000, "decompression_ratio": 2}
+LONG_TEXTS = {"id": [1] * 2000, "name": ["x" * 9000] * 2000}
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "limits"),
+    [
+        ("csv", lambda: gzip.compress(b"id,name\n" + b"1,a\n" * 2000), SMALL),
+        ("parquet", lambda: parquet_file(LONG_TEXTS), SMALL),
+        ("parquet", lambda: parquet_file(LONG_TEXTS, store_schema=False, row_group_size=900), SMALL),
+        ("parquet", lambda: parquet_file({"id": [1] * 2000}), SMALL),
+        ("parquet", lambda: parquet_file(LONG_TEXTS, use_dictionary=False), {"line_bytes": 100}),
+        ("parquet", lambda: parquet_file({"id": [1] * 2000, "name": [[[[1]]]] * 2000}), {"nesting": 1}),
+        ("excel", lambda: one_string_repeated(1, 2000), SMALL),
+        ("excel", lambda: one_string_repeated(20_000, 2000), {**SMALL, "decompression_free_bytes": 10 << 20}),
+        ("excel", lambda: one_string_repeated(1, 2000), {"sheet_bytes": 1000}),
+        (
+            "excel",
+            lambda: with_rows("<row><c><v>1</v></c></row>" * 2000 + " " * 200_000),
+            {"line_bytes": 100},
+        ),
+    ],
+)
+def test_a_refusal_names_a_limit_under_which_the_file_loads(kind, make, limits):
+    content = make()
+    message = refusal(content, format=kind, limits=limits)
+    key, value = re.search(r"set limits\.(\w+): (\d+)", message, re.IGNORECASE).groups()
+    assert message.startswith("limit_exceeded")
+    assert count(content, kind, **{**limits, key: int(value)}) == 2000

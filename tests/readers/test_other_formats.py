@@ -1,17 +1,14 @@
+import base64
 import gzip
-import io
-import re
-import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-import openpyxl
 import pyarrow as pa
 import pytest
-from openpyxl.chart import BarChart
+from pyarrow.parquet import encryption
 
 from filedge_dagster.readers import CODE_COLUMN, CodeColumn
-from tests.readers.support import columns, parquet_file, read, reader, refusal, rows, saved, source, workbook
+from tests.readers.support import columns, parquet_file, reader, refusal, rows, source
 
 FIXED = [
     {"source": "id", "type": "integer", "start": 1, "width": 3},
@@ -94,71 +91,6 @@ def test_parquet_values_lose_no_digits(array, kind):
     assert message.startswith("invalid_value: a.csv: row 2: column 'v'")
 
 
-def test_a_workbook_is_read_below_its_title_on_the_sheet_with_the_columns():
-    table = [[None, "Stock"], [], [None, "ID", "Price", "day"], [None, 1, 0.1 + 0.2, date(2026, 3, 4)], []]
-    content = workbook(Notes=[["hello"]], Data=[*table, [None, "2", "1,5", "2026-03-05", "aside"]])
-    found, report = read(content, columns(id="integer", price="decimal(5,2)", day="date"), format="excel")
-    assert found == [(1, Decimal("0.30"), date(2026, 3, 4)), (2, Decimal("1.50"), date(2026, 3, 5))]
-    assert (report.dialect["excel"], report.dialect["header_row"]) == ({"sheet": "Data"}, 3)
-    assert report.warnings[0].message == "not loaded: '(column 5)'"
-
-
-def test_a_sheet_is_never_guessed():
-    content = workbook(May=[["id"], [1]], June=[["id"], [2]])
-    assert refusal(content, format="excel").startswith("ambiguous_sheet")
-    assert rows(content, format="excel", excel={"sheet": 1}) == [(2, None)]
-    assert "'May', 'June'" in refusal(content, format="excel", excel={"sheet": "July"})
-
-
-def test_a_sheet_index_counts_charts_and_a_year_is_a_name():
-    book = openpyxl.load_workbook(io.BytesIO(workbook(**{"2025": [["id"], [1]], "2026": [["id"], [2]]})))
-    book.create_chartsheet("Chart", 0).add_chart(BarChart())
-    assert rows(saved(book), format="excel", excel={"sheet": 1}) == [(1, None)]
-    assert rows(saved(book), format="excel", excel={"sheet": 2026}) == [(2, None)]
-    assert refusal(saved(book), format="excel", excel={"sheet": 0}).startswith("missing_sheet")
-
-
-def test_bad_cells_are_named_by_row():
-    assert "row 3: column 'id': '#N/A'" in refusal(workbook(S=[["id"], [], ["#N/A"]]), format="excel")
-    message = refusal(workbook(S=[["id", "name"], [1, "=A2"]]), format="excel")
-    assert message.startswith("formula_without_value: a.csv: row 2")
-    twice = workbook(S=[["id", "name"], [1, "a"], ["id", "name"]])
-    assert refusal(twice, format="excel").startswith("repeated_header: a.csv: row 3")
-
-
-def test_a_number_shown_with_leading_zeros_keeps_them_as_text():
-    book = openpyxl.Workbook()
-    book.active.append(["id", "name"])
-    book.active.append([7, 501])
-    book.active["A2"].number_format = book.active["B2"].number_format = "00000"
-    assert rows(saved(book), format="excel") == [(7, "00501")]
-
-
-def with_sheet(content, change):
-    out = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as new:
-        for name in old.namelist():
-            new.writestr(name, change(old.read(name)) if "sheet1" in name else old.read(name))
-    return out.getvalue()
-
-
-def test_rows_beyond_the_stated_size_are_read():
-    content = workbook(S=[["id", "name"], [1, "a"], [2, "b"]])
-    content = with_sheet(content, lambda xml: re.sub(rb'ref="A1:B3"', b'ref="A1:A2"', xml))
-    assert rows(content, format="excel") == [(1, "a"), (2, "b")]
-
-
-@pytest.mark.parametrize(
-    ("filler", "words"),
-    [(b" " * (70 << 20), "decompression_ratio"), (b"<c/>" * 700_000, "tags")],
-    ids=["growth", "one huge row"],
-)
-def test_an_inflated_workbook_is_refused(filler, words):
-    content = with_sheet(workbook(S=[["id"], [1]]), lambda xml: xml.replace(b"</row>", filler + b"</row>", 1))
-    message = refusal(content, format="excel")
-    assert message.startswith("limit_exceeded") and words in message
-
-
 def test_parquet_with_many_distinct_texts_in_nested_columns():
     texts = [f"text number {number}" for number in range(5000)]
     table = {
@@ -171,3 +103,45 @@ def test_parquet_with_many_distinct_texts_in_nested_columns():
     }
     (reading,) = reader((), format="parquet").read_whole([source(parquet_file(table))])
     assert reading.table.to_pydict() == pa.table(table).to_pydict()
+
+
+def int96(values, unit, **others):
+    table = {"v": pa.array(values, pa.timestamp(unit)), **others}
+    return parquet_file(table, use_deprecated_int96_timestamps=True, store_schema=False)
+
+
+def as_it_is(content, **settings):
+    return pa.concat_tables(reader((), format="parquet", **settings).open(source(content)).tables())
+
+
+def test_int96_times_keep_their_year_or_their_nanoseconds():
+    ends = [datetime(9999, 12, 31, 23, 59, 59, 999_999), datetime(1, 1, 1), None]
+    nested = pa.array([[{"at": end}] for end in ends])
+    assert as_it_is(int96(ends, "us", nested=nested)).to_pydict() == {"v": ends, "nested": nested.to_pylist()}
+    assert rows(int96([datetime(9999, 12, 31)], "us"), columns(v="date"), format="parquet") == [(date.max,)]
+    assert as_it_is(int96([1_000_000_001], "ns"))["v"][0].value == 1_000_000_001
+
+
+def test_int96_times_that_no_type_holds_are_refused_unless_left_out():
+    content = int96([1], "ns", until=pa.array([datetime(9999, 12, 31)]))
+    assert refusal(content, (), format="parquet").startswith("unsupported_column")
+    assert rows(content, columns(until="date"), format="parquet") == [(date.max,)]
+
+
+def test_a_parquet_column_without_values_has_no_type():
+    assert as_it_is(parquet_file({"v": [None]})).schema.types == [pa.null()]
+
+
+@pytest.mark.parametrize("plaintext_footer", [False, True])
+def test_an_encrypted_parquet_file_is_called_that(plaintext_footer):
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, name):
+            return base64.b64encode(key)
+
+    settings = encryption.EncryptionConfiguration(
+        "footer", column_keys={"column": ["id"]}, plaintext_footer=plaintext_footer
+    )
+    factory = encryption.CryptoFactory(lambda _: Keys())
+    keys = factory.file_encryption_properties(encryption.KmsConnectionConfig(), settings)
+    message = refusal(parquet_file({"id": [1]}, encryption_properties=keys), format="parquet")
+    assert message.startswith("wrong_format: a.csv: the Parquet file is encrypted")

@@ -18,7 +18,7 @@ TABLE = pa.table(
 def test_a_footer_that_would_abort_pyarrow():
     # The schema now says that `note` is required, and its chunk's statistics say otherwise.
     content = parquet_file(TABLE).replace(b"\x25\x02\x18\x04note", b"\x25\x00\x18\x04note")
-    message = refusal(content, [], format="parquet")
+    message = refusal(content, [], format="parquet", show_values=True)
     assert message.startswith("corrupt_file")
     assert "histogram" in message
 
