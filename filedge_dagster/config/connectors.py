@@ -1,6 +1,7 @@
 """Where tables and the audit are kept."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -73,7 +74,47 @@ class Connector(Model):
             raise ConfigError("invalid_config", "connector: postgres needs url, or DATABASE_URL")
         return libpq_url(url)
 
+    def table_address(self, name: str) -> tuple[object, ...]:
+        """A value that is equal for all spellings of one table that can be told without connecting."""
+        schema, _, table = name.lower().partition(".")
+        if self.type == "postgres":
+            *server, default_schema = _postgres_address(
+                libpq_url(self.url or os.environ.get("DATABASE_URL", ""))
+            )
+            return (*server, schema, table) if table else (*server, default_schema, schema)
+        try:
+            status = os.stat(self.file)
+            file: object = (status.st_dev, status.st_ino)
+        except OSError:
+            file = os.path.realpath(self.file)
+        return (file, schema, table) if table else (file, "main", schema)
+
     def anchored(self, base: Path) -> Self:
         """This connector with a relative file name taken from `base`."""
         path = self.path and anchor_path(self.path, base)
         return self.model_copy(update={"path": path, "url": self.url and anchor_sqlite_url(self.url, base)})
+
+
+def _postgres_address(url: str) -> tuple[str, ...]:
+    """The host, port, database and default schema of a URL. One that cannot be read stands for itself."""
+    try:
+        import psycopg
+    except ImportError:
+        return url, "public"
+    try:
+        given = psycopg.conninfo.conninfo_to_dict(url)
+    except (psycopg.Error, ValueError):
+        return url, "public"
+
+    def setting(key: str, variable: str, default: str = "") -> str:
+        return str(given.get(key) or os.environ.get(variable, default))
+
+    host = setting("host", "PGHOST", setting("hostaddr", "PGHOSTADDR")).lower()
+    search_path = re.search(r"search_path=\"?(\w+)", setting("options", "PGOPTIONS"))
+    return (
+        "localhost" if host in ("", "127.0.0.1", "::1") else host,
+        setting("port", "PGPORT", "5432"),
+        setting("dbname", "PGDATABASE", setting("user", "PGUSER")),
+        setting("service", "PGSERVICE"),
+        search_path[1].lower() if search_path else "public",
+    )

@@ -95,15 +95,17 @@ class Project(Model):
 
     def _check_tables(self) -> None:
         """Markers are keyed by table, so two entries that shared one would undo each other's work."""
-        owners: dict[tuple[str, ...], str] = {}
+        namesakes: dict[str, list[tuple[str, Connector, str]]] = {}
         for name, entry in self.entries.items():
             if isinstance(entry, LoadingEntry) and entry.dest_table and entry.connector:
-                table = (entry.connector.path or entry.connector.url or "", entry.dest_table.lower())
-                if owners.setdefault(table, name) != name:
-                    cause = f"{owners[table]} and {name} both write the table {entry.dest_table!r}"
-                    raise ConfigError(
-                        "invalid_config", f"{cause}. Give each its own, and join them in a view"
-                    )
+                # Only tables with a like name are compared, since reading a Postgres URL imports the driver.
+                earlier = namesakes.setdefault(entry.dest_table.lower().rpartition(".")[2], [])
+                for owner, connector, table in earlier:
+                    if connector.table_address(table) == entry.connector.table_address(entry.dest_table):
+                        cause = f"{owner} and {name} both write the table {entry.dest_table!r}"
+                        remedy = "Give each its own, and join them in a view"
+                        raise ConfigError("invalid_config", f"{cause}. {remedy}")
+                earlier.append((name, entry.connector, entry.dest_table))
 
 
 def identifier(name: str) -> str:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from filedge_dagster.core.errors import import_extra
 from filedge_dagster.destinations.names import check_table_name
+from filedge_dagster.destinations.waiting import wait_once
 
 if TYPE_CHECKING:
     from filedge_dagster.config.connectors import Connector
     from filedge_dagster.destinations.contract import Table
 
-__all__ = ["open_table", "probe"]
+__all__ = ["open_table", "probe", "wait_once"]
 
 
 class _Backend(Protocol):

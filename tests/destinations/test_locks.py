@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from filedge_dagster.core.errors import Unavailable
-from filedge_dagster.destinations import probe
+from filedge_dagster.destinations import probe, wait_once
 from filedge_dagster.destinations.contract import MarkerConflict
 from tests.destinations.support import append, marker
 from tests.support.tools import wait_for
@@ -64,6 +64,20 @@ def test_but_not_for_ever(file):
         probe(file.connector)
         with pytest.raises(Unavailable, match=r"destination_locked: .*dest\.db.*Gave up after 0\.2 s"):
             file.waiting(0.2).load({"id": [2]})
+
+
+def test_a_command_waits_once_and_the_next_waits_afresh(file, caplog):
+    file.load({"id": [1]})
+    with wait_once():
+        with held_by_another_program(file):
+            for name in ("a", "b", "c"):
+                with pytest.raises(Unavailable, match="destination_locked"):
+                    file.waiting(0.1).load({"id": [2]}, name=name)
+        file.load({"id": [2]})
+    assert caplog.text.count("Waiting up to") == 1
+    with wait_once(), held_by_another_program(file), pytest.raises(Unavailable):
+        file.waiting(0.1).load({"id": [3]})
+    assert caplog.text.count("Waiting up to") == 2
 
 
 def test_a_connection_in_this_process_counts_as_another_program(file):

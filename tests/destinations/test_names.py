@@ -1,9 +1,11 @@
 import pyarrow as pa
 import pytest
 
+from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
-from tests.destinations.support import NOW, append, hashed, marker
+from tests.destinations.support import NOW, Destination, append, hashed, marker
 
 ODD = [
     "select",
@@ -55,14 +57,16 @@ def test_long_names_stay_apart(destination):
         assert len({column.name for column in table.columns()}) == 4
 
 
-def test_case_follows_the_database(destination):
-    for name in ("Orders", "orders"):
+def test_a_tables_name_may_be_in_any_case(destination):
+    for name in ("Orders", "orders", "ORDERS"):
         with destination.open(name) as table, table.transaction():
             append(table, {"id": [1]}, name)
             table.mark([(None, marker(name))])
     with destination.open("Orders") as table:
-        expected = {"Orders"} if destination.kind == "postgres" else {"Orders", "orders"}
-        assert set(table.markers()) == set(table.rows_by_hash()) == expected
+        assert set(table.markers()) == set(table.rows_by_hash()) == {"Orders", "orders", "ORDERS"}
+    destination.sql('drop table "Orders"')
+    with destination.open("orders") as table:
+        assert len(table.markers()) == 3
 
 
 def test_column_case_follows_the_database(file):
@@ -82,7 +86,7 @@ def test_the_default_schema_may_be_spelled_out(destination):
     with destination.open() as table, table.transaction():
         table.mark([(None, marker("a"))])
     with destination.open(
-        destination.pick(duckdb="MAIN.items", postgres="public.items", sqlite="ITEMS")
+        destination.pick(duckdb="MAIN.items", postgres="public.items", sqlite="Main.ITEMS")
     ) as table:
         assert list(table.markers()) == ["a"]
 
@@ -97,3 +101,79 @@ def test_reserved_column_names(destination, name):
 def test_reserved_table_names(file, name):
     with pytest.raises(ConfigError):
         file.open(name)
+
+
+def test_a_sqlite_table_with_main_in_its_own_name_keeps_its_markers(tmp_path):
+    file = Destination(Connector(type="sqlite", path=str(tmp_path / "dest.db")))
+    with file.open() as table, table.transaction():
+        append(table, {"id": [1]})
+        table.mark([(None, marker("a"))])
+    file.sql(
+        'alter table items rename to "main.items"', "update _filedge_markers set table_name = 'main.items'"
+    )
+    with file.open("main.items") as table:
+        assert (list(table.markers()), table.row_count()) == (["a"], 1)
+    file.sql('drop table "main.items"')
+    with file.open("main.items") as table:
+        assert list(table.markers()) == ["a"]
+
+
+def test_markers_are_found_under_another_search_path(server):
+    with server.open("sales.items") as table, table.transaction():
+        append(table, {"id": [1]})
+        table.mark([(None, marker("a"))])
+    other = Destination(
+        Connector(type="postgres", url=f"{server.connector.url}?options=-csearch_path%3Dsales")
+    )
+    with other.open("items") as table:
+        assert list(table.markers()) == ["a"]
+
+
+def duck(path):
+    return {"type": "duckdb", "path": path}
+
+
+def pg(url):
+    return {"type": "postgres", "url": url}
+
+
+@pytest.mark.parametrize(
+    "one, other, same",
+    [
+        ((duck("w.db"), "t"), (duck("x/../w.db"), "MAIN.T"), True),
+        (
+            ({"type": "sqlite", "path": "w.db"}, "t"),
+            ({"type": "sqlite", "url": "sqlite:///w.db"}, "main.t"),
+            True,
+        ),
+        (
+            (pg("postgres://a:b@localhost/d"), "t"),
+            (pg("postgresql+psycopg://c@127.0.0.1:5432/d"), "public.T"),
+            True,
+        ),
+        (
+            (pg("postgres://localhost/d?options=-csearch_path%3Ds"), "t"),
+            (pg("host=localhost dbname=d"), "s.t"),
+            True,
+        ),
+        ((duck("w.db"), "t"), (duck("v.db"), "t"), False),
+        ((duck("w.db"), "t"), (duck("w.db"), "s.t"), False),
+        ((pg("postgres://localhost/d"), "t"), (pg("postgres://localhost/e"), "t"), False),
+        (
+            (pg("postgres://localhost/d?options=-csearch_path%3Ds"), "t"),
+            (pg("postgres://localhost/d"), "t"),
+            False,
+        ),
+    ],
+)
+def test_two_entries_may_not_spell_one_table(tmp_path, one, other, same):
+    entries = {
+        name: {"dir": name, "connector": connector, "dest_table": table}
+        for name, (connector, table) in (("a", one), ("b", other))
+    }
+    project = Project.model_validate({"rivet": entries})
+    if same:
+        with pytest.raises(ConfigError, match="a and b both write the table"):
+            project.anchored(tmp_path)
+    else:
+        assert list(project.anchored(tmp_path).entries) == ["a", "b"]

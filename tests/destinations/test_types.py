@@ -180,7 +180,7 @@ def test_nested_nullability_may_differ_between_batches(destination):
         (pa.array([math.nan]), {"sqlite"}, "NaN"),
         (pa.array([b"\xff"]).view(pa.string()), {"duckdb", "sqlite", "postgres"}, "UTF8"),
         (pa.array([2**62], pa.timestamp("s")), {"duckdb", "sqlite", "postgres"}, "out of bounds"),
-        (pa.array([-3_000_000], pa.date32()), {"sqlite", "postgres"}, "date out"),
+        (pa.array([-3_000_000], pa.date32()), {"sqlite", "postgres"}, "date out|datetime field overflow"),
         (pa.array([10**12], pa.time64("us")), {"duckdb", "sqlite", "postgres"}, "range"),
         (pa.array([[("k", 1), ("k", 2)]], pa.map_(pa.string(), pa.int8())), {"duckdb"}, "duplicate key"),
         (pa.array(["{"], pa.json_()), {"duckdb", "postgres"}, "(?i)json"),

@@ -1,7 +1,8 @@
-"""A private Postgres server on the loopback address."""
+"""A private Postgres server, and a pooler for it, on the loopback address."""
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.tools import free_port, program
+from tests.support.tools import free_port, once_up, program
 
 
 class Postgres:
@@ -52,3 +53,37 @@ class Postgres:
     def _call(self, name, *args):
         argv = [self.bin / name, "-D", self.home / "data", *args]
         subprocess.run(argv, check=True, user=self.user, cwd=self.home, stdout=subprocess.DEVNULL)
+
+
+class PgBouncer:
+    """A pooler in transaction mode. It hands each transaction the server connection that idled longest."""
+
+    def __init__(self, postgres):
+        self.binary = program("pgbouncer", *os.get_exec_path(), "/usr/sbin")
+        self.postgres = postgres
+        self.port = free_port()
+
+    def __enter__(self):
+        home = self.postgres.home
+        settings = home / f"pgbouncer-{self.port}.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.postgres.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        self._process = subprocess.Popen(
+            [self.binary, "--quiet", settings], user=self.postgres.user, cwd=home
+        )
+        return once_up(self, self._is_up, "PgBouncer")
+
+    def __exit__(self, *error):
+        self._process.kill()
+        self._process.wait()
+
+    def in_front_of(self, url):
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def _is_up(self):
+        assert self._process.poll() is None, "PgBouncer has stopped"
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", self.port)) == 0

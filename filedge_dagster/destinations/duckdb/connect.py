@@ -34,7 +34,8 @@ def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]
     with files.locked(path):
         if not files.has_content(path):
             _create(path)
-        with closing(patiently(lambda: _connect(path), connector.lock_timeout_seconds)) as connection:
+        connection = patiently(lambda: _connect(path), connector.lock_timeout_seconds, str(path))
+        with closing(connection):
             yield SqlTable(DuckDB(connection, path, name), name)
 
 

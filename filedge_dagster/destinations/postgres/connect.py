@@ -1,11 +1,10 @@
 """Connects to Postgres and takes a table's lock."""
 
-import logging
 import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any
 
 import psycopg
@@ -13,18 +12,14 @@ from psycopg import pq
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from filedge_dagster.config.connectors import Connector
-from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
-from filedge_dagster.core.locks import advisory_key
+from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations.contract import Table
 from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import fold, literal
 from filedge_dagster.destinations.postgres.database import Postgres
 from filedge_dagster.destinations.postgres.naming import locate
 from filedge_dagster.destinations.postgres.session import Session, one_line
 from filedge_dagster.destinations.table import SqlTable
 from filedge_dagster.destinations.waiting import NotYet, patiently
-
-log = logging.getLogger(__name__)
 
 _RESTART_GAP_SECONDS = 2
 """A server that restarts refuses connections for a moment, just as one that is down does."""
@@ -35,39 +30,18 @@ _DEFAULTS = {
     "keepalives_interval": "10",
     "keepalives_count": "3",
 }
-_SETTINGS = {
-    "standard_conforming_strings": "on",
-    "TimeZone": "UTC",
-    "DateStyle": "ISO",
-    "extra_float_digits": "3",
-    "jit": "off",
-    # A load, and the wait for one, take as long as they take.
-    "statement_timeout": "0",
-    "lock_timeout": "0",
-    "transaction_timeout": "0",
-    "idle_session_timeout": "0",
-    "idle_in_transaction_session_timeout": "0",
-    # The lock of a machine that has vanished is freed in a minute.
-    "tcp_keepalives_idle": "30",
-    "tcp_keepalives_interval": "10",
-    "tcp_keepalives_count": "3",
-}
 
 
 @contextmanager
 def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]:
-    with closing(Session(_connect(connector, connector.lock_timeout_seconds), shared)) as session:
-        _configure(session)
+    patience = connector.lock_timeout_seconds
+    with closing(Session(_connect(connector, patience), shared)) as session:
         place = locate(session, name)
-        key, mode = advisory_key("table", fold(place.schema), fold(place.table)), "_shared" if shared else ""
-        if not session.query(f"SELECT pg_try_advisory_lock{mode}({key})")[0][0]:
-            log.info("Waiting for another run that is using %s.%s", place.schema, place.table)
-            session.execute(f"SELECT pg_advisory_lock{mode}({key})")
-            place = locate(session, name)
-        if not shared:  # Any other lock is then another program's.
-            limit = min(connector.lock_timeout_seconds * 1000, 2**31 - 1)
-            session.execute(f"SET lock_timeout = {max(int(limit), 1)}")
-        yield SqlTable(Postgres(session, place), name)
+        with closing(_connect(connector, patience)) as holder, session.locked(holder, place[0], place[1]):
+            if not shared:  # Any other lock is then another program's.
+                session.lock_timeout_ms = max(int(min(patience * 1000, 2**31 - 1)), 1)
+            # The run that had the lock may have created the table.
+            yield SqlTable(Postgres(session, locate(session, name)), name)
 
 
 def probe(connector: Connector) -> None:
@@ -92,22 +66,25 @@ def _connect(connector: Connector, patience: float) -> psycopg.Connection[Any]:
             try:
                 return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
             except psycopg.Error as error:
-                detail = f"cannot connect to Postgres: {one_line(error)}"
+                cause = re.sub(r'\b(user|role) "[^"]*"', r"\1 ***", one_line(error))
+                detail = f"cannot connect to Postgres: {cause}"
                 timed_out = isinstance(error, psycopg.errors.ConnectionTimeout)
                 state = pq.Ping.NO_RESPONSE if timed_out else pq.PGconn.ping(conninfo.encode())
                 seen_starting = seen_starting or state == pq.Ping.REJECT
-                full = re.search("too many (clients|connections)|connection slots", detail)
+                full = re.search(
+                    "too many (clients|connections)|connection slots|no more connections", detail
+                )
                 # It may have come up between the attempt and the ping.
                 just_up = (
                     re.search("Connection refused|the database system is", detail) and state == pq.Ping.OK
                 )
                 if full or just_up or (seen_starting and state != pq.Ping.OK):
-                    raise NotYet("destination_unavailable", detail) from error
+                    raise NotYet("destination_unavailable", detail) from None
                 if state != pq.Ping.NO_RESPONSE or time.monotonic() >= gap_ends:
-                    raise Unavailable("destination_unavailable", detail) from error
+                    raise Unavailable("destination_unavailable", detail) from None
                 time.sleep(0.2)
 
-    return patiently(attempt, patience)
+    return patiently(attempt, patience, conninfo)
 
 
 def _conninfo(url: str) -> str:
@@ -124,15 +101,3 @@ def _conninfo(url: str) -> str:
     if stray_at or not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
         raise invalid
     return make_conninfo(**{**_DEFAULTS, **given, "client_encoding": "UTF8"})  # type: ignore[arg-type]
-
-
-def _configure(session: Session) -> None:
-    wanted = ", ".join(f"({literal(name)}, {literal(value)})" for name, value in _SETTINGS.items())
-    session.execute(f"""
-        SELECT set_config(name, value, false) FROM (VALUES {wanted}) AS wanted (name, value)
-        WHERE current_setting(name, true) IS NOT NULL;
-        SELECT set_config('synchronous_commit', 'on', false)
-        WHERE current_setting('synchronous_commit') = 'off'""")
-    # Lets the server notice a killed run in mid-statement. Not every version and system has it.
-    with suppress(BadInput, Unavailable):
-        session.execute("SET client_connection_check_interval = '1s'")

@@ -67,7 +67,10 @@ class Postgres(Database):
                 raise
 
     def begin(self) -> None:
-        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        self._session.begin()
+
+    def commit(self) -> None:
+        self._session.commit()
 
     def rollback(self) -> None:
         self._session.rollback()

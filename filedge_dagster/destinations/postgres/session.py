@@ -1,21 +1,34 @@
-"""A Postgres connection that raises this package's errors."""
+"""A Postgres connection that raises this package's errors.
 
+It keeps no state between transactions, so it is safe behind a pooler in transaction mode.
+"""
+
+import re
 import selectors
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import psycopg
 from psycopg import errors as codes
+from psycopg.pq import TransactionStatus
 
 from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.locks import BEGIN_UNTIMED, advisory_key, advisory_lock
 from filedge_dagster.destinations.columns import Column
 from filedge_dagster.destinations.contract import MarkerConflict
 from filedge_dagster.destinations.markers import MARKER_TABLE
+from filedge_dagster.destinations.names import fold
 from filedge_dagster.destinations.postgres import binary
 
-# Bad data, a constraint, a view's check, a value or row past a limit, and an error that a trigger raised.
-_REJECTED = ("22", "23", "44", "54", "P0")
+_BEGIN = f"""{BEGIN_UNTIMED};
+    SET LOCAL standard_conforming_strings = on; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO';
+    SET LOCAL extra_float_digits = 3; SET LOCAL jit = off;
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"""
+# Bad data, a constraint, a view's check, and a value or row past a limit or too large for memory.
+_REJECTED = ("21", "22", "23", "27", "44", "53200", "54")
+# The server's own troubles, even where they strike inside a trigger.
+_OUTAGES = ("08", "25", "40", "53", "55", "57", "58", "XX")
 _SEND_BYTES = 128 << 10
 
 
@@ -31,14 +44,43 @@ class Session:
         self.where = f"Postgres at {connection.info.host}:{connection.info.port}/{self.database}"
         self.constraints: dict[str, list[str]] = {}
         """The columns of each constraint on the table, which the server's messages leave out."""
+        self.lock_timeout_ms = 0
+        self._lock_holder: psycopg.Connection[Any] | None = None
+        self._writing_key = 0
+
+    @contextmanager
+    def locked(self, holder: psycopg.Connection[Any], schema: str, table: str) -> Iterator[None]:
+        """Hold a table's lock on a second connection."""
+        names = fold(schema), fold(table)
+        with ExitStack() as stack:
+            with self._errors():
+                key = advisory_key("table", *names)
+                stack.enter_context(advisory_lock(holder, key, f"{schema}.{table}", shared=self.shared))
+            self._lock_holder, self._writing_key = holder, advisory_key("writing", *names)
+            if not self.shared:  # A killed run's lock can end before its last transaction does.
+                self.execute(f"SELECT pg_advisory_xact_lock({self._writing_key})")
+            yield
+
+    def begin(self) -> None:
+        self._begin(f"SELECT pg_advisory_xact_lock_shared({self._writing_key});")
+
+    def commit(self) -> None:
+        """Commit, unless the table's lock was lost and another run may have started."""
+        try:
+            if self._lock_holder:
+                self._lock_holder.execute("SELECT 1")
+        except psycopg.Error:
+            detail = f"{self.where}: the connection was lost that held the table's lock"
+            raise Unavailable("destination_unavailable", detail) from None
+        self.execute("COMMIT")
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         with self._errors():
-            return self._connection.execute(sql.encode()).fetchall()
+            return self._run(sql).fetchall()
 
     def execute(self, sql: str) -> int:
         with self._errors():
-            return self._connection.execute(sql.encode()).rowcount
+            return self._run(sql).rowcount
 
     def copy(self, sql: str, columns: Sequence[Column], tuples: memoryview) -> None:
         with (
@@ -70,22 +112,48 @@ class Session:
     def close(self) -> None:
         self._connection.close()
 
+    def _begin(self, first: str = "") -> None:
+        with self._errors():
+            self._connection.execute(f"{_BEGIN}; {first} SET LOCAL lock_timeout = {self.lock_timeout_ms}")
+
+    def _run(self, sql: str) -> psycopg.Cursor[Any]:
+        """Run a statement in the open transaction, or else in one of its own that has our settings."""
+        if self._connection.info.transaction_status != TransactionStatus.IDLE:
+            return self._connection.execute(sql.encode())
+        try:
+            self._begin()
+            cursor = self._connection.execute(sql.encode())
+            self._connection.execute("COMMIT")
+        except BaseException:
+            self.rollback()
+            raise
+        return cursor
+
     @contextmanager
     def _errors(self, columns: Sequence[Column] = ()) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
-            raise self._translated(error, columns) from error
+            raise self._translated(error, columns) from None  # The driver's message may quote values.
 
     def _translated(self, error: psycopg.Error, columns: Sequence[Column]) -> Exception:
-        message = error.diag.message_primary or one_line(error)
-        if error.diag.constraint_name == f"{MARKER_TABLE}_key":
+        diag, state = error.diag, error.sqlstate or ""
+        message = diag.message_primary or one_line(error)
+        if diag.constraint_name == f"{MARKER_TABLE}_key":
             return MarkerConflict("another run wrote one of these markers first")
         if self.shared and isinstance(error, codes.DeadlockDetected):
             return MarkerConflict("another run was changing the same rows")
-        if isinstance(error, codes.TooManyColumns):
+        if (
+            isinstance(error, codes.TooManyColumns)
+            or diag.source_function == "RememberAllDependentForRebuilding"
+        ):
             return BadInput("schema_mismatch", message)
-        if (error.sqlstate or "").startswith(_REJECTED):
+        trigger = re.search(r"^PL/\w+ function (\S+)", diag.context or "", re.MULTILINE)
+        if trigger and (diag.source_function == "exec_stmt_raise" or not state.startswith(_OUTAGES)):
+            return BadInput("value_rejected", f"the function {trigger[1]} refused a row (SQLSTATE {state})")
+        if diag.source_function == "ExecWithCheckOptions" or message.startswith("invalid memory alloc"):
+            return BadInput("value_rejected", message)
+        if state.startswith(_REJECTED):
             return BadInput("value_rejected", self._rejection(error, message, columns))
         if isinstance(error, codes.LockNotAvailable):
             detail = "another program holds a lock on the table. Gave up after lock_timeout_seconds"
@@ -94,11 +162,15 @@ class Session:
         return Unavailable("destination_unavailable", f"{self.where}: {lost}{message}")
 
     def _rejection(self, error: psycopg.Error, message: str, columns: Sequence[Column]) -> str:
+        """The column and the cause. The server's messages about data quote it, so those are not passed on."""
         diag = error.diag
         if isinstance(error, codes.CharacterNotInRepertoire) and "0x00" in message:
             message = "Postgres text cannot hold a NUL character"
-        elif diag.message_detail and isinstance(error, codes.UniqueViolation | codes.ForeignKeyViolation):
-            message = f"{message}. {diag.message_detail}"
+        elif message.endswith("for type json"):
+            message = "malformed JSON"
+        elif isinstance(error, psycopg.DataError):
+            cause = re.sub(r"\B(?=[A-Z])", " ", type(error).__name__).lower()
+            message = f"{cause} (SQLSTATE {error.sqlstate})"
         names = [diag.column_name] if diag.column_name else self.constraints.get(diag.constraint_name or "")
         names = names or [c.field for c in columns if (diag.context or "").endswith(f", column {c.name}")]
         return f"column {', '.join(map(repr, names))}: {message}" if names else message

@@ -12,17 +12,18 @@ from filedge_dagster.destinations.contract import Table
 from filedge_dagster.destinations.names import fold
 from filedge_dagster.destinations.sqlite.database import SQLite, errors
 from filedge_dagster.destinations.table import SqlTable
-from filedge_dagster.destinations.waiting import NotYet
+from filedge_dagster.destinations.waiting import NotYet, has_given_up
 
 
 @contextmanager
 def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]:
-    if fold(name).startswith("sqlite_"):
+    if fold(name).removeprefix("main.").startswith("sqlite_"):
         raise ConfigError("invalid_config", "dest_table: SQLite reserves names that start with sqlite_")
     path, patience = files.database_path(connector), connector.lock_timeout_seconds
     # SQLite's own wait holds new readers off, so a stream of them cannot starve us. It is short, since
     # it is silent and deaf to Ctrl-C.
-    with files.locked(path), closing(_connect(path, min(patience, 1))) as connection:
+    own_wait = 0 if has_given_up(str(path)) else min(patience, 1)
+    with files.locked(path), closing(_connect(path, own_wait)) as connection:
         yield SqlTable(SQLite(connection, path, name, patience), name)
 
 

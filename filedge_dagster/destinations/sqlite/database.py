@@ -17,7 +17,7 @@ from filedge_dagster.destinations.arrays import regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import fold, literal, quote
+from filedge_dagster.destinations.names import fold, literal, quote, split_name
 from filedge_dagster.destinations.sqlite import types
 from filedge_dagster.destinations.waiting import NotYet, patiently
 
@@ -43,10 +43,10 @@ class SQLite(Database):
         self._connection = connection
         self._path = path
         self._patience = patience
-        self.table = name
-        self.table_key = fold(name)
-        self.qualified_name = f"{path.stem}.{name}"
         self.marker_table = quote(MARKER_TABLE)
+        self.table = self._locate(name)
+        self.table_key = fold(self.table)
+        self.qualified_name = f"{path.stem}.{self.table}"
         connection.create_collation("filedge_decimal", _compare_decimals)
         connection.create_function("filedge_utc", 1, _in_utc, deterministic=True)
         # FULL can lose the last commit in a power cut, when the journal's removal is not yet on disk.
@@ -112,13 +112,21 @@ class SQLite(Database):
     def as_we_write(self, sql: str, column: Column) -> str:
         return f"filedge_utc({sql})" if column.storage is types.FILEDGE_INSTANT else sql
 
+    def _locate(self, name: str) -> str:
+        """The table that a name means: `main.t` is `t`, unless a table or its markers have the whole name."""
+        schema, table = split_name(name)
+        if fold(schema or "") != "main" or self.describe(name):
+            return name
+        marked = f"SELECT 1 FROM {self.marker_table} WHERE table_name = {literal(fold(name))} LIMIT 1"
+        return name if self.has_markers() and self.query(marked) else table
+
     def _run(self, sql: str) -> tuple[list[tuple[Any, ...]], int]:
         def attempt() -> tuple[list[tuple[Any, ...]], int]:
             with errors(self._path):
                 cursor = self._connection.execute(sql)
                 return cursor.fetchall(), cursor.rowcount
 
-        return patiently(attempt, self._patience)
+        return patiently(attempt, self._patience, str(self._path))
 
 
 def _compare_decimals(left: str, right: str) -> int:

@@ -1,0 +1,66 @@
+"""Postgres behind a pooler in transaction mode."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from filedge_dagster.config.connectors import Connector
+from filedge_dagster.core.errors import Unavailable
+from tests.destinations.support import NOW, Destination, append, marker
+from tests.destinations.test_changes import apply, delivery, rows
+from tests.support.postgres import PgBouncer
+from tests.support.tools import wait_for
+
+ADVISORY_LOCKS = """
+    pg_locks where locktype = 'advisory'
+    and database = (select oid from pg_database where datname = current_database())"""
+
+
+@pytest.fixture
+def pooled(postgres, server):
+    with PgBouncer(postgres) as pooler:
+        yield Destination(Connector(type="postgres", url=pooler.in_front_of(server.connector.url)))
+
+
+def test_runs_take_turns_and_leave_no_lock(pooled, server, caplog):
+    caplog.set_level(logging.INFO)
+    with ThreadPoolExecutor() as pool:
+        with pooled.open() as table:
+            second = pool.submit(pooled.load, {"id": [2]}, "b")
+            wait_for(lambda: "Waiting for another run" in caplog.text, "the second run to wait")
+            with table.transaction():
+                append(table, {"id": [1]})
+            assert table.rows_by_hash() == {"a": 1}
+        second.result()
+    assert server.sql("select id from items order by id") == [(1,), (2,)]
+    assert server.sql(f"select count(*) from {ADVISORY_LOCKS}") == [(0,)]
+
+
+def test_settings_hold_in_each_transaction_and_reach_no_other_client(pooled, server):
+    database = server.connector.url.rsplit("/", 1)[1]
+    server.sql(*(f"alter database {database} set {s}" for s in ("datestyle = German", "lock_timeout = '7s'")))
+    with pooled.open() as table:
+        for sequence in range(8):
+            apply(table, delivery("a", (1, sequence, "x")))
+        with table.transaction():
+            table.mark([(None, marker("a", event_time=NOW))])
+        assert table.markers() == {"a": marker("a", event_time=NOW)}
+    assert rows(server) == [(1, "x", "a")]
+    with psycopg.connect(pooled.connector.url, autocommit=True, prepare_threshold=None) as connection:
+        assert {connection.execute("show lock_timeout").fetchone() for _ in range(4)} == {("7s",)}
+
+
+def test_a_run_that_lost_its_lock_commits_nothing(pooled, server):
+    with pooled.open() as table:
+        server.sql(f"select pg_terminate_backend(pid, 60000) from {ADVISORY_LOCKS}")
+        with pytest.raises(Unavailable, match="held the table's lock"), table.transaction():
+            append(table, {"id": [1]})
+        assert table.columns() is None
+
+
+def test_the_lock_does_not_hold_vacuum_back(server):
+    with server.open():
+        holder = f"pid in (select pid from {ADVISORY_LOCKS})"
+        assert server.sql(f"select backend_xmin from pg_stat_activity where {holder}") == [(None,)]
