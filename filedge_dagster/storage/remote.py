@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, BinaryIO, TypeVar, cast
 
@@ -33,7 +34,8 @@ class RemoteFolder(Folder):
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
         self.location = redact(url.rstrip("/"))
-        if url.startswith(("s3://", "s3a://")):
+        self._is_s3 = url.startswith(("s3://", "s3a://"))
+        if self._is_s3:
             import_extra("s3fs", "s3")
             client = {"max_pool_connections": REQUESTS_AT_ONCE, **storage_options.get("config_kwargs", {})}
             storage_options = {**storage_options, "config_kwargs": client}
@@ -94,9 +96,25 @@ class RemoteFolder(Folder):
                 return found.values()
         except FileNotFoundError:
             pass
-        # A prefix exists only while it has objects, so an empty one is sound if its bucket is there.
-        self._store.ls(self._root.lstrip("/").split("/")[0])
+        except PermissionError:
+            # Finding nothing, s3fs asks for an object of the prefix's own name, which lies outside it.
+            if not self._is_s3 or self._has_s3_objects():
+                raise
+        self._require_bucket()
         return []
+
+    def _require_bucket(self) -> None:
+        """Raises `FileNotFoundError` without the bucket. A prefix itself exists only while it has objects."""
+        if self._is_s3:
+            self._has_s3_objects()
+        else:
+            with suppress(PermissionError):
+                self._store.ls(self._root.lstrip("/").split("/")[0])
+
+    def _has_s3_objects(self) -> bool:
+        """Ask about the prefix alone, since the credentials may reach nothing else."""
+        bucket, _, prefix = self._root.partition("/")
+        return "Contents" in self._store.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
 
     def _download(self, path: str) -> BinaryIO:
         copy = tempfile.TemporaryFile()  # noqa: SIM115

@@ -4,15 +4,17 @@ import http.client
 import threading
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 import pytest
 
 from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.ingest.engines import engine_for
 from filedge_dagster.ingest.files import feed
 from filedge_dagster.ingest.run import Run
-from filedge_dagster.storage import content, remote
+from filedge_dagster.storage import content, open_folder, remote
 from tests.support.s3 import SECRET
 from tests.support.tools import free_port
 from tests.support.zone import event, rows_csv
@@ -149,6 +151,16 @@ def test_a_store_that_stays_down_blames_no_file(zone, proxy):
 
 def test_an_empty_prefix_is_sound(zone, proxy):
     assert (zone.run().problems, zone.demand()) == ([], {})
+
+
+@pytest.mark.parametrize("depth", [1, None])
+def test_an_empty_prefix_needs_no_right_outside_it(proxy, depth):
+    proxy.intercept = lambda path: None if "prefix=landing/" in unquote(path) else 403
+    folder = open_folder(proxy.bucket.url, proxy.settings["storage_options"])
+    assert folder.list(depth).files == {}
+    proxy.intercept = lambda path: 403
+    with pytest.raises(Unavailable, match="landing_unavailable"):
+        folder.list(depth)
 
 
 @pytest.mark.parametrize("fault", ["secret", "bucket", "server"])
