@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Delivery, Sighting, now
 from filedge_dagster.audit.tables import OWNER
-from filedge_dagster.core.masking import redact_json
+from filedge_dagster.core.masking import mask_json
 from filedge_dagster.core.provenance import Provenance, parse_instant
 from filedge_dagster.core.redact import redact
 
@@ -56,8 +56,8 @@ def _convert(row: dict[str, Any]) -> Heirloom:
             started_at=_iso(row.get("manifest_started_at")),
             finished_at=_iso(row.get("manifest_finished_at")),
             record_count=count if isinstance(count, int) else None,
-            source_range=json.loads(redact_json(row.get("source_range") or "null")),
-            payload=redact_json(row.get("manifest_payload") or "") or None,
+            source_range=json.loads(mask_json(row.get("source_range") or "null")),
+            payload=mask_json(row.get("manifest_payload") or "") or None,
             **owner,
         )
     return Heirloom(row.get("source_dir"), delivery, sighting)

@@ -1,5 +1,6 @@
 """The entries of a project: one landing folder each."""
 
+import codecs
 import hashlib
 import re
 from datetime import timedelta
@@ -194,6 +195,18 @@ class Corpus(Entry):
     documents_dir: str | None = Field(
         default=None, description="Hash the documents whose `file://` URI lies in this local folder."
     )
+    encoding: str | None = Field(
+        default=None, description="Of the CSV files that have no byte order mark. The default is UTF-8."
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            "".encode(value or "utf-8")
+        except LookupError:
+            raise ValueError(f"{value!r} is not a text encoding") from None
+        return value and codecs.lookup(value).name
 
     def anchored(self, base: Path) -> Self:
         folder = self.documents_dir and anchor_path(self.documents_dir, base)

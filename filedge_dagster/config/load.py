@@ -11,12 +11,13 @@ from pydantic import BaseModel, ValidationError
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.project import Project
-from filedge_dagster.core.documents import decode
+from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.yaml_documents import parse_yaml
 
 M = TypeVar("M", bound=BaseModel)
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
+_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def load_project(path: str | os.PathLike[str]) -> Project:
@@ -73,8 +74,18 @@ def _read(file: Path) -> dict[str, Any]:
         raise ConfigError("invalid_config", error.detail) from None
     if not isinstance(settings, dict):
         raise ConfigError("invalid_config", f"{file}: must hold keys and values")
+    _read_booleans(settings)
     # A section whose entries are all commented out reads as null.
     return {key: _expanded(value, file) for key, value in settings.items() if not _is_empty(key, value)}
+
+
+def _read_booleans(settings: dict[Any, Any], in_options: bool = False) -> None:
+    """Make booleans of `yes` and `no` below `storage_options`, where no model says which keys take one."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            _read_booleans(value, in_options or key == "storage_options")
+        elif in_options and isinstance(value, str):
+            settings[key] = _BOOLEANS.get(value.lower(), value)
 
 
 def _is_empty(key: Any, value: Any) -> bool:

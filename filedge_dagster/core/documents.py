@@ -1,33 +1,40 @@
-"""JSON from strangers: any common encoding, within limits, with errors that give the place."""
+"""Reads manifests and parses JSON within limits, with errors that give the place."""
 
-import codecs
+import io
 import json
 import math
 import re
-from typing import Any
+from typing import Any, Literal
 
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.folder import Folder
 
 MALFORMED = "manifest_malformed_json"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+MAX_NESTING = 400
+"""The highest value that `limits.nesting` takes."""
 _ESCAPED_SURROGATE_OR_NUL = re.compile(r"\\u(?:[dD][89a-fA-F]|0000)")
 
 
-def decode(content: bytes, path: str) -> str:
-    """The text of a manifest saved as UTF-8, with or without a byte order mark, or as UTF-16 or UTF-32."""
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    if encoding is None:
-        encoding = json.detect_encoding(content) if b"\0" in content[:4] else "utf-8-sig"
+def read_within(
+    folder: Folder, path: str, limits: Limits, key: Literal["manifest_bytes", "sidecar_bytes"]
+) -> bytes:
+    """Read a whole file. Raises as `Folder.read` does, naming the limit and a value that lets the file in."""
+    limit = getattr(limits, key)
     try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise BadInput(MALFORMED, f"{path}: byte {error.start} is not {error.encoding} text") from error
+        return folder.read(path, limit)
+    except BadInput as error:
+        if error.code != "limit_exceeded":
+            raise
+    cause = f"larger than limits.{key} ({limit:,}). Set it to {_size(folder, path)} to read this file"
+    raise BadInput("limit_exceeded", f"{folder.locate(path)}: {cause}")
+
+
+def _size(folder: Folder, path: str) -> int:
+    if folder.remote and (listed := folder.list(path.count("/") + 1).files.get(path)):
+        return listed.size
+    with folder.open(path) as stream:
+        return stream.seek(0, io.SEEK_END)
 
 
 def parse_json(text: str, path: str, limits: Limits) -> Any:
@@ -41,7 +48,7 @@ def parse_json(text: str, path: str, limits: Limits) -> Any:
     except ValueError as error:
         raise BadInput(MALFORMED, f"{path}: {error}") from error
     except RecursionError as error:
-        raise too_deep(path, limits) from error
+        raise too_deep(path, limits, None) from error
     if text.count("[") + text.count("{") > limits.nesting:
         _check_depth(document, path, limits)
     if _ESCAPED_SURROGATE_OR_NUL.search(text):
@@ -62,18 +69,22 @@ def _finite(text: str) -> float:
 _DECODER = json.JSONDecoder(parse_constant=_not_a_number, parse_float=_finite)
 
 
-def too_deep(path: str, limits: Limits) -> BadInput:
-    return BadInput("limit_exceeded", f"{path}: nested deeper than limits.nesting ({limits.nesting})")
+def too_deep(path: str, limits: Limits, depth: int | None) -> BadInput:
+    """The error for a document of this depth. None is a depth too great to measure."""
+    reachable = depth is not None and depth <= MAX_NESTING
+    remedy = f"Set it to {depth} to read this file" if reachable else f"It cannot be set above {MAX_NESTING}"
+    cause = f"nested deeper than limits.nesting ({limits.nesting})"
+    return BadInput("limit_exceeded", f"{path}: {cause}. {remedy}")
 
 
 def _check_depth(document: Any, path: str, limits: Limits) -> None:
-    level = [document] if isinstance(document, dict | list) else []
-    for _ in range(limits.nesting):
+    level, depth = [document] if isinstance(document, dict | list) else [], 0
+    while level:
         members = (node.values() if type(node) is dict else node for node in level)
         level = [value for values in members for value in values if type(value) in (dict, list)]
-        if not level:
-            return
-    raise too_deep(path, limits)
+        depth += 1
+    if depth > limits.nesting:
+        raise too_deep(path, limits, depth)
 
 
 def _storable(value: Any) -> Any:

@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.core.documents import decode
+from filedge_dagster.core.decoding import decode
+from filedge_dagster.core.documents import read_within
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.core.masking import mask_json, mask_text, mask_yaml
+from filedge_dagster.core.masking import mask_document, mask_json, mask_text
 
 T = TypeVar("T")
 
@@ -37,26 +38,31 @@ class RawManifest:
 
     @property
     def text(self) -> str:
-        """The text for the audit: as written, but with `***` for each credential."""
-        masks = {"yaml": mask_yaml, "yml": mask_yaml, "csv": mask_text}
+        """The text for the audit, with `***` for each credential."""
+        masks = {"yaml": _mask_yaml, "yml": _mask_yaml, "csv": mask_text}
         masked = masks.get(self.path.rpartition(".")[2].lower(), mask_json)
         return masked(self.original).replace("\0", "\\u0000")
 
 
-def fetch(folder: Folder, path: str, limits: Limits) -> RawManifest:
+def _mask_yaml(text: str) -> str:
+    from filedge_dagster.core.yaml_documents import parse_yaml
+
+    return mask_document(text, lambda text: parse_yaml(text, "", Limits()), comments=True)
+
+
+def fetch(
+    folder: Folder, path: str, limits: Limits, as_text: Callable[[bytes, str], str] = decode
+) -> RawManifest:
     """Raises `BadInput` for a file that is absent, unreadable, too large, outside the folder or not text."""
     try:
-        content = folder.read(path, limits.manifest_bytes)
+        content = read_within(folder, path, limits, "manifest_bytes")
     except (FileNotFoundError, NotADirectoryError) as error:
         raise BadInput("manifest_missing", f"{path}: no such file") from error
     except OSError as error:
         raise BadInput("manifest_unreadable", f"{path}: {error.strerror or error}") from error
     except BadInput as error:
-        if error.code != "limit_exceeded":
-            raise
-        cause = f"larger than limits.manifest_bytes ({limits.manifest_bytes:,})"
-        raise BadInput(error.code, f"{path}: {cause}") from error
-    return RawManifest(path, hashlib.sha256(content).hexdigest(), decode(content, path))
+        raise BadInput(error.code, error.detail.replace(folder.locate(path), path, 1)) from error
+    return RawManifest(path, hashlib.sha256(content).hexdigest(), as_text(content, path))
 
 
 def for_each(folder: Folder, read: Callable[[str], T], paths: Sequence[str]) -> list[T]:

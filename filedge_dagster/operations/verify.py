@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.core.documents import decode, parse_json
+from filedge_dagster.core.decoding import decode
+from filedge_dagster.core.documents import parse_json
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
@@ -27,22 +28,24 @@ def verify(
     documents_dir: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
     pipeline: "Pipeline | None" = None,
+    encoding: str | None = None,
 ) -> Verification:
     """Check what is at a path or URL against its manifest. Raises `FiledgeError` if there is none.
 
     With `documents_dir`, the documents of a corpus that lie in that folder are hashed too. With `pipeline`,
-    data files are chosen and counted as it would.
+    data files are chosen and counted as it would, and its `source_manifest` says which faults are errors.
+    `encoding` is that of a corpus's CSV files.
     """
     location, limits = os.fspath(path), limits or Limits()
     folder, listing, only = _open(location, storage_options)
     if only is None:
-        kinds = list(_kinds_of_folder(folder, listing))
+        kinds = list(_kinds_of_folder(folder, listing, encoding))
     else:
         only = _manifest_of_rejects(listing, only) or only
-        kinds = [_kind_of_file(folder, listing, only, limits)]
+        kinds = [_kind_of_file(folder, listing, only, limits, encoding)]
     if not kinds:
         raise ConfigError("nothing_to_verify", f"{folder.location} holds no manifest of a known kind")
-    result = _verify_as(kinds[0], folder, listing, only, limits, documents_dir, pipeline)
+    result = _verify_as(kinds[0], folder, listing, only, limits, documents_dir, pipeline, encoding)
     cause = "it also holds {} manifests, which were not checked. Name their own folder or file"
     others = [Finding.warning("cannot_verify", folder.location, cause.format(kind)) for kind in kinds[1:]]
     return replace(result, findings=[*result.findings, *others])
@@ -56,6 +59,7 @@ def _verify_as(
     limits: Limits,
     documents_dir: str | None,
     pipeline: "Pipeline | None",
+    encoding: str | None,
 ) -> Verification:
     if kind == "sidecar":
         from filedge_dagster.operations.verify_sidecar import verify_sidecars
@@ -64,7 +68,8 @@ def _verify_as(
     if kind == "rivet":
         return rivet.verify(folder, limits, only)
     if kind == "corpus":
-        result = corpus.verify(folder, limits, only, open_folder(documents_dir) if documents_dir else None)
+        documents = open_folder(documents_dir) if documents_dir else None
+        result = corpus.verify(folder, limits, only, documents, encoding)
     else:
         result = (precept.verify if kind == "precept" else moose.verify)(folder, limits, only)
     return replace(result, findings=[located(folder, finding) for finding in result.findings])
@@ -112,7 +117,7 @@ def kind_of_folder(folder: Folder, listing: Listing) -> str | None:
     return next(_kinds_of_folder(folder, listing), None)
 
 
-def _kinds_of_folder(folder: Folder, listing: Listing) -> Iterator[str]:
+def _kinds_of_folder(folder: Folder, listing: Listing, encoding: str | None = None) -> Iterator[str]:
     if moose.recognize(folder, listing):
         yield "moose"
         return
@@ -122,7 +127,7 @@ def _kinds_of_folder(folder: Folder, listing: Listing) -> Iterator[str]:
     # Other producers may give their own manifests that ending.
     if any(path in listing.files for path in described) if any(others.values()) else described:
         yield "sidecar"
-    if corpus.recognize(folder, listing):
+    if corpus.recognize(folder, listing, encoding):
         yield "corpus"
 
 
@@ -133,7 +138,7 @@ def _manifest_of_rejects(listing: Listing, name: str) -> str | None:
     return f"{stem}.json" if is_rejects and f"{stem}.json" in listing.files else None
 
 
-def _kind_of_file(folder: Folder, listing: Listing, name: str, limits: Limits) -> str:
+def _kind_of_file(folder: Folder, listing: Listing, name: str, limits: Limits, encoding: str | None) -> str:
     if name + SIDECAR_SUFFIX in listing.files:
         return "sidecar"
     if name.lower().endswith(".json"):
@@ -160,6 +165,6 @@ def _kind_of_file(folder: Folder, listing: Listing, name: str, limits: Limits) -
     pair = {path: info for path, info in listing.files.items() if path.rpartition(".")[0] == stem}
     return (
         "corpus"
-        if corpus.relevant(name) and corpus.recognize(folder, listing._replace(files=pair))
+        if corpus.relevant(name) and corpus.recognize(folder, listing._replace(files=pair), encoding)
         else "sidecar"
     )

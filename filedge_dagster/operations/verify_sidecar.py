@@ -12,7 +12,7 @@ from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
-from filedge_dagster.manifests.sidecar.check import check_sidecar
+from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS, check_sidecar
 from filedge_dagster.storage.scan import matcher, natural_order
 
 
@@ -24,6 +24,11 @@ def verify_sidecars(
     pattern = pipeline.file_pattern if pipeline and pipeline.dir == folder.location else "**"
     paths = sorted(names if only else filter(matcher(pattern), names), key=natural_order)
     seen = [_check(folder, path, path in listing.files, limits, pipeline) for path in paths]
+    if pipeline and pipeline.source_manifest != "required":
+        for sighting in seen:
+            sighting.findings = _lenient(sighting.findings, pipeline, folder.locate(sighting.path))
+            if not only:  # A file that is named must not pass for checked.
+                sighting.findings = [f for f in sighting.findings if f.code != "manifest_missing"]
     findings = [finding for sighting in seen for finding in sighting.findings]
     sound = [sighting for sighting in seen if sighting.content_hash and not sighting.problem]
     findings += [notice.finding for notice in Chains(sound).notices()]
@@ -35,6 +40,17 @@ def verify_sidecars(
             "source_manifest": seen[0].provenance.as_json(),
         }
     return Verification("sidecar", summary, findings)
+
+
+def _lenient(findings: list[Finding], pipeline: Pipeline, data_file: str) -> list[Finding]:
+    """The findings as a pipeline that needs no sidecar judges them. Only what fails the file is an error."""
+    failing = FALSE_CLAIMS if pipeline.source_manifest == "optional" else ()
+    return [
+        finding
+        if finding.path != data_file + SIDECAR_SUFFIX or finding.code in failing
+        else finding.as_warning()
+        for finding in findings
+    ]
 
 
 def _check(folder: Folder, path: str, present: bool, limits: Limits, pipeline: Pipeline | None) -> Sighting:

@@ -49,6 +49,7 @@ def test_every_sound_path(zone, paths):
 
 
 def test_every_path_to_a_damaged_manifest_keeps_its_kind(zone, paths):
+    zone.configure(source_manifest="required")
     for path in [*zone.root.rglob("*.json"), zone.root / "corpus/manuals.yaml"]:
         path.write_text(path.read_text()[:-1] if path.suffix == ".json" else "documents: 4\nsubstrate: {")
     for kind, found in paths.items():
@@ -74,7 +75,7 @@ def test_a_reject_file_stands_for_its_manifest(zone):
 
 
 def test_files_and_their_sidecars(zone):
-    assert verdict(zone, zone.drop("bare.csv", rows_csv(1))) == ("sidecar", 1, ["manifest_missing"])
+    assert verdict(zone, zone.drop("bare.csv", rows_csv(1))) == ("sidecar", 0, ["manifest_missing"])
     short = zone.drop("short.csv", rows_csv(1), event(record_count=2))
     assert verdict(zone, short) == ("sidecar", 1, ["record_count_mismatch"])
     alone = put(zone.landing / "gone.csv.manifest.json", event())

@@ -42,6 +42,16 @@ def test_a_spreadsheet_changes_nothing(tmp_path, encoding, first, separator):
     assert (read(tmp_path).databases["manuals"][0].documents, codes(tmp_path)) == (expected, [])
 
 
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16-le"])
+def test_an_encoding_is_declared_and_never_guessed(tmp_path, encoding):
+    table = write(tmp_path, [row("a.pdf"), row("Plzeň.pdf")])
+    table.write_bytes(table.read_bytes().decode().encode(encoding))
+    [finding] = read(tmp_path).findings
+    assert (finding.code, "set the entry's `encoding`" in finding.message) == ("invalid_encoding", True)
+    [found] = read(tmp_path, encoding=encoding).databases["manuals"]
+    assert (found.documents[1].uri, found.findings) == ("file:///shelf/Plzeň.pdf", [])
+
+
 def test_old_columns_are_never_trusted(tmp_path):
     found = ingestion(tmp_path, [cells[:4] for cells in ROWS], header=HEADER[:4])
     assert (found.findings, found.summary["trusted_identifiers"]) == ([], 0)
@@ -158,7 +168,7 @@ def test_secrets_are_masked(tmp_path):
 def test_nested_secrets_are_masked_and_their_neighbours_kept(tmp_path):
     found = ingestion(tmp_path, store={"credentials": {"id": "hush"}, "secrets": ["hush"], "region": "north"})
     assert "hush" not in found.manifests[1].text
-    assert "  region: north" in found.manifests[1].text
+    assert '"region": "north"' in found.manifests[1].text
 
 
 def test_links_that_lead_outside_are_refused(tmp_path):

@@ -108,6 +108,37 @@ def test_a_failed_run_that_is_resumed(real):
     assert ids(path) == list(range(1, 1511))
 
 
+@pytest.mark.parametrize("options", [{}, {"max_file_size": "4KB", "tuning": {"batch_size": 100}}])
+def test_a_repaired_export_gives_each_row_once(real, options):
+    real.insert(1, 1500)
+    real.sql("delete from orders where id = 800")
+    path = real.export("chunked", chunk_checkpoint=True, **options)
+    [before] = survey(path).runs
+    real.insert(800, 800)
+    real.call("repair", "--config", "rivet.yaml", "--export", "chunked", "--execute")
+    [after] = survey(path).runs
+    assert findings(path) == []
+    assert ids(path) == list(range(1, 1501))
+    assert (after.run_id, after.ordered_at) == (before.run_id, before.ordered_at)
+    assert after.finished_at > before.finished_at
+    assert after.content_hash != before.content_hash
+
+
+def test_incremental_runs_applied_by_key_equal_the_source(real):
+    real.insert(1, 20)
+    for day in (2, 3, 4):
+        real.export("incremental")
+        real.sql(f"update orders set qty = {day}, updated_at = '2024-04-0{day}' where id % {day} = 0")
+    path = real.export("incremental")
+    versions = []
+    for batch, run in reversed(batches(path)):
+        assert run.incremental
+        data, _, order = rivet.as_changes(batch, run)
+        versions += zip(order.to_pylist(), data["id"].to_pylist(), data["qty"].to_pylist(), strict=True)
+    last = {key: qty for _, key, qty in sorted(versions, key=lambda version: version[0])}
+    assert last == dict(real.sql("select id, qty from orders"))
+
+
 def test_cdc_as_csv(real):
     options = {"table": "public.plain", "format": "csv"}
     real.sql("create table plain (id int primary key, note text); insert into plain values (1, 'a')")

@@ -122,6 +122,23 @@ def test_a_repaired_copy_does_not_displace_a_newer_one(export, sealed_again):
     assert not repaired.displaces(newer.scope, newer.finished_at)
 
 
+def test_a_repair_that_leaves_a_chunk_committed_twice_is_refused(export):
+    manifest = export.full(orders([1]), orders([1, 2]))
+    names = [f"orders_chunk0_{digit * 16}.parquet" for digit in "ab"]
+    for part, name in zip(parts_of(manifest), names, strict=True):
+        part.rename(part.with_name(name))
+    edit(manifest, lambda document: [part.update(path=names.pop(0)) for part in document["parts"]])
+    assert plan(export) == ([], ["manifest_inconsistent"])
+
+
+def test_credentials_in_a_manifest_are_masked(export):
+    export.full(
+        orders([1]), destination={"kind": "s3", "uri": "https://hush@example.org/"}, passphrase="hush"
+    )
+    [run] = survey(export).runs
+    assert "hush" not in run.payload + repr(run)
+
+
 def test_markers_that_hold_a_finish_keep_their_order_when_runs_overlap(export):
     export.full(orders([1]), started_at="2030-01-01T00:00:00Z", finished_at="2030-01-01T00:10:00Z")
     export.full(orders([2]), started_at="2030-01-01T00:05:00Z", finished_at="2030-01-01T00:15:00Z")
@@ -142,9 +159,7 @@ def test_a_baseline_keeps_the_changes_of_a_run_that_was_under_way_when_it_began(
 
 def test_cdc_runs_that_give_their_id_as_their_finish(export):
     runs = [export.baseline(orders([1]))]
-    runs += [
-        export.changes(("insert", f"0/{n}", n, "a"), run_id=f"r{n}", finished_at=f"r{n}") for n in (9, 10)
-    ]
+    runs += [export.changes(run_id=name, finished_at=name) for name in ("z", "a")]
     assert plan(export) == ([[run] for run in runs], [])
 
 

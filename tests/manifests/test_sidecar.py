@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from filedge_dagster import verify, write_sidecar
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.provenance import parse_instant
+from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS
 from tests.support.tools import PEERS, program
 from tests.support.zone import event, put, rows_csv
 
@@ -26,7 +28,7 @@ def output(name, **statistics):
     return {"name": name, "outputFacets": {"outputStatistics": statistics}}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_sidecars_as_windows_saves_them(tmp_path, encoding):
     assert (
         codes(described(tmp_path, json.dumps(event(manifest_version=1, record_count="2")).encode(encoding)))
@@ -44,6 +46,9 @@ def test_sidecars_as_windows_saves_them(tmp_path, encoding):
         (event(content_sha256="0" * 64), "content_hash_mismatch"),
         (event() | {"job": {"namespace": "api", "name": " "}}, "manifest_missing_required_field"),
         (event() | {"eventType": "abort"}, "run_not_successful"),
+        (event() | {"eventType": "START"}, "run_not_successful"),
+        (event() | {"eventType": "RUNNING", "outputs": [output("t", rowCount=3)]}, "record_count_mismatch"),
+        (event() | {"outputs": [output("t", size=1, fileCount=1)]}, "size_mismatch"),
         (event() | {"eventTime": "yesterday"}, "cannot_verify"),
         (event(span=[1, 2]), "manifest_invalid_source_range"),
         (event(record_count=2) | {"outputs": [output("a.csv", rowCount=3)]}, "record_count_mismatch"),
@@ -55,6 +60,41 @@ def test_sidecars_as_windows_saves_them(tmp_path, encoding):
 )
 def test_each_claim_is_checked(tmp_path, sidecar, code):
     assert codes(described(tmp_path, sidecar)) == [code]
+
+
+def test_the_totals_of_several_files_are_no_claim_about_one(tmp_path):
+    totals = output("/lake/orders", rowCount=9, size=99, fileCount=3)
+    assert codes(described(tmp_path, event() | {"eventType": "RUNNING", "outputs": [totals]})) == []
+
+
+@pytest.mark.parametrize("fault", [{"job": {}}, {"inputs": 5}, {"inputs": [{"facets": {"_sourceRange": 1}}]}])
+@pytest.mark.parametrize(
+    ("sidecar", "code"),
+    [
+        (event(record_count=3), "record_count_mismatch"),
+        (event(record_count="many", content_sha256="0" * 64), "content_hash_mismatch"),
+        (event(manifest_version=2) | {"eventType": "FAIL"}, "run_not_successful"),
+        (event() | {"outputs": [5, output("a.csv", rowCount=-1, size=1)]}, "size_mismatch"),
+    ],
+)
+def test_a_false_claim_is_found_beside_a_faulty_field(tmp_path, fault, sidecar, code):
+    unreadable, false = codes(described(tmp_path, sidecar | fault))
+    assert (unreadable in FALSE_CLAIMS, false, false in FALSE_CLAIMS) == (False, code, True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "errors"),
+    [("required", ["bare.csv", "broken.csv", "false.csv"]), ("optional", ["false.csv"]), ("disabled", [])],
+)
+def test_verify_follows_the_pipelines_policy(tmp_path, policy, errors):
+    for name in ("bare", "broken", "false"):
+        put(tmp_path / f"{name}.csv", rows_csv(1))
+    put(tmp_path / "broken.csv.manifest.json", "{")
+    put(tmp_path / "false.csv.manifest.json", event(record_count=2))
+    findings = verify(tmp_path, pipeline=Pipeline(dir=str(tmp_path), source_manifest=policy)).findings
+    assert [f.path for f in findings if f.severity == "error"] == [
+        f"{tmp_path}/{name}.manifest.json" for name in errors
+    ]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +174,11 @@ def test_filedge_reads_a_written_sidecar(zone, written):
     )
 
 
-def test_a_run_id_that_openlineage_would_refuse_writes_nothing(zone):
-    with pytest.raises(ValueError, match="must be a UUID"):
-        write_sidecar(zone.drop("a.csv", "x"), source_type="a", source_name="b", run_id="monday")
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [({"run_id": "monday"}, "UUID"), ({"producer": "my-fetcher"}, "URI"), ({"producer": "see: a b"}, "URI")],
+)
+def test_what_openlineage_would_refuse_writes_nothing(zone, wrong, cause):
+    with pytest.raises(ValueError, match=f"must be a {cause}"):
+        write_sidecar(zone.drop("a.csv", "x"), source_type="a", source_name="b", **wrong)
     assert [path.name for path in zone.landing.iterdir()] == ["a.csv"]

@@ -10,7 +10,7 @@ from filedge_dagster.audit.records import Event, Notice, Sighting, now
 from filedge_dagster.config.entries import Rivet
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import FileInfo, Listing
-from filedge_dagster.core.masking import redact_json
+from filedge_dagster.core.masking import mask_json
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.engine import Demand
@@ -201,5 +201,5 @@ def provenance_of(export: "rivet.Run") -> Provenance:
         finished_at=export.finished_at.isoformat(),
         record_count=manifest.row_count,
         source_range=bounds or None,
-        payload=redact_json(export.payload),
+        payload=mask_json(export.payload),
     )

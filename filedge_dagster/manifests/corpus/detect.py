@@ -2,6 +2,7 @@
 
 import re
 
+from filedge_dagster.core.decoding import peek
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder, Listing
 
@@ -19,19 +20,19 @@ def relevant(path: str) -> bool:
     return path.lower().endswith((".csv", *SIDECAR_ENDINGS)) and not hidden
 
 
-def sniff(head: bytes) -> bool:
+def sniff(head: bytes, encoding: str | None = None) -> bool:
     """Whether a CSV's first bytes are a manifest's header, sound or not."""
-    lines = (line for line in _ascii(head).lower().splitlines() if line.strip(',;\t" '))
+    lines = (line for line in peek(head, encoding).lower().splitlines() if line.strip(',;\t" '))
     header = next((line for line in lines if not line.startswith("sep=")), "")
     names = {name.strip('" ') for name in re.split(r"[,;\t]", header)}
     return len(names.intersection(COLUMNS)) >= 3
 
 
-def recognize(folder: Folder, listing: Listing) -> bool:
+def recognize(folder: Folder, listing: Listing, encoding: str | None = None) -> bool:
     """Whether a recursive listing holds a corpus manifest, or half of one."""
     found = pairs(listing)
     found.sort(key=lambda pair: (None in pair, not _in_ingestion(folder, pair[0] or pair[1] or "")))
-    return any(is_manifest(folder, *pair) for pair in found[:PEEKED_FILES])
+    return any(is_manifest(folder, *pair, encoding) for pair in found[:PEEKED_FILES])
 
 
 def pairs(listing: Listing) -> list[tuple[str | None, str | None]]:
@@ -47,14 +48,14 @@ def stem_of(path: str) -> str:
     return path.rpartition(".")[0] or path
 
 
-def is_manifest(folder: Folder, table: str | None, sidecar: str | None) -> bool:
+def is_manifest(folder: Folder, table: str | None, sidecar: str | None, encoding: str | None) -> bool:
     if table and _in_ingestion(folder, table):
         return True
-    if table and sniff(_head(folder, table)):
+    if table and sniff(_head(folder, table), encoding):
         return True
     # Worksheets lie beside `ingestion`, and record a substrate too.
     if sidecar and (table or "/" not in sidecar or _in_ingestion(folder, sidecar)):
-        return bool(_SIDECAR_KEY.search(_ascii(_head(folder, sidecar))))
+        return bool(_SIDECAR_KEY.search(peek(_head(folder, sidecar))))
     return False
 
 
@@ -68,8 +69,3 @@ def _head(folder: Folder, path: str) -> bytes:
             return stream.read(PEEKED_BYTES)
     except (OSError, BadInput):
         return b""
-
-
-def _ascii(head: bytes) -> str:
-    """Dropping all else also drops a byte order mark, and makes UTF-16 readable."""
-    return head.replace(b"\0", b"").decode("ascii", "ignore")

@@ -4,22 +4,23 @@ import hashlib
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.core.documents import MALFORMED as NOT_TEXT
+from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.core.masking import mask
 from filedge_dagster.core.yaml_documents import parse_yaml
 from filedge_dagster.manifests.corpus.detect import stem_of
-from filedge_dagster.manifests.corpus.table import MALFORMED, Document, parse_table
+from filedge_dagster.manifests.corpus.table import Document, parse_table
 from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch
 
 MALFORMED_YAML = "manifest_malformed_yaml"
 UNKNOWN = "unknown"
+_REMEDY = "Save it as UTF-8, or set the entry's `encoding`. Excel's CSV is often cp1252"
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,10 @@ class Ingestion:
         }
 
 
-def load(folder: Folder, table: str | None, sidecar: str | None, limits: Limits) -> Ingestion:
-    """Read a pair, of which one half may be absent."""
+def load(
+    folder: Folder, table: str | None, sidecar: str | None, limits: Limits, encoding: str | None
+) -> Ingestion:
+    """Read a pair, of which one half may be absent. `encoding` is the CSV's, since YAML is always Unicode."""
     stem = stem_of(table or sidecar or "")
     table, sidecar = table or f"{stem}.csv", sidecar or f"{stem}.yaml"
     manifests: list[RawManifest] = []
@@ -71,15 +74,15 @@ def load(folder: Folder, table: str | None, sidecar: str | None, limits: Limits)
     about: dict[str, Any] = {}
     documents, digest = None, UNKNOWN
     try:
-        manifests.append(fetch(folder, table, limits))
+        manifests.append(fetch(folder, table, limits, partial(decode, encoding=encoding, remedy=_REMEDY)))
         documents = parse_table(manifests[-1], limits, findings)
     except BadInput as error:
-        findings.append(_refusal(error, table, sidecar, MALFORMED))
+        findings.append(_refusal(error, table, sidecar))
     try:
         manifests.append(fetch(folder, sidecar, limits))
         about, digest = _parse_sidecar(manifests[-1], limits)
     except BadInput as error:
-        findings.append(_refusal(error, sidecar, table, MALFORMED_YAML))
+        findings.append(_refusal(error, sidecar, table))
     findings += [Finding.error(INCONSISTENT, sidecar, cause) for cause in _wrong_types(about)]
     declared = about.get("documents")
     if documents is not None and type(declared) in (int, float) and declared != len(documents):
@@ -102,8 +105,7 @@ def _parse_sidecar(raw: RawManifest, limits: Limits) -> tuple[dict[str, Any], st
         # The round trip refuses numbers too long to print, and spells out what databases cannot store.
         text = json.dumps(mask(about or {}), ensure_ascii=False).encode("utf-8", "replace").decode()
         values = json.loads(text.replace("\\u0000", "\\u0020"))
-    except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
-        # PyYAML raises all of these for a value that does not fit its tag.
+    except (TypeError, ValueError, OverflowError) as error:
         raise BadInput(MALFORMED_YAML, f"{raw.path}: has a key or value that JSON cannot hold") from error
     return values, digest if substrate else UNKNOWN
 
@@ -118,11 +120,10 @@ def _wrong_types(about: dict[str, Any]) -> list[str]:
     return [f"{key} must be {kinds[key][1]}" for key in wrong]
 
 
-def _refusal(error: BadInput, path: str, other: str, malformed: str) -> Finding:
+def _refusal(error: BadInput, path: str, other: str) -> Finding:
     if error.code == "manifest_missing":
         return Finding.error(error.code, path, f"no such file, and {other} is only half of a manifest")
-    message = Finding.from_error(error, path).message
-    return Finding.error(malformed if error.code == NOT_TEXT else error.code, path, message)
+    return Finding.from_error(error, path)
 
 
 def _time(value: Any) -> datetime | None:

@@ -41,18 +41,25 @@ class Reading:
         }
 
 
-def read(folder: Folder, listing: Listing, limits: Limits, documents_dir: Folder | None = None) -> Reading:
+def read(
+    folder: Folder,
+    listing: Listing,
+    limits: Limits,
+    documents_dir: Folder | None = None,
+    encoding: str | None = None,
+) -> Reading:
     """All pairs of a listing, ordered by `extracted_at` or else the CSV's date. No pair is no finding.
 
     With `documents_dir`, the documents of each database's newest ingestion that lie in it are hashed.
+    `encoding` is that of the CSV files without a byte order mark.
     """
     pairs = {detect.stem_of(pair[0] or pair[1] or ""): pair for pair in detect.pairs(listing)}
     links = set(listing.unsafe_links)
 
     def load_pair(stem: str) -> Ingestion | None:
         table, sidecar = pairs[stem]
-        if table in links or detect.is_manifest(folder, table, sidecar):
-            return load(folder, table, sidecar, limits)
+        if table in links or detect.is_manifest(folder, table, sidecar, encoding):
+            return load(folder, table, sidecar, limits, encoding)
         return None
 
     def age(ingestion: Ingestion) -> tuple[float, float, str]:
@@ -69,16 +76,21 @@ def read(folder: Folder, listing: Listing, limits: Limits, documents_dir: Folder
 
 
 def verify(
-    folder: Folder, limits: Limits, only: str | None = None, documents_dir: Folder | None = None
+    folder: Folder,
+    limits: Limits,
+    only: str | None = None,
+    documents_dir: Folder | None = None,
+    encoding: str | None = None,
 ) -> Verification:
     """Check all pairs in the folder, or `only` the one whose CSV or YAML is at that path."""
     if only is None:
-        reading = read(folder, folder.list(), limits, documents_dir)
+        reading = read(folder, folder.list(), limits, documents_dir, encoding)
     else:
         stem, listed = detect.stem_of(only), detect.pairs(folder.list(only.count("/") + 1))
         named = (None, only) if only.lower().endswith(detect.SIDECAR_ENDINGS) else (only, None)
         pair = next((pair for pair in listed if detect.stem_of(pair[0] or pair[1] or "") == stem), named)
-        reading = _assemble([load(folder, named[0] or pair[0], named[1] or pair[1], limits)], documents_dir)
+        ingestion = load(folder, named[0] or pair[0], named[1] or pair[1], limits, encoding)
+        reading = _assemble([ingestion], documents_dir)
     missing = [Finding.error("manifest_missing", ".", "the folder has no corpus manifest")]
     return Verification("corpus", reading.summary, reading.findings if reading.databases else missing)
 

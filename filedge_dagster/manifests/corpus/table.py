@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.core.redact import redact
+from filedge_dagster.core.masking import mask_text
 from filedge_dagster.manifests.corpus.detect import COLUMNS
 from filedge_dagster.manifests.shape import INCONSISTENT, MISSING_FIELD, RawManifest
 
@@ -67,7 +67,12 @@ def parse_table(raw: RawManifest, limits: Limits, findings: list[Finding]) -> li
             raise BadInput(MALFORMED, f"{raw.path}: line {line}: {len(cells)} fields, but {width} columns")
         uri, sha256, url, identifier, source, score = (cells[i] if i < len(cells) else "" for i in places)
         document = Document(
-            redact(uri), sha256.lower(), redact(url), identifier, source, _CERTAINTIES.get(score)
+            mask_text(uri),
+            sha256.lower(),
+            mask_text(url),
+            mask_text(identifier),
+            source,
+            _CERTAINTIES.get(score),
         )
         documents.append(document)
         findings += _check_row(document, score, raw.path, line)
@@ -95,7 +100,10 @@ def _rows(raw: RawManifest, limits: Limits) -> Iterator[tuple[int, list[str]]]:
         io.StringIO(raw.original, newline=""), delimiter=after[0] if after else ",", strict=True
     )
     line = 1
-    too_long = f"is longer than limits.line_bytes ({limits.line_bytes:,})"
+    too_long = (
+        f"is longer than limits.line_bytes ({limits.line_bytes:,}). "
+        f"Set it to {len(raw.original) + 1}, the file's length, to read this file"
+    )
     try:
         for row in reader:
             if sum(map(len, row)) + len(row) > limits.line_bytes:

@@ -91,7 +91,7 @@ class Node(NamedTuple):
     @property
     def metadata(self) -> dict[str, Any]:
         """The node's fields and attributes as JSON values. A name that could clash gets a prefix."""
-        own = {"type": self.type, "name": self.name, "namespace": self.namespace, "version": self.version}
+        own = mask({field: getattr(self, field) for field in ("type", "name", "namespace", "version")})
         attrs = {
             f"attrs.{key}" if key in own or "/" in key else key: value
             for key, value in mask(self.attrs).items()

@@ -121,7 +121,8 @@ class _Parser:
             else:
                 self.edges.append(Edge(source, target, kind))
         if len({tag for edge in self.edges for tag in edge.privacy_tags}) > MOST_PRIVACY_TAGS:
-            raise BadInput("limit_exceeded", f"more than {MOST_PRIVACY_TAGS:,} different privacy tags")
+            cause = f"more than {MOST_PRIVACY_TAGS:,} different privacy tags, which no setting allows"
+            raise BadInput("limit_exceeded", f"{cause}. Use tags for kinds of data, not for single fields")
 
     def _node(self, entry: dict[str, Any], index: int) -> Node:
         name, kind, attrs = entry["id"], entry["type"], entry["attrs"]

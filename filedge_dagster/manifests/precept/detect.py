@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from filedge_dagster.core.decoding import peek
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder, Listing
 
@@ -49,10 +50,10 @@ def recognize(folder: Folder, listing: Listing) -> bool:
 
 
 def head_of(folder: Folder, path: str) -> str:
-    """The ASCII in a file's first bytes, whichever Unicode encoding it has."""
+    """The start of a file, as text."""
     try:
         with folder.open(path) as stream:
-            return stream.read(PEEKED_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+            return peek(stream.read(PEEKED_BYTES))
     except (OSError, BadInput):
         return ""
 

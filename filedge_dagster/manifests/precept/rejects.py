@@ -1,12 +1,16 @@
 """Checks reject files against their manifest. Their rows hold source data, so no finding quotes one."""
 
-import codecs
+import io
 import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import webencodings
+
 from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.decoding import INVALID_ENCODING
+from filedge_dagster.core.documents import too_deep
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing, stays_inside
@@ -72,13 +76,16 @@ def _count_rules(stream: BinaryIO, node: Node, limits: Limits) -> Counter[str | 
     for number, line in enumerate(iter(lambda: stream.readline(limits.line_bytes + 1), b""), 1):
         if len(line) > limits.line_bytes:
             cause = f"line {number:,} is longer than limits.line_bytes ({limits.line_bytes:,})"
-            raise BadInput("limit_exceeded", cause)
-        if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
-            continue
+            remedy = f"Set it to {stream.seek(0, io.SEEK_END)}, the file's size, to read this file"
+            raise BadInput("limit_exceeded", f"{cause}. {remedy}")
         try:
-            row = json.loads(line.decode())
+            if not (text := webencodings.decode(line, webencodings.UTF8, "strict")[0].strip()):
+                continue
+            row = json.loads(text)
         except RecursionError:
-            raise BadInput("limit_exceeded", f"line {number:,} is nested too deeply") from None
+            raise too_deep(f"line {number:,}", limits, None) from None
+        except UnicodeDecodeError:
+            raise BadInput(INVALID_ENCODING, f"line {number:,} is not utf-8 text. Save it as UTF-8") from None
         except ValueError:
             raise _malformed(number, "is not JSON") from None
         if not isinstance(row, dict):

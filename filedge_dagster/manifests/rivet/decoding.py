@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import webencodings
 
 from filedge_dagster.config.limits import MIB, Limits
 from filedge_dagster.core.errors import BadInput
@@ -24,6 +26,8 @@ BATCH_BYTES = 16 * MIB
 _WORST_BATCH_BYTES = 128 * MIB
 _FREE_UNPACKED_BYTES = 64 * MIB
 _FREE_DECODED_BYTES = 1024 * MIB
+_WIDEST_FIXED_CELL = 48
+_QUOTED_ROW = re.compile(r"(?<=columns, got )(\d+):.*", re.DOTALL)
 
 
 class Decoder(ABC):
@@ -73,7 +77,7 @@ class Decoder(ABC):
             raise
         except (pa.ArrowException, OSError, UnicodeDecodeError, csv.Error) as error:
             # The bytes are in memory or come through a guard with errors of its own, so this is no I/O fault.
-            cause = ascii(str(error).strip()[:300])[1:-1]
+            cause = ascii(_QUOTED_ROW.sub(r"\1", str(error)).strip()[:300])[1:-1]
             raise self._fault("part_unreadable", cause) from error
 
 
@@ -133,7 +137,20 @@ class _Parquet(Decoder):
         ratio = self._limits.decompression_ratio
         if unpacked > max(free, size * ratio):
             cause = f"its {size:,} bytes grow past limits.decompression_ratio ({ratio:,} times)"
-            raise self._fault("limit_exceeded", cause)
+            enough = max(unpacked, self._most_decoded_bytes()) // size + 1
+            raise self._fault("limit_exceeded", f"{cause}. Set it to {enough} to read this part")
+
+    def _most_decoded_bytes(self) -> int:
+        """An upper bound on what `_read_columns` counts, found without decoding the rows."""
+        metadata, total = self._file.metadata, 0
+        for index in range(metadata.num_row_groups):
+            total += metadata.row_group(index).total_byte_size
+            for leaf in column_chunks(metadata, index, self._opened.part.size_bytes):
+                longest = leaf.total_uncompressed_size if leaf.physical_type == "BYTE_ARRAY" else 0
+                if leaf.has_dictionary_page and 0 < longest <= _FREE_UNPACKED_BYTES:
+                    longest = self._longest_value(index, leaf.path_in_schema)
+                total += leaf.num_values * (_WIDEST_FIXED_CELL + longest)
+        return total
 
 
 class _Csv(Decoder):
@@ -146,7 +163,8 @@ class _Csv(Decoder):
         while end >= 0 and first.count(b'"', 0, end) % 2:
             end = first.find(b"\n", end + 1)
         self._header, self._rest = first[: end + 1], first[end + 1 :]
-        names = next(csv.reader(io.StringIO(self._header.decode("utf-8-sig"), newline="")), None)
+        header, _ = webencodings.decode(self._header, webencodings.UTF8, "strict")
+        names = next(csv.reader(io.StringIO(header, newline="")), None)
         if not names:
             raise self._fault("part_unreadable", "it has no header")
         return [(name, pa.string()) for name in names]
@@ -184,7 +202,9 @@ class _Csv(Decoder):
                     break
                 end = pending.rfind(b'"', 0, line_end)
             if len(pending) > limit:
-                raise self._fault("limit_exceeded", f"a record is longer than limits.line_bytes ({limit:,})")
+                cause = f"a record is longer than limits.line_bytes ({limit:,})"
+                remedy = f"Set it to {self._opened.part.size_bytes}, the part's size, to read this part"
+                raise self._fault("limit_exceeded", f"{cause}. {remedy}")
         if pending.count(b'"') % 2:
             raise self._fault("part_unreadable", "it ends inside a quoted field")
         if pending:

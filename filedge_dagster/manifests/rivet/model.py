@@ -13,8 +13,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.documents import MALFORMED, parse_json
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.masking import mask_text
 
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_CHUNK = re.compile(r"_chunk(\d+)_[0-9a-f]{16}(?:_p(\d+))?\.\w+$", re.ASCII)
 
 Moment = tuple[datetime, int]
 """A time in UTC, and the nanoseconds that `datetime` cannot hold."""
@@ -41,6 +43,7 @@ def _check_time(text: str, info: ValidationInfo) -> str:
 
 
 Time = Annotated[str, AfterValidator(_check_time)]
+Text = Annotated[str, AfterValidator(mask_text)]
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 
@@ -58,15 +61,15 @@ class Extraction(_Model):
 
 
 class Source(_Model):
-    engine: str
-    schema_name: str | None = Field(default=None, alias="schema")
-    table: str | None = None
+    engine: Text
+    schema_name: Text | None = Field(default=None, alias="schema")
+    table: Text | None = None
     extraction: Extraction | None = None
 
 
 class Destination(_Model):
     kind: str
-    uri: str
+    uri: Text
 
 
 class Part(_Model):
@@ -104,8 +107,8 @@ class Manifest(_Model):
 
     manifest_version: int
     run_id: str = Field(min_length=1)
-    export_name: str
-    export_family: str | None = None
+    export_name: Text
+    export_family: Text | None = None
     mode: str = "batch"
     status: str
     started_at: Time
@@ -181,6 +184,11 @@ class Manifest(_Model):
             for value, times in Counter(values).most_common(1):
                 if times > 1:
                     yield f"{what} {value!r} is listed {times} times"
+        # A repair that cannot tell which part it replaces, or one by an early Rivet, leaves both committed.
+        chunks = Counter((found[1], found[2] or "0") for part in parts if (found := _CHUNK.search(part.path)))
+        for (chunk, _), times in chunks.most_common(1):
+            if times > 1:
+                yield f"chunk {chunk} is committed {times} times, so its rows would double. Export again"
 
 
 def parse_manifest(text: str, path: str, limits: Limits) -> Manifest:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 import xxhash
 
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.core.documents import decode
+from filedge_dagster.core.decoding import decode
+from filedge_dagster.core.documents import read_within
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import FileInfo, Folder
+from filedge_dagster.core.masking import mask_text
 from filedge_dagster.manifests.rivet.layout import LATEST, SEAL, is_manifest, join
 from filedge_dagster.manifests.rivet.model import Moment, Part, parse_manifest
 from filedge_dagster.manifests.rivet.runs import Run
@@ -28,7 +30,7 @@ def fingerprint(content: bytes) -> str:
 def fetch(folder: Folder, path: str, limits: Limits) -> bytes | BadInput:
     """A small file's bytes, or why it has none to give."""
     try:
-        return folder.read(path, limits.manifest_bytes)
+        return read_within(folder, path, limits, "manifest_bytes")
     except BadInput as error:
         return error
     except FileNotFoundError:
@@ -46,8 +48,8 @@ def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limi
     if isinstance(content, BadInput):
         raise content
     location = folder.locate(path)
-    payload = decode(content, location)
-    run = Run(parse_manifest(payload, location, limits), payload, path)
+    text = decode(content, location)
+    run = Run(parse_manifest(text, location, limits), text, path)
     run.findings += [
         Finding.error("manifest_inconsistent", location, c) for c in run.manifest.contradictions()
     ]
@@ -56,7 +58,7 @@ def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limi
 
 
 def unsafe_part(folder: Folder, run: Run, part: Part) -> Finding:
-    cause = f"the path of part {part.part_id}, {part.path!r:.200}, leads outside the prefix"
+    cause = f"the path of part {part.part_id}, {mask_text(part.path)!r:.200}, leads outside the prefix"
     return Finding.error("unsafe_path", folder.locate(run.path), cause)
 
 

@@ -11,6 +11,7 @@ from typing import Literal
 
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import stays_inside
+from filedge_dagster.core.masking import mask_json
 from filedge_dagster.manifests.rivet import layout
 from filedge_dagster.manifests.rivet.model import Manifest, Part
 
@@ -25,8 +26,8 @@ class Run:
     """One run. Paths are relative to the surveyed folder; those in findings are full."""
 
     manifest: Manifest
-    payload: str = field(repr=False)
-    """The manifest's text."""
+    original: str = field(repr=False)
+    """The manifest's text, which may hold credentials."""
     path: str
     """Its own manifest, or `manifest.json` if that is the only or the later copy."""
     latest: bool = False
@@ -47,6 +48,11 @@ class Run:
     """The scopes of the units that complete its split."""
     order_by_finish: Mapping[datetime, datetime] = field(default_factory=dict, repr=False)
     """The `ordered_at` of each run in its stream, by that run's `finished_at`."""
+
+    @property
+    def payload(self) -> str:
+        """The manifest's text for the audit, with `***` for each credential."""
+        return mask_json(self.original)
 
     @property
     def run_id(self) -> str:

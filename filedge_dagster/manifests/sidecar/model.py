@@ -49,6 +49,7 @@ class Input(Open):
 class Statistics(Open):
     rows: Count | None = Field(default=None, alias="rowCount")
     size: Count | None = None
+    files: Count | None = Field(default=None, alias="fileCount")
 
 
 class OutputFacets(Open):
@@ -60,10 +61,6 @@ class Output(Open):
     output_facets: OutputFacets | None = Field(default=None, alias="outputFacets")
     facets: OutputFacets | None = None
     """Where some producers put the statistics."""
-
-    @property
-    def statistics(self) -> Statistics | None:
-        return next((f.statistics for f in (self.output_facets, self.facets) if f and f.statistics), None)
 
 
 class Event(Open):

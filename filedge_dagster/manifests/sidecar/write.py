@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -14,6 +15,8 @@ from openlineage.client.facet_v2 import BaseFacet, output_statistics_output_data
 from openlineage.client.serde import Serde
 
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
+
+_URI = re.compile(r"[A-Za-z][A-Za-z\d+.-]*:(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[\dA-Fa-f]{2})+", re.ASCII)
 
 
 def write_sidecar(
@@ -35,6 +38,8 @@ def write_sidecar(
     """
     if not source_type.strip() or not source_name.strip():
         raise ValueError("source_type and source_name must not be empty")
+    if not _URI.fullmatch(producer):
+        raise ValueError("producer must be a URI, such as https://example.org/fetcher or urn:acme:fetcher")
     if record_count is not None and record_count < 0:
         raise ValueError("record_count must not be negative")
     try:
