@@ -51,6 +51,21 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.float32() if kind == pa.float16() else kind
 
 
+def with_unit(kind: pa.DataType, unit: str) -> pa.DataType:
+    """A plain type with all its timestamps, times and durations in this unit."""
+    if types.is_map(kind):
+        return pa.map_(with_unit(kind.key_type, unit), with_unit(kind.item_type, unit))
+    if types.is_struct(kind):
+        return pa.struct([(field.name, with_unit(field.type, unit)) for field in kind])
+    if types.is_list(kind):
+        return pa.list_(with_unit(kind.value_type, unit))
+    if types.is_timestamp(kind):
+        return pa.timestamp(unit, kind.tz)
+    if types.is_time(kind):
+        return pa.time64(unit)
+    return pa.duration(unit) if types.is_duration(kind) else kind
+
+
 def in_nanoseconds(kind: pa.DataType) -> bool:
     return getattr(kind, "unit", None) == "ns"
 

@@ -1,41 +1,28 @@
 """Applies changes by key.
 
-Changes go to a temporary table, are cut down to one winner for each key, and then replace the table's rows.
-A side table remembers each key's highest sequence, so that a deleted row stays deleted.
+Changes go to a temporary table. What the table and its side table know of their keys is added to it, and the
+last row of each key wins. A winner that is new is then written to both.
 """
 
-import hashlib
-import logging
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations import compute as pc
 from filedge_dagster.destinations.arrays import plain, regroup
+from filedge_dagster.destinations.change_columns import DELIVERY, RANK, STORED, ChangeColumns, names
 from filedge_dagster.destinations.columns import Column
-from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ORDER_COLUMN, ChangeKeys
+from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, UNCHANGED_PREFIX, ChangeKeys
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.fitting import Layout
 from filedge_dagster.destinations.names import PREFIX, quote
+from filedge_dagster.destinations.sequences import sort_key
+from filedge_dagster.destinations.side_table import SideTable, digest
 
-log = logging.getLogger(__name__)
-
-_DELIVERY, _RANK = f"{PREFIX}delivery", f"{PREFIX}rank"
-_STAGED, _WINNERS = f"{PREFIX}staged", f"{PREFIX}winners"
-
-
-def side_table(db: Database) -> str:
-    return f"{PREFIX}keys_{_digest(db.table_key)}"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def forget_changes(db: Database) -> None:
-    if db.describe(side_table(db)) is not None:
-        db.execute(f"DROP TABLE {db.in_schema(side_table(db))}")
+_STAGED, _WINNERS, _SOURCES = f"{PREFIX}staged", f"{PREFIX}winners", f"{PREFIX}sources"
+_COPIES = f"{PREFIX}copies"
 
 
 class Changes:
@@ -44,167 +31,186 @@ class Changes:
     def __init__(self, db: Database, layout: Layout, by: ChangeKeys) -> None:
         self.db = db
         self.layout = layout
-        self.target = db.in_schema(db.table)
-        self.side = db.in_schema(side_table(db))
+        self.by = ChangeColumns(db, layout, by)
+        self.side = SideTable(self.by)
         self.staged, self.winners = db.temporary(_STAGED), db.temporary(_WINNERS)
-        self.unstored = [self._extra(DELETE_COLUMN, pa.bool_()), self._extra(_DELIVERY, pa.int64())]
-        if by.sequence == ORDER_COLUMN:
-            self.unstored.append(self._extra(ORDER_COLUMN, pa.string()))
-        self.keys = [self._column(name) for name in dict.fromkeys(by.keys)]
-        self.sequence = self._column(by.sequence)
-        if not self.sequence.storage.sorts:
-            raise self._mismatch(f"column {by.sequence!r} cannot be the sequence: its values have no order")
-        self.highest = self.sequence._replace(name=db.column_name(f"{PREFIX}highest_{by.sequence}"))
+        self.flags: dict[Column, Column] = {}
+        """For each field that some change leaves as it was, the staged column that says where."""
 
     def apply(self, batches: Iterable[pa.Table], ingested_at: pa.Array) -> None:
-        db, layout = self.db, self.layout
-        columns = [*layout.fields, layout.hash, *self.unstored]
+        db, by = self.db, self.by
+        if self._stage(batches, ingested_at):
+            tracked = [f for f in self.layout.fields if f in self.flags or self.side.has_origin(f)]
+            self.side.prepare(tracked)
+            self._stage_stored(tracked)
+            db.analyze(self.staged)
+            position = sort_key(by, self.staged)
+            self._refuse_ties(position)
+            latest_first = f"{position} DESC NULLS LAST, {DELIVERY} DESC"
+            self._pick_winners(latest_first)
+            for place, field in enumerate(tracked):
+                self._fill_unchanged(field, STORED - 1 - place, latest_first)
+            self._write(tracked)
+            db.execute(f"DROP TABLE {self.winners}")
+        db.execute(f"DROP TABLE {self.staged}")
+
+    def _stage(self, batches: Iterable[pa.Table], ingested_at: pa.Array) -> bool:
+        """Copy the changes to the temporary table, and return whether there were any."""
+        db, by, layout = self.db, self.by, self.layout
+        columns = [
+            *layout.fields,
+            layout.hash,
+            by.extra(DELETE_COLUMN, pa.bool_()),
+            by.extra(DELIVERY, pa.int64()),
+        ]
+        if not by.stores_sequence:
+            columns.append(by.sequence)
         definitions = ", ".join(column.definition for column in [*columns, layout.time])
         db.execute(f"CREATE TEMPORARY TABLE {_STAGED} ({definitions})")
-        db.insert(self.staged, columns, self._numbered(batches), {layout.time: ingested_at})
-        db.analyze(self.staged)
-        self._refuse_ties()
-        self._create_side_table()
-        self._pick_winners()
-        self._write()
-        db.execute(f"DROP TABLE {self.staged}")
-        db.execute(f"DROP TABLE {self.winners}")
-
-    def _numbered(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        """The batches, checked for nulls, with each row's delivery numbered in the order of arrival."""
         numbers: dict[str, int] = {}
+        for sent, alike in groupby(batches, lambda batch: batch.column_names):
+            flags = [self._flag(f) for f in layout.fields if UNCHANGED_PREFIX + f.field in sent]
+            db.insert(
+                self.staged, [*columns, *flags], self._numbered(alike, numbers), {layout.time: ingested_at}
+            )
+        return bool(numbers)
+
+    def _flag(self, field: Column) -> Column:
+        if field not in self.flags:
+            flag = self.by.extra(UNCHANGED_PREFIX + field.field, pa.bool_())
+            self.flags[field] = flag._replace(name=UNCHANGED_PREFIX + digest(field.field))
+            self.db.execute(f"ALTER TABLE {self.staged} ADD COLUMN {self.flags[field].definition}")
+        return self.flags[field]
+
+    def _numbered(self, batches: Iterable[pa.Table], numbers: dict[str, int]) -> Iterator[pa.Table]:
+        """The batches, checked for nulls, with each row's delivery numbered in the order of arrival."""
         for batch in regroup(batches, 65_536, 16 << 20):
             hashes = pa.concat_arrays([plain(chunk) for chunk in batch[HASH_COLUMN].chunks])
-            for column in [*self.keys, self.sequence]:
+            for column in [*self.by.keys, self.by.sequence]:
                 nulls = batch[column.field].is_null()
                 if pc.any(nulls).as_py():
-                    role = "key" if column in self.keys else "sequence"
+                    role = "key" if column in self.by.keys else "sequence"
                     delivery = hashes.filter(nulls)[0].as_py()
                     detail = f"column {column.field!r}: the {role} is null (delivery {delivery[:12]})"
                     raise BadInput("invalid_change", detail)
             encoded = hashes.dictionary_encode()
             order = [numbers.setdefault(found, len(numbers)) for found in encoded.dictionary.to_pylist()]
-            yield batch.append_column(_DELIVERY, pa.array(order, pa.int64()).take(encoded.indices))
+            yield batch.append_column(DELIVERY, pa.array(order, pa.int64()).take(encoded.indices))
 
-    def _refuse_ties(self) -> None:
-        keys, sequence = self._list(self.keys, "s"), self._value(self.sequence, "s")
-        repeats = (
-            f"SELECT 1 FROM {self.staged} s GROUP BY {keys}, {sequence}, {_DELIVERY} HAVING count(*) > 1"
-        )
-        if not self.db.query(f"{repeats} LIMIT 1"):
+    def _stage_stored(self, tracked: list[Column]) -> None:
+        """Add the rows and remembered deletes of the changed keys, and the cells that changes may keep."""
+        db, by, side = self.db, self.by, self.side
+        listed = f"{names(by.keys)}, {DELIVERY}, {DELETE_COLUMN}, {quote(by.sequence.name)}"
+        into = f"INSERT INTO {self.staged} ({listed}"
+        changed = f"SELECT {by.key_list('s')} FROM {self.staged} s"
+        keys = ", ".join(db.as_we_write(f"t.{quote(key.name)}", key) for key in by.keys)
+        sequence = f"m.{quote(side.highest.name)}"
+        if by.stores_sequence:
+            sequence = f"coalesce({db.as_we_write(f't.{quote(by.sequence.name)}', by.sequence)}, {sequence})"
+        rows = f"""
+            FROM {by.target} t LEFT JOIN {side.sql} m
+            ON {by.same_key("m", "t")} AND m.{HASH_COLUMN} = t.{HASH_COLUMN} AND NOT m.{DELETE_COLUMN}
+            WHERE ({by.key_list("t")}) IN ({changed})"""
+        db.execute(f"{into}) SELECT {keys}, {STORED}, FALSE, {sequence} {rows}")
+        db.execute(f"""
+            {into}) SELECT {names(by.keys, "m")}, {STORED}, TRUE, m.{quote(side.highest.name)}
+            FROM {side.sql} m WHERE m.{DELETE_COLUMN} AND ({by.key_list("m")}) IN ({changed})
+            AND NOT EXISTS (SELECT 1 FROM {by.target} t WHERE {by.same_key("t", "m")})""")
+        for place, field in enumerate(tracked):
+            origin, name = f"coalesce(m.{side.origin(field).name}, {sequence})", quote(field.name)
+            db.execute(
+                f"{into}, {name}) SELECT {keys}, {STORED - 1 - place}, FALSE, {origin}, t.{name} {rows}"
+            )
+
+    def _refuse_ties(self, position: str) -> None:
+        by, keys = self.by, self.by.key_values("s")
+        changes = f"{self.staged} s WHERE {DELIVERY} > {STORED}"
+        if not self.db.query(
+            f"SELECT 1 FROM {changes} GROUP BY {keys}, {position}, {DELIVERY} HAVING count(*) > 1 LIMIT 1"
+        ):
             return
-        shown = [*self.keys, self.layout.hash, self.sequence]
-        compared = [*shown, *self.layout.fields, self.unstored[0]]
-        values = ", ".join(f"{self._value(column, 's')} AS c{place}" for place, column in enumerate(compared))
-        group = ", ".join(f"c{place}" for place in range(len(shown)))
-        texts = ", ".join(f"CAST(c{place} AS TEXT)" for place in range(len(shown)))
-        rank = f"rank() OVER (PARTITION BY {keys}, {_DELIVERY} ORDER BY {sequence} DESC)"
+        grouped = [self.layout.hash, *by.keys]
+        compared = [by.value(column, "s") for column in [*grouped, *self.layout.fields]]
+        compared += [DELETE_COLUMN, *(f"coalesce({flag.name}, FALSE)" for flag in self.flags.values())]
+        values = ", ".join(f"{value} AS c{place}" for place, value in enumerate(compared))
+        group = ", ".join(f"c{place}" for place in range(len(grouped)))
+        rank = f"rank() OVER (PARTITION BY {keys}, {DELIVERY} ORDER BY {position} DESC)"
         ties = self.db.query(f"""
-            SELECT {texts} FROM (
-                SELECT DISTINCT {values} FROM (SELECT s.*, {rank} AS {_RANK} FROM {self.staged} s) s
-                WHERE {_RANK} = 1
+            SELECT c0 FROM (
+                SELECT DISTINCT {values} FROM (SELECT s.*, {rank} AS {RANK} FROM {changes}) s WHERE {RANK} = 1
             ) d GROUP BY {group} HAVING count(*) > 1 LIMIT 1""")
         if ties:
-            *key, delivery, highest = ties[0]
-            named = ", ".join(f"{c.field} = {value[:80]!r}" for c, value in zip(self.keys, key, strict=True))
             detail = (
-                f"different rows for the key {named} share its highest sequence, "
-                f"{self.sequence.field} = {highest[:80]!r} (delivery {delivery[:12]})"
+                f"different rows for one key ({', '.join(key.field for key in by.keys)}) share its highest "
+                f"sequence in column {by.sequence.field!r} (delivery {ties[0][0][:12]}). "
+                "Set `sequence_by` to a column that tells them apart"
             )
             raise BadInput("invalid_change", detail)
 
-    def _create_side_table(self) -> None:
-        db, name = self.db, side_table(self.db)
-        columns = [*self.keys, self.highest]
-        if (existing := db.describe(name)) is not None:
-            types = {db.column_key(column.name): column.type for column in existing}
-            if types.keys() == {db.column_key(column.name) for column in columns}:
-                if not all(db.same_type(c.storage.type, types[db.column_key(c.name)]) for c in columns):
-                    self._retype_side_table()
-                return
-            log.warning(
-                "The keys or the sequence of %s changed: earlier deletes are forgotten", db.qualified_name
-            )
-            forget_changes(db)
-        db.execute(f"CREATE TABLE {self.side} ({', '.join(column.definition for column in columns)})")
-        self._index()
-
-    def _retype_side_table(self) -> None:
-        """Follow a column that the user has widened, such as Filedge's INTEGER."""
-        db, columns = self.db, [*self.keys, self.highest]
-        names = ", ".join(quote(column.name) for column in columns)
-        casts = ", ".join(f"CAST({quote(column.name)} AS {column.storage.type})" for column in columns)
-        db.execute(f"CREATE TEMPORARY TABLE {_WINNERS} AS SELECT {names} FROM {self.side}")
-        forget_changes(db)
-        self._create_side_table()
-        db.execute(f"INSERT INTO {self.side} ({names}) SELECT {casts} FROM {self.winners}")
-        db.execute(f"DROP TABLE {self.winners}")
-
-    def _index(self) -> None:
-        name = side_table(self.db)
-        if all(key.storage.sorts for key in self.keys):
-            keys = ", ".join(quote(key.name) for key in self.keys)
-            self.db.index(f"{name}_side", name, keys)
-            self.db.index(f"{name}_{_digest(keys)}", self.db.table, keys)
-
-    def _pick_winners(self) -> None:
-        db, sequence = self.db, self._value(self.sequence, "s")
-        order = f"PARTITION BY {self._list(self.keys, 's')} ORDER BY {sequence} DESC, {_DELIVERY} DESC"
-        db.execute(f"""
-            CREATE TEMPORARY TABLE {_WINNERS} AS SELECT * FROM (
-                SELECT s.*, row_number() OVER ({order}) AS {_RANK} FROM {self.staged} s
-            ) s WHERE {_RANK} = 1""")
-        db.analyze(self.winners)
-        self._drop_beaten(self.side, self.highest)
-        if self.sequence in self.layout.fields:  # Rows that Filedge or `append` wrote have no memory.
-            self._drop_beaten(self.target, self.sequence)
-
-    def _drop_beaten(self, table: str, sequence: Column) -> None:
-        same_key = " AND ".join(f"{self._key(key, 't', table)} = {self._key(key, 's')}" for key in self.keys)
-        known = self.db.comparable(self.db.as_we_write(f"t.{quote(sequence.name)}", sequence), sequence)
+    def _pick_winners(self, latest_first: str) -> None:
+        """Keep each key's last row, with the number of rows that the table has for the key."""
+        window = f"PARTITION BY {self.by.key_values('s')} ORDER BY {latest_first}"
         self.db.execute(f"""
-            DELETE FROM {self.winners} AS w WHERE ({self._key_list("w")}) IN (
-                SELECT {self._key_list("s")} FROM {self.winners} s JOIN {table} t ON {same_key}
-                WHERE {known} > {self._value(self.sequence, "s")})""")
+            CREATE TEMPORARY TABLE {_WINNERS} AS SELECT * FROM (
+                SELECT s.*, row_number() OVER ({window}) AS {RANK},
+                    count(CASE WHEN {DELIVERY} = {STORED} AND NOT {DELETE_COLUMN} THEN 1 END)
+                    OVER ({window} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS {_COPIES}
+                FROM {self.staged} s WHERE {DELIVERY} >= {STORED}
+            ) s WHERE {RANK} = 1""")
+        self.db.analyze(self.winners)
 
-    def _write(self) -> None:
-        db, layout = self.db, self.layout
-        changed = f"SELECT {self._key_list('s')} FROM {self.winners} s"
-        for table in (self.target, self.side):
-            db.execute(f"DELETE FROM {table} AS t WHERE ({self._key_list('t', table)}) IN ({changed})")
-        stored = ", ".join(quote(column.name) for column in [*layout.fields, layout.hash, layout.time])
+    def _fill_unchanged(self, field: Column, stored_cells: int, latest_first: str) -> None:
+        """Give a field the value of the last change that had one, even if that change came late."""
+        db, by, name = self.db, self.by, quote(field.name)
+        sources, origin, sequence = db.temporary(_SOURCES), self.side.origin(field), quote(by.sequence.name)
+        has_value = f"{self.flags[field].name} IS NOT TRUE" if field in self.flags else "TRUE"
         db.execute(f"""
-            INSERT INTO {self.target} ({stored})
-            SELECT {stored} FROM {self.winners} WHERE NOT {DELETE_COLUMN}""")
-        keys = ", ".join(quote(key.name) for key in self.keys)
+            CREATE TEMPORARY TABLE {_SOURCES} AS SELECT * FROM (
+                SELECT {names([*dict.fromkeys([*by.keys, by.sequence, field])])}, {DELIVERY}, {DELETE_COLUMN},
+                    row_number() OVER (PARTITION BY {by.key_values("s")} ORDER BY {latest_first}) AS {RANK}
+                FROM {self.staged} s
+                WHERE {DELETE_COLUMN} OR {DELIVERY} = {stored_cells}
+                OR ({DELIVERY} > {STORED} AND {has_value})
+            ) s WHERE {RANK} = 1 AND NOT {DELETE_COLUMN}""")
+        db.analyze(sources)
+        joined = f"{self.winners} w LEFT JOIN {sources} s ON {by.same_key('s', 'w')}"
+        if db.query(f"SELECT 1 FROM {joined} WHERE NOT w.{DELETE_COLUMN} AND s.{RANK} IS NULL LIMIT 1"):
+            raise BadInput(
+                "no_earlier_value",
+                f"column {field.field!r}: a change leaves it as it was, and its key has no earlier value. "
+                "Load the earlier changes or a snapshot first, and then requeue this file",
+            )
+        db.execute(f"ALTER TABLE {self.winners} ADD COLUMN {origin.definition}")
         db.execute(f"""
-            INSERT INTO {self.side} ({keys}, {quote(self.highest.name)})
-            SELECT {keys}, {quote(self.sequence.name)} FROM {self.winners}""")
+            UPDATE {self.winners} AS w SET {name} = s.{name}, {origin.name} = s.{sequence}
+            FROM {sources} s WHERE {by.same_key("s", "w")}""")
+        late = f"FROM {joined} WHERE w.{DELIVERY} = {STORED} AND s.{DELIVERY} > {STORED}"
+        db.execute(
+            f"UPDATE {db.or_abort} {by.target} AS t SET {name} = s.{name} {late} AND {by.same_key('t', 's')}"
+        )
+        db.execute(
+            f"UPDATE {self.side.sql} AS m SET {origin.name} = s.{sequence} {late} AND {by.same_key('m', 's')}"
+        )
+        db.execute(f"DROP TABLE {sources}")
 
-    def _value(self, column: Column, alias: str) -> str:
-        return self.db.comparable(f"{alias}.{quote(column.name)}", column)
-
-    def _list(self, columns: list[Column], alias: str) -> str:
-        return ", ".join(self._value(column, alias) for column in columns)
-
-    def _key(self, key: Column, alias: str, table: str = "") -> str:
-        """A key for testing equality. It has no collation, which would keep the indexes from being used."""
-        if not key.storage.sorts:
-            return self._value(key, alias)
-        sql = f"{alias}.{quote(key.name)}"
-        return self.db.as_we_write(sql, key) if table == self.target else sql
-
-    def _key_list(self, alias: str, table: str = "") -> str:
-        return ", ".join(self._key(key, alias, table) for key in self.keys)
-
-    def _extra(self, name: str, kind: pa.DataType) -> Column:
-        return Column(name, name, self.db.storage(pa.field(name, kind)))
-
-    def _column(self, field: str) -> Column:
-        for column in [*self.layout.fields, *self.unstored]:
-            if column.field == field:
-                return column
-        raise self._mismatch(f"changes apply by column {field!r}, which is not in the data")
-
-    def _mismatch(self, difference: str) -> BadInput:
-        return BadInput("schema_mismatch", f"table {self.db.qualified_name}: {difference}")
+    def _write(self, tracked: list[Column]) -> None:
+        """Write the new winners. A key that has several rows, as appending can leave it, gets one."""
+        db, by, layout, side = self.db, self.by, self.layout, self.side
+        new = f"FROM {self.winners} w WHERE w.{DELIVERY} > {STORED}"
+        changed = f"SELECT {by.key_list('w')} {new}"
+        stored = [*layout.fields, layout.hash, layout.time]
+        assignments = ", ".join(f"{quote(c.name)} = w.{quote(c.name)}" for c in stored if c not in by.keys)
+        db.execute(f"""
+            DELETE FROM {by.target} AS t
+            WHERE ({by.key_list("t")}) IN ({changed} AND ({DELETE_COLUMN} OR {_COPIES} > 1))""")
+        db.execute(f"""
+            UPDATE {db.or_abort} {by.target} AS t SET {assignments}
+            {new} AND {_COPIES} = 1 AND NOT w.{DELETE_COLUMN} AND {by.same_key("t", "w")}""")
+        db.execute(f"""
+            INSERT {db.or_abort} INTO {by.target} ({names(stored)})
+            SELECT {names(stored)} {new} AND {_COPIES} <> 1 AND NOT {DELETE_COLUMN}""")
+        remembered = f"{names([*by.keys, *map(side.origin, tracked)])}, {DELETE_COLUMN}, {HASH_COLUMN}"
+        db.execute(f"DELETE FROM {side.sql} AS m WHERE ({by.key_list('m')}) IN ({changed})")
+        db.execute(f"""
+            INSERT INTO {side.sql} ({remembered}, {quote(side.highest.name)})
+            SELECT {remembered}, {quote(by.sequence.name)} {new}""")

@@ -1,12 +1,13 @@
 """How a field is kept in a column."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.arrays import plain, plain_type
 from filedge_dagster.destinations.names import quote
 
@@ -27,6 +28,8 @@ class Existing(NamedTuple):
     name: str
     type: str
     generated: bool
+    """Whether the database fills it when an insert leaves it out."""
+    nullable: bool
 
 
 class Column(NamedTuple):
@@ -54,16 +57,25 @@ def blame(field: str) -> Iterator[None]:
     """Report a value that cannot be converted as the fault of this field."""
     try:
         yield
-    except (ValueError, pa.ArrowNotImplementedError, pa.ArrowCapacityError) as error:
-        raise BadInput("value_rejected", f"column {field!r}: {error}") from error
-    except MemoryError as error:
-        raise Unavailable("destination_unavailable", f"out of memory at column {field!r}") from error
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError) as error:
+        cause = re.sub(r"-?\b\d+\b", "…", str(error))  # Arrow quotes the numbers that it cannot convert.
+        raise BadInput("value_rejected", f"column {field!r}: {cause}") from None
+    except ValueError as error:
+        raise BadInput("value_rejected", f"column {field!r}: {error}") from None
+    except MemoryError:
+        raise BadInput("value_rejected", f"column {field!r}: its values do not fit in memory") from None
 
 
 def to_int32(array: pa.Array) -> pa.Array:
     """For the INTEGER columns that Filedge made."""
     try:
         return array.cast(pa.int32())
-    except pa.ArrowInvalid as error:
-        remedy = "The table's column is a 32-bit INTEGER; change it to BIGINT"
-        raise ValueError(f"{error}. {remedy}") from error
+    except pa.ArrowInvalid:
+        raise ValueError("a value is too large for the table's 32-bit INTEGER. Change it to BIGINT") from None
+
+
+def cannot_retype(field: str, cause: str) -> BadInput:
+    remedy = "Drop the column, which holds no value, and requeue the file"
+    return BadInput(
+        "schema_mismatch", f"column {field!r} cannot take its first values' type: {cause}. {remedy}"
+    )

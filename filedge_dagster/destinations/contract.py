@@ -15,6 +15,8 @@ DELETE_COLUMN = "_filedge_delete"
 """In a batch of changes, true on the rows that delete their key. It is never stored."""
 ORDER_COLUMN = "_filedge_order"
 """A name that `ChangeKeys.sequence` may use for a text column of the batch that is never stored."""
+UNCHANGED_PREFIX = "_filedge_unchanged_"
+"""With a field's name, a column of a batch of changes that is true where the row keeps its value."""
 
 MarkerState = Literal["live", "superseded", "retracted"]
 
@@ -109,8 +111,10 @@ class Table(ABC):
     def prepare(self, schema: pa.Schema) -> list[str]:
         """Create the table for rows of `schema`, or fit it to them, and return the names of added columns.
 
-        A new nullable field becomes a column. Any other difference raises `BadInput` (`schema_mismatch`),
-        which lists it. A new table starts with no memory of earlier changes by key.
+        A new nullable field becomes a column, and a column that the user added is left alone. A column
+        that was made for a field without values takes its type from the first values. Times with and
+        without a zone do not share a column (`ambiguous_time`). Any other difference raises `BadInput`
+        (`schema_mismatch`), which lists it. A new table starts with no memory of earlier changes by key.
         """
 
     @abstractmethod
@@ -127,7 +131,8 @@ class Table(ABC):
 
         The highest sequence ever seen for a key wins, deletes included; of two deliveries that tie, the
         later wins. Raises `BadInput` for a null key or sequence, and where one delivery has different rows
-        at a key's highest sequence.
+        at a key's highest sequence, for text sequences that have no order (`ambiguous_sequence`), and for a
+        cell that is marked unchanged and has no earlier value (`no_earlier_value`).
         """
 
     @abstractmethod
@@ -137,6 +142,10 @@ class Table(ABC):
     @abstractmethod
     def clear(self) -> None:
         """Remove every row, and the memory of changes by key."""
+
+    @abstractmethod
+    def clear_loaded(self) -> None:
+        """As `clear`, but keep the rows without a hash, which no delivery brought and none can bring back."""
 
     @abstractmethod
     def mark(self, changes: Sequence[tuple[Marker | None, Marker]]) -> None:

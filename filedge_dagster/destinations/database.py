@@ -1,13 +1,16 @@
 """What a backend supplies: a connection, its dialect, and the place of one table in it."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from filedge_dagster.destinations.columns import Column, Existing, Storage
-from filedge_dagster.destinations.names import fold
+from filedge_dagster.destinations.markers import MARKER_TABLE
+from filedge_dagster.destinations.names import PREFIX, fold, quote
 
 
 class Database(ABC):
@@ -24,10 +27,14 @@ class Database(ABC):
     qualified_name: str
     marker_table: str
     """The marker table, ready for SQL."""
+    marker_schema: tuple[str, ...]
+    """The parts that qualify the marker table's name."""
 
     uses_indexes: ClassVar[bool] = True
     for_update: ClassVar[str] = ""
     """What a SELECT ends with to lock its rows."""
+    or_abort: ClassVar[str] = ""
+    """What follows INSERT or UPDATE so that a broken constraint is always an error."""
 
     @abstractmethod
     def query(self, sql: str) -> list[tuple[Any, ...]]: ...
@@ -61,8 +68,12 @@ class Database(ABC):
         """The columns of a table of the same schema as ours; None if there is no such table."""
 
     @abstractmethod
+    def has_beside_markers(self, table: str) -> bool:
+        """Whether the schema of the marker table has this table."""
+
     def has_markers(self) -> bool:
         """Whether the marker table exists."""
+        return self.has_beside_markers(MARKER_TABLE)
 
     @abstractmethod
     def storage(self, field: pa.Field) -> Storage:
@@ -87,10 +98,32 @@ class Database(ABC):
         """Keep other runs from creating or altering the table; False where none could."""
         return False
 
-    def index(self, name: str, table: str, columns: str) -> None:
+    def index(self, table: str, columns: list[str]) -> None:
         """Index a table of our schema for speed, if that helps and is allowed."""
-        if self.uses_indexes:
-            self.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {self.in_schema(table)} ({columns})")
+        if self.uses_indexes and set(columns) not in self.indexed_columns(table):
+            # A renamed table takes its indexes along, so their names cannot come from the table's.
+            name, listed = f"{PREFIX}index_{os.urandom(8).hex()}", ", ".join(map(quote, columns))
+            self.execute(f"CREATE INDEX {name} ON {self.in_schema(table)} ({listed})")
+
+    def indexed_columns(self, table: str) -> list[set[str]]:
+        """The columns of each index that covers a whole table of our schema."""
+        return []
+
+    def retype(self, column: Column) -> None:
+        """Give a column of our table that holds no value the type of `column`."""
+        change = f"ALTER COLUMN {quote(column.name)} TYPE {column.storage.type} USING NULL"
+        self.execute(f"ALTER TABLE {self.in_schema(self.table)} {change}")
+
+    def zoning_statement(self, column: str) -> str:
+        """The SQL with which a user turns a column of local times into one of instants."""
+        name = quote(column)
+        change = f"ALTER {name} TYPE TIMESTAMPTZ USING CAST({name} AS TIMESTAMP) AT TIME ZONE 'Your/Zone'"
+        return f"ALTER TABLE {self.in_schema(self.table)} {change}"
+
+    def has_values(self, column: str, where: str = "TRUE") -> bool:
+        """Whether a column of our table holds anything but nulls."""
+        rows = f"{self.in_schema(self.table)} WHERE {quote(column)} IS NOT NULL AND {where}"
+        return bool(self.query(f"SELECT 1 FROM {rows} LIMIT 1"))
 
     def temporary(self, table: str) -> str:
         """A temporary table, ready for SQL."""
@@ -113,6 +146,10 @@ class Database(ABC):
     def comparable(self, sql: str, column: Column) -> str:
         """A value in the form that compares as its Arrow original does; text goes byte by byte."""
         return sql
+
+    def writing_rows(self) -> AbstractContextManager[None]:
+        """Mark the statements that write a delivery's rows, whose errors are then that delivery's."""
+        return nullcontext()
 
     def as_we_write(self, sql: str, column: Column) -> str:
         """A value that Filedge may have stored, in the form that we would have given it."""

@@ -1,17 +1,19 @@
 """Compares the schema of a delivery with the columns of a table."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.arrays import INSTANT
+from filedge_dagster.destinations.arrays import INSTANT, plain_type, with_unit
+from filedge_dagster.destinations.column_records import UNDECIDED
 from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.contract import HASH_COLUMN, TIME_COLUMN
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.names import PREFIX
 
-_OURS = [pa.field(HASH_COLUMN, pa.string(), nullable=False), pa.field(TIME_COLUMN, INSTANT, nullable=False)]
+_OURS = [pa.field(HASH_COLUMN, pa.string()), pa.field(TIME_COLUMN, INSTANT)]
 
 
 class Layout(NamedTuple):
@@ -22,40 +24,209 @@ class Layout(NamedTuple):
     time: Column
     missing: list[Column]
     """The columns that the table does not have yet."""
+    retyped: list[Column]
+    """The columns that hold no value yet, and must take another type."""
+    records: dict[str, str]
+    """What the table's column records become."""
 
 
-def fit(db: Database, schema: pa.Schema, existing: list[Existing] | None) -> Layout:
-    """Lay out `schema` in a table, or in a new one if `existing` is None. Changes nothing."""
+def fit(
+    db: Database,
+    schema: pa.Schema,
+    existing: list[Existing] | None,
+    records: Mapping[str, str],
+    emptied: bool,
+) -> Layout:
+    """Lay out `schema` in a table, or in a new one if `existing` is None. Changes nothing.
+
+    `emptied` says that this transaction removed rows, so that a column without values may have had some.
+    """
     _refuse(db, _name_clashes(db, schema))
-    unused = {db.column_key(column.name): column for column in existing or []}
-    by_filedge = "_id" in unused and unused["_id"].generated
-    columns, missing, differences = [], [], []
-    for field in [*schema, *_OURS]:
+    fitting = _Fitting(db, existing, records, emptied)
+    fields = [column for field in schema if (column := fitting.place(field))]
+    content_hash, time = (fitting.place(field) for field in _OURS)
+    fitting.check_unused()
+    _refuse(db, fitting.differences)
+    assert content_hash and time
+    return Layout(fields, content_hash, time, fitting.missing, fitting.retyped, fitting.records)
+
+
+class _Fitting:
+    """The state of one call of `fit`."""
+
+    def __init__(
+        self, db: Database, existing: list[Existing] | None, records: Mapping[str, str], emptied: bool
+    ) -> None:
+        self.db = db
+        self.is_new = existing is None
+        self.emptied = emptied
+        self.unused = {db.column_key(column.name): column for column in existing or []}
+        self.by_filedge = "_id" in self.unused and self.unused["_id"].generated
+        self.records = {key: kind for key, kind in records.items() if key in self.unused}
+        self.vanished = {key for key, kind in records.items() if key not in self.unused and kind != UNDECIDED}
+        self.missing: list[Column] = []
+        self.retyped: list[Column] = []
+        self.differences: list[str] = []
+
+    def place(self, field: pa.Field) -> Column | None:
+        """The column for a field; None if it has nothing to write, or differs from the table."""
+        db = self.db
         name = db.column_name(field.name)
+        key = db.column_key(name)
         try:
             storage = db.storage(field)
         except ValueError as error:
-            differences.append(f"column {field.name!r}: {error}")
-            continue
-        found = unused.pop(db.column_key(name), None)
+            self.differences.append(f"column {field.name!r}: {error}")
+            return None
+        found = self.unused.pop(key, None)
         if found is None:
-            missing.append(Column(field.name, name, storage))
-            if existing is not None and not field.nullable:
-                differences.append(f"column {field.name!r} is required, and the table does not have it")
-        elif field.type == pa.null():
-            storage = Storage(found.type, _nulls)
-        elif not db.same_type(storage.type, found.type):
-            older = db.filedge_storage(field) if by_filedge else None
-            if older and older.type == found.type:
+            self._check_addition(field)
+            self.missing.append(Column(field.name, name, storage))
+            self.records[key] = UNDECIDED if _is_undecided(field) else str(plain_type(field.type))
+            return self.missing[-1]
+        recorded = self.records.get(key)
+        if field.type == pa.null() and recorded in (None, UNDECIDED):
+            return None  # Whatever the column holds is the user's.
+        if _is_undecided(field):
+            return self._without_values(field, found, recorded)
+        if match := self._match(field, found, recorded):
+            self.records[key], storage = match
+            return Column(field.name, found.name, storage)
+        other_kind = self._holds_other_times(field, found, recorded)
+        may_change = recorded == UNDECIDED or (other_kind and recorded is not None and not self.emptied)
+        if may_change and not db.has_values(found.name):
+            self.records[key] = str(plain_type(field.type))
+            self.retyped.append(Column(field.name, found.name, storage))
+            return self.retyped[-1]
+        if other_kind:
+            raise self._ambiguous_time(field, found)
+        self._differs(field, found)
+        return None
+
+    def check_unused(self) -> None:
+        """Refuse to leave out a column that deliveries used to fill, or that cannot be left out."""
+        for key, column in self.unused.items():
+            if self.records.get(key, UNDECIDED) != UNDECIDED:
+                remedy = "If that is meant, rename it in the table, which keeps its values, or drop it"
+                self.differences.append(f"column {column.name!r} of the table is not in the data. {remedy}")
+            elif not column.nullable and not column.generated:
+                self.differences.append(f"column {column.name!r} is not in the data, and needs a default")
+        others = [column.name for key, column in self.unused.items() if key not in self.records]
+        for column in self.missing:
+            if others and self.db.column_key(column.name) in self.vanished and self.db.has_values(others[-1]):
+                self.differences.append(
+                    f"the table has lost its column {column.field!r}. If it was renamed, give the field "
+                    f"that name as its dest, or else add it again as {column.storage.type}"
+                )
+
+    def _check_addition(self, field: pa.Field) -> None:
+        if self.is_new:
+            return
+        if field in _OURS:  # A table with rows of its own may have been named by mistake.
+            if not self.db.query(f"SELECT 1 FROM {self.db.in_schema(self.db.table)} LIMIT 1"):
+                return
+        elif field.nullable:
+            return
+        remedy = f"Add it as {self.db.storage(field).type}"
+        self.differences.append(
+            f"column {field.name!r} is required, and the table does not have it. {remedy}"
+        )
+
+    def _without_values(self, field: pa.Field, found: Existing, recorded: str | None) -> Column | None:
+        if (
+            field.type == pa.null()
+            or recorded == UNDECIDED
+            or self._match(field, found, recorded)
+            or self._holds_other_times(field, found, recorded)
+        ):
+            return Column(field.name, found.name, Storage(found.type, _nulls))
+        self._differs(field, found)
+        return None
+
+    def _match(self, field: pa.Field, found: Existing, recorded: str | None) -> tuple[str, Storage] | None:
+        """The Arrow type as which the column can keep this field, and how."""
+        db, kind = self.db, plain_type(field.type)
+        if _is_timestamp(kind) and self._has_only_other_times(kind, found, recorded):
+            return None
+        for stored in dict.fromkeys([kind, with_unit(kind, "us"), with_unit(kind, "ns")]):
+            like = field if stored == kind else field.with_type(stored)
+            storage = db.storage(like)
+            if db.same_type(storage.type, found.type):
+                # Text or JSON that stands in for another type could be anything, unless it is on record.
+                if (
+                    stored != kind
+                    and storage.type in ("text", "json", "VARCHAR", "JSON")
+                    and recorded != str(stored)
+                ):
+                    continue
+            elif self.by_filedge or field.name == TIME_COLUMN:
+                older = db.filedge_storage(like)
+                if not older or older.type != found.type:
+                    continue
                 storage = older
             else:
-                differences.append(f"column {field.name!r} is {found.type} in the table, not {storage.type}")
-        columns.append(Column(field.name, found.name if found else name, storage))
-    if by_filedge:
-        unused.pop("_id", None)
-    differences += [f"column {gone.name!r} of the table is not in the data" for gone in unused.values()]
-    _refuse(db, differences)
-    return Layout(columns[:-2], columns[-2], columns[-1], missing)
+                continue
+            return str(stored), storage if stored == kind else _in_unit(storage, stored)
+        return None
+
+    def _has_only_other_times(self, kind: pa.DataType, found: Existing, recorded: str | None) -> bool:
+        """Whether a column whose type suits times with and without a zone is on record for the other kind."""
+        other = _other_kind(kind)
+        on_record = recorded in (str(with_unit(other, "us")), str(with_unit(other, "ns")))
+        if self.by_filedge:
+            return on_record and found.type != self.db.storage(_OURS[1]).type
+        return on_record and found.type == self.db.storage(_OURS[0]).type
+
+    def _holds_other_times(self, field: pa.Field, found: Existing, recorded: str | None) -> bool:
+        kind = plain_type(field.type)
+        if not _is_timestamp(kind):
+            return False
+        other = with_unit(_other_kind(kind), "us")
+        return self._match(field.with_type(other), found, recorded) is not None
+
+    def _ambiguous_time(self, field: pa.Field, found: Existing) -> BadInput:
+        if plain_type(field.type).tz:
+            cause = "holds times without a zone, and these have an offset or a `timezone`"
+            remedy = (
+                "To load local times as they are, leave `timezone` unset. To store instants, set `timezone`, "
+                f"and change the column with: {self.db.zoning_statement(found.name)}"
+            )
+        else:
+            cause = "holds times with a zone, and these have no offset"
+            remedy = "Set `timezone` to the zone that they are in, such as `timezone: UTC`"
+        return BadInput(
+            "ambiguous_time", f"table {self.db.qualified_name}: column {field.name!r} {cause}. {remedy}"
+        )
+
+    def _differs(self, field: pa.Field, found: Existing) -> None:
+        wanted = self.db.storage(field).type
+        self.differences.append(f"column {field.name!r} is {found.type} in the table, not {wanted}")
+
+
+def _is_undecided(field: pa.Field) -> bool:
+    return bool(field.type == pa.null() or (field.metadata or {}).get(b"undecided") == b"1")
+
+
+def _is_timestamp(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind))
+
+
+def _other_kind(timestamp: pa.DataType) -> pa.DataType:
+    return pa.timestamp(timestamp.unit, None if timestamp.tz else "UTC")
+
+
+def _in_unit(storage: Storage, stored: pa.DataType) -> Storage:
+    """`storage`, for values whose times must first be brought to the unit of `stored`."""
+
+    def convert(array: pa.Array) -> pa.Array:
+        try:
+            array = array.cast(stored)
+        except pa.ArrowInvalid:
+            cause = f"a time is too precise or too remote for the table's {storage.type}"
+            raise ValueError(f"{cause}. Load such files into a table of their own") from None
+        return storage.convert(array) if storage.convert else array
+
+    return storage._replace(convert=convert)
 
 
 def _nulls(array: pa.Array) -> pa.Array:

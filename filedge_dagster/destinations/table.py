@@ -7,15 +7,18 @@ from datetime import datetime
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations import markers as marker_rows
 from filedge_dagster.destinations.arrays import INSTANT
-from filedge_dagster.destinations.changes import Changes, forget_changes
-from filedge_dagster.destinations.columns import Column
+from filedge_dagster.destinations.changes import Changes
+from filedge_dagster.destinations.column_records import ColumnRecords
+from filedge_dagster.destinations.columns import Column, Existing
 from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Marker, Table, TableColumn
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.fitting import Layout, fit
 from filedge_dagster.destinations.markers import MARKER_SCHEMA, MARKER_TABLE
 from filedge_dagster.destinations.names import literal, quote
+from filedge_dagster.destinations.side_table import forget_changes, forget_deliveries, inherit_changes
 
 
 class SqlTable(Table):
@@ -29,6 +32,9 @@ class SqlTable(Table):
         self._in_transaction = False
         self._half_done = False
         self._layout: Layout | None = None
+        self._records = ColumnRecords(db)
+        self._has_records = False
+        self._removed_rows = False
 
     def columns(self) -> list[TableColumn] | None:
         found = self._db.describe(self._db.table)
@@ -68,7 +74,9 @@ class SqlTable(Table):
             raise RuntimeError("transactions do not nest")
         if not self._has_markers():
             self._create_markers()
-        self._in_transaction, self._half_done = True, False
+        if not self._has_records:
+            self._begin_records()
+        self._in_transaction, self._half_done, self._removed_rows = True, False, False
         try:
             with self._atomically():
                 yield
@@ -81,42 +89,44 @@ class SqlTable(Table):
             self._in_transaction = False
 
     def prepare(self, schema: pa.Schema) -> list[str]:
-        existing = self._db.describe(self._db.table)
-        layout = fit(self._db, schema, existing)
+        existing, records, layout = self._fit(schema)
         with self._writing() as db:
-            if layout.missing and db.lock_definition():
-                existing = db.describe(db.table)
-                layout = fit(db, schema, existing)
+            if (layout.missing or layout.records != records) and db.lock_definition():
+                existing, records, layout = self._fit(schema)
             if existing is None:
                 self._create(layout)
             else:
+                for column in layout.retyped:
+                    db.retype(column)
                 for column in layout.missing:
                     db.execute(f"ALTER TABLE {self._sql} ADD COLUMN {column.definition}")
+            if layout.records != records:
+                self._records.write(layout.records)
         self._layout = layout
-        return [] if existing is None else [column.field for column in layout.missing]
+        return [] if existing is None else [c.field for c in layout.missing if c in layout.fields]
 
     def append(self, batches: Iterable[pa.Table], ingested_at: datetime) -> None:
-        with self._writing() as db:
+        with self._writing_rows() as db:
             layout = self._prepared()
             stamp = {layout.time: pa.array([ingested_at], INSTANT)}
             db.insert(self._sql, [*layout.fields, layout.hash], batches, stamp)
 
     def apply(self, batches: Iterable[pa.Table], by: ChangeKeys, ingested_at: datetime) -> None:
-        with self._writing() as db:
+        with self._writing_rows() as db:
             Changes(db, self._prepared(), by).apply(batches, pa.array([ingested_at], INSTANT))
 
     def delete(self, hashes: Collection[str]) -> int:
         with self._writing() as db:
             if not hashes or not self._has_hashes():
                 return 0
-            return db.execute(f"DELETE FROM {self._sql} WHERE {HASH_COLUMN} IN {self._among(hashes)}")
+            forget_deliveries(db, among := self._among(hashes))
+            return self._remove(f"WHERE {HASH_COLUMN} IN {among}")
 
     def clear(self) -> None:
-        with self._writing() as db:
-            if self.columns() is not None:
-                # Not TRUNCATE: in Postgres that blocks readers, or shows them an empty table.
-                db.execute(f"DELETE FROM {self._sql}")
-            forget_changes(db)
+        self._clear("")
+
+    def clear_loaded(self) -> None:
+        self._clear(f"WHERE {HASH_COLUMN} IS NOT NULL")
 
     def mark(self, changes: Sequence[tuple[Marker | None, Marker]]) -> None:
         with self._writing() as db:
@@ -153,6 +163,47 @@ class SqlTable(Table):
         except BaseException:
             self._half_done = True
             raise
+
+    @contextmanager
+    def _writing_rows(self) -> Iterator[Database]:
+        try:
+            with self._writing() as db, db.writing_rows():
+                yield db
+        except MemoryError:
+            raise BadInput("value_rejected", "the rows do not fit in memory") from None
+
+    def _clear(self, where: str) -> None:
+        with self._writing() as db:
+            if self._has_hashes():  # The rows of any other table are not ours to remove.
+                self._remove(where)  # Not TRUNCATE: in Postgres that blocks readers, or shows them no rows.
+            forget_changes(db)
+
+    def _remove(self, where: str) -> int:
+        count = self._db.execute(f"DELETE FROM {self._sql} {where}")
+        self._removed_rows = self._removed_rows or count > 0
+        return count
+
+    def _fit(self, schema: pa.Schema) -> tuple[list[Existing] | None, dict[str, str], Layout]:
+        existing = self._db.describe(self._db.table)
+        records = self._records.read() if existing else {}
+        return existing, records, fit(self._db, schema, existing, records, self._removed_rows)
+
+    def _begin_records(self) -> None:
+        """Record the columns of a table that has no records, before any of its rows can be removed."""
+        db, records = self._db, self._records
+        if not records.exist():
+            with self._atomically():
+                db.lock_markers()
+                if not records.exist():
+                    records.create()
+        if (existing := db.describe(db.table)) and not records.read():
+            with self._atomically():
+                db.lock_definition()
+                if not records.read():
+                    if former := self._has_hashes() and records.former_key():
+                        inherit_changes(db, former)
+                    records.write((records.read(former) if former else {}) or records.infer(existing))
+        self._has_records = True
 
     def _create(self, layout: Layout) -> None:
         self._db.create_schema()

@@ -107,7 +107,7 @@ def test_only_different_rows_at_the_highest_sequence_are_a_tie(destination):
     with destination.open() as table:
         apply(table, delivery("a", (1, 1, "1"), (1, 1, "2"), (1, 2, "3"), (1, 2, "3")), schema=schema)
         for other in ("5", None):
-            with pytest.raises(BadInput, match=r"key id = '7' share its highest sequence, seq = '3'"):
+            with pytest.raises(BadInput, match=r"one key \(id\) share its highest sequence in column 'seq'"):
                 apply(table, delivery("b", (7, 3, "4")), delivery("b", (7, 3, other)), schema=schema)
         assert table.rows_by_hash() == {"a": 1}
 

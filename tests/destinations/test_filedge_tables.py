@@ -73,7 +73,7 @@ def test_our_rows_are_as_filedges_and_it_can_carry_on(destination, tmp_path):
     with pytest.raises(BadInput, match="'paid' is"):
         destination.load(row(3).set_column(3, "paid", [["yes"]]), name="orders")
     if destination.kind != "sqlite":
-        with pytest.raises(BadInput, match=r"column 'id': .*2147483648.*32-bit"):
+        with pytest.raises(BadInput, match=r"column 'id': .*32-bit"):
             destination.load(row(2**31), name="orders")
     run_filedge(destination, tmp_path, "3.csv", f"{header}\n{line(3)}\n")
 
@@ -118,3 +118,14 @@ def test_changes_apply_over_its_rows_under_its_unquoted_name(destination, tmp_pa
     destination.sql("drop table orders")
     with destination.open("Orders") as table:
         assert list(table.markers()) == ["a"]
+
+
+def test_times_without_an_offset_go_where_filedge_put_them(destination, tmp_path):
+    if destination.kind == "postgres":
+        destination.sql(f"alter database {destination.connector.url.rsplit('/', 1)[1]} set timezone = 'UTC'")
+    run_filedge(destination, tmp_path, "1.csv", f"{','.join(TYPES)}\n{line(1, '2026-05-25T10:00:00')}\n")
+    destination.load(row(2, seen=SEEN.replace(tzinfo=None)), name="orders")
+    assert destination.sql("select count(*), count(distinct seen) from orders") == [(2, 1)]
+    if destination.kind != "postgres":
+        with pytest.raises(BadInput, match="ambiguous_time"):
+            destination.load(row(3), name="orders")

@@ -10,7 +10,8 @@ import duckdb
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import Table
-from filedge_dagster.destinations.duckdb.database import DuckDB, cause
+from filedge_dagster.destinations.duckdb.database import DuckDB
+from filedge_dagster.destinations.duckdb.errors import cause
 from filedge_dagster.destinations.table import SqlTable
 from filedge_dagster.destinations.waiting import NotYet, patiently
 

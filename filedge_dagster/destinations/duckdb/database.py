@@ -1,8 +1,7 @@
 """Statements and bulk inserts on a DuckDB connection."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +11,18 @@ import pyarrow as pa
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.arrays import exact_size, regroup
-from filedge_dagster.destinations.columns import Column, Existing, Storage
+from filedge_dagster.destinations.columns import Column, Existing, Storage, cannot_retype
 from filedge_dagster.destinations.contract import HASH_COLUMN
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.duckdb import types
+from filedge_dagster.destinations.duckdb.errors import cause, is_out_of_memory, rejection
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold, literal, quote, split_name
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048
 _BATCH = "_filedge_batch"
-_REJECTED = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
-
-
-def cause(error: duckdb.Error) -> str:
-    """The message without the statement and the stack that DuckDB adds."""
-    return " ".join(re.split(r"\n+(?:LINE \d+:|Stack Trace:|Possible solutions:)", str(error))[0].split())
+_CANNOT_ALTER = (duckdb.DependencyException, duckdb.ProgrammingError, duckdb.TransactionException)
 
 
 class DuckDB(Database):
@@ -40,6 +35,9 @@ class DuckDB(Database):
         self._cap_mib = 0
         self._in_bulk = False
         self._deleted = 0
+        self._has_new_rows = False
+        self._altered: str | None = None
+        self._written = self._widest_row = 0
         schema, self.table = split_name(name)
         self._schema = schema or "main"
         self.table_key = fold(f"{self._schema}.{self.table}")
@@ -47,7 +45,8 @@ class DuckDB(Database):
         self.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
         self._catalog: str = self.query("SELECT current_database()")[0][0]
         self.qualified_name = f"{self._catalog}.{self._schema}.{self.table}"
-        self.marker_table = quote(self._catalog, "main", MARKER_TABLE)
+        self.marker_schema = (self._catalog, "main")
+        self.marker_table = quote(*self.marker_schema, MARKER_TABLE)
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         with self._errors():
@@ -72,11 +71,14 @@ class DuckDB(Database):
                 batch = batch.combine_chunks()
             arrays = [batch[c.field] if c.field == HASH_COLUMN else c.values(batch[c.field]) for c in columns]
             rows = pa.table([*arrays, *(pa.repeat(value, batch.num_rows) for value in constants)], aliases)
+            size = exact_size(rows)
+            self._written += size
+            self._widest_row = max(self._widest_row, size // rows.num_rows)
             if number == 1:
                 self._in_bulk = True
                 self._capped = into == self.in_schema(self.table) and not self._is_indexed()
             if self._capped:
-                self._cap_memory(rows)
+                self._cap_memory(rows, size)
             with self._errors(every):
                 # A bare stream, since a Table makes DuckDB import pyarrow.dataset.
                 self._connection.register(_BATCH, rows.__arrow_c_stream__())
@@ -84,14 +86,15 @@ class DuckDB(Database):
                 self._connection.unregister(_BATCH)
 
     def begin(self) -> None:
+        self._has_new_rows, self._written, self._widest_row = False, 0, 0
         self.execute("BEGIN")
 
     def commit(self) -> None:
         # A checkpoint closes gaps by writing row groups anew, which can cost half as much again as a bulk
         # load. So it gets work in step with the rows deleted, and small loads tidy up a little each.
         tasks = 4 * self._deleted // _ROW_GROUP + (0 if self._in_bulk else 2)
+        self._lift_cap()  # The commit may write earlier rows anew, whose size is unknown.
         self.execute(f"SET max_vacuum_tasks = {tasks}; COMMIT")
-        self._lift_cap()
 
     def rollback(self) -> None:
         with suppress(duckdb.Error):
@@ -105,8 +108,25 @@ class DuckDB(Database):
     def describe(self, table: str) -> list[Existing] | None:
         return self._describe(self._schema, table) or None
 
-    def has_markers(self) -> bool:
-        return bool(self._describe("main", MARKER_TABLE))
+    def has_beside_markers(self, table: str) -> bool:
+        return bool(self._describe("main", table))
+
+    def retype(self, column: Column) -> None:
+        """DuckDB alters no table that has an index, so the indexes are made again afterwards."""
+        indexes = self.query(f"SELECT index_name, sql FROM duckdb_indexes() WHERE {self._ours}")
+        self._altered = column.field
+        try:
+            for name, _ in indexes:
+                self.execute(f"DROP INDEX {self.in_schema(name)}")
+            super().retype(column)
+            for _, statement in indexes:
+                self.execute(statement)
+        finally:
+            self._altered = None
+
+    def writing_rows(self) -> AbstractContextManager[None]:
+        self._has_new_rows = True
+        return super().writing_rows()
 
     def storage(self, field: pa.Field) -> Storage:
         return types.storage(field)
@@ -125,23 +145,25 @@ class DuckDB(Database):
         return f"temp.main.{table}"
 
     def same_type(self, wanted: str, existing: str) -> bool:
-        if "STRUCT(" in wanted and wanted != existing:  # DuckDB quotes only the member names that need it.
-            wanted = self.query(f"SELECT typeof(CAST(NULL AS {wanted}))")[0][0]
+        if "STRUCT(" in wanted and "STRUCT(" in existing:  # An insert matches members by name.
+            return _unordered(self._connection.sqltype(wanted)) == _unordered(
+                self._connection.sqltype(existing)
+            )
         return wanted == existing
 
     def _is_indexed(self) -> bool:
         return bool(self.query(f"SELECT 1 FROM duckdb_tables() WHERE {self._ours} AND index_count > 0"))
 
-    def _cap_memory(self, rows: pa.Table) -> None:
+    def _cap_memory(self, rows: pa.Table, size: int) -> None:
         """DuckDB keeps all that it writes cached, up to its limit. An index cannot do with a low one."""
         buffers = sum(len(column.chunk(0).buffers()) for column in rows.columns)
-        needed = 48 + buffers + 4 * (exact_size(rows) >> 20)
+        vector = min(_VECTOR * self._widest_row, self._written)  # It compresses this many rows at once.
+        needed = 48 + buffers + ((4 * size + 2 * vector) >> 20)
         if needed > self._cap_mib:
             self._cap_mib = needed + 16
             self.execute(f"SET memory_limit = '{self._cap_mib}MiB'")
 
     def _lift_cap(self) -> None:
-        """Only when the transaction has ended, since the commit compresses the last row group."""
         if self._cap_mib:
             self._capped, self._cap_mib = False, 0
             self.execute("RESET memory_limit")
@@ -149,7 +171,7 @@ class DuckDB(Database):
     def _describe(self, schema: str, table: str) -> list[Existing]:
         # SQL's lower() also folds letters that DuckDB keeps apart in names, so `fold` has the last word.
         rows = self.query(f"""
-            SELECT schema_name, table_name, column_name, data_type, column_default IS NOT NULL
+            SELECT schema_name, table_name, column_name, data_type, column_default IS NOT NULL, is_nullable
             FROM duckdb_columns()
             WHERE database_name = {literal(self._catalog)} AND lower(table_name) = lower({literal(table)})
             ORDER BY column_index""")
@@ -157,12 +179,12 @@ class DuckDB(Database):
             Existing(*row[2:]) for row in rows if (fold(row[0]), fold(row[1])) == (fold(schema), fold(table))
         ]
 
-    def _unique_columns(self) -> str:
-        """What DuckDB leaves out when two new rows clash. Our own transaction is dead, so ask in another."""
+    def _keys(self) -> str:
+        """The table's keys, for a message. Our own transaction is dead, so ask in another."""
         with self._errors(), self._connection.cursor() as cursor:
             rows = cursor.execute(f"""
                 SELECT constraint_text FROM duckdb_constraints()
-                WHERE {self._ours} AND constraint_type IN ('UNIQUE', 'PRIMARY KEY')
+                WHERE {self._ours} AND constraint_type IN ('UNIQUE', 'PRIMARY KEY', 'FOREIGN KEY')
                 UNION ALL SELECT expressions FROM duckdb_indexes()
                 WHERE {self._ours} AND is_unique""").fetchall()
         return f". The table has {', '.join(row[0] for row in rows)}" if rows else ""
@@ -171,17 +193,23 @@ class DuckDB(Database):
     def _errors(self, columns: Sequence[Column] = ()) -> Iterator[None]:
         try:
             yield
-        except _REJECTED as error:
-            detail = cause(error)
-            if found := re.search(r" when casting from source column \"?_filedge_(\d+)\"?", detail):
-                detail = f"column {columns[int(found[1])].field!r}: {detail.replace(found[0], '')}"
-            elif "Arrow map" in detail:
-                maps = [column.field for column in columns if "MAP(" in column.storage.type]
-                detail = f"column {' or '.join(map(repr, maps))}: {detail}"
-            elif "UNIQUE constraint violation" in detail:
-                detail += self._unique_columns()
-            raise BadInput("value_rejected", detail) from error
         except duckdb.Error as error:
-            if isinstance(error, duckdb.TransactionException) and "constraint violat" in str(error):
-                raise BadInput("value_rejected", cause(error)) from error
+            if detail := rejection(error, columns):
+                keys = (
+                    self._keys()
+                    if isinstance(error, duckdb.IntegrityError | duckdb.TransactionException)
+                    else ""
+                )
+                raise BadInput("value_rejected", detail + keys) from None
+            if self._has_new_rows and is_out_of_memory(error):
+                raise BadInput("value_rejected", "the rows do not fit in DuckDB's memory") from None
+            if self._altered is not None and isinstance(error, _CANNOT_ALTER):
+                raise cannot_retype(self._altered, cause(error)) from None
             raise files.unavailable(self._path, cause(error)) from error
+
+
+def _unordered(kind: Any) -> object:
+    """A DuckDB type in a form that ignores the order of a struct's members."""
+    if kind.id in ("struct", "list", "map"):
+        return kind.id, {name: _unordered(member) for name, member in kind.children}
+    return str(kind)

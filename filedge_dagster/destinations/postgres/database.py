@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from filedge_dagster.core.locks import advisory_key
-from filedge_dagster.destinations.arrays import regroup
+from filedge_dagster.destinations.arrays import INSTANT, plain_type, regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.contract import MarkerConflict
 from filedge_dagster.destinations.database import Database
@@ -29,6 +29,7 @@ class Postgres(Database):
         self.table_key = table_key(place)
         self.qualified_name = f"{session.database}.{self.table_key}"
         self.marker_table = quote(place.marker_schema, MARKER_TABLE)
+        self.marker_schema = (place.marker_schema,)
         self._oid = _oid(self._schema, self.table)
         session.constraints = dict(
             self.query(f"""
@@ -100,29 +101,45 @@ class Postgres(Database):
             raise MarkerConflict("another run is changing the table's columns")
         return True
 
-    def index(self, name: str, table: str, columns: str) -> None:
+    def index(self, table: str, columns: list[str]) -> None:
         owned = f"SELECT 1 FROM pg_catalog.pg_class WHERE oid = {_oid(self._schema, table)}"
         if self.query(f"{owned} AND pg_has_role(relowner, 'USAGE')"):
-            super().index(name, table, columns)
+            super().index(table, columns)
+
+    def indexed_columns(self, table: str) -> list[set[str]]:
+        rows = self.query(f"""
+            SELECT array_agg(CAST(attname AS text)) FROM pg_catalog.pg_index JOIN pg_catalog.pg_attribute
+            ON attrelid = indrelid AND attnum = ANY (indkey)
+            WHERE indrelid = {_oid(self._schema, table)} AND indpred IS NULL GROUP BY indexrelid""")
+        return [set(row[0]) for row in rows]
 
     def in_schema(self, table: str) -> str:
         return quote(self._schema, table)
 
     def describe(self, table: str) -> list[Existing] | None:
         rows = self.query(f"""
-            SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> ''
+            SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> '', NOT attnotnull
             FROM pg_catalog.pg_attribute WHERE attrelid = {_oid(self._schema, table)}
             AND attnum > 0 AND NOT attisdropped ORDER BY attnum""")
         return [Existing(*row) for row in rows] or None
 
-    def has_markers(self) -> bool:
-        return self.query(f"SELECT {_oid(self._marker_schema, MARKER_TABLE)}")[0][0] is not None
+    def has_beside_markers(self, table: str) -> bool:
+        return self.query(f"SELECT {_oid(self._marker_schema, table)}")[0][0] is not None
 
     def storage(self, field: pa.Field) -> Storage:
         return types.storage(field)
 
     def filedge_storage(self, field: pa.Field) -> Storage | None:
+        if plain_type(field.type) == pa.timestamp("us"):
+            # The server took Filedge's times without an offset to be in its own zone.
+            zone = self.query("SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'TimeZone'")[0][0]
+            is_utc = zone.removeprefix("Etc/") in ("UTC", "GMT")
+            return types.storage(field.with_type(INSTANT)) if is_utc else None
         return types.filedge_storage(field)
+
+    def retype(self, column: Column) -> None:
+        with self._session.altering(column.field):
+            super().retype(column)
 
     def json_texts(self, array: str) -> str:
         return f"SELECT json_array_elements_text({array})"

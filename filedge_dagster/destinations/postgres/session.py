@@ -15,7 +15,7 @@ from psycopg.pq import TransactionStatus
 
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.locks import BEGIN_UNTIMED, advisory_key, advisory_lock
-from filedge_dagster.destinations.columns import Column
+from filedge_dagster.destinations.columns import Column, cannot_retype
 from filedge_dagster.destinations.contract import MarkerConflict
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold
@@ -47,6 +47,7 @@ class Session:
         self.lock_timeout_ms = 0
         self._lock_holder: psycopg.Connection[Any] | None = None
         self._writing_key = 0
+        self._altered: str | None = None
 
     @contextmanager
     def locked(self, holder: psycopg.Connection[Any], schema: str, table: str) -> Iterator[None]:
@@ -100,6 +101,15 @@ class Session:
                         link.consume_input()
             copy.write(binary.TRAILER)
 
+    @contextmanager
+    def altering(self, field: str) -> Iterator[None]:
+        """Report a change of type that a view, a default or a missing right prevents as a mismatch."""
+        self._altered = field
+        try:
+            yield
+        finally:
+            self._altered = None
+
     def cancel(self) -> None:
         """Stop the statement that another thread is waiting for."""
         with suppress(psycopg.Error):
@@ -143,11 +153,10 @@ class Session:
             return MarkerConflict("another run wrote one of these markers first")
         if self.shared and isinstance(error, codes.DeadlockDetected):
             return MarkerConflict("another run was changing the same rows")
-        if (
-            isinstance(error, codes.TooManyColumns)
-            or diag.source_function == "RememberAllDependentForRebuilding"
-        ):
+        if isinstance(error, codes.TooManyColumns):
             return BadInput("schema_mismatch", message)
+        if self._altered is not None and state.startswith(("0A", "2B", "42")):
+            return cannot_retype(self._altered, f"{message}. {diag.message_detail or ''}".strip(". "))
         trigger = re.search(r"^PL/\w+ function (\S+)", diag.context or "", re.MULTILINE)
         if trigger and (diag.source_function == "exec_stmt_raise" or not state.startswith(_OUTAGES)):
             return BadInput("value_rejected", f"the function {trigger[1]} refused a row (SQLSTATE {state})")

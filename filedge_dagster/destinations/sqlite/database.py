@@ -1,6 +1,8 @@
 """Statements and bulk inserts on a SQLite connection."""
 
 import itertools
+import json
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,7 +16,7 @@ import pyarrow as pa
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.arrays import regroup
-from filedge_dagster.destinations.columns import Column, Existing, Storage
+from filedge_dagster.destinations.columns import Column, Existing, Storage, cannot_retype
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.markers import MARKER_TABLE
 from filedge_dagster.destinations.names import fold, literal, quote, split_name
@@ -23,26 +25,38 @@ from filedge_dagster.destinations.waiting import NotYet, patiently
 
 
 @contextmanager
-def errors(path: Path) -> Iterator[None]:
+def errors(path: Path, writing_rows: bool = False) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.IntegrityError, sqlite3.DataError) as error:
-        raise BadInput("value_rejected", str(error)) from error
+    except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
+        by_trigger = getattr(error, "sqlite_errorname", "") == "SQLITE_CONSTRAINT_TRIGGER"
+        raise BadInput("value_rejected", "a trigger refused a row" if by_trigger else str(error)) from None
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
             raise NotYet("destination_locked", f"another program holds {path}") from error
         if "too many columns" in str(error):
             raise BadInput("schema_mismatch", str(error)) from error
+        if writing_rows and getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_ERROR:
+            cause = re.split("['\"]", str(error))[0].strip(": ")  # What it quotes may be a value.
+            raise BadInput("value_rejected", f"a trigger or an expression failed: {cause}") from None
         raise files.unavailable(path, error) from error
     except MemoryError as error:
+        if writing_rows:
+            raise
         raise files.unavailable(path, "out of memory") from error
 
 
 class SQLite(Database):
+    or_abort = (
+        "OR ABORT"  # It overrides a constraint's own ON CONFLICT, which could drop rows without a word.
+    )
+
     def __init__(self, connection: sqlite3.Connection, path: Path, name: str, patience: float) -> None:
         self._connection = connection
         self._path = path
         self._patience = patience
+        self._writing_rows = False
+        self.marker_schema = ()
         self.marker_table = quote(MARKER_TABLE)
         self.table = self._locate(name)
         self.table_key = fold(self.table)
@@ -63,7 +77,6 @@ class SQLite(Database):
         self, into: str, columns: Sequence[Column], batches: Iterable[pa.Table], same: Mapping[Column, Any]
     ) -> None:
         names = [quote(column.name) for column in [*columns, *same]]
-        # OR ABORT overrides a constraint's own ON CONFLICT, which could drop rows without a word.
         statement = f"INSERT OR ABORT INTO {into} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
         constants = [
             itertools.repeat(column.values(pa.chunked_array([value]))[0].as_py())
@@ -71,7 +84,7 @@ class SQLite(Database):
         ]
         for batch in regroup(batches, 16_384, 4 << 20):
             values = [column.values(batch[column.field]).to_pylist() for column in columns]
-            with errors(self._path):
+            with errors(self._path, self._writing_rows):
                 self._connection.executemany(statement, zip(*values, *constants, strict=False))
 
     def begin(self) -> None:
@@ -86,13 +99,40 @@ class SQLite(Database):
         return quote(table)
 
     def describe(self, table: str) -> list[Existing] | None:
-        rows = self.query(f"SELECT name, type, pk FROM pragma_table_info({literal(table)}, 'main')")
-        return [
-            Existing(name, kind.upper(), bool(key) and fold(kind) == "integer") for name, kind, key in rows
-        ] or None
+        rows = self.query(f"""
+            SELECT name, upper(type), (pk AND upper(type) = 'INTEGER') OR dflt_value IS NOT NULL,
+            NOT "notnull" FROM pragma_table_info({literal(table)}, 'main')""")
+        return [Existing(name, kind, bool(filled), bool(null)) for name, kind, filled, null in rows] or None
 
-    def has_markers(self) -> bool:
-        return self.describe(MARKER_TABLE) is not None
+    def has_beside_markers(self, table: str) -> bool:
+        return self.describe(table) is not None
+
+    def indexed_columns(self, table: str) -> list[set[str]]:
+        rows = self.query(f"""
+            SELECT json_group_array(c.name)
+            FROM pragma_index_list({literal(table)}) i, pragma_index_info(i.name) c
+            WHERE NOT i.partial GROUP BY i.name""")
+        return [set(json.loads(row[0])) for row in rows]
+
+    def retype(self, column: Column) -> None:
+        try:
+            with self.writing_rows():
+                self.execute(f"ALTER TABLE {quote(self.table)} DROP COLUMN {quote(column.name)}")
+        except BadInput:
+            raise cannot_retype(column.field, "an index, view or trigger uses it") from None
+        self.execute(f"ALTER TABLE {quote(self.table)} ADD COLUMN {column.definition}")
+
+    def zoning_statement(self, column: str) -> str:
+        alter, name = f"ALTER TABLE {quote(self.table)}", quote(column)
+        return f"{alter} RENAME {name} TO {quote(column + '_local')}; {alter} ADD {name} TIMESTAMPTZ_TEXT"
+
+    @contextmanager
+    def writing_rows(self) -> Iterator[None]:
+        self._writing_rows = True
+        try:
+            yield
+        finally:
+            self._writing_rows = False
 
     def storage(self, field: pa.Field) -> Storage:
         return types.storage(field)
@@ -110,6 +150,8 @@ class SQLite(Database):
         return f"{sql} COLLATE filedge_decimal" if column.storage.type.startswith(types.DECIMAL) else sql
 
     def as_we_write(self, sql: str, column: Column) -> str:
+        if column.storage is types.FILEDGE_LOCAL_TIME:
+            return f"replace(filedge_utc({sql}), '+00:00', '')"
         return f"filedge_utc({sql})" if column.storage is types.FILEDGE_INSTANT else sql
 
     def _locate(self, name: str) -> str:
@@ -122,7 +164,7 @@ class SQLite(Database):
 
     def _run(self, sql: str) -> tuple[list[tuple[Any, ...]], int]:
         def attempt() -> tuple[list[tuple[Any, ...]], int]:
-            with errors(self._path):
+            with errors(self._path, self._writing_rows):
                 cursor = self._connection.execute(sql)
                 return cursor.fetchall(), cursor.rowcount
 

@@ -15,6 +15,7 @@ types = pa.types
 DECIMAL = "DECIMAL_TEXT"
 FILEDGE_INSTANT = Storage("TEXT", exact_text)
 """Filedge kept each timestamp's own offset, so these columns need care when they are compared."""
+FILEDGE_LOCAL_TIME = Storage("TEXT", exact_text)
 
 
 def storage(field: pa.Field) -> Storage:
@@ -52,6 +53,7 @@ def filedge_storage(field: pa.Field) -> Storage | None:
         pa.bool_(): Storage("INTEGER"),
         pa.date32(): Storage("TEXT", exact_text),
         pa.timestamp("us", "UTC"): FILEDGE_INSTANT,
+        pa.timestamp("us"): FILEDGE_LOCAL_TIME,
     }.get(plain_type(field.type))
 
 
