@@ -18,7 +18,7 @@ def file_options(function: Command) -> Command:
     """Adds FILE, --format, --encoding and --sheet, passed as `file`, `kind`, `encoding` and `sheet`."""
     for decorate in (
         click.option("--sheet", help="A workbook's sheet: a name, or an index from 0."),
-        click.option("--encoding", help="A Python codec name. Default: worked out."),
+        click.option("--encoding", help="A Python codec name. Default: UTF-8, or a byte order mark."),
         click.option("--format", "kind", type=click.Choice(get_args(Format)), help="The file's format."),
         click.argument("file"),
     ):
@@ -27,8 +27,9 @@ def file_options(function: Command) -> Command:
 
 
 def with_flags(base: ReadSettings, kind: str | None, encoding: str | None, sheet: str | None) -> ReadSettings:
-    """A pipeline's reading settings, with the flags on top."""
+    """A pipeline's reading settings, with the flags on top. Errors show values, since their owner asks."""
     keys: dict[str, Any] = {name: getattr(base, name) for name in ReadSettings.model_fields}
+    keys["show_values"] = True
     if kind and kind != base.format:
         keys |= {"format": kind, "excel": None}
     if encoding:

@@ -30,8 +30,9 @@ from filedge_dagster.readers.redrop import quarantined_rows
     type=click.Path(dir_okay=False, path_type=Path),
     help=f"Where to write. Default: beside it, as NAME{REDROP_SUFFIX}.",
 )
+@click.option("--force", is_flag=True, help="Overwrite the output if it exists.")
 @pipeline_options
-def command(sidecar: Path, output: Path | None, find_pipeline: Callable[[], Pipeline]) -> None:
+def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Callable[[], Pipeline]) -> None:
     """Write quarantined rows as NDJSON, to repair and put in the landing folder.
 
     The pipeline reads that file whatever its own format, and keeps protected values as they are.
@@ -40,6 +41,11 @@ def command(sidecar: Path, output: Path | None, find_pipeline: Callable[[], Pipe
     output = output or sidecar.with_name(sidecar.name.removesuffix(SUFFIX) + REDROP_SUFFIX)
     if output.exists() and output.samefile(sidecar):
         raise ConfigError("invalid_config", "--output is the quarantine file itself")
+    if output.exists() and not force:
+        cause = (
+            f"{output} exists, and may hold repairs. Choose another --output, or overwrite it with --force"
+        )
+        raise ConfigError("output_exists", cause)
     partial = output.with_name(f".{output.name}.{os.getpid()}.tmp")
     count = withheld = 0
     try:
@@ -61,6 +67,12 @@ def command(sidecar: Path, output: Path | None, find_pipeline: Callable[[], Pipe
 def _advise(pipeline: Pipeline, name: str) -> None:
     if not fnmatch(name, pipeline.file_pattern.rpartition("/")[2]):
         say(f"Land it under a name that fits file_pattern {pipeline.file_pattern!r}.", err=True)
+    if (
+        REDROP_SUFFIX not in name
+        and pipeline.format == "ndjson"
+        and (pipeline.skip_footer or pipeline.encoding)
+    ):
+        say(f"Keep {REDROP_SUFFIX} in its name, or skip_footer and encoding apply to it.", err=True)
     if pipeline.source_manifest == "required":
         say("Land it with a sidecar, which this pipeline requires.", err=True)
     if pipeline.write_mode == "truncate":

@@ -52,7 +52,7 @@ def command(
 def _codes(pipeline: Pipeline) -> CodeColumn | None:
     if pipeline.write_mode != "cdc" or not pipeline.cdc:
         return None
-    return CodeColumn(pipeline.cdc.operation_column, pipeline.cdc.operations.codes)
+    return CodeColumn.of(pipeline.cdc)
 
 
 def _print(checked: Checked) -> None:

@@ -113,6 +113,11 @@ class ReadSettings(Model):
         names = Counter(column.dest.lower() for column in self.columns)
         if repeated := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"columns: two have the dest {repeated[0]!r}")
+        owners = {column.source: column.source for column in self.columns}
+        for column in self.columns:
+            for alias in column.aliases:
+                if owners.setdefault(alias, column.source) != column.source:
+                    raise ValueError(f"columns: {alias!r} names both {owners[alias]!r} and {column.source!r}")
         if self.excel and self.format != "excel":
             raise ValueError("excel: only for format excel")
         if self.escape and (self.escape in (self.delimiter or ",;|\t") + " " or not self.quoting):

@@ -18,6 +18,8 @@ from filedge_dagster.readers.stream import Stream
 
 MOST_FAILURES = 10_000
 _ABOUT_ROWS = {
+    "ambiguous_width",
+    "columns_changed",
     "no_declared_columns",
     "repeated_header",
     "rows_above_header",
@@ -53,7 +55,8 @@ def check_file(
         if (most_rows and fault.row_number > most_rows) or len(checked.failures) >= MOST_FAILURES:
             checked.rows = fault.row_number - 1
             raise _Enough
-        bad_rows.add(fault.row_number)
+        if fault.code != "totals_row":
+            bad_rows.add(fault.row_number)
         fail(f"{fault.code}: {fault.message}", fault.row_number, fault.line, fault.column)
 
     def read() -> None:
@@ -91,7 +94,8 @@ def first_rows(
     if not columns:
         settings, names = discover(source, settings)
         columns = tuple(text_columns(names))
-    scan = Scan(source.name, settings, Wanted(columns))
+    # Rows are shown as they are written, even if a load would doubt them.
+    scan = Scan(source.name, settings, Wanted(columns), accepted=True)
     rows: list[list[str | None]] = []
     skip = start - 1
     for cells in read_cells(source.content, scan) if columns else ():

@@ -1,12 +1,15 @@
 """What goes into a reader and what comes out."""
 
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
 
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
+
+if TYPE_CHECKING:
+    from filedge_dagster.config.entries import Cdc
 
 CODE_COLUMN = "_filedge_code"
 UNCHANGED_PREFIX = "_filedge_unchanged_"
@@ -61,10 +64,21 @@ class TooLarge:
 
 
 class CodeColumn(NamedTuple):
-    """The column of a change file that says what each row does. It ends each batch, as `CODE_COLUMN`."""
+    """The column of a change file that says what each row does. Each batch has it, as `CODE_COLUMN`."""
 
     source: str
     allowed: frozenset[str]
+    """An empty or absent code counts as `""`."""
+    deletes: frozenset[str] = frozenset()
+    identifying: frozenset[str] = frozenset()
+    """The sources of the keys and the sequence, which are all that a delete needs."""
+
+    @classmethod
+    def of(cls, cdc: "Cdc") -> Self:
+        deletes = frozenset(map(str, cdc.operations.delete))
+        return cls(
+            cdc.operation_column, cdc.operations.codes, deletes, frozenset({*cdc.keys, cdc.sequence_by})
+        )
 
 
 class MissingColumns(BadInput):

@@ -15,7 +15,7 @@ from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.readers import json_values, kernels
 from filedge_dagster.readers.kernels import Array, call, cast
 
-_USUAL_NULL_WORDS = {"NA", "N/A", "NULL", "\\N"}
+_USUAL_NULL_WORDS = {"na", "n/a", "null", "\\n"}
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
@@ -48,7 +48,9 @@ class Converter:
     def __init__(self, column: Column, settings: ReadSettings) -> None:
         self.column = column
         self.settings = settings
-        self._null_words = [] if column.type == "string" else list(settings.null_values)
+        self._null_words = [] if column.type == "string" else [word.lower() for word in settings.null_values]
+        # These formats have a null of their own.
+        self._keeps_empty = column.type == "string" and settings.format in ("ndjson", "parquet")
         # Other words, such as -999, would pass the cast.
         self._nulls_first = not _USUAL_NULL_WORDS.issuperset(self._null_words)
         self._whole = True
@@ -64,7 +66,7 @@ class Converter:
             if not self._nulls_first and (typed := self._try_whole(cells)) is not None:
                 return typed, {}
             self._nulls_first = True
-        missing = kernels.is_in(cells, ["", *self._null_words])
+        missing = self._missing(cells)
         if missing.true_count:
             cells = kernels.only_where(call("invert", missing), cells)
         if self._whole and (typed := self._try_whole(cells)) is not None:
@@ -79,7 +81,7 @@ class Converter:
 
     def cast_whole(self, texts: Array) -> Array | None:
         """The column in one step, or None where Arrow might misread a cell. May raise `ArrowInvalid`."""
-        empty = call("min", call("binary_length", texts)).as_py() == 0
+        empty = not self._keeps_empty and call("min", call("binary_length", texts)).as_py() == 0
         return None if empty or b"\0" in kernels.characters(texts) else texts
 
     def cast_plain(self, texts: Array) -> Iterator[Array]:
@@ -103,10 +105,26 @@ class Converter:
         """What the survey showed, under the name of the setting that would override it."""
         return {}
 
+    def depends_on_its_file(self, written: object) -> bool:
+        """Whether a value might read otherwise, or be refused, among a few rows back from quarantine."""
+        return bool(self.custom())
+
+    def needs_other_rows(self, cells: Array) -> tuple[Array, Array] | None:
+        """Which converted cells were read by the evidence of others, and which are such evidence."""
+        return None
+
+    def is_null_word(self, text: str) -> bool:
+        return self.column.type != "string" and text.strip().lower() in ("", *self._null_words)
+
+    def _missing(self, texts: Array) -> Array:
+        """Which cells are empty or null words. `is_null_word` finds the rarer spellings."""
+        words = self._null_words if self._keeps_empty else ["", *self._null_words]
+        return kernels.is_in(call("ascii_lower", texts) if self._null_words else texts, words)
+
     def _without_null_numbers(self, cells: Array, typed: Array) -> Array:
         if _USUAL_NULL_WORDS.issuperset(self._null_words):
             return typed
-        missing = kernels.is_in(cast(cells, pa.string()), self._null_words)
+        missing = self._missing(cast(cells, pa.string()))
         return kernels.only_where(call("invert", missing), typed)
 
     def _try_whole(self, texts: Array) -> Array | None:
@@ -139,10 +157,9 @@ class Converter:
     def _parse_each(self, texts: list[str], native: bool) -> tuple[list[Any], dict[int, Problem]]:
         values: list[Any] = [None] * len(texts)
         bad = {}
-        nothing = set() if self.column.type == "string" else {"", *self._null_words}
         for at, text in enumerate(texts):
             try:
-                if text.strip() not in nothing:
+                if not self.is_null_word(text):
                     values[at] = self.parse(text, native)
             except ValueError as error:
                 bad[at] = Problem("invalid_value", str(error))
@@ -169,6 +186,13 @@ class Boolean(Converter):
 
 
 class Json(Converter):
+    def is_null_word(self, text: str) -> bool:
+        return text.strip() != "null" and super().is_null_word(text)
+
+    def _missing(self, texts: Array) -> Array:
+        # `null` in small letters is a JSON value.
+        return kernels.is_in(texts, ["", *self.settings.null_values])
+
     def cast_whole(self, texts: Array) -> Array | None:
         return None
 

@@ -1,15 +1,16 @@
 """Date and timestamp columns, and the order of day and month in them."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.readers import dates, kernels
-from filedge_dagster.readers.convert import Converter, NeedsSurvey, Refused
+from filedge_dagster.readers.convert import Converter, NeedsSurvey, Problem, Refused
 from filedge_dagster.readers.kernels import Array, call, cast
 
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
@@ -17,6 +18,11 @@ _DAY = 86_400_000_000
 _ISO_DAY = "[1-8][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _ISO_TIME = r"[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?"
 _LOCAL = pa.timestamp("us")
+_MIXED = Problem(
+    "ambiguous_time",
+    "is in a column with times both with and without an offset. Set timezone to the zone of those without",
+    fatal=True,
+)
 
 
 class Dated(Converter):
@@ -26,6 +32,8 @@ class Dated(Converter):
         self._settled = self._format is not None
         self._iso = not dates.contradicts_iso(self._format)
         self._proven: set[str] = set()
+        name = column.timezone or settings.timezone
+        self._zone: tzinfo | None = ZoneInfo(name) if name else None
 
     def survey(self, texts: Array) -> None:
         for order in () if self._settled else set(dates.ORDERS) - self._proven:
@@ -40,14 +48,14 @@ class Dated(Converter):
 
     def moment(self, text: str, native: bool) -> datetime:
         if native or self._format or not dates.NEEDS_ORDER.match(text):
-            return dates.read(text, None if native else self._format)
+            return dates.read(text, None if native else self._format, self._zone)
         if not self._settled:
             raise NeedsSurvey
         if len(self._proven) == 1:
             return dates.read(text, *self._proven)
         if self._proven:
             raise Refused(
-                "ambiguous_date", "is in a column with both day first and month first. Set date_format"
+                "ambiguous_date", "is in a column with both day first and month first. Write all in one order"
             )
         moment = dates.read(text, "day_first")
         if moment.day != moment.month:
@@ -80,14 +88,44 @@ class Date(Dated):
 
 
 class Timestamp(Dated):
+    """Gives times in UTC or, if the file has no offsets and `timezone` is unset, times without a zone."""
+
     type = pa.timestamp("us", "UTC")
+
+    def __init__(self, column: Column, settings: ReadSettings) -> None:
+        super().__init__(column, settings)
+        if column.protected:
+            # A digest is taken from the time as it is written, so no setting may change it.
+            self._zone = UTC
+        self._offsets: set[bool] = set()
+        """Whether the values so far have an offset: one answer, both, or none yet."""
+
+    @property
+    def has_zone(self) -> bool:
+        return self._zone is not None or True in self._offsets
+
+    def convert(self, cells: Array, native: Array | None) -> tuple[Array, dict[int, Problem]]:
+        before = set(self._offsets)
+        values, problems = super().convert(cells, native)
+        if self._zone is None and len(self._offsets) > 1:
+            problems |= self._of_the_other_kind(cells, native, values, before)
+        return values if self.has_zone else values.view(_LOCAL), problems
+
+    def _of_the_other_kind(
+        self, cells: Array, native: Array | None, values: Array, before: set[bool]
+    ) -> dict[int, Problem]:
+        """A problem for each cell that differs from the file's first time in having an offset or not."""
+        texts = cast(cells, pa.string()).to_pylist()
+        natives = [cells.type != pa.string()] * len(texts) if native is None else native.to_pylist()
+        rows = kernels.positions(call("is_valid", values))
+        offsets = {row: self.moment(texts[row], natives[row]).tzinfo is not None for row in rows}
+        self._offsets = before or {offsets[rows[0]]}
+        return {row: _MIXED for row, has_offset in offsets.items() if has_offset not in self._offsets}
 
     def from_typed(self, cells: Array) -> Array | None:
         if not pa.types.is_timestamp(cells.type):
             return None
-        return self._in_range(
-            cast(cells.view(pa.timestamp(cells.type.unit)), _LOCAL).view(self.type), pa.int64(), _DAY
-        )
+        return self._all_in_utc(cast(cells.view(pa.timestamp(cells.type.unit)), _LOCAL), bool(cells.type.tz))
 
     def cast_whole(self, texts: Array) -> Array | None:
         if not self._iso:
@@ -96,15 +134,44 @@ class Timestamp(Dated):
             call("first", texts).as_py() if texts.null_count or not len(texts) else texts[0].as_py()
         ) or ""
         has_offset = any(sign in first[10:] for sign in "Z+-")
-        return self._in_range(
-            cast(texts, self.type if has_offset else _LOCAL).view(self.type), pa.int64(), _DAY
-        )
+        return self._all_in_utc(cast(texts, self.type if has_offset else _LOCAL), has_offset)
 
     def cast_plain(self, texts: Array) -> Iterator[Array]:
         forms = {f"({_ISO_TIME})?": _LOCAL, f"{_ISO_TIME}(Z|[-+][0-9]{{2}}(:?[0-9]{{2}})?)": self.type}
         for form, kind in forms.items() if self._iso else ():
             plain = kernels.only_where(kernels.matches(texts, f"^{_ISO_DAY}{form}$"), texts)
-            yield cast(plain, kind).view(self.type)
+            yield self._in_utc(cast(plain, kind), kind == self.type)
 
     def parse(self, text: str, native: bool) -> Any:
-        return dates.to_instant(self.moment(text, native))
+        moment = self.moment(text, native)
+        try:
+            instant = dates.to_instant(moment, self._zone or UTC)
+        except dates.UnclearTime as error:
+            raise Refused("ambiguous_time", str(error)) from None
+        self._offsets.add(moment.tzinfo is not None)
+        return instant
+
+    def _all_in_utc(self, times: Array, has_offset: bool) -> Array | None:
+        if self._in_range(times, pa.int64(), _DAY) is None:
+            return None
+        values = self._in_utc(times, has_offset)
+        return values if values.null_count == times.null_count else None
+
+    def _in_utc(self, times: Array, has_offset: bool) -> Array:
+        """The times as `type`, with null for those on a day when the zone's clocks change."""
+        if times.null_count < len(times):
+            self._offsets.add(has_offset)
+        if has_offset or self._zone in (None, UTC):
+            return times.view(self.type)
+        # Arrow's own zones know no summer time after 2037.
+        days = call("dictionary_encode", cast(times, pa.date32()))
+        offsets = pa.array([self._offset_on(day) for day in days.dictionary.to_pylist()], pa.duration("us"))
+        return call("subtract", times, call("take", offsets, days.indices)).view(self.type)
+
+    def _offset_on(self, day: date) -> timedelta | None:
+        """The zone's offset, if it is the same all day and cannot carry a time past the calendar's ends."""
+        offsets = {
+            datetime.combine(day, clock, self._zone).utcoffset()
+            for clock in (time.min, time.max.replace(fold=1))
+        }
+        return offsets.pop() if len(offsets) == 1 and date.min < day < date.max else None

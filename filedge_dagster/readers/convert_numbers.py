@@ -9,19 +9,44 @@ import pyarrow as pa
 from filedge_dagster.config.columns import DECIMAL, Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.readers import kernels, numbers
-from filedge_dagster.readers.convert import Converter, NeedsSurvey, Refused
+from filedge_dagster.readers.convert import Converter, NeedsSurvey, Problem, Refused
 from filedge_dagster.readers.kernels import Array, call, cast
 
 _SWAPPED = bytes.maketrans(b".,", b",.")
+_MAY_BE_THOUSANDS = r"\.[0-9]{3}"
+_PROVES_POINT = r"^-?((0|[0-9]{4,})\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$"
 
 
 class Numeric(Converter):
-    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None) -> None:
+    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None, accepted: bool) -> None:
         super().__init__(column, settings)
+        self._accepted = accepted
         self._delimiter = delimiter
         self._mark: str | None = column.decimal_mark or settings.decimal_mark
         self._declared = self._settled = self._mark is not None
         self._proofs = dict.fromkeys(numbers.MARKS, 0)
+        self._saw_point = self._point_in_doubt = False
+
+    def convert(self, cells: Array, native: Array | None) -> tuple[Array, dict[int, Problem]]:
+        """A cell that proves the point spares a survey, unless a decimal comma turns up later."""
+        if cells.type == pa.string() and not (self._mark or self._saw_point or self._delimiter == ","):
+            texts = cells if native is None else call("filter", cells, call("invert", native))
+            if b"." in kernels.characters(texts):
+                parts = (texts[:100], texts)
+                self._saw_point = any(kernels.matches(part, _PROVES_POINT).true_count for part in parts)
+                self._point_in_doubt = (
+                    not self._saw_point and kernels.matches(texts, _MAY_BE_THOUSANDS).true_count
+                )
+        return super().convert(cells, native)
+
+    def depends_on_its_file(self, written: object) -> bool:
+        readings = {numbers.read(written, mark) for mark in numbers.MARKS} if type(written) is str else set()
+        return bool(self.custom()) or (not self._declared and len(readings - {None}) > 1)
+
+    def needs_other_rows(self, cells: Array) -> tuple[Array, Array] | None:
+        if not self._saw_point or not (doubtful := kernels.matches(cells, _MAY_BE_THOUSANDS)).true_count:
+            return None
+        return doubtful, kernels.matches(cells, _PROVES_POINT)
 
     def survey(self, texts: Array) -> None:
         data = kernels.characters(texts)
@@ -39,6 +64,8 @@ class Numeric(Converter):
     def settle(self) -> None:
         if any(self._proofs.values()):
             self._mark = max(self._proofs, key=self._proofs.__getitem__)
+        elif self._accepted:
+            self._mark = self._mark or "."
         self._settled = self._whole = True
 
     def custom(self) -> dict[str, str]:
@@ -53,7 +80,7 @@ class Numeric(Converter):
             return pa.Array.from_buffers(
                 pa.string(), len(texts), [validity, offsets, data], offset=texts.offset
             )
-        doubtful = all(self._proofs.values()) or (self._mark is None and self._delimiter == ";")
+        doubtful = all(self._proofs.values()) or (self._mark is None and self._point_in_doubt)
         return None if doubtful and b"." in kernels.characters(texts) else texts
 
     def cast_plain(self, texts: Array) -> Iterator[Array]:
@@ -71,7 +98,7 @@ class Numeric(Converter):
 
     def usual_mark(self, text: str) -> str | None:
         """The mark to take for a value such as 1.234 in a column that shows none."""
-        return "." if "," not in text and self._delimiter != ";" else None
+        return "." if "," not in text and self._delimiter == "," else None
 
     def _read(self, text: str) -> Decimal | None:
         point, comma = numbers.read(text, "."), numbers.read(text, ",")
@@ -81,10 +108,11 @@ class Numeric(Converter):
             raise NeedsSurvey
         both = point is not None and comma is not None
         if both and all(self._proofs.values()):
-            raise ValueError("has two readings, in a column with both decimal marks. Set decimal_mark")
+            raise ValueError("has two readings, in a column with both decimal marks. Write all with one")
         mark = self._mark or (self.usual_mark(text) if both else "," if point is None else ".")
         if mark is None:
-            raise Refused("ambiguous_number", "may have a decimal mark or a thousands mark. Set decimal_mark")
+            cause = "may have a decimal mark or a thousands mark. Set decimal_mark to '.' or ','"
+            raise Refused("ambiguous_number", cause)
         value = point if mark == "." else comma
         if value is None:
             raise ValueError(f"does not fit the column's decimal mark, {mark!r}. Correct it, or decimal_mark")
@@ -154,8 +182,8 @@ class Float(Numeric):
 
 
 class Fixed(Numeric):
-    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None) -> None:
-        super().__init__(column, settings, delimiter)
+    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None, accepted: bool) -> None:
+        super().__init__(column, settings, delimiter, accepted)
         self.type = decimal_type(column.type)
         whole, scale = self.type.precision - self.type.scale, self.type.scale
         fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""

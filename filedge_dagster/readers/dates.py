@@ -1,7 +1,7 @@
 """Dates and times as people write them. Each function gives the exact value or raises `ValueError`."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 ORDERS = ("day_first", "month_first")
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -27,6 +27,8 @@ _NAMED = (
     re.compile(rf"{_WEEKDAY}{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}", _FLAGS),
     re.compile(rf"{_WEEKDAY}{_MONTH}[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}", _FLAGS),
 )
+_ZONE_NAME = re.compile(r"(?<![A-Za-z])(?![AP]M\b)(?:[A-Z]{3,5}|Z|utc|gmt)(?![A-Za-z])")
+_ENDS_IN_UTC = re.compile(r"%[MSfp] ?(?:Z|UTC|GMT|\+00:?00)$")
 _UNKNOWN = "is not a date in a known form. Set date_format"
 
 NEEDS_ORDER = re.compile(r"\s*\d\d?([-/.]) ?\d\d?\1 ?\d{4}", re.ASCII)
@@ -38,25 +40,32 @@ PROOF = {
 """For RE2: the cells that can be read in only that order."""
 
 
+class UnclearTime(ValueError):
+    """A time that the clocks of its zone show twice, or never."""
+
+
 def contradicts_iso(date_format: str | None) -> bool:
     """Whether a pattern gives 2026-03-04 another meaning than ISO 8601 does."""
     return bool(date_format and re.match("%Y-%d", date_format))
 
 
-def read(text: str, date_format: str | None) -> datetime:
-    """The moment in `text`, with its offset if it has one. `date_format` is an order or a pattern."""
+def read(text: str, date_format: str | None, zone: tzinfo | None = None) -> datetime:
+    """The moment in `text`, with its offset if it has one. `date_format` is an order or a pattern.
+
+    `zone` only gives the meaning of a name such as EST, where the pattern has `%Z`.
+    """
     text = text.strip().replace("\u202f", " ").replace("\xa0", " ")
     if len(text) > 100:
         raise ValueError(_UNKNOWN)
     pattern = date_format if date_format and "%" in date_format else None
-    if pattern and (moment := _by_pattern(text, pattern)):
+    if pattern and (moment := _by_pattern(text, pattern, zone)):
         return moment
     text = _HOUR_ONLY.sub(r"\1:00", text)
     clock = _CLOCK.search(text)
     if clock and not clock["colon"] and clock[0][0] not in "Tt":
         clock = None
     day_text = text[: clock.start()] if clock else text
-    if pattern and (moment := _by_pattern(day_text, pattern)):
+    if pattern and (moment := _by_pattern(day_text, pattern, zone)):
         day = moment.date()
     elif pattern and (contradicts_iso(pattern) or not re.fullmatch(r"\d{4}-\d\d-\d\d", day_text)):
         raise ValueError(f"does not fit date_format {pattern!r}")
@@ -71,14 +80,40 @@ def to_date(moment: datetime) -> date:
     return moment.date()
 
 
-def to_instant(moment: datetime) -> datetime:
+def to_instant(moment: datetime, zone: tzinfo) -> datetime:
+    """The moment in UTC. Without an offset, it is a time on the clocks of `zone`."""
+    if not moment.tzinfo:
+        moment = moment.replace(tzinfo=zone)
+        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+            raise UnclearTime(f"is skipped or repeated when the clocks change in {zone}. Write its offset")
     try:
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return moment.astimezone(UTC)
     except OverflowError:
         raise ValueError("lies outside the years 1 to 9999. Use type string") from None
 
 
-def _by_pattern(text: str, pattern: str) -> datetime | None:
+def _by_pattern(text: str, pattern: str, zone: tzinfo | None) -> datetime | None:
+    if "%Z" not in pattern:
+        moment = _strptime(text, pattern)
+        says_utc = moment and not moment.tzinfo and _ENDS_IN_UTC.search(pattern)
+        return moment.replace(tzinfo=UTC) if moment and says_utc else moment
+    # strptime's own %Z takes the names of the host's zone, and then ignores them.
+    for name in _ZONE_NAME.findall(text):
+        if moment := _strptime(text, pattern.replace("%Z", name)):
+            return moment if moment.tzinfo else _in_named_zone(moment, name.upper(), zone)
+    return None
+
+
+def _in_named_zone(moment: datetime, name: str, zone: tzinfo | None) -> datetime:
+    if name in ("UTC", "GMT", "Z"):
+        return moment.replace(tzinfo=UTC)
+    for fold in (0, 1):
+        if (local := moment.replace(tzinfo=zone, fold=fold)).tzname() == name:
+            return local
+    raise ValueError("names a time zone but gives no offset. Set timezone to the zone that uses that name")
+
+
+def _strptime(text: str, pattern: str) -> datetime | None:
     try:
         return datetime.strptime(text, pattern)
     except (ValueError, re.error):

@@ -1,8 +1,7 @@
 """CSV and TSV."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -11,24 +10,13 @@ from pyarrow import csv
 
 from filedge_dagster.readers import header, kernels
 from filedge_dagster.readers.kernels import Array, call
+from filedge_dagster.readers.layout import Layout, find_layout
 from filedge_dagster.readers.quoting import Grammar, grammar_for
 from filedge_dagster.readers.scan import MAX_COLUMNS, Cells, Ragged, Scan
 from filedge_dagster.readers.text import count_lines
 
-_SEP_LINE = re.compile(rb'"?sep=([^"\r\n\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', re.IGNORECASE)
-_LINE_END = re.compile(rb"\r\n|\n|\r")
 _HEAD_BYTES = 1 << 20
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What the top of a file says about its rows."""
-
-    grammar: Grammar
-    names: list[str]
-    places: dict[str, int]
-    skip_space: bool
-    body_start: int
+_ESCAPE_HINT = "If a backslash escapes its quotes, set escape: '\\'"
 
 
 def read_delimited(blocks: Iterator[bytes], scan: Scan) -> Iterator[Cells]:
@@ -40,6 +28,10 @@ def read_delimited(blocks: Iterator[bytes], scan: Scan) -> Iterator[Cells]:
     grammar = layout.grammar
     line = scan.line + count_lines(head[: layout.body_start])
     rest = b""
+
+    def bad_quote(cause: str) -> Exception:
+        return scan.refuse("bad_quoting", f"{cause}. {_quoting_hint(head + rest, grammar, scan)}", line)
+
     for block in chain([head[layout.body_start :]], blocks):
         data, rest = rest + block, b""
         strict = grammar.is_strict(data)
@@ -54,16 +46,21 @@ def read_delimited(blocks: Iterator[bytes], scan: Scan) -> Iterator[Cells]:
             yield cells
             line += lines
         if rest and not grammar.ends_inside_quotes(rest):
-            raise _bad_quote(scan, "a quote is left open, or text follows a closing quote", line)
+            raise bad_quote("a quote is left open, or text follows a closing quote")
         if len(rest) > scan.settings.limits.line_bytes:
             raise scan.past_limit("line_bytes", "a quote stays open for longer", line)
         scan.line = line + count_lines(rest)
     if rest:
-        raise _bad_quote(scan, "a quote is opened and never closed", line)
+        raise bad_quote("a quote is opened and never closed")
 
 
-def _bad_quote(scan: Scan, cause: str, line: int) -> Exception:
-    return scan.refuse("bad_quoting", f"{cause}. If quotes are ordinary text, set quoting: false", line)
+def _quoting_hint(sample: bytes, grammar: Grammar, scan: Scan) -> str:
+    """The remedy for bad quoting. `quoting: false` would store the quotes of rightly quoted cells."""
+    if b'\\"' in sample and not scan.settings.escape:
+        return _ESCAPE_HINT
+    if grammar.quotes_some_cell(sample):
+        return "Close the quote, and write each quote within a quoted cell twice"
+    return "If quotes are ordinary text, set quoting: false"
 
 
 def read_head(blocks: Iterator[bytes], scan: Scan) -> bytes:
@@ -81,57 +78,16 @@ def read_head(blocks: Iterator[bytes], scan: Scan) -> bytes:
     return head
 
 
-def candidates(head: bytes, scan: Scan) -> Iterator[header.Candidate]:
-    """The first lines, each split at every separator that the file may have."""
-    settings = scan.settings
-    delimiters = "\t,;|" if settings.format == "tsv" else ",;\t|"
-    start, line = 0, scan.line
-    if sep_line := _SEP_LINE.match(head):
-        delimiters, start, line = sep_line[1].decode(), sep_line.end(), line + 1
-    delimiters = settings.delimiter or delimiters
-    last = settings.header_row or line + header.SEARCHED_ROWS
-    while line <= last and (line_end := _LINE_END.search(head, start)):
-        if head[start : line_end.start()].strip() and line == (settings.header_row or line):
-            for delimiter in delimiters:
-                grammar = grammar_for(delimiter, settings.quoting)
-                if record := grammar.record_at(head, start):
-                    names = grammar.cells(record, MAX_COLUMNS)
-                    yield header.Candidate(line, names, delimiter, start + len(record))
-        start, line = line_end.end(), line + 1
-
-
-def find_layout(head: bytes, scan: Scan) -> Layout:
-    found = header.choose_header(candidates(head, scan), scan)
-    if not found:
-        first = next(candidates(head, scan), None)
-        hint = "Check each source, or set delimiter, header_row or quoting"
-        raise header.no_header(scan, first.names if first else (), hint)
-    names = list(found.names)
-    places = header.place_columns(names, scan, found.line)
-    skip_space = scan.settings.skip_initial_space
-    if skip_space is None:
-        skip_space = _is_spaced(head, found) and not any(name[:1] == " " for name in places)
-    scan.report.dialect.update(delimiter=found.delimiter, header_row=found.line)
-    if skip_space:
-        scan.report.dialect["skip_initial_space"] = True
-    return Layout(grammar_for(found.delimiter, scan.settings.quoting), names, places, skip_space, found.end)
-
-
-def _is_spaced(head: bytes, found: header.Candidate) -> bool:
-    """Whether a space follows every separator in the header."""
-    line = head[: found.end].rstrip(b"\r\n").splitlines()[-1]
-    return len(found.names) > 1 and line.count(f"{found.delimiter} ".encode()) >= len(found.names) - 1
-
-
 def parse_rows(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[Cells, int]:
     """The cells of whole, strictly quoted records that start on `line`, and how many lines they take."""
-    grammar, width = layout.grammar, len(layout.names)
+    # `tidied` has undone the escapes.
+    grammar, width = grammar_for(layout.grammar.delimiter, layout.grammar.quoting), len(layout.names)
+    layout = replace(layout, grammar=grammar)
     ragged: list[Ragged] = []
     numbers: list[int] | None = None
-    try:
-        columns = _split(data, layout)
+    if columns := _split_if_even(data, layout):
         lines = _lines_taken(data, columns)
-    except pa.ArrowInvalid:
+    else:
         even, numbers, ragged = _sort_out(data, layout, scan, line)
         columns, lines = _split(even, layout), count_lines(data)
     if len(data) > scan.settings.limits.line_bytes and lines > len(columns[0]):
@@ -154,7 +110,7 @@ def parse_rows(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[Cell
         return found if filled is None else [found[row] for row in kernels.positions(filled)]
 
     others = {}
-    for place in sorted(set(range(width)) - set(layout.places.values())):
+    for place in sorted(set(range(width - layout.extra_separator)) - set(layout.places.values())):
         if name := layout.names[place].strip():
             others[name] = columns[place]
         elif columns[place].null_count < len(columns[place]):
@@ -162,6 +118,15 @@ def parse_rows(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[Cell
             scan.note_undeclared([header.unnamed(place)])
     declared = {source: columns[place] for source, place in layout.places.items()}
     return Cells(len(columns[0]), declared, kept_lines, others=others, ragged=ragged), lines
+
+
+def _split_if_even(data: bytes, layout: Layout) -> list[Array] | None:
+    """The columns, or None if some record has too many or too few cells."""
+    try:
+        columns = _split(data, layout)
+    except pa.ArrowInvalid:
+        return None
+    return None if layout.extra_separator and kernels.characters(columns[-1]).strip() else columns
 
 
 def _split(data: bytes, layout: Layout) -> list[Array]:
@@ -201,23 +166,34 @@ def _sort_out(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[bytes
     last_line = line + count_lines(data)
     for number, record in grammar.records(data, line):
         cells = grammar.cells(record, MAX_COLUMNS)
-        if len(cells) == width:
+        if len(cells) == width and not (layout.extra_separator and cells[-1].strip()):
             even.append(record.rstrip(b"\r\n") + b"\n")
             numbers.append(number)
         elif any(map(str.strip, cells)):
             if header.repeats(layout.names, cells):
                 raise header.repeated_header(scan, number)
-            cause = f"the row has {len(cells)} cells and the header has {width}"
-            if (
-                len(cells) < width
-                and scan.report.ends_in_mid_line
-                and number + count_lines(record) == last_line
-            ):
-                raise scan.refuse("wrong_cell_count", f"{cause}. The file seems cut off", number)
-            if len(cells) > width:
-                cause += f". A value with {grammar.delimiter!r} in it needs quotes"
-            ragged.append(Ragged(number, cause, record.rstrip(b"\r\n").decode()))
+            is_last = number + count_lines(record) == last_line and not scan.settings.skip_footer
+            cause = _wrong_count(record, len(cells), layout, scan)
+            if is_last and len(cells) < width:
+                cause += ". If it is a footer, set skip_footer"
+                if scan.report.ends_in_mid_line:
+                    raise scan.refuse("wrong_cell_count", f"{cause}. If not, the file is cut off", number)
+            ragged.append(Ragged(number, cause, record.rstrip(b"\r\n").decode(), cells))
     return b"".join(even), numbers, ragged
+
+
+def _wrong_count(record: bytes, count: int, layout: Layout, scan: Scan) -> str:
+    """What is wrong with a record of `count` cells, and the remedy."""
+    width = len(layout.names) - layout.extra_separator
+    against = f"{width} columns are declared" if scan.settings.header_row == 0 else f"the header has {width}"
+    cause = f"the row has {count} cells and {against}"
+    if layout.extra_separator and count == width:
+        return "the row does not end in a separator, as those above it do"
+    if b'\\"' in record and not scan.settings.escape:
+        return f"{cause}. {_ESCAPE_HINT}"
+    return (
+        f"{cause}. A value with {layout.grammar.delimiter!r} in it needs quotes" if count > width else cause
+    )
 
 
 def _like_the_header(columns: list[Array], layout: Layout) -> list[int]:

@@ -83,7 +83,8 @@ def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list
         top = None if sheet is None else tops[sheet]
         found["excel"] = sheet and Excel(sheet=sheet)
     else:
-        from filedge_dagster.readers.delimited import candidates, read_head
+        from filedge_dagster.readers.delimited import read_head
+        from filedge_dagster.readers.layout import candidates
 
         head = read_head(text_blocks(blocks(tap, scan), scan), scan)
         top = _likely_header(list(candidates(head, scan)), scan)

@@ -40,7 +40,7 @@ class Shape:
             if key in sources:
                 kind = _declared_type(shape, wanted.types[sources[key]])
             else:
-                kind = None if fold(key) in wanted.folded.values() else _arrow_type(shape)
+                kind = None if fold(key) in wanted.folded else _arrow_type(shape)
             if kind is None or not key.isprintable():
                 return None
             fields.append((key, kind))

@@ -36,6 +36,10 @@ def substrings(texts: Array, start: int, stop: int) -> Array:
     return call("utf8_slice_codeunits", texts, options=compute.SliceOptions(start, stop))
 
 
+def byte_slices(data: Array, start: int, stop: int) -> Array:
+    return call("binary_slice", data, options=compute.SliceOptions(start, stop))
+
+
 def is_in(array: Array, words: list[str]) -> Array:
     return call("is_in", array, options=compute.SetLookupOptions(pa.array(words, pa.string())))
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ from pyarrow import json as arrow_json
 from filedge_dagster.readers import header, json_values, kernels
 from filedge_dagster.readers.json_shape import Shape
 from filedge_dagster.readers.kernels import Array, call
-from filedge_dagster.readers.scan import UNSPLIT, Cells, Scan, shown
+from filedge_dagster.readers.scan import UNSPLIT, Cells, Scan, listed, shown
 from filedge_dagster.readers.text import with_line_feeds
 
 Record = dict[str, Any]
@@ -89,6 +90,8 @@ class Parser:
             return None
         self._match(names, line)
         columns = {source: kernels.single(table[key]) for source, key in keys.items()}
+        if _has_an_empty_row(list(columns.values())):
+            return None
         native = {}
         for source, column in columns.items():
             if column.type == pa.float64() and long_numbers:
@@ -103,6 +106,7 @@ class Parser:
     def by_python(self, data: bytes, line: int) -> Cells:
         numbers, records = self._records(data, line)
         named = [self._named(record, number) for number, record in zip(numbers, records, strict=True)]
+        self._refuse_unknown_records(numbers, named)
         columns, native = {}, {}
         for source, types in self._scan.wanted.types.items():
             values = [record.get(source) for record in named]
@@ -120,6 +124,21 @@ class Parser:
                 native[source] = pa.array([type(value) is not str for value in values], pa.bool_())
         self._shape.learn(records)
         return Cells(len(records), columns, lambda: numbers, native, records=lambda: named)
+
+    def _refuse_unknown_records(self, numbers: list[int], records: list[Record]) -> None:
+        """A record without any declared key would load as a row of nulls."""
+        scan = self._scan
+        if not scan.wanted.types or scan.accepted or scan.settings.on_new_column == "ignore":
+            return
+        for number, record in zip(numbers, records, strict=True):
+            if record.keys().isdisjoint(scan.wanted.types.keys()):
+                found = f" It has {listed(record, scan.quote)}." if record else ""
+                cause = (
+                    f"the record has none of the declared keys ({listed(scan.wanted.types)}).{found} If they "
+                    "were renamed, add the new names to their aliases. If it is a footer, set skip_footer. "
+                    "To take it as a row of nulls, set on_new_column: ignore"
+                )
+                raise scan.refuse("columns_changed", cause, number)
 
     def _records(self, data: bytes, line: int) -> tuple[list[int], list[Record]]:
         scan, numbers, records = self._scan, [], []
@@ -141,7 +160,7 @@ class Parser:
     def _malformed(self, cause: str, text: str, line: int) -> Exception:
         hint = "Each line must be one whole object"
         if text[0] == "[":
-            hint += ", and an array is not read: `jq -c '.[]'` converts it"
+            hint += ", and an array is not read: `jq -c '.[]'` converts it (jq 1.7 keeps every digit)"
         return self._scan.refuse("malformed_json", f"{cause}. {hint}", line)
 
     def _originals(self, data: bytes, line: int) -> Sequence[Record]:
@@ -168,7 +187,7 @@ class Parser:
                 if len(places) > 1 or (
                     keys[source] != source and list(keys.values()).count(keys[source]) > 1
                 ):
-                    cause = f"more than one reading of the key {shown(source)}, by letter case or spaces"
+                    cause = f"more than one key could be {shown(source)}, by its spelling or aliases"
                     raise self._scan.refuse("malformed_json", cause, line)
             self._scan.note_undeclared(name for name in names if name not in keys.values())
             self.found_any |= bool(keys)
@@ -185,6 +204,12 @@ class Parser:
             self._shape.learn(json_values.parse(text, nesting, allow_nan=True) for text in texts)
 
 
+def _has_an_empty_row(columns: list[Array]) -> bool:
+    if not columns or not all(column.null_count for column in columns):
+        return False
+    return bool(reduce(partial(call, "and"), (call("is_null", column) for column in columns)).true_count)
+
+
 def _as_written(data: bytes, key: str, parsed: Array) -> Array | None:
     """The text of each number under `key`, to check for lost digits. None if it cannot be picked out."""
     name = re.sub(r"([^\w ])", lambda found: rf"\x{{{ord(found[0]):x}}}", json.dumps(key, ensure_ascii=False))
@@ -196,6 +221,6 @@ def _as_written(data: bytes, key: str, parsed: Array) -> Array | None:
 
 
 def _text(value: Any, as_json: bool) -> str | None:
-    if value is None or value == "":
+    if value is None or (as_json and value == ""):
         return None
     return str(value) if isinstance(value, str) and not as_json else json_values.dump(value)

@@ -6,7 +6,7 @@ from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import ConfigError, import_extra
 from filedge_dagster.readers import protect
-from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
+from filedge_dagster.readers.contract import CODE_COLUMN, UNDECIDED, CodeColumn
 from filedge_dagster.readers.convert import Boolean, Converter, Json
 from filedge_dagster.readers.convert_dates import Date, Timestamp
 from filedge_dagster.readers.convert_numbers import Fixed, Float, Integer, Numeric
@@ -23,9 +23,13 @@ _CONVERTERS: dict[str, type[Converter]] = {
 }
 
 
-def converter_for(column: Column, settings: ReadSettings, delimiter: str | None = None) -> Converter:
+def converter_for(
+    column: Column, settings: ReadSettings, delimiter: str | None = None, accepted: bool = False
+) -> Converter:
     kind = _CONVERTERS.get(column.type, Fixed)
-    return kind(column, settings, delimiter) if issubclass(kind, Numeric) else kind(column, settings)
+    return (
+        kind(column, settings, delimiter, accepted) if issubclass(kind, Numeric) else kind(column, settings)
+    )
 
 
 class Plan:
@@ -48,17 +52,23 @@ class Plan:
         fields = [_field(column, settings) for column in settings.columns]
         self.schema = pa.schema(fields) if fields else None
         columns = list(settings.columns)
+        may_lack: set[str] = set()
         if codes:
+            # A file of deletes needs few columns. Any other row is still checked for those that are required.
+            may_lack = {column.source for column in columns} - codes.identifying - {codes.source}
+            may_lack |= {codes.source} if "" in codes.allowed else set()
             if settings.format == "fixed_width" and codes.source not in {column.source for column in columns}:
                 raise ConfigError("invalid_config", f"columns: fixed_width needs {codes.source!r} among them")
             columns.append(Column.model_construct(source=codes.source, dest=CODE_COLUMN, type="string"))
             fields.append(pa.field(CODE_COLUMN, pa.string(), nullable=False))
         self.batch_schema = pa.schema(fields)
-        self.wanted = Wanted(columns)
+        self.wanted = Wanted(columns, may_lack)
 
 
 def _field(column: Column, settings: ReadSettings) -> pa.Field:
     if column.protected:
         return pa.field(column.dest, pa.string(), nullable=not column.required)
+    if column.type == "timestamp" and not (column.timezone or settings.timezone):
+        return pa.field(column.dest, pa.timestamp("us"), not column.required, UNDECIDED)
     metadata = {b"filedge.type": b"json"} if column.type == "json" else None
     return pa.field(column.dest, converter_for(column, settings).type, not column.required, metadata)

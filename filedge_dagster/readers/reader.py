@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.readers.batches import joined
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, Reading, Source, TooLarge
 from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.scan import Scan
@@ -33,7 +34,10 @@ class Reader:
 
     @property
     def schema(self) -> pa.Schema | None:
-        """The declared columns under their `dest` names. None for Parquet without columns."""
+        """The declared columns under their `dest` names. None for Parquet without columns.
+
+        A timestamp without `timezone` is `UNDECIDED` here. Each table that is read has its own true schema.
+        """
         return self._plan.schema
 
     def open(self, source: Source) -> Stream:
@@ -57,7 +61,7 @@ class Reader:
                     results[place] = TooLarge()
                     continue
                 data, room = unpacked, room - len(unpacked)
-            if len(sources) > 1:
+            if len(sources) > 1 and not source.accepted:
                 together.add(place, scan, data)
         results.update(together.read())
         for place, source in enumerate(sources):
@@ -80,7 +84,7 @@ class Reader:
         if tables is None:
             return TooLarge()
         if tables:
-            return Reading(pa.concat_tables(tables), 0, stream.report)
+            return Reading(joined(tables), 0, stream.report)
         fields = [*stream.schema, *(field for field in self._plan.batch_schema if field.name == CODE_COLUMN)]
         return Reading(pa.schema(fields).empty_table(), 0, stream.report)
 

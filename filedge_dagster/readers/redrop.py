@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import webencodings
+
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import json_values
@@ -13,7 +15,9 @@ def quarantined_rows(lines: Iterable[bytes], name: str, limits: Limits) -> Itera
         if not line.strip():
             continue
         try:
-            entry = json_values.parse(line.decode("utf-8-sig"), limits.nesting + 1, allow_nan=True)
+            entry = json_values.parse(
+                webencodings.decode(line, webencodings.UTF8, "strict")[0], limits.nesting + 1, allow_nan=True
+            )
         except (ValueError, json_values.TooDeep):
             entry = None
         if not isinstance(entry, dict) or not isinstance(entry.get("row"), dict):

@@ -6,14 +6,19 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from filedge_dagster.config.columns import Column
-from filedge_dagster.readers import kernels, protect
-from filedge_dagster.readers.contract import CODE_COLUMN
+from filedge_dagster.readers import batches, kernels, protect
+from filedge_dagster.readers.changes import without_unavailable
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
 from filedge_dagster.readers.convert import Problem
 from filedge_dagster.readers.kernels import Array, call
 from filedge_dagster.readers.plan import Plan, converter_for
-from filedge_dagster.readers.scan import UNSPLIT, Cells, listed, shown
+from filedge_dagster.readers.scan import UNSPLIT, Cells, Scan, listed, quote, shown
 
 _EMPTY = Problem("missing_value", "has no value. Set required: false to allow that")
+_NO_CODE = Problem(
+    "unknown_operation", 'has no code. If that is meant, list "" under cdc.operations', fatal=True
+)
+_NO_KEY = Problem("missing_value", "is marked as unavailable, but a change needs its key and sequence")
 _BAD_SEAL = Problem("invalid_value", "was withheld, or protected with another key. Put the clear value back")
 
 
@@ -38,6 +43,8 @@ class Typed:
         self._plan = typist.plan
         self.arrays: list[Array] = []
         self.problems: dict[int, list[tuple[Column, Problem]]] = {}
+        self.unchanged: dict[str, Array] = {}
+        """By `dest`, the rows of a change file that keep the stored value."""
         self._records: Sequence[dict[str, Any]] | None = None
 
     @property
@@ -45,11 +52,12 @@ class Typed:
         return not self.problems and not self.cells.ragged
 
     def good_rows(self) -> pa.Table:
-        arrays = self.arrays
+        arrays, unchanged = self.arrays, self.unchanged
         if self.problems:
             good = pa.array([row not in self.problems for row in range(self.cells.rows)], pa.bool_())
             arrays = [call("filter", array, good) for array in arrays]
-        return pa.Table.from_arrays(arrays, schema=self._plan.batch_schema)
+            unchanged = {dest: call("filter", mask, good) for dest, mask in unchanged.items()}
+        return batches.with_unchanged(batches.table_of(arrays, self._plan.batch_schema), unchanged)
 
     def bad_rows(self, rows_before: int) -> Iterator[tuple[list[Fault], int | str]]:
         """The faults of each bad row in order, with its place in the block or, if it is ragged, its text."""
@@ -77,34 +85,31 @@ class Typed:
                 yield faults, row
 
     def _message(self, row: int, column: Column, problem: Problem) -> str:
-        if problem is _EMPTY:
+        if problem.code == "missing_value" or problem is _NO_CODE:
             return f"column {shown(column.source)} {problem.cause}"
-        secret = column.source in self._plan.wanted.secret
-        value = "the protected value" if secret else shown(_written(self.cells.columns[column.source], row))
+        value = "the protected value"
+        if column.source not in self._plan.wanted.secret:
+            value = quote(_written(self.cells.columns[column.source], row), self._plan.settings)
         return f"column {shown(column.source)}: {value} {problem.cause}"
 
-    def for_quarantine(self, row: int | str) -> dict[str, Any]:
-        """A bad row as the file has it, as far as that is safe, and able to load again on its own."""
+    def for_quarantine(self, row: int | str, scan: Scan) -> dict[str, Any]:
+        """The declared columns of a bad row, as far as that is safe, and able to load again on their own."""
         wanted, cells = self._plan.wanted, self.cells
         if isinstance(row, str):
-            # Any cell of a ragged row may be a protected one.
-            text = protect.WITHHELD if wanted.secret else row
+            # Any cell of a ragged row may be a protected or an undeclared one.
+            text = protect.WITHHELD if wanted.secret or scan.undeclared else row
             return {**dict.fromkeys(wanted.types), UNSPLIT: text}
         if cells.records:
             self._records = self._records or cells.records()
-            record = dict(self._records[row])
+            record = {name: value for name, value in self._records[row].items() if name in wanted.types}
         else:
-            record = {name: _written(array, row) for name, array in {**cells.others, **cells.columns}.items()}
-            record = {name: record[name] for name in (*cells.columns, *cells.others)}
+            record = {name: _written(array, row) for name, array in cells.columns.items()}
         bad = {column.source for column, _ in self.problems[row]}
+        kept = bad | wanted.secret
         for converter, array in zip(self._typist.converters, self.arrays, strict=True):
-            column = converter.column
-            if converter.custom() and column.source not in bad | wanted.secret:
-                # Among a few repaired rows, nothing may be left to show the column's custom.
-                record[column.source] = array[row].as_py()
-        if wanted.secret:
-            # An undeclared key may be a protected one that is misspelt.
-            record = {name: value for name, value in record.items() if name in wanted.types}
+            source = converter.column.source
+            if source in record and source not in kept and converter.depends_on_its_file(record[source]):
+                record[source] = array[row].as_py()
         for source in wanted.secret & record.keys():
             if record[source] not in (None, ""):
                 record[source] = protect.WITHHELD if source in bad else self._token(source, row)
@@ -132,9 +137,12 @@ def _written(array: Array, row: int) -> Any:
 class Typist:
     """Types the rows of one file, remembering each column's custom."""
 
-    def __init__(self, plan: Plan, delimiter: str | None) -> None:
+    def __init__(self, plan: Plan, scan: Scan) -> None:
         self.plan = plan
-        self.converters = [converter_for(column, plan.settings, delimiter) for column in plan.wanted.columns]
+        self.converters = [
+            converter_for(column, plan.settings, scan.separator, scan.accepted)
+            for column in plan.wanted.columns
+        ]
 
     def survey(self, blocks: Iterator[Cells]) -> None:
         for cells in blocks:
@@ -154,31 +162,44 @@ class Typist:
     def type(self, cells: Cells) -> Typed:
         """Raises `NeedsSurvey` if `survey` must come first."""
         typed = Typed(cells, self)
+        codes = self.plan.codes
         for converter in self.converters:
             column = converter.column
-            written = cells.columns.get(column.source)
-            if written is None:
-                written = pa.nulls(cells.rows, pa.string())
+            written = _cells_of(cells, column.source)
             tokens: dict[int, str] = {}
+            unchanged = None
+            if codes and column.dest != CODE_COLUMN:
+                written, unchanged = without_unavailable(written)
             if column.protected and written.type == pa.string():
                 written, tokens = _without_tokens(written)
             values, problems = converter.convert(written, cells.native.get(column.source))
-            if column.required and values.null_count:
-                empty = kernels.positions(call("is_null", values))
+            if codes and column.dest == CODE_COLUMN:
+                values = call("coalesce", values, "")
+                problems |= _unlisted_codes(values, codes)
+            elif column.required and values.null_count:
+                empty = self._lacking(cells, column, values, unchanged)
                 problems = {row: _EMPTY for row in empty if row not in tokens} | problems
-            if column.dest == CODE_COLUMN:
-                problems |= self._unlisted_codes(values)
             if column.protected:
                 values = self._protected(column, values, written, tokens, problems)
+            if codes and unchanged is not None:
+                values = kernels.only_where(call("invert", unchanged), values)
+                typed.unchanged[column.dest] = unchanged
+                if column.source in codes.identifying:
+                    problems |= dict.fromkeys(kernels.positions(unchanged), _NO_KEY)
             typed.arrays.append(values)
             for row, problem in problems.items():
                 typed.problems.setdefault(row, []).append((column, problem))
         return typed
 
-    def _unlisted_codes(self, values: Array) -> dict[int, Problem]:
-        allowed = sorted(self.plan.codes.allowed if self.plan.codes else ())
-        problem = Problem("unknown_operation", f"is not among cdc.operations ({listed(allowed)})", fatal=True)
-        return dict.fromkeys(kernels.positions(call("invert", kernels.is_in(values, allowed))), problem)
+    def _lacking(self, cells: Cells, column: Column, values: Array, unchanged: Array | None) -> list[int]:
+        """The rows that need a value in a required column, and have none."""
+        empty, codes = call("is_null", values), self.plan.codes
+        if codes and column.source == codes.source and "" in codes.allowed:
+            return []
+        if codes and column.source not in codes.identifying:
+            operations = call("coalesce", kernels.cast(_cells_of(cells, codes.source), pa.string()), "")
+            empty = call("and_not", empty, kernels.is_in(operations, list(codes.deletes)))
+        return kernels.positions(empty if unchanged is None else call("and_not", empty, unchanged))
 
     def _protected(
         self,
@@ -201,6 +222,18 @@ class Typist:
             if stored[row] is None:
                 problems[row] = _BAD_SEAL
         return pa.array(stored, pa.string())
+
+
+def _cells_of(cells: Cells, source: str) -> Array:
+    written = cells.columns.get(source)
+    return pa.nulls(cells.rows, pa.string()) if written is None else written
+
+
+def _unlisted_codes(values: Array, codes: CodeColumn) -> dict[int, Problem]:
+    allowed = sorted(codes.allowed)
+    problem = Problem("unknown_operation", f"is not among cdc.operations ({listed(allowed)})", fatal=True)
+    rows = kernels.positions(call("invert", kernels.is_in(values, allowed)))
+    return {row: problem if values[row].as_py() else _NO_CODE for row in rows}
 
 
 def _without_tokens(written: Array) -> tuple[Array, dict[int, str]]:

@@ -1,6 +1,7 @@
 """What the formats share: the state of one pass over a file, and the cells that they give."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,19 +16,22 @@ MAX_COLUMNS = 20_000
 UNSPLIT = "_filedge_unsplit"
 """In a quarantine file, the key for the text of a row that had too many or too few cells."""
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+_WORD = "[A-Za-z]{1,30}[0-9]{0,2}"
+_IDENTIFIER = re.compile(rf"[_$@]*{_WORD}(?:[_-]{_WORD}){{0,6}}(?:_[0-9]{{1,2}})?|\(column [0-9]+\)")
 
 
 def fold(name: str) -> str:
-    """A name without its letter case and spaces."""
+    """A name without its letter case, spaces, `_` and `-`."""
     if not name.isascii():
         import unicodedata
 
         name = unicodedata.normalize("NFC", name.translate(_INVISIBLE))
-    return "".join(name.split()).casefold()
+    name = "".join(name.split()).casefold()
+    return name.replace("_", "").replace("-", "") or name
 
 
 def shown(value: object) -> str:
-    """A value as a message quotes it: short, and with control characters spelt out."""
+    """A name as a message quotes it: short, with control characters spelt out. For a cell, see `quote`."""
     text = str(value)
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
@@ -43,35 +47,50 @@ def _shape_of(sign: str) -> str:
     return sign if sign.isascii() else "?"
 
 
-def listed(names: Iterable[str]) -> str:
+def quote(value: object, settings: ReadSettings) -> str:
+    """A cell's value for a message: its shape, unless `show_values` is set."""
+    return shown(value) if settings.show_values else f"a value like {shown(shape(str(value)))}"
+
+
+def listed(names: Iterable[str], show: Callable[[str], str] = shown) -> str:
     names = list(names)
     more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
-    return ", ".join(map(shown, names[:20])) + more
+    return ", ".join(map(show, names[:20])) + more
 
 
 class Wanted:
     """The columns to look for, by their names in the file."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], may_lack: Collection[str] = ()) -> None:
+        """`may_lack` has the sources that a header need not have, even if they are required."""
         self.columns = tuple(columns)
         self.types: dict[str, set[str]] = {}
+        self._names: dict[str, dict[str, str]] = {}
         for column in columns:
             self.types.setdefault(column.source, set()).add(column.type.partition("(")[0])
-        self.required = {column.source for column in columns if column.required}
+            names = self._names.setdefault(column.source, {})
+            names |= {name: fold(name) for name in (column.source, *column.aliases)}
+        self.required = {column.source for column in columns if column.required} - set(may_lack)
+        self.numeric = {name for name, types in self.types.items() if types & {"integer", "float", "decimal"}}
         self.secret = {column.source for column in columns if column.protected}
-        self.folded = {source: fold(source) for source in self.types}
+        self._exact = {name for names in self._names.values() for name in names}
+        self.folded = {folded for names in self._names.values() for folded in names.values()}
 
     def match(self, names: Sequence[str]) -> dict[str, list[int]]:
         """Where each source stands among `names`. An exact name wins over one that only folds to it."""
         exact: dict[str, list[int]] = {}
         loose: dict[str, list[int]] = {}
         for place, name in enumerate(names):
-            if name in self.types:
+            if name in self._exact:
                 exact.setdefault(name, []).append(place)
             elif name:
                 loose.setdefault(fold(name), []).append(place)
-        found = ((source, exact.get(source) or loose.get(key)) for source, key in self.folded.items())
-        return {source: places for source, places in found if places}
+        found: dict[str, list[int]] = {}
+        for source, spellings in self._names.items():
+            places = {at for name, key in spellings.items() for at in exact.get(name) or loose.get(key, ())}
+            if places:
+                found[source] = sorted(places)
+        return found
 
 
 @dataclass(slots=True)
@@ -88,14 +107,42 @@ class Scan:
     unit: str = "line"
     accepted: bool = False
     """The file is read as it is, past the `DOUBTS`."""
+    held_lines: int = 0
+    """Lines past `line` that are decoded, but held back because they may be the footer."""
+    header: list[str] = field(default_factory=list)
+    """The names of the columns in the file's order, the declared ones by their `source`."""
+    absent: list[str] = field(default_factory=list)
+    """The declared columns that the header lacks."""
+    names_are_certain: bool = False
+    """The undeclared names come from a schema or from a row that plainly is a header, so they are no data."""
+
+    @property
+    def next_line(self) -> int:
+        """The line that is decoded next."""
+        return self.line + self.held_lines
+
+    @property
+    def separator(self) -> str | None:
+        """The character between cells. None unless the file has several in a row."""
+        return self.report.dialect.get("delimiter") if len(self.header) > 1 else None
+
+    @property
+    def shows_any_text(self) -> bool:
+        """Whether a message may quote text from an unknown column, which could be a protected one."""
+        return self.settings.show_values and not self.wanted.secret
 
     def quote(self, value: object) -> str:
-        """A cell, or text that may hold one, for a message: its shape, unless `show_values` is set."""
-        return shown(value) if self.settings.show_values else f"a value like {shown(shape(str(value)))}"
+        """A cell, or text that may hold one, for a message: its shape, unless values may be shown."""
+        return shown(value) if self.shows_any_text else f"a value like {shown(shape(str(value)))}"
 
     def reveal(self, detail: object) -> str:
-        """A library's message in brackets, if `show_values` is set. It may quote the file."""
-        return f" ({detail})" if self.settings.show_values else ""
+        """A library's message in brackets, if values may be shown. It may quote the file."""
+        return f" ({detail})" if self.shows_any_text else ""
+
+    def label(self, name: str) -> str:
+        """An undeclared name for a message. One that may be data, such as a JSON key, shows its shape."""
+        is_name = self.names_are_certain or self.shows_any_text or _IDENTIFIER.fullmatch(name)
+        return shown(name) if is_name else f"a name like {shown(shape(name))}"
 
     def refuse(self, code: str, cause: str, line: int | None = None) -> BadInput:
         place = "" if line is None else f"{self.unit} {line}: "
@@ -117,9 +164,25 @@ class Scan:
     def warn(self, code: str, message: str) -> None:
         self.report.warnings.append(Finding.warning(code, self.name, message))
 
+    def check_columns(self) -> None:
+        """Refuse undeclared columns if one may be a renamed column, or if `on_new_column` says so."""
+        policy = self.settings.on_new_column
+        if not self.undeclared or self.accepted or policy == "ignore":
+            return
+        unknown = listed(self.undeclared, self.label)
+        if self.absent:
+            cause = (
+                f"the header lacks {listed(self.absent)} and has {unknown}. If a column was renamed, add its "
+                "new name to its aliases. If not, set on_new_column: ignore"
+            )
+            raise self.refuse("columns_changed", cause)
+        if policy == "fail":
+            cause = f"not declared: {unknown}. Add each to columns, or set on_new_column to warn or ignore"
+            raise self.refuse("columns_changed", cause)
+
     def finish(self) -> ReadReport:
-        if self.undeclared:
-            self.warn("undeclared_columns", f"not loaded: {listed(self.undeclared)}")
+        if self.undeclared and self.settings.on_new_column != "ignore":
+            self.warn("undeclared_columns", f"not loaded: {listed(self.undeclared, self.label)}")
         return self.report
 
 
@@ -129,6 +192,7 @@ class Ragged(NamedTuple):
     line: int
     cause: str
     text: str
+    cells: Sequence[str] = ()
 
 
 @dataclass(slots=True)

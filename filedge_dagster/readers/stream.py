@@ -6,14 +6,16 @@ from functools import cached_property, partial
 import pyarrow as pa
 
 from filedge_dagster.readers import header, kernels
-from filedge_dagster.readers.contract import CODE_COLUMN, ReadAgain, ReadReport, Source
+from filedge_dagster.readers.batches import joined, with_unchanged
+from filedge_dagster.readers.changes import without_unavailable
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, ReadReport, Source
 from filedge_dagster.readers.convert import NeedsSurvey
 from filedge_dagster.readers.formats import read_cells
 from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.quarantine import QuarantineFile
 from filedge_dagster.readers.rows import Fault, Typed, Typist
 from filedge_dagster.readers.scan import Cells, Scan, shown
-from filedge_dagster.readers.totals import warn_of_totals
+from filedge_dagster.readers.totals import Totals
 from filedge_dagster.readers.unpack import Tap
 
 BATCH_BYTES = 16 << 20
@@ -72,29 +74,43 @@ class Stream:
 
     def _typed(self, scan: Scan) -> Iterator[pa.Table]:
         settings, quarantine, seen = scan.settings.quarantine, None, 0
-        last: pa.Table | None = None
         if settings.enabled and not self._plan.codes:
             quarantine = QuarantineFile(settings, self._source, scan, self._dry_run)
         try:
-            for cells in read_cells(self._source.content, scan):
-                self._typist = self._typist or Typist(self._plan, scan.report.dialect.get("delimiter"))
-                typed = self._typist.type(cells)
+            for typed in self._typed_blocks(scan):
                 if not typed.clean:
                     self._set_aside(typed, seen, quarantine)
-                seen += cells.rows + len(cells.ragged)
+                seen += typed.cells.rows + len(typed.cells.ragged)
                 table = typed.good_rows()
                 scan.report.rows += table.num_rows
-                last = table if table.num_rows else last
                 yield table
             if quarantine:
                 quarantine.finish()
         finally:
             if quarantine:
                 quarantine.discard()
-        if last is not None:
-            warn_of_totals(last, [last.num_rows - 1], [scan])
         if self._typist and (customs := self._typist.customs()):
             scan.report.dialect["columns"] = customs
+
+    def _typed_blocks(self, scan: Scan) -> Iterator[Typed]:
+        """Each block after conversion. Refuses a file whose columns changed, or that ends in totals."""
+        totals = Totals(scan)
+        blocks = (cells for cells in read_cells(self._source.content, scan) if cells.rows or cells.ragged)
+        cells = next(blocks, None)
+        while cells:
+            scan.check_columns()
+            self._typist = self._typist or Typist(self._plan, scan)
+            typed = self._typist.type(cells)
+            # Totals are named before their block's bad rows, since a label seldom fits its column.
+            fault = totals.add(typed)
+            following = next(blocks, None) if fault else None
+            if fault and not following and not self._on_fault:
+                raise scan.refuse(fault.code, fault.message, fault.line)
+            yield typed
+            if fault and not following and self._on_fault:
+                self._on_fault(fault)
+            cells = following or next(blocks, None)
+        scan.check_columns()
 
     def _set_aside(self, typed: Typed, rows_before: int, quarantine: QuarantineFile | None) -> None:
         for faults, row in typed.bad_rows(rows_before):
@@ -103,7 +119,7 @@ class Stream:
                 for fault in faults:
                     self._on_fault(fault)
             elif quarantine and not worst.fatal:
-                quarantine.add(worst, typed.for_quarantine(row))
+                quarantine.add(worst, typed.for_quarantine(row, self.scan))
             else:
                 raise self.scan.refuse(worst.code, worst.message, worst.line)
 
@@ -120,21 +136,28 @@ class Stream:
     def _as_they_are(self, scan: Scan) -> Iterator[pa.Table]:
         for table in self._parquet_tables(scan):
             if self._plan.codes:
-                table = self._with_codes(table, self._plan.codes.source, scan)
+                table = self._with_codes(table, self._plan.codes, scan)
             scan.report.rows += table.num_rows
             yield table
 
-    def _with_codes(self, table: pa.Table, source: str, scan: Scan) -> pa.Table:
-        if not (found := scan.wanted.match(table.column_names)):
+    def _with_codes(self, table: pa.Table, codes: CodeColumn, scan: Scan) -> pa.Table:
+        found = scan.wanted.match(table.column_names)
+        if not found and "" not in codes.allowed:
             raise header.no_header(scan, table.column_names, "Check cdc.operation_column")
         first = scan.report.rows + 1
-        columns = {source: kernels.single(table.column(found[source][0]))}
-        typed = Typist(self._plan, None).type(
+        columns = {source: kernels.single(table.column(places[0])) for source, places in found.items()}
+        typed = Typist(self._plan, scan).type(
             Cells(len(table), columns, partial(range, first, first + len(table)))
         )
         if not typed.clean:
             self._set_aside(typed, first - 1, None)
-        return table.append_column(self._plan.batch_schema.field(CODE_COLUMN), typed.arrays[0])
+        unchanged = {}
+        for at, field in enumerate(table.schema):
+            values, marked = without_unavailable(kernels.single(table.column(at)))
+            if marked is not None:
+                table, unchanged[field.name] = table.set_column(at, field, values), marked
+        table = table.append_column(self._plan.batch_schema.field(CODE_COLUMN), typed.arrays[0])
+        return with_unchanged(table, unchanged)
 
 
 def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -145,7 +168,7 @@ def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
             held.append(table)
             size += table.get_total_buffer_size()
         if size >= BATCH_BYTES:
-            yield pa.concat_tables(held)
+            yield joined(held)
             held, size = [], 0
     if held:
-        yield pa.concat_tables(held)
+        yield joined(held)

@@ -10,15 +10,19 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.readers import totals
+from filedge_dagster.readers.batches import is_undecided
 from filedge_dagster.readers.contract import Reading, ReadReport
 from filedge_dagster.readers.convert import NeedsSurvey
+from filedge_dagster.readers.footer import text_without_footer
 from filedge_dagster.readers.formats import is_repaired_rows
 from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.rows import Typist
 from filedge_dagster.readers.scan import Cells, Scan
 from filedge_dagster.readers.text import text_blocks, with_line_feeds
-from filedge_dagster.readers.totals import warn_of_totals
 
 SMALL_BYTES = 1 << 20
 _GROUP_BYTES = 64 << 20
@@ -37,7 +41,7 @@ class Together:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._groups: dict[bytes, _Group] = {}
+        self._groups: dict[object, _Group] = {}
         self._last: _Group | None = None
 
     def add(self, place: int, scan: Scan, data: bytes) -> None:
@@ -58,6 +62,8 @@ class Together:
 
     def _text(self, data: bytes, scan: Scan) -> bytes:
         settings = scan.settings
+        if settings.skip_footer:
+            return b"".join(text_without_footer(text_blocks(iter([data]), scan), scan))
         plain = settings.encoding in (None, "utf-8") and len(data) <= settings.limits.line_bytes
         if plain and data.endswith(b"\n") and data.isascii() and b"\0" not in data:
             scan.report.dialect["encoding"] = "utf-8"
@@ -69,7 +75,7 @@ class Together:
             plan = self._plan
             kind = {"ndjson": _Ndjson, "fixed_width": _FixedWidth}.get(str(plan.settings.format), _Delimited)
             group = kind(Scan(name, plan.settings, plan.wanted), text)
-            self._last = self._groups.setdefault(group.top, group)
+            self._last = self._groups.setdefault(group.key(), group)
         return self._last
 
     def _read(self, group: "_Group", members: Sequence[Member]) -> Iterator[tuple[int, Reading]]:
@@ -89,21 +95,60 @@ class Together:
             cells = group.parse(members, rows)
             if cells is None or cells.rows != rows:
                 return None
-            typed = Typist(self._plan, group.scan.report.dialect.get("delimiter")).type(cells)
+            typist = Typist(self._plan, group.scan)
+            typed = typist.type(cells)
         except (BadInput, NeedsSurvey):
             return None
         if not typed.clean:
             return None
         table = typed.good_rows()
-        starts = accumulate((member.rows for member in members), initial=0)
-        read = [
-            (m, start) for m, start in zip(members, starts, strict=False) if group.describe(m, cells, start)
-        ]
-        if read:
-            warn_of_totals(table, [start + m.rows - 1 for m, start in read], [m.scan for m, _ in read])
-        for member, _ in read:
-            member.scan.report.rows = member.rows
-        return [(member.place, Reading(table, start, member.scan.finish())) for member, start in read]
+        starts = list(accumulate((member.rows for member in members[:-1]), initial=0))
+        if len(kinds := self._by_times_present(table, members, starts)) > 1:
+            return [reading for alike in kinds for reading in self._read(group, alike)]
+        doubtful = _in_doubt(typist, cells, members, starts, group.scan)
+        readings = []
+        for number, (member, start) in enumerate(zip(members, starts, strict=True)):
+            if number not in doubtful and group.describe(member, cells, start):
+                try:
+                    member.scan.check_columns()
+                except BadInput:
+                    continue
+                member.scan.report.rows = member.rows
+                readings.append((member.place, Reading(table, start, member.scan.finish())))
+        return readings
+
+    def _by_times_present(
+        self, table: pa.Table, members: Sequence[Member], starts: Sequence[int]
+    ) -> list[Sequence[Member]]:
+        """Group the files by the timestamp columns that they leave empty, and so undecided."""
+        columns = (table[field.name] for field in self._plan.batch_schema if is_undecided(field))
+        sparse = [column for column in columns if 0 < column.null_count < len(column)]
+        if not sparse:
+            return [members]
+        kinds: dict[tuple[bool, ...], list[Member]] = {}
+        for member, start in zip(members, starts, strict=True):
+            empty = tuple(column.slice(start, member.rows).null_count == member.rows for column in sparse)
+            kinds.setdefault(empty, []).append(member)
+        return list(kinds.values())
+
+
+def _in_doubt(
+    typist: Typist, cells: Cells, members: Sequence[Member], starts: Sequence[int], scan: Scan
+) -> set[int]:
+    """The members that may end in totals, or whose values were settled by another file's."""
+    spans = [(start, member.rows) for member, start in zip(members, starts, strict=True)]
+    found: set[int] = set()
+    if totals.is_checked(scan):
+        found = totals.suspects(cells, [start + rows - 1 for start, rows in spans], scan)
+    for converter in typist.converters:
+        if masks := converter.needs_other_rows(cells.columns.get(converter.column.source)):
+            unclear, proof = masks
+            found.update(
+                number
+                for number, span in enumerate(spans)
+                if unclear.slice(*span).true_count and not proof.slice(*span).true_count
+            )
+    return found
 
 
 class _Group:
@@ -113,6 +158,10 @@ class _Group:
     def __init__(self, scan: Scan, text: bytes) -> None:
         self.scan = scan
         self.files: list[tuple[int, Scan, bytes]] = []
+
+    def key(self) -> object:
+        """What the files of one group have in common."""
+        return self.top, *self.scan.report.dialect.items()
 
     def starts(self, text: bytes) -> bool:
         return True
@@ -135,11 +184,17 @@ class _Group:
 
 class _FixedWidth(_Group):
     def parse(self, members: Sequence[Member], rows: int) -> Cells | None:
-        from filedge_dagster.readers.fixed_width import parse_lines
+        from filedge_dagster.readers.fixed_width import LineParser
 
-        if self.scan.settings.header_row:
+        encodings = {member.scan.report.dialect["encoding"] for member in members}
+        if self.scan.settings.header_row or len(encodings) > 1:
             return None
-        return parse_lines(b"".join(member.body for member in members), self.scratch(), 1)[0]
+        scan, data = self.scratch(), b"".join(member.body for member in members)
+        scan.report.dialect["encoding"] = encodings.pop()
+        parser = LineParser(scan)
+        cells, _ = parser.parse(data, 1)
+        # Among lines of several lengths, a file that is padded in bytes would go unnoticed.
+        return cells if len(parser.lengths) < 2 or data.isascii() else None
 
     def describe(self, member: Member, cells: Cells, start: int) -> bool:
         from filedge_dagster.readers.fixed_width import is_header
@@ -159,20 +214,21 @@ class _Ndjson(_Group):
                 member.scan.note_undeclared([key])
             elif json.dumps(key, ensure_ascii=False).encode() in member.body:
                 return False
-        # A file with no value in any declared column may have none of them.
-        columns = (column.slice(start, member.rows) for column in cells.columns.values())
-        return bool(self.scan.wanted.required) or any(column.null_count < member.rows for column in columns)
+        return True
 
 
 class _Delimited(_Group):
     def __init__(self, scan: Scan, text: bytes) -> None:
-        from filedge_dagster.readers.delimited import find_layout
+        from filedge_dagster.readers.layout import find_layout
 
         super().__init__(scan, text)
         self._layout = find_layout(text, scan)
         self.top = text[: self._layout.body_start]
         # With fewer names, a better header might follow in some file.
         self._certain = len(self._layout.places) >= min(2, len(scan.wanted.types))
+        if scan.settings.header_row == 0:
+            # Each file's own rows show its separator, and whether spaces pad its cells.
+            self._certain = False
 
     def starts(self, text: bytes) -> bool:
         return self._certain and text.startswith(self.top)
@@ -192,6 +248,7 @@ class _Delimited(_Group):
     def describe(self, member: Member, cells: Cells, start: int) -> bool:
         scan, shared = member.scan, self.scan
         scan.report.dialect.update(shared.report.dialect)
+        scan.absent, scan.names_are_certain = shared.absent, shared.names_are_certain
         scan.report.warnings.extend(replace(warning, path=scan.name) for warning in shared.report.warnings)
         for name, column in cells.others.items():
             if name in shared.undeclared or column.slice(start, member.rows).null_count < member.rows:

@@ -40,10 +40,12 @@ def rows_of(reading):
     return tuples(reading.table.slice(reading.start, reading.report.rows))
 
 
-def read(content, declared=ID_NAME, name="a.csv", **settings):
+def read(content, declared=ID_NAME, name="a.csv", accepted=False, **settings):
     """The rows and the report of a file that is streamed as the engine streams it."""
     whole = source(content, name)
-    stream = reader(declared, **settings).open(whole._replace(content=io.BytesIO(whole.content)))
+    stream = reader(declared, **settings).open(
+        whole._replace(content=io.BytesIO(whole.content), accepted=accepted)
+    )
     try:
         batches = list(stream.batches())
     except ReadAgain:

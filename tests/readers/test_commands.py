@@ -106,3 +106,53 @@ def test_redrop_of_a_malformed_file_writes_nothing():
     assert (done.exit_code, "line 2" in done.stderr) == (1, True)
     assert sorted(path.name for path in Path().iterdir()) == ["a", "p.yaml"]
     assert run("redrop-quarantine --sidecar a --output a").exit_code == 2
+
+
+def test_redrop_overwrites_repairs_only_with_force():
+    assert run("redrop-quarantine --sidecar a", '{"row": {"id": 1}}\n').exit_code == 0
+    output = Path("a.redrop.ndjson")
+    output.write_text("repaired")
+    for flags in ("", "--output p.yaml"):
+        refused = run(f"redrop-quarantine --sidecar a {flags}")
+        assert (refused.exit_code, "--force" in refused.stderr, output.read_text()) == (2, True, "repaired")
+    assert run("redrop-quarantine --sidecar a --force").exit_code == 0
+    assert output.read_text() == '{"id": 1}\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ("oops,Zoë,1.250\nEnd\n".encode("cp1252"), {"header_row": 0, "skip_footer": 1, "encoding": "cp1252"}),
+        ('Title\nid,town,v\noops,"Zoë",1.250\n', {"header_row": 2, "escape": "\\", "on_new_column": "fail"}),
+        (
+            '{"id": "oops", "town": "Zoë", "v": 1.25}\nEnd\n'.encode("cp1252"),
+            {"format": "ndjson", "skip_footer": 1, "encoding": "cp1252"},
+        ),
+        ("oopsZoë1.25\nEnd\n", {"format": "fixed_width", "skip_footer": 1, "width_unit": "bytes"}),
+        (
+            workbook(S=[["oops", "Zoë", 1.25], ["End"]]),
+            {"format": "excel", "header_row": 0, "skip_footer": 1},
+        ),
+    ],
+    ids=["no header", "title", "ndjson", "fixed width", "excel"],
+)
+def test_a_redrop_file_loads_whatever_the_pipelines_keys(content, settings):
+    declared = [
+        {"source": name, "type": kind, "start": start, "width": 4}
+        for name, kind, start in (("id", "integer", 1), ("name", "string", 5), ("v", "float", 9))
+    ]
+    declared[1]["aliases"] = ["town"]
+    settings = {**settings, "quarantine": {"enabled": True, "dir": "bad", "max_invalid_rows": 1}}
+    run(f"redrop-quarantine --sidecar {read(content, declared, **settings)[1].quarantine_path}")
+    (output,) = Path("bad").glob("*.redrop.ndjson")
+    repaired = output.read_bytes().replace(b"oops", b"3")
+    assert rows(repaired, declared, name=output.name, **settings) == [(3, "Zoë", 1.25)]
+
+
+def test_validate_lists_a_totals_row_among_the_other_failures():
+    report = json.loads(run("validate a --config p.yaml --json", "id,name\nx,a\n4,Total\n").stdout)
+    assert [(each["line"], each["error"].split(":")[0]) for each in report["failures"]] == [
+        (2, "invalid_value"),
+        (3, "totals_row"),
+    ]
+    assert report["rows_checked"] == 2

@@ -8,7 +8,7 @@ from tests.readers.support import columns, read, refusal, rows
 
 def test_uneven_lines():
     content = '\ufeff{"id": 1}\r\n \r\n{"Name": 7.10, "ID": "2"}\r\n{"id": 3.0, "name": ""} '
-    assert rows(content, format="ndjson") == [(1, None), (2, "7.10"), (3, None)]
+    assert rows(content, format="ndjson") == [(1, None), (2, "7.10"), (3, "")]
 
 
 def test_nested_values_are_stored_as_json_with_every_digit():
@@ -53,7 +53,8 @@ def test_a_bad_line_is_refused(line, code):
 
 
 def test_a_file_with_none_of_the_columns_is_refused():
-    assert refusal('{"x": 1}\n', columns(a="string"), format="ndjson").startswith("no_declared_columns")
+    message = refusal('{"x": 1}\n', columns(a="string"), format="ndjson", on_new_column="ignore")
+    assert message.startswith("no_declared_columns")
 
 
 def test_an_undeclared_key_is_noticed_on_the_last_line(small_blocks):
@@ -69,7 +70,7 @@ def test_a_clean_file_is_parsed_by_arrow_alone(monkeypatch):
     line = '{"id": 1, "f": 0.30000000000000004, "d": 1.10, "name": "", "more": {"tags": ["a"]}}\r\n'
     declared = columns(id="integer", name="string", f="float", d="decimal(5,2)", rare="integer")
     found = rows(line * 500 + '{"id": 2, "rare": 5}\n\n', declared, format="ndjson")
-    assert found[0] == (1, None, 0.30000000000000004, Decimal("1.10"), None)
+    assert found[0] == (1, "", 0.30000000000000004, Decimal("1.10"), None)
     assert found[-1] == (2, None, None, None, 5)
 
 

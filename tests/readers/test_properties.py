@@ -29,7 +29,7 @@ NAMES = [column["source"] for column in COLUMNS]
 TEXT = st.text(st.sampled_from("ab ,;\t|\"'\r\n\\é€"), min_size=1, max_size=30)
 ROW = st.tuples(
     st.integers(-(2**63), 2**63 - 1),
-    st.none() | TEXT.filter(lambda text: text.count("é") + text.count("€") < 4),
+    st.none() | TEXT,
     st.none() | st.floats(allow_nan=False, allow_infinity=False),
     st.none() | st.decimals(-(10**15), 10**15, places=4),
     st.none() | st.booleans(),
@@ -76,7 +76,8 @@ def test_csv_round_trip(
         )
         text += out.getvalue()[:-2] + line_end
     with patch.object(unpack, "BLOCK_BYTES", block), patch.object(delimited, "_HEAD_BYTES", 80):
-        assert rows(pack(text.encode(encoding)), COLUMNS) == table
+        declared = encoding if encoding in ("utf-16-le", "cp1252") else None
+        assert rows(pack(text.encode(encoding)), COLUMNS, encoding=declared) == table
 
 
 @seeded
@@ -115,6 +116,7 @@ JSON_LINE = st.lists(st.tuples(st.sampled_from(["a", "a", "b", "A", "x"]), JSON_
 JSON_BODY = st.lists(
     JSON_LINE | JSON_LINE | pieces("{", "}", "\n", '"a":', "1", "{}", most=4), max_size=3
 ).map("".join)
+SALES_CELL = st.integers(0, 3)
 KIND = st.sampled_from(["string", "integer", "float", "decimal(6,2)", "boolean", "date", "timestamp"])
 
 
@@ -132,13 +134,54 @@ def test_a_file_reads_the_same_among_others_as_alone(bodies):
 
 
 @seeded
+@given(
+    files=st.lists(st.lists(st.tuples(*[SALES_CELL] * 3), min_size=1, max_size=4), min_size=2, max_size=5),
+    options=st.sampled_from([{}, {"skip_footer": 1}, {"header_row": 0}, {"timezone": "Asia/Tokyo"}]),
+)
+def test_no_file_settles_a_doubt_for_another(files, options):
+    declared = columns(town="string", amount="float", at="timestamp")
+    cells = (
+        ("Ayr", "", "Total", "TRL"),
+        ("1", "2", "1.500", "0.5"),
+        ("", "", "2026-01-02", "2026-01-02T10:00Z"),
+    )
+    texts = [
+        "town|amount|at\n" * ("header_row" not in options)
+        + "".join("|".join(choices[n] for choices, n in zip(cells, row, strict=True)) + "\n" for row in file)
+        for file in files
+    ]
+    shared = reader(declared, **options)
+
+    def seen(result):
+        if isinstance(result, BadInput):
+            return str(result)
+        return rows_of(result), result.table.field("at").type, result.table.field("at").metadata
+
+    alone = [seen(shared.read_whole([source(text)])[0]) for text in texts]
+    assert list(map(seen, shared.read_whole(list(map(source, texts))))) == alone
+
+
+@seeded
+@given(table=st.lists(st.tuples(TEXT, TEXT), max_size=8), quoting=st.sampled_from([0, 1, 3]), block=BLOCK)
+def test_escaped_text_round_trip(table, quoting, block):
+    table = [(f"x{first}x", f"y{second}") for first, second in table]
+    out = io.StringIO()
+    csv.writer(out, escapechar="\\", doublequote=False, quoting=quoting).writerows([("a", "b"), *table])
+    with patch.object(unpack, "BLOCK_BYTES", block), patch.object(delimited, "_HEAD_BYTES", 20):
+        assert rows(out.getvalue(), columns(a="string", b="string"), escape="\\") == table
+
+
+@seeded
 @given(body=CSV_BODY)
 def test_what_loads_is_what_the_standard_library_reads(body):
     with suppress(BadInput):
         found = rows("x,y\n" + body, columns(x="string", y="string"))
         if ' "' not in body and '" ' not in body:
             expected = csv.reader(io.StringIO(body, newline=""), strict=True)
-            assert found == [tuple(cell or None for cell in row) for row in expected if "".join(row).strip()]
+            filled = [row for row in expected if "".join(row).strip()]
+            if all(len(row) == 3 and not row[2].strip() for row in filled):
+                filled = [row[:2] for row in filled]
+            assert found == [tuple(cell or None for cell in row) for row in filled]
 
 
 @seeded

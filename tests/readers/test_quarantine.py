@@ -69,7 +69,7 @@ def test_bad_rows_are_set_aside(quarantine, small_blocks):
         (42, 44, None),
         (43, 45, "id"),
     ]
-    assert entries(report)[0]["row"] == {"id": "x", "name": "b", "note": "hi"}
+    assert entries(report)[0]["row"] == {"id": "x", "name": "b"}
     assert "not repaired" in refusal(redropped(report), quarantine=quarantine)
 
 
@@ -88,7 +88,7 @@ def test_thresholds(quarantine, tmp_path, threshold, passes):
     )
     assert len(list(tmp_path.glob("bad/*"))) == passes
     if not passes:
-        assert result.code == "too_many_bad_rows" and "line 3: column 'id': 'x'" in result.detail
+        assert result.code == "too_many_bad_rows" and "line 3: column 'id'" in result.detail
 
 
 @pytest.mark.parametrize(

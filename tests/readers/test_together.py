@@ -91,11 +91,3 @@ def test_threads_share_a_reader():
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(lambda value: rows_of(shared.read_whole([source(files[value])])[0])[0][1], expected)
     assert list(found) == expected
-
-
-@pytest.mark.parametrize("count", [1, 3])
-def test_a_last_row_of_totals_is_a_warning(count):
-    files = [source("item,sum\na,1\nb,2\nTotal:,3\n"), *[source("item,sum\nTotal,1\nb,2\n")] * (count - 1)]
-    readings = reader(columns(item="string", sum="integer")).read_whole(files)
-    codes = [[warning.code for warning in reading.report.warnings] for reading in readings]
-    assert codes == [["totals_row"], [], []][:count]

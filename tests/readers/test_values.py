@@ -21,7 +21,9 @@ def values(kind, *texts, delimiter=",", **settings):
 
 
 def cause(kind, *texts, delimiter=",", **settings):
-    return refusal(file(*texts, delimiter=delimiter), columns(id="integer", v=kind), **settings)
+    return refusal(
+        file(*texts, delimiter=delimiter), columns(id="integer", v=kind), show_values=True, **settings
+    )
 
 
 def utc(*parts):
@@ -68,14 +70,14 @@ READ = {
     )
     | {"03/03/2026": date(2026, 3, 3), "0001-01-01": date.min},
     "timestamp": {
-        "2026-05-25": utc(2026, 5, 25),
+        "2026-05-25": datetime(2026, 5, 25),
         "2026-05-25T10:00:00+05:30": utc(2026, 5, 25, 4, 30),
         "2026-05-25 10:00:00 -0400": utc(2026, 5, 25, 14),
         "2026-05-25 10:00:00.123456000 UTC": utc(2026, 5, 25, 10, 0, 0, 123456),
         "2026-05-25T10:00+02:00[Europe/Oslo]": utc(2026, 5, 25, 8),
         "20260525T101112Z": utc(2026, 5, 25, 10, 11, 12),
-        "5/25/2026 12:05 AM": utc(2026, 5, 25, 0, 5),
-        "25.05.2026, 1:05:09 pm": utc(2026, 5, 25, 13, 5, 9),
+        "5/25/2026 12:05 AM": datetime(2026, 5, 25, 0, 5),
+        "25.05.2026, 1:05:09 pm": datetime(2026, 5, 25, 13, 5, 9),
         "Mon, 25 May 2026 10:00:00 GMT": utc(2026, 5, 25, 10),
     },
     "json": {'{"a": 1.10}': '{"a": 1.10}', "NULL": None},
@@ -118,10 +120,10 @@ def test_a_value_is_refused_with_its_place(kind, text):
     assert f"a.csv: line 2: column 'v': {repr(text[:40])[:-1]}" in cause(kind, text)
 
 
-def test_times_with_and_without_an_offset_mix():
+def test_times_with_and_without_an_offset_mix_under_a_timezone():
     texts = ["2026-05-01 16:05:00", "2026-05-01T18:05:00+02:00", "NA", "2026-05-01T16:05:00Z"]
     moment = utc(2026, 5, 1, 16, 5)
-    assert values("timestamp", *texts) == [moment, moment, None, moment]
+    assert values("timestamp", *texts, timezone="UTC") == [moment, moment, None, moment]
 
 
 def test_a_number_with_two_readings_is_settled_by_its_column_or_a_setting():
@@ -153,7 +155,7 @@ def test_a_column_cannot_have_two_customs():
 )
 def test_date_format_decides(date_format, text):
     assert values("date", text, date_format=date_format) == [date(2026, 4, 3)]
-    assert values("timestamp", f"{text} 10:30", date_format=date_format) == [utc(2026, 4, 3, 10, 30)]
+    assert values("timestamp", f"{text} 10:30", date_format=date_format) == [datetime(2026, 4, 3, 10, 30)]
 
 
 def test_a_pattern_takes_no_31_february():
@@ -169,7 +171,7 @@ def test_the_schema():
     schema = reader(columns(id="integer", at="timestamp", data="json", sum="decimal(9,2)")).schema
     assert [(str(field.type), field.nullable) for field in schema] == [
         ("int64", False),
-        ("timestamp[us, tz=UTC]", True),
+        ("timestamp[us]", True),
         ("string", True),
         ("decimal128(9, 2)", True),
     ]
@@ -183,4 +185,4 @@ def test_a_clean_file_has_no_value_parsed_in_python(monkeypatch):
     )
     lines = "1,x,0.30000000000000004,True,2026-01-02,2026-01-02T03:04:05Z,1.50\n"
     lines += "2,,NA,,NA,2026-01-02 03:04:05,NA\n"
-    assert len(rows("id,a,b,c,d,e,f\n" + lines, declared)) == 2
+    assert len(rows("id,a,b,c,d,e,f\n" + lines, declared, timezone="Europe/Oslo")) == 2

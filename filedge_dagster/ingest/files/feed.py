@@ -33,7 +33,7 @@ class FileFeed:
             keys = tuple(dest.get(name, name) for name in cdc.keys)
             self.change_keys = ChangeKeys(keys, dest.get(cdc.sequence_by, cdc.sequence_by))
             self._deletes = list(map(str, cdc.operations.delete))
-            codes = CodeColumn(cdc.operation_column, cdc.operations.codes)
+            codes = CodeColumn.of(cdc)
         self._reader = Reader(pipeline, codes=codes)
         self.schema = self._reader.schema
 
