@@ -52,7 +52,7 @@ class Dated(Converter):
         if not self._settled:
             raise NeedsSurvey
         if len(self._proven) == 1:
-            return dates.read(text, *self._proven)
+            return dates.read(text, min(self._proven))
         if self._proven:
             raise Refused(
                 "ambiguous_date", "is in a column with both day first and month first. Write all in one order"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.core.compression import compression_of
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.batches import joined
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, Reading, Source, TooLarge
@@ -12,7 +13,7 @@ from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.scan import Scan
 from filedge_dagster.readers.stream import Stream
 from filedge_dagster.readers.together import Together
-from filedge_dagster.readers.unpack import Tap, blocks, compression_of
+from filedge_dagster.readers.unpack import Tap, blocks
 
 HELD_BYTES = 128 << 20
 """What the compressed files of one `read_whole` call may unpack to, in all."""

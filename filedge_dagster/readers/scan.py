@@ -87,7 +87,7 @@ class Wanted:
                 loose.setdefault(fold(name), []).append(place)
         found: dict[str, list[int]] = {}
         for source, spellings in self._names.items():
-            places = {at for name, key in spellings.items() for at in exact.get(name) or loose.get(key, ())}
+            places = {at for name, key in spellings.items() for at in exact.get(name) or loose.get(key) or ()}
             if places:
                 found[source] = sorted(places)
         return found
