@@ -6,7 +6,9 @@ import click
 import yaml
 
 from filedge_dagster.cli.common import json_option, print_json, say
+from filedge_dagster.cli.file_options import with_flags
 from filedge_dagster.config.load import project_from
+from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.operations.init_project import propose
 
@@ -22,14 +24,31 @@ HEADER = "# The audit goes to var/audit.db, and tables to var/warehouse.duckdb.\
 @click.command()
 @click.argument("folder", metavar="DIR")
 @click.option("--name", help="The entry's name. Default: the folder's.")
+@click.option("--encoding", help="A Python codec name. Default: UTF-8, or what a byte order mark says.")
+@click.option(
+    "--header-row", type=click.IntRange(min=0), help="The header's line or row. 0 if there is none."
+)
+@click.option("--sheet", help="A workbook's sheet: a name, or an index from 0.")
+@click.option("--keys", metavar="A,B", help="The columns that identify a row of a Rivet export.")
 @click.option("--force", is_flag=True, help="Overwrite filedge.yaml and definitions.py.")
 @json_option
-def command(folder: str, name: str | None, force: bool, as_json: bool) -> None:
+def command(
+    folder: str,
+    name: str | None,
+    encoding: str | None,
+    header_row: int | None,
+    sheet: str | None,
+    keys: str | None,
+    force: bool,
+    as_json: bool,
+) -> None:
     """Look at a folder of files or manifests, and write a filedge.yaml and a definitions.py for it."""
     project_file, definitions = Path("filedge.yaml"), Path("definitions.py")
     if taken := [path for path in (project_file, definitions) if path.exists() and not force]:
         raise ConfigError("invalid_call", f"{taken[0]} exists. Move it, or give --force")
-    settings, notes = propose(folder, name)
+    given = with_flags(ReadSettings(header_row=header_row), None, encoding, sheet)
+    row_keys = None if keys is None else [key.strip() for key in keys.split(",") if key.strip()]
+    settings, notes = propose(folder, name, given, row_keys)
     project_from(settings, Path.cwd(), "the proposed filedge.yaml")
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
     project_file.write_text(HEADER + text.replace("${", "$${"), encoding="utf-8")

@@ -1,11 +1,12 @@
 """`inspect`: suggest a pipeline's columns from a file."""
 
+import zlib
 from pathlib import Path
 
 import click
 import yaml
 
-from filedge_dagster.cli.common import say
+from filedge_dagster.cli.common import refuse_overwrite, say
 from filedge_dagster.cli.file_options import file_options, opened, with_flags
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
@@ -14,27 +15,46 @@ from filedge_dagster.readers import suggest_settings
 
 @click.command("inspect")
 @file_options
+@click.option(
+    "--header-row", type=click.IntRange(min=0), help="The header's line or row. 0 if there is none."
+)
 @click.option("--sample-rows", type=click.IntRange(min=1), help="Judge by this many rows. Default: all.")
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the YAML here.")
+@click.option("--force", is_flag=True, help="Overwrite an --output that inspect did not write.")
 def command(
     file: str,
     kind: str | None,
     encoding: str | None,
     sheet: str | None,
+    header_row: int | None,
     sample_rows: int | None,
     output: Path | None,
+    force: bool,
 ) -> None:
     """Suggest the `format` and `columns` under which FILE loads unchanged."""
     if kind == "fixed_width":
         raise BadInput(
             "no_columns", f"{file}: fixed width does not show its columns. Declare start and width"
         )
-    given = with_flags(ReadSettings(), kind, encoding, sheet)
+    if output:
+        refuse_overwrite(output, _is_ours, force)
+    given = with_flags(ReadSettings(header_row=header_row), kind, encoding, sheet)
     with opened(file) as source:
         keys = suggest_settings([source], given=given, sample_rows=sample_rows)
     text = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
     if output:
-        output.write_text(text, encoding="utf-8")
+        output.write_text(_stamp(text) + text, encoding="utf-8")
         say(f"Wrote {len(keys.get('columns', ()))} columns to {output}", err=True)
     else:
         say(text.rstrip("\n"))
+
+
+def _stamp(text: str) -> str:
+    """The first line of an output. Its checksum shows whether someone has edited the rest since."""
+    return f"# Suggested by filedge-dagster inspect ({zlib.crc32(text.encode()):08x}).\n"
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        first = file.readline(len(_stamp("")))
+        return first.startswith("# ") and first == _stamp(file.read())

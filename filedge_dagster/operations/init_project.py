@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import Counter
 from contextlib import ExitStack
 from itertools import pairwise
@@ -9,12 +10,13 @@ from typing import Any
 
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.project import identifier
+from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests import rivet
 from filedge_dagster.operations.verify import kind_of_folder
-from filedge_dagster.readers import Source, suggest_settings
+from filedge_dagster.readers import Source, UnfitFile, suggest_settings
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.scan import Scan, natural_order, scan
 
@@ -24,8 +26,13 @@ _DATA_ENDINGS = (".csv", ".tsv", ".ndjson", ".jsonl", ".json", ".parquet", ".xls
 _PACKED = (".gz", ".zst")
 
 
-def propose(location: str, name: str | None = None) -> tuple[dict[str, Any], list[str]]:
-    """The keys of a `filedge.yaml`, and what its owner should know about them."""
+def propose(
+    location: str, name: str | None, given: ReadSettings, row_keys: list[str] | None
+) -> tuple[dict[str, Any], list[str]]:
+    """The keys of a `filedge.yaml`, and what its owner should know about them.
+
+    `given` holds what is known about the files, and `row_keys` the columns that identify a Rivet row.
+    """
     if redact(location) != location:
         raise ConfigError("invalid_call", "give the store's credentials in the environment, not in its URL")
     folder = open_folder(location)
@@ -38,28 +45,71 @@ def propose(location: str, name: str | None = None) -> tuple[dict[str, Any], lis
     kind, keys = kind_of_folder(folder, listing), {"dir": location}
     if kind in _SECTIONS:
         return {_SECTIONS[kind]: {name: keys}}, [f"Found {kind} manifests."]
-    if kind == "rivet":
-        return {"rivet": {name: keys | _rivet(folder, listing, name)}}, ["Found a Rivet export."]
     notes: list[str] = []
-    return {"pipelines": {name: keys | _pipeline(folder, name, notes)}}, notes
+    if kind == "rivet":
+        entry = keys | _rivet(folder, listing, name, row_keys, notes)
+        return {"rivet": {name: entry}}, ["Found a Rivet export.", *notes]
+    return {"pipelines": {name: keys | _pipeline(folder, name, given, notes)}}, notes
 
 
-def _rivet(folder: Folder, listing: Listing, name: str) -> dict[str, Any]:
+def _rivet(
+    folder: Folder, listing: Listing, name: str, row_keys: list[str] | None, notes: list[str]
+) -> dict[str, Any]:
     runs = rivet.survey(folder, listing, Limits()).runs
     keys: dict[str, Any] = {"dest_table": identifier(runs[-1].source[1].rpartition(".")[2]) if runs else name}
     if bounds := [run.manifest.source.extraction for run in runs if run.effect is None]:
         # A wrong choice is refused at the first run that contradicts it.
         chained = any(a and b and a.cursor_high == b.cursor_low for a, b in pairwise(bounds))
         keys["keyset"] = "add" if chained else "replace"
-    return keys
+    incremental = [run for run in runs if run.incremental and run.loadable]
+    if row_keys is None and incremental:
+        row_keys = [_row_key(folder, incremental, keys["dest_table"])]
+        notes.append(
+            f"An updated row replaces the one with its {row_keys[0]}. Check that this is the table's key."
+        )
+    return keys if row_keys is None else keys | {"keys": row_keys}
 
 
-def _pipeline(folder: Folder, name: str, notes: list[str]) -> dict[str, Any]:
+def _row_key(folder: Folder, runs: "list[rivet.Run]", table: str) -> str:
+    """The column that is named as a table's own key is, and has another value in each row of a run.
+
+    A column that merely happens to be unique will not do: as a key, it would make later rows replace others.
+    """
+    stems = (table, table.removesuffix("s"), table.removesuffix("es"), re.sub("ies$", "y", table))
+    usual = ["id", *(f"{stem}id".replace("_", "").lower() for stem in stems), "uuid", "guid", "pk"]
+    columns = [name for run in runs for name, _ in rivet.run_schema(folder, run) or ()]
+    for name in dict.fromkeys(
+        name for word in usual for name in columns if name.replace("_", "").lower() == word
+    ):
+        if all(_is_unique(folder, run, name) for run in runs[-FILES_READ:]):
+            return name
+    cause = f"{folder.location} is an incremental export, and no column is plainly its key"
+    raise ConfigError(
+        "keys_undeclared", f"{cause}. Give --keys A,B, or --keys '' to keep every version of a row"
+    )
+
+
+def _is_unique(folder: Folder, run: "rivet.Run", name: str) -> bool:
+    """Whether a column is filled and unique in a run's first batch of rows."""
+    table = next(rivet.read_run(folder, run, Limits()).batches(), None)
+    if table is None:
+        return True
+    values = table[name].to_pylist() if name in table.column_names else [None]
+    return None not in values and len(set(map(str, values))) == len(values)
+
+
+def _pipeline(folder: Folder, name: str, given: ReadSettings, notes: list[str]) -> dict[str, Any]:
     pattern, look = _pattern(folder, notes)
     paths = sorted(look.paths, key=natural_order)
     sample = [path for path in paths if look.files[path].size]
     sample = sample[:: -(-len(sample) // FILES_READ) or 1]
-    settings = _settings(folder, sample, notes)
+    settings = _settings(folder, sample, given, notes)
+    if settings.get("header_row") == 0:
+        notes.append("The files have no header. Give each column a name in its dest.")
+    if footer := settings.get("skip_footer"):
+        notes.append(
+            f"The files end in totals or notes, so skip_footer leaves out the last {footer} lines of each."
+        )
     if settings["format"] == "parquet":
         settings.pop("columns", None)
     described = sum(bool(look.sidecar(path)) for path in paths)
@@ -76,18 +126,19 @@ def _pipeline(folder: Folder, name: str, notes: list[str]) -> dict[str, Any]:
     }
 
 
-def _settings(folder: Folder, sample: list[str], notes: list[str]) -> dict[str, Any]:
+def _settings(folder: Folder, sample: list[str], given: ReadSettings, notes: list[str]) -> dict[str, Any]:
     """Damaged files are passed over for as long as most of the sample is left."""
     left = list(sample)
     while True:
         try:
             with ExitStack() as files:
-                return suggest_settings([Source(p, "", files.enter_context(folder.open(p))) for p in left])
+                return suggest_settings(
+                    [Source(p, "", files.enter_context(folder.open(p))) for p in left], given=given
+                )
         except BadInput as error:
-            bad = next((path for path in left if error.detail.startswith(f"{path}: ")), None)
-            if bad is None or error.code == "wrong_format" or 2 * (len(left) - 1) <= len(sample):
+            if not isinstance(error, UnfitFile) or 2 * (len(left) - 1) <= len(sample):
                 raise ConfigError(error.code, error.detail) from error
-            left.remove(bad)
+            left.remove(error.name)
             notes.append(f"Passed over {error.detail}")
 
 

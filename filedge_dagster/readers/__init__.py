@@ -13,7 +13,7 @@ from filedge_dagster.readers.contract import (
 from filedge_dagster.readers.explore import count_records
 from filedge_dagster.readers.reader import Reader
 from filedge_dagster.readers.stream import Stream
-from filedge_dagster.readers.suggest import suggest_settings
+from filedge_dagster.readers.suggest import UnfitFile, suggest_settings
 
 __all__ = [
     "CODE_COLUMN",
@@ -26,6 +26,7 @@ __all__ = [
     "Source",
     "Stream",
     "TooLarge",
+    "UnfitFile",
     "count_records",
     "suggest_settings",
 ]

@@ -92,7 +92,7 @@ def first_rows(
     """Column names, and `count` rows as text from row `start` (from 1), protected values masked."""
     columns = settings.columns
     if not columns:
-        settings, names = discover(source, settings)
+        settings, names, _ = discover(source._replace(accepted=True), settings)
         columns = tuple(text_columns(names))
     # Rows are shown as they are written, even if a load would doubt them.
     scan = Scan(source.name, settings, Wanted(columns), accepted=True)

@@ -87,7 +87,7 @@ def _data_rows(sheet: Sheet, top: header.Candidate, places: dict[str, int], scan
     held: deque[Row] = deque()
     for row in _unmerged((row for row in sheet.rows() if row[0] > header_end), sheet, named):
         held.append(row)
-        if len(held) > (scan.settings.skip_footer or 0):
+        while held and held[0][0] <= row[0] - (scan.settings.skip_footer or 0):
             yield held.popleft()
 
 
@@ -141,7 +141,8 @@ def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan:
         values = [record[source] for record in records]
         texts = [text_of(value, scan.wanted.types[source]) for value in values]
         columns[source] = pa.array(texts, pa.string())
-        native[source] = pa.array([type(value) is not str for value in values], pa.bool_())
+        text_types = (str, Padded) if "string" in scan.wanted.types[source] else (str,)
+        native[source] = pa.array([type(value) not in text_types for value in values], pa.bool_())
         for record, value, text in zip(records, values, texts, strict=True):
             if type(value) not in (int, float) or "string" in scan.wanted.types[source]:
                 record[source] = text

@@ -1,19 +1,19 @@
 """Looks at a file that no config describes: its format, its column names and its number of records."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import Excel, Format, ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
-from filedge_dagster.readers import header
 from filedge_dagster.readers.contract import Source
+from filedge_dagster.readers.find_table import TableStart, find_start
 from filedge_dagster.readers.formats import read_cells
 from filedge_dagster.readers.header import width
-from filedge_dagster.readers.scan import Scan, Wanted
+from filedge_dagster.readers.scan import Scan, Wanted, listed
 from filedge_dagster.readers.text import text_blocks
 from filedge_dagster.readers.unpack import Tap, blocks
 
@@ -27,11 +27,11 @@ _ENDINGS: dict[str, Format] = {
 
 
 def _scan(source: Source, settings: ReadSettings, names: Iterable[str] = ()) -> Scan:
-    return Scan(source.name, settings, Wanted(text_columns(names)))
+    return Scan(source.name, settings, Wanted(text_columns(names)), accepted=source.accepted)
 
 
-def text_columns(names: Iterable[str]) -> list[Column]:
-    return [Column.model_construct(source=name, dest=name, type="string", required=False) for name in names]
+def text_columns(names: Iterable[str], kind: str = "string") -> list[Column]:
+    return [Column.model_construct(source=name, dest=name, type=kind, required=False) for name in names]
 
 
 def _format_by_name(name: str) -> Format | None:
@@ -43,7 +43,7 @@ def format_of(source: Source, settings: ReadSettings) -> Format:
     """By the content first, and then by the name."""
     scan = _scan(source, settings)
     head = next(blocks(Tap(source.content), scan), b"")
-    if head.startswith(b"PAR1\x15") or (head.startswith(b"PAR1") and b"\0" in head):
+    if head.startswith(b"PAR1\x15") or (head.startswith((b"PAR1", b"PARE")) and b"\0" in head):
         return "parquet"
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "excel"
@@ -52,8 +52,19 @@ def format_of(source: Source, settings: ReadSettings) -> Format:
     return _format_by_name(source.name) or "csv"
 
 
-def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list[str]]:
-    """The file's column names, and settings under which a reader finds them. No names if it is blank."""
+class Discovery(NamedTuple):
+    """What the top of a file shows."""
+
+    settings: ReadSettings
+    """Under which a reader finds the columns."""
+    names: list[str]
+    """Empty if the file is blank."""
+    quoted: frozenset[str] = frozenset()
+    """The columns that quotes mark as text, in a file that leaves its numbers bare."""
+
+
+def discover(source: Source, settings: ReadSettings) -> Discovery:
+    """The file's format, layout and column names. An accepted file with an unclear header gets a likely one."""
     kind = settings.format or format_of(source, settings)
     settings = settings.model_copy(update={"format": kind})
     scan, tap = _scan(source, settings), Tap(source.content)
@@ -63,63 +74,69 @@ def discover(source: Source, settings: ReadSettings) -> tuple[ReadSettings, list
         from filedge_dagster.readers.parquet import parquet_tables
 
         empty = next(parquet_tables(tap, scan), None)
-        return settings, [] if empty is None else empty.column_names
+        return Discovery(settings, [] if empty is None else empty.column_names)
     if kind == "ndjson":
         for _ in read_cells(source.content, scan):
             pass
-        return settings, list(scan.undeclared)
-    found: dict[str, Any] = {}
-    if kind == "excel":
-        from filedge_dagster.readers.excel import candidates as sheet_candidates
-        from filedge_dagster.readers.workbook import open_workbook
-
-        with open_workbook(tap, scan) as book:
-            tops = {
-                name: _likely_header(sheet_candidates(book.sheet(name), scan), scan)
-                for name in (book.chosen() if book else ())
-                if book
-            }
-        sheet = max(tops, key=lambda name: width(tops[name]), default=None)
-        top = None if sheet is None else tops[sheet]
-        found["excel"] = sheet and Excel(sheet=sheet)
-    else:
-        from filedge_dagster.readers.delimited import read_head
-        from filedge_dagster.readers.layout import candidates
-
-        head = read_head(text_blocks(blocks(tap, scan), scan), scan)
-        top = _likely_header(list(candidates(head, scan)), scan)
-        if head and not top:
-            raise scan.refuse("bad_quoting", "no line can be split into cells. Set quoting: false")
-        found["delimiter"] = top and top.delimiter
-    if top is None:
-        return settings, []
-    names = dict.fromkeys(name.strip() for name in top.names if name.strip())
-    return settings.model_copy(update={**found, "header_row": top.line}), list(names)
+        return Discovery(settings, list(scan.undeclared))
+    return _discover_sheet(tap, scan) if kind == "excel" else _discover_delimited(tap, scan)
 
 
-def _likely_header(rows: Sequence[header.Candidate], scan: Scan) -> header.Candidate | None:
-    """The first row that fills the table's width, under the separator that splits the most rows alike."""
-    if scan.settings.header_row:
-        return max((row for row in rows if row.line == scan.settings.header_row), key=width, default=None)
-    scan.check_width(max((len(row.names) for row in rows), default=0))
-    rows = [row for row in rows if width(row)]
-    if not rows:
-        return None
-    split = [row for row in rows if len(row.names) > 1]
-    lines, split_lines = {row.line for row in rows}, {row.line for row in split}
-    if max(lines) not in split_lines and 2 * len(split_lines) < len(lines):
-        return rows[0]
-    shapes = Counter((row.delimiter, len(row.names)) for row in split)
-    delimiter, cells = max(shapes, key=lambda shape: (shapes[shape], shape[1]))
-    table = [row for row in split if row.delimiter == delimiter]
-    widest = max(width(row) for row in table if len(row.names) == cells)
-    full = (
-        at for at, row in enumerate(table) if len(row.names) >= cells and width(row) >= max(2, widest - 1)
+def _discover_sheet(tap: Tap, scan: Scan) -> Discovery:
+    """The table on the sheet that has the widest one."""
+    from filedge_dagster.readers.excel import candidates
+    from filedge_dagster.readers.workbook import open_workbook
+
+    with open_workbook(tap, scan) as book:
+        sheets = {name: candidates(book.sheet(name), scan) for name in book.chosen()} if book else {}
+    sheet = max(sheets, key=lambda name: max(map(width, sheets[name]), default=0), default=None)
+    if sheet is None or not sheets[sheet]:
+        return Discovery(scan.settings, [])
+    cells = max(len(row.names) for row in sheets[sheet])
+    rows = [row._replace(names=[*row.names, *[""] * (cells - len(row.names))]) for row in sheets[sheet]]
+    if not (start := find_start(rows, scan, rows[0].line)):
+        return Discovery(scan.settings, [])
+    names = list(filter(None, start.first_row.names))
+    alike = [name for name in sheets if any(names == list(filter(None, row.names)) for row in sheets[name])]
+    if len(alike) > 1:
+        raise scan.refuse("ambiguous_sheet", f"the same columns are on each of {listed(alike)}. Give --sheet")
+    return _discovery(start, scan, excel=Excel(sheet=sheet))
+
+
+def _discover_delimited(tap: Tap, scan: Scan) -> Discovery:
+    from filedge_dagster.readers.delimited import read_head
+    from filedge_dagster.readers.layout import candidates
+
+    head = read_head(text_blocks(blocks(tap, scan), scan), scan)
+    rows = list(candidates(head, scan))
+    bare_scan = replace(scan, settings=scan.settings.model_copy(update={"quoting": False, "escape": None}))
+    bare = list(candidates(head, bare_scan))
+    if bare and not rows:
+        raise scan.refuse("bad_quoting", "no line can be split into cells. Mend its quotes")
+    if not (start := find_start(rows, scan, bare[0].line if bare else 0)):
+        return Discovery(scan.settings, [])
+    found = _discovery(start, scan, delimiter=start.first_row.delimiter)
+    top = start.first_row
+    body = [row.names for row in bare if row.line > top.line and row.delimiter == top.delimiter]
+    columns = zip(*(cells for cells in body if len(cells) == len(top.names)), strict=True)
+    filled = [[cell.strip() for cell in column if cell.strip()] for column in columns]
+    if not any(cell.lstrip("-").replace(".", "", 1).isdecimal() for column in filled for cell in column):
+        return found
+    names = [name.strip() for name in top.names] if start.is_header else found.names
+    quoted = (
+        name for name, cells in zip(names, filled, strict=True) if cells and all(c[0] == '"' for c in cells)
     )
-    first = next(full, 0)
-    # A full row with figures in it is data, under a header that leaves some columns unnamed.
-    is_data = any(header.FIGURE.fullmatch(name) for name in table[first].names)
-    return table[first - 1] if first and is_data and width(table[first - 1]) > 1 else table[first]
+    return found._replace(quoted=frozenset(quoted))
+
+
+def _discovery(start: TableStart, scan: Scan, **found: Any) -> Discovery:
+    cells = start.first_row.names
+    if start.is_header:
+        names = list(dict.fromkeys(name.strip() for name in cells if name.strip()))
+    else:
+        names = [f"column_{number}" for number in range(1, len(cells) + 1)]
+    found["header_row"] = start.first_row.line if start.is_header else 0
+    return Discovery(scan.settings.model_copy(update=found), names)
 
 
 def count_records(source: Source, limits: Limits) -> int | None:
@@ -136,14 +153,16 @@ def count_records(source: Source, limits: Limits) -> int | None:
             return sum(map(len, parquet_tables(Tap(source.content), _scan(source, settings))))
         names: list[str] = []
         if settings.format != "ndjson":
-            settings, names = discover(source, settings)
+            settings, names, _ = discover(source, settings)
             if not names:
                 return 0
             if len(names) == 1 and settings.format != "excel" and not _format_by_name(source.name):
                 # Plain lines may be fixed width, with no header.
                 return None
         count = 0
-        for block in read_cells(source.content, _scan(source, settings, names[:1])):
+        for block in read_cells(
+            source.content, _scan(source, settings, names if settings.header_row == 0 else names[:1])
+        ):
             if block.ragged:
                 return None
             count += block.rows

@@ -1,36 +1,36 @@
 """Suggests the settings under which some files load unchanged."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
-from filedge_dagster.config.columns import RESERVED_NAMES, Column
+from filedge_dagster.config.columns import RESERVED_NAMES
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import kernels
-from filedge_dagster.readers.contract import Source
-from filedge_dagster.readers.convert import Converter
-from filedge_dagster.readers.explore import discover, text_columns
+from filedge_dagster.readers.contract import ReadAgain, Source
+from filedge_dagster.readers.explore import Discovery, discover, text_columns
+from filedge_dagster.readers.find_table import find_footer
 from filedge_dagster.readers.formats import read_cells
-from filedge_dagster.readers.kernels import Array, call
-from filedge_dagster.readers.plan import converter_for
+from filedge_dagster.readers.infer_types import Sample, infer_columns
+from filedge_dagster.readers.reader import Reader
 from filedge_dagster.readers.scan import Cells, Scan, Wanted, fold
 
-_CODE = (
-    r"^\s*(-?0[0-9]|\+|\()|[0-9][ _'][0-9]|-\s*$|^[0-9]+[eE][0-9]+$|^[0-9]{19,}$|^\s*(?i:nan|inf)[a-z]*\s*$"
-)
-_DAY = r"^\s*[0-9]+\s*$"
-# For each type, in order of preference, the cells that it would take but change.
-_TYPES = {
-    "boolean": r"^\s*(?i:[01tfyn])\s*$",
-    "integer": rf"{_CODE}|[.eE]",
-    "float": _CODE,
-    "date": rf"{_DAY}|W|:",
-    "timestamp": rf"{_DAY}|W",
-    "json": r"^\s*[^\s\[{]",
-}
+File = tuple[Source, Discovery]
+
+_GIVEN_KEYS = {"encoding", "delimiter", "header_row", "date_format", "decimal_mark"}
+_TABULAR = ("csv", "tsv", "excel")
+
+
+class UnfitFile(BadInput):
+    """One of the files cannot be read, or does not fit the settings that the others need."""
+
+    def __init__(self, source: Source, error: BadInput) -> None:
+        flag = " On the command line, that is --encoding." if error.code == "invalid_encoding" else ""
+        super().__init__(error.code, f"{error.detail}.{flag}" if flag else error.detail)
+        self.name = source.name
 
 
 def suggest_settings(
@@ -38,136 +38,152 @@ def suggest_settings(
 ) -> dict[str, Any]:
     """`format`, `columns` and what else these files need, as keys of a pipeline.
 
-    A column gets a type only if every value in every file reads as that type, so 007 stays text. No column is
-    required. `given` holds what is already known, and `sample_rows` limits the rows read from each file.
-    Parquet with a column that no declared type can hold gets no `columns`.
-    Raises `BadInput` if a file cannot be read or none has columns.
+    A column gets a type only if every value in every file reads as that type, so 007 stays text, and is
+    required if every row fills it. `given` holds what is already known. Each file is read under the result,
+    unless `sample_rows` limits the rows to judge by. Parquet with a column that no declared type can hold
+    gets no `columns`.
+    Raises `UnfitFile` for a file that would not load, and `BadInput` if they disagree or have no columns.
     """
     given = given or ReadSettings()
-    found = [(source, *discover(source, given)) for source in sources]
-    found = [(source, settings, names) for source, settings, names in found if names]
-    if not found:
+    files = []
+    for source in sources:
+        with _blaming(source):
+            if (found := discover(source, given)).names:
+                files.append((source, found))
+    if not files:
         raise BadInput(
             "no_columns", f"{sources[0].name if sources else 'the folder'}: nothing names a column"
         )
     try:
-        return _suggested(found, given, sample_rows)
+        return _proposal(files, given, sample_rows) if sample_rows else _checked_proposal(files, given)
     except BadInput as error:
         if error.code != "unsupported_column":
             raise
         return {"format": "parquet"}
 
 
-def _suggested(
-    found: list[tuple[Source, ReadSettings, list[str]]], given: ReadSettings, sample_rows: int | None
-) -> dict[str, Any]:
-    first = found[0][1]
-    spellings: dict[str, str] = {}
-    possible: dict[str, list[str] | None] = {}
-    for source, settings, names in found:
-        if settings.format != first.format and {settings.format, first.format} != {"csv", "tsv"}:
-            raise BadInput(
-                "wrong_format", f"{source.name}: {settings.format}, but {found[0][0].name} is {first.format}"
-            )
-        for name, types in _types_in(source, settings, names, sample_rows).items():
-            if name not in possible and spellings.get(fold(name), name) not in names:
-                name = spellings.get(fold(name), name)
-            spellings.setdefault(fold(name), name)
-            known = possible.get(name)
-            possible[name] = (
-                known if types is None else [kind for kind in types if known is None or kind in known]
-            )
-    taken: set[str] = set()
-    columns = [
-        {"source": name, "dest": _dest(name, taken), "type": (types or ["string"])[0], "required": False}
-        for name, types in possible.items()
-        if name
-    ]
-    keys: dict[str, Any] = {"format": first.format}
-    keys |= given.model_dump(
-        include={"encoding", "delimiter", "date_format", "decimal_mark"}, exclude_none=True
-    )
-    if first.excel and all(settings.excel == first.excel for _, settings, _ in found):
+@contextmanager
+def _blaming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise UnfitFile(source, error) from None
+
+
+def _scan(source: Source, found: Discovery) -> Scan:
+    # Only where a column is no string does the NDJSON reader say which values are JSON strings.
+    kind = "integer" if found.settings.format == "ndjson" else "string"
+    return Scan(source.name, found.settings, Wanted(text_columns(found.names, kind)), accepted=True)
+
+
+def _footers(source: Source, found: Discovery) -> Iterator[Discovery]:
+    """The file without the notes at its end, and then with one row less each time."""
+    scan, sizes = _scan(source, found), [0]
+    if found.settings.format in _TABULAR:
+        with _blaming(source):
+            sizes = find_footer(read_cells(source.content, scan), scan)
+    for size in sizes:
+        yield found._replace(settings=found.settings.model_copy(update={"skip_footer": size or None}))
+    cause = "its last rows look like totals. Declare its columns, and set skip_footer"
+    raise UnfitFile(source, scan.refuse("totals_row", cause))
+
+
+def _checked_proposal(files: list[File], given: ReadSettings) -> dict[str, Any]:
+    """A proposal under which each file was seen to load. The reader itself tells which rows are totals."""
+    footers = [_footers(*file) for file in files]
+    files = [(source, next(choices)) for (source, _), choices in zip(files, footers, strict=True)]
+    while True:
+        keys = _proposal(files, given, None)
+        doubts = [_doubt_about(source, found, keys) for source, found in files]
+        if not any(doubts):
+            break
+        for at, doubt in enumerate(doubts):
+            if doubt == "totals_row":
+                files[at] = files[at][0], next(footers[at])
+        if "rows_above_header" in doubts:
+            # The rows above the header were found to be titles, which the reader must be told.
+            given = given.model_copy(update={"header_row": _shared(files, "header_row", "header rows")})
+    if footer := _shared(files, "skip_footer", "footers"):
+        keys |= {"skip_footer": footer}
+        keys["columns"] = keys.pop("columns")
+    return keys
+
+
+def _doubt_about(source: Source, found: Discovery, keys: dict[str, Any]) -> str | None:
+    """The code of a refusal that another setting would settle. None if the file loads."""
+    settings = ReadSettings(**keys, skip_footer=found.settings.skip_footer, limits=found.settings.limits)
+    stream = Reader(settings, dry_run=True).open(source)
+    try:
+        try:
+            deque(stream.tables(), maxlen=0)
+        except ReadAgain:
+            deque(stream.tables(), maxlen=0)
+    except BadInput as error:
+        if error.code == "totals_row" or (error.code == "rows_above_header" and "header_row" not in keys):
+            return error.code
+        raise UnfitFile(source, error) from None
+    return None
+
+
+def _shared(files: list[File], key: str, what: str) -> Any:
+    """The value that a setting has in all files."""
+    names = {getattr(found.settings, key): source.name for source, found in files}
+    if len(names) > 1:
+        (one, first), (other, second), *_ = names.items()
+        cause = f"their {what} differ: {first} needs {key}: {one or 0}, and {second} needs {other or 0}"
+        raise BadInput(
+            "files_differ", f"the files cannot share a pipeline, as {cause}. Keep them in two folders"
+        )
+    return next(iter(names))
+
+
+def _proposal(files: list[File], given: ReadSettings, sample_rows: int | None) -> dict[str, Any]:
+    first = files[0][1].settings
+    for source, found in files:
+        if (kind := found.settings.format) != first.format and {kind, first.format} != {"csv", "tsv"}:
+            raise BadInput("wrong_format", f"{source.name}: {kind}, but {files[0][0].name} is {first.format}")
+    keys: dict[str, Any] = {
+        "format": first.format,
+        **given.model_dump(include=_GIVEN_KEYS, exclude_none=True),
+    }
+    if any(found.settings.header_row == 0 for _, found in files):
+        keys["header_row"] = _shared(files, "header_row", "headers")
+        if first.delimiter:
+            keys["delimiter"] = _shared(files, "delimiter", "separators")
+    if first.excel and all(found.settings.excel == first.excel for _, found in files):
         keys["excel"] = {"sheet": first.excel.sheet}
-    return {**keys, "columns": columns}
+    known: dict[str, str] = {}
+    samples = [
+        Sample(found, partial(_blocks, source, found, sample_rows), _spelling(found.names, known))
+        for source, found in files
+    ]
+    taken: set[str] = set()
+    columns = infer_columns(samples).items()
+    return keys | {
+        "columns": [{"source": name, "dest": _dest(name, taken), **rest} for name, rest in columns if name]
+    }
 
 
-def _types_in(
-    source: Source, settings: ReadSettings, names: list[str], most: int | None
-) -> dict[str, list[str] | None]:
-    """The types that each column can have. None for a column without a value."""
-    scans: list[Scan] = []
+def _spelling(names: list[str], known: dict[str, str]) -> dict[str, str]:
+    """Each name as the first file that had it spelt it. `known` holds those, by their folded form."""
+    first = {name: known.setdefault(fold(name), name) for name in names}
+    return {name: name if earlier in names else earlier for name, earlier in first.items()}
 
-    def cells() -> Iterator[Cells]:
-        scans.append(Scan(source.name, settings, Wanted(text_columns(names))))
-        left = most
-        for block in read_cells(source.content, scans[-1]):
-            if block.ragged and most is None:
-                raise scans[-1].refuse("wrong_cell_count", block.ragged[0].cause, block.ragged[0].line)
-            if left is not None:
-                block.columns = {name: column[:left] for name, column in block.columns.items()}
-                block.native = {name: column[:left] for name, column in block.native.items()}
-                left -= block.rows
-            yield block
-            if left is not None and left <= 0:
+
+def _blocks(source: Source, found: Discovery, most: int | None) -> Iterator[Cells]:
+    scan = _scan(source, found)
+    with _blaming(source):
+        for block in read_cells(source.content, scan):
+            if most is None and block.ragged:
+                raise scan.refuse("wrong_cell_count", block.ragged[0].cause, block.ragged[0].line)
+            if most is not None and block.rows >= most:
+                columns = {name: column[:most] for name, column in block.columns.items()}
+                yield Cells(
+                    most, columns, block.lines, {name: flags[:most] for name, flags in block.native.items()}
+                )
                 return
-
-    trials: dict[str, list[Converter]] = {}
-    for block in cells():
-        for name, column in block.columns.items():
-            if name not in trials and _has_values(column, settings):
-                # Nothing is declared yet, so commas between cells do not make "1,234" a whole number.
-                delimiter = ";" if scans[-1].report.dialect.get("delimiter") == ";" else None
-                trials[name] = [
-                    converter_for(Column.model_construct(source=name, type=kind), settings, delimiter)
-                    for kind in _kinds(column.type)
-                ]
-            if name in trials and column.type == pa.string():
-                trials[name] = [
-                    each for each in trials[name] if not _changes(each.column.type, column, settings)
-                ]
-                for converter in trials[name]:
-                    converter.survey(column)
-    for converters in trials.values():
-        for converter in converters:
-            converter.settle()
-    for block in cells():
-        for name, column in block.columns.items():
-            if name in trials:
-                trials[name] = [each for each in trials[name] if _takes(each, column, block.native.get(name))]
-    return {name: [each.column.type for each in trials[name]] if name in trials else None for name in names}
-
-
-def _kinds(kind: pa.DataType) -> list[str]:
-    if pa.types.is_decimal(kind):
-        return [f"decimal({kind.precision},{kind.scale})"] if kind.precision <= 38 and kind.scale >= 0 else []
-    if pa.types.is_floating(kind):
-        return ["float"]
-    if pa.types.is_integer(kind):
-        return ["integer", "float"]
-    return ["timestamp"] if pa.types.is_timestamp(kind) else list(_TYPES)
-
-
-def _has_values(column: Array, settings: ReadSettings) -> bool:
-    nothing = (
-        kernels.is_in(column, ["", *settings.null_values]).true_count if column.type == pa.string() else 0
-    )
-    return bool(column.null_count + nothing < len(column))
-
-
-def _changes(kind: str, texts: Array, settings: ReadSettings) -> bool:
-    values = call("filter", texts, call("invert", kernels.is_in(texts, list(settings.null_values))))
-    pattern = _TYPES.get(kind, _CODE)
-    if kind == "date" and settings.format == "excel":
-        # A workbook holds a date as midnight.
-        pattern = pattern.removesuffix("|:")
-    return bool(kernels.matches(values, pattern).true_count)
-
-
-def _takes(converter: Converter, column: Array, native: Array | None) -> bool:
-    # Most wrong types fail on the first few cells, which spares the slow way through the rest.
-    parts = [(column[:20], None if native is None else native[:20]), (column, native)]
-    return not any(converter.convert(cells, flags)[1] for cells, flags in parts)
+            most = most and most - block.rows
+            yield block
 
 
 def _dest(name: str, taken: set[str]) -> str:

@@ -3,11 +3,13 @@ import json
 import shutil
 
 import duckdb
+import pyarrow as pa
 import pytest
 import yaml
 from click.testing import CliRunner
 
 from filedge_dagster.cli import cli
+from tests.support.rivet import Export, orders
 from tests.support.tools import ROOT
 from tests.support.zone import event, put, rows_csv
 
@@ -85,3 +87,54 @@ def test_one_damaged_file_or_another_letter_case_does_not_stop_it(tmp_path):
     assert "c.csv" in call("init", "in").stdout
     result = json.loads(call("run", "--json").stdout)
     assert (result["committed"], result["failed"]) == (2, 1)
+
+
+def table(name="in", select="* exclude (_source_file_hash, _ingested_at)"):
+    with duckdb.connect("var/warehouse.duckdb") as warehouse:
+        return warehouse.sql(f'select {select} from "{name}" order by all').fetchall()
+
+
+def test_an_encoding_is_asked_for_and_not_guessed(tmp_path):
+    put(tmp_path / "in/a.csv", "id,town\n1,Plzeň\n".encode("cp1250"))
+    refused = call("init", "in")
+    assert (refused.exit_code, "--encoding" in refused.output) == (2, True)
+    assert (call("init", "in", "--encoding", "cp1250").exit_code, call("run").exit_code) == (0, 0)
+    assert table() == [(1, "Plzeň")]
+
+
+def test_files_without_a_header(tmp_path):
+    put(tmp_path / "in/a.csv", "1,Ayr\n2,Ely\n")
+    init_and_run("in")
+    assert table() == [(1, "Ayr"), (2, "Ely")]
+
+
+@pytest.mark.parametrize("key", ["id", "Order_ID"])
+def test_an_incremental_export_gets_its_key(tmp_path, key):
+    export = Export(tmp_path / "in")
+    for run, ids in enumerate([[1, 2], [2, 3]]):
+        rows = orders(ids, f"run {run}").rename_columns([key, "note"])
+        export.write([rows], "incremental", low=run or None, high=run + 1, key=key)
+    init_and_run("in")
+    assert table("orders", "note") == [("run 0 1",), ("run 1 2",), ("run 1 3",)]
+
+
+@pytest.mark.parametrize(("keys", "count"), [("id, note", 2), ("", 3)])
+def test_a_key_that_is_not_plain_is_asked_for(tmp_path, keys, count):
+    export = Export(tmp_path / "in")
+    export.incremental(pa.table({"id": [1, 1], "note": ["a", "b"]}), high=1)
+    export.incremental(pa.table({"id": [1], "note": ["a"]}), low=1, high=2)
+    refused = call("init", "in")
+    assert (refused.exit_code, "--keys" in refused.output) == (2, True)
+    assert (call("init", "in", "--keys", keys).exit_code, call("run").exit_code) == (0, 0)
+    assert len(table("orders")) == count
+
+
+def test_inspect_overwrites_only_what_it_wrote(tmp_path):
+    put(tmp_path / "a.csv", rows_csv(1))
+    inspect = ("inspect", "a.csv", "--output")
+    assert [call(*inspect, name).exit_code for name in ("p.yaml", "p.yaml", "a.csv")] == [0, 0, 2]
+    edited = (tmp_path / "p.yaml").read_text() + "dest_table: mine\n"
+    (tmp_path / "p.yaml").write_text(edited)
+    assert (call(*inspect, "p.yaml").exit_code, (tmp_path / "p.yaml").read_text()) == (2, edited)
+    assert call(*inspect, "p.yaml", "--force").exit_code == 0
+    assert "mine" not in (tmp_path / "p.yaml").read_text()

@@ -16,6 +16,7 @@ from tests.readers.support import parquet_file, rows_of, source, workbook
         ("a.csv", "Report\nMade on;today\n\na;b;c\n1;2,5;3\n", 1),
         ("a.csv", "id\n1\n2\n", 2),
         ("a.csv", "id,name\n", 0),
+        ("a.csv", "1,Ayr\n2,Ely\n", 2),
         ("a.csv", "", 0),
         ("a.csv", "a,b,,\n1,2,3,4\nx,y,z,w\n", 2),
         ("a.csv", "note\nhello, world\nfoo\nbar\n", None),
@@ -64,7 +65,7 @@ def types_of(*contents):
     ],
 )
 def test_a_type_is_suggested_only_if_nothing_changes(values, kind):
-    assert types_of("id,v\n" + "".join(f'1,"{value}"\n' for value in values))["v"] == kind
+    assert types_of("id,v\n" + "".join(f'"1","{value}"\n' for value in values))["v"] == kind
 
 
 def test_a_suggestion_fits_every_file():
