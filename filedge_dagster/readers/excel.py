@@ -50,9 +50,9 @@ def _unmerged(rows: Iterable[Row], sheet: Sheet, across: Sequence[int]) -> Itera
     merged: dict[int, tuple[int, Any]] = {}
     for number, values in rows:
         for last_row, columns in sheet.merges.get(number, ()):
-            if (value := values.get(columns[0])) is not None:
+            if (value := values.get(columns.start)) is not None:
                 covered = across[bisect_left(across, columns.start) : bisect_left(across, columns.stop)]
-                merged.update(dict.fromkeys((columns[0], *covered), (last_row, value)))
+                merged.update(dict.fromkeys((columns.start, *covered), (last_row, value)))
         if merged:
             merged = {column: entry for column, entry in merged.items() if entry[0] >= number}
             values.update((column, value) for column, (_, value) in merged.items())
@@ -81,7 +81,7 @@ def read_excel(tap: Tap, scan: Scan) -> Iterator[Cells]:
 
 def _data_rows(sheet: Sheet, top: header.Candidate, places: dict[str, int], scan: Scan) -> Iterator[Row]:
     """The rows between the header, which merged cells may extend downwards, and the footer."""
-    merges = (merge for merge in sheet.merges.get(top.line, ()) if merge.columns[0] in places.values())
+    merges = (merge for merge in sheet.merges.get(top.line, ()) if merge.columns.start in places.values())
     header_end = max((merge.last_row for merge in merges), default=top.line)
     named = [column for column, name in enumerate(top.names) if name.strip()]
     held: deque[Row] = deque()

@@ -64,7 +64,7 @@ class Discovery(NamedTuple):
 
 
 def discover(source: Source, settings: ReadSettings) -> Discovery:
-    """The file's format, layout and column names. An accepted file with an unclear header gets a likely one."""
+    """The file's format, layout and column names. For an accepted file, an unclear header is guessed."""
     kind = settings.format or format_of(source, settings)
     settings = settings.model_copy(update={"format": kind})
     scan, tap = _scan(source, settings), Tap(source.content)

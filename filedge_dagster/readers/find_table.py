@@ -164,7 +164,7 @@ class _Row(NamedTuple):
 
 
 def find_footer(blocks: Iterable[Cells], scan: Scan) -> list[int]:
-    """The values of `skip_footer` that leave out the notes at the end, then one more row, then two, and so on.
+    """The values of `skip_footer` that leave out the notes at the end, then one more row each.
 
     Raises `BadInput` (`several_tables`) if a second table starts.
     """

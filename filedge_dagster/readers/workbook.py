@@ -5,6 +5,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from filedge_dagster.core.errors import FiledgeError, import_extra
@@ -55,9 +56,9 @@ class Sheet:
     def _from_grid(self) -> Iterator[Row]:
         # calamine gives the empty rows above the first value, but not the empty columns before it.
         left = self._cells.start[1] if self._cells.start else 0
-        rows = self._cells.iter_rows()
-        for number in range(1, self._survey.last_row + 1):
-            yield number, {column: value for column, value in enumerate(next(rows, ()), left) if value != ""}
+        rows = zip_longest(self._cells.iter_rows(), range(self._survey.last_row), fillvalue=())
+        for number, (cells, _) in enumerate(rows, 1):
+            yield number, {column: value for column, value in enumerate(cells, left) if value != ""}
 
     def _from_one_row(self) -> Iterator[Row]:
         rows: dict[int, dict[int, Any]] = {number: {} for number in self._survey.corrections}
