@@ -28,6 +28,7 @@ HEADER = "# The audit goes to var/audit.db, and tables to var/warehouse.duckdb.\
 @click.option(
     "--header-row", type=click.IntRange(min=0), help="The header's line or row. 0 if there is none."
 )
+@click.option("--skip-footer", type=click.IntRange(min=0), help="How many lines at the end are no data.")
 @click.option("--sheet", help="A workbook's sheet: a name, or an index from 0.")
 @click.option("--keys", metavar="A,B", help="The columns that identify a row of a Rivet export.")
 @click.option("--force", is_flag=True, help="Overwrite filedge.yaml and definitions.py.")
@@ -37,6 +38,7 @@ def command(
     name: str | None,
     encoding: str | None,
     header_row: int | None,
+    skip_footer: int | None,
     sheet: str | None,
     keys: str | None,
     force: bool,
@@ -46,7 +48,7 @@ def command(
     project_file, definitions = Path("filedge.yaml"), Path("definitions.py")
     if taken := [path for path in (project_file, definitions) if path.exists() and not force]:
         raise ConfigError("invalid_call", f"{taken[0]} exists. Move it, or give --force")
-    given = with_flags(ReadSettings(header_row=header_row), None, encoding, sheet)
+    given = with_flags(ReadSettings(header_row=header_row, skip_footer=skip_footer), None, encoding, sheet)
     row_keys = None if keys is None else [key.strip() for key in keys.split(",") if key.strip()]
     settings, notes = propose(folder, name, given, row_keys)
     project_from(settings, Path.cwd(), "the proposed filedge.yaml")

@@ -18,6 +18,7 @@ from filedge_dagster.readers import suggest_settings
 @click.option(
     "--header-row", type=click.IntRange(min=0), help="The header's line or row. 0 if there is none."
 )
+@click.option("--skip-footer", type=click.IntRange(min=0), help="How many lines at the end are no data.")
 @click.option("--sample-rows", type=click.IntRange(min=1), help="Judge by this many rows. Default: all.")
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the YAML here.")
 @click.option("--force", is_flag=True, help="Overwrite an --output that inspect did not write.")
@@ -27,6 +28,7 @@ def command(
     encoding: str | None,
     sheet: str | None,
     header_row: int | None,
+    skip_footer: int | None,
     sample_rows: int | None,
     output: Path | None,
     force: bool,
@@ -38,7 +40,7 @@ def command(
         )
     if output:
         refuse_overwrite(output, _is_ours, force)
-    given = with_flags(ReadSettings(header_row=header_row), kind, encoding, sheet)
+    given = with_flags(ReadSettings(header_row=header_row, skip_footer=skip_footer), kind, encoding, sheet)
     with opened(file) as source:
         keys = suggest_settings([source], given=given, sample_rows=sample_rows)
     text = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)

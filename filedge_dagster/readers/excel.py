@@ -115,39 +115,45 @@ def _find_table(book: Workbook, scan: Scan) -> tuple[str, Sheet, header.Candidat
 
 
 def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan: Scan) -> Cells:
-    sources = {place: source for source, place in places.items()}
-    records = []
-    for number, values in block:
-        if all(type(value) is str for value in values.values()) and header.repeats(
-            names, list(values.values())
-        ):
-            raise header.repeated_header(scan, number)
-        record = dict.fromkeys(places)
-        for place, value in values.items():
-            if place in sources and value is UNCALCULATED:
-                cause = (
-                    f"{shown(sources[place])} is a formula without a result. Save the file in a spreadsheet"
-                )
-                raise scan.refuse("formula_without_value", cause, number)
-            if place in sources:
-                record[sources[place]] = value
-            else:
-                name = (names[place].strip() if place < len(names) else "") or header.unnamed(place)
-                scan.note_undeclared([name])
-                record[name] = value
-        records.append(record)
-    columns, native = {}, {}
-    for source in places:
-        values = [record[source] for record in records]
-        texts = [text_of(value, scan.wanted.types[source]) for value in values]
-        columns[source] = pa.array(texts, pa.string())
-        text_types = (str, Padded) if "string" in scan.wanted.types[source] else (str,)
-        native[source] = pa.array([type(value) not in text_types for value in values], pa.bool_())
-        for record, value, text in zip(records, values, texts, strict=True):
-            if type(value) not in (int, float) or "string" in scan.wanted.types[source]:
-                record[source] = text
-            elif text:
-                record[source] = Number(text)
+    _check_rows(block, names, places, scan)
+    values = {source: [row.get(place) for _, row in block] for source, place in places.items()}
+    texts, native = {}, {}
+    for source, column in values.items():
+        types = scan.wanted.types[source]
+        texts[source] = [text_of(value, types) for value in column]
+        text_types = (str, Padded) if "string" in types else (str,)
+        native[source] = pa.array([type(value) not in text_types for value in column], pa.bool_())
+    others = {}
+    for place in sorted({place for _, row in block for place in row} - set(places.values())):
+        name = (names[place].strip() if place < len(names) else "") or header.unnamed(place)
+        scan.note_undeclared([name])
+        if place < len(names):
+            others[name] = pa.array([text_of(row.get(place), {"string"}) for _, row in block], pa.string())
+
+    def record(at: int) -> dict[str, Any]:
+        found: dict[str, Any] = {source: column[at] for source, column in texts.items()}
+        for source, text in found.items():
+            if type(values[source][at]) in (int, float) and "string" not in scan.wanted.types[source]:
+                found[source] = Number(text)
+        return found
+
     return Cells(
-        len(block), columns, lambda: [number for number, _ in block], native, records=lambda: records
+        len(block),
+        {source: pa.array(column, pa.string()) for source, column in texts.items()},
+        lambda: [number for number, _ in block],
+        native,
+        others,
+        lambda: list(map(record, range(len(block)))),
     )
+
+
+def _check_rows(block: list[Row], names: Sequence[str], places: dict[str, int], scan: Scan) -> None:
+    """Refuse a repeated header, and a formula without a result in a declared column."""
+    for number, row in block:
+        cells = list(row.values())
+        if all(type(cell) is str for cell in cells) and header.repeats(names, cells):
+            raise header.repeated_header(scan, number)
+        for source in places if UNCALCULATED in cells else ():
+            if row.get(places[source]) is UNCALCULATED:
+                cause = f"{shown(source)} is a formula without a result. Save the file in a spreadsheet"
+                raise scan.refuse("formula_without_value", cause, number)

@@ -11,6 +11,7 @@ from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.readers import kernels
 from filedge_dagster.readers.convert import Converter
+from filedge_dagster.readers.convert_dates import Timestamp
 from filedge_dagster.readers.explore import Discovery
 from filedge_dagster.readers.kernels import Array, call
 from filedge_dagster.readers.plan import converter_for
@@ -77,6 +78,9 @@ def infer_columns(samples: Sequence[Sample]) -> dict[str, dict[str, Any]]:
             [each.column.type for each in sample.trials[name]] for sample in samples if name in sample.trials
         ]
         kind = next((kind for kind in (tried or [[]])[0] if all(kind in kinds for kinds in tried)), "string")
+        times = (each for sample in samples for each in sample.trials.get(name, ()))
+        if kind == "timestamp" and len({each.has_zone for each in times if isinstance(each, Timestamp)}) > 1:
+            kind = "string"
         always = all(sample.filled.get(name, 0) == sample.rows for sample in samples)
         everywhere = all(name in sample.spelling.values() for sample in samples)
         required = bool(tried) and always and everywhere

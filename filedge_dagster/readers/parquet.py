@@ -34,10 +34,7 @@ def read_parquet(tap: Tap, scan: Scan) -> Iterator[Cells]:
                 raise header.no_header(scan, table.column_names, "Check each source")
             places = header.place_columns(table.column_names, scan, None)
         columns = {source: _scalars(table, place, source, scan) for source, place in places.items()}
-        others = {
-            name: table.column(at) for at, name in enumerate(table.column_names) if name in scan.undeclared
-        }
-        yield Cells(table.num_rows, columns, partial(range, first, first + table.num_rows), others=others)
+        yield Cells(table.num_rows, columns, partial(range, first, first + table.num_rows))
         first += table.num_rows
 
 

@@ -20,7 +20,7 @@ from filedge_dagster.readers.scan import Cells, Scan, Wanted, fold
 
 File = tuple[Source, Discovery]
 
-_GIVEN_KEYS = {"encoding", "delimiter", "header_row", "date_format", "decimal_mark"}
+_GIVEN_KEYS = {"encoding", "delimiter", "header_row", "skip_footer", "date_format", "decimal_mark"}
 _TABULAR = ("csv", "tsv", "excel")
 
 
@@ -78,13 +78,15 @@ def _scan(source: Source, found: Discovery) -> Scan:
 
 def _footers(source: Source, found: Discovery) -> Iterator[Discovery]:
     """The file without the notes at its end, and then with one row less each time."""
-    scan, sizes = _scan(source, found), [0]
-    if found.settings.format in _TABULAR:
+    scan = _scan(source, found)
+    if found.settings.skip_footer is not None or found.settings.format not in _TABULAR:
+        yield found
+    else:
         with _blaming(source):
             sizes = find_footer(read_cells(source.content, scan), scan)
-    for size in sizes:
-        yield found._replace(settings=found.settings.model_copy(update={"skip_footer": size or None}))
-    cause = "its last rows look like totals. Declare its columns, and set skip_footer"
+        for size in sizes:
+            yield found._replace(settings=found.settings.model_copy(update={"skip_footer": size or None}))
+    cause = "its last rows look like totals. Give --skip-footer with the number of lines to leave out"
     raise UnfitFile(source, scan.refuse("totals_row", cause))
 
 
@@ -103,7 +105,7 @@ def _checked_proposal(files: list[File], given: ReadSettings) -> dict[str, Any]:
         if "rows_above_header" in doubts:
             # The rows above the header were found to be titles, which the reader must be told.
             given = given.model_copy(update={"header_row": _shared(files, "header_row", "header rows")})
-    if footer := _shared(files, "skip_footer", "footers"):
+    if (footer := _shared(files, "skip_footer", "footers")) is not None:
         keys |= {"skip_footer": footer}
         keys["columns"] = keys.pop("columns")
     return keys
@@ -111,7 +113,9 @@ def _checked_proposal(files: list[File], given: ReadSettings) -> dict[str, Any]:
 
 def _doubt_about(source: Source, found: Discovery, keys: dict[str, Any]) -> str | None:
     """The code of a refusal that another setting would settle. None if the file loads."""
-    settings = ReadSettings(**keys, skip_footer=found.settings.skip_footer, limits=found.settings.limits)
+    settings = ReadSettings(
+        **keys | {"skip_footer": found.settings.skip_footer}, limits=found.settings.limits
+    )
     stream = Reader(settings, dry_run=True).open(source)
     try:
         try:
@@ -131,9 +135,10 @@ def _shared(files: list[File], key: str, what: str) -> Any:
     if len(names) > 1:
         (one, first), (other, second), *_ = names.items()
         cause = f"their {what} differ: {first} needs {key}: {one or 0}, and {second} needs {other or 0}"
-        raise BadInput(
-            "files_differ", f"the files cannot share a pipeline, as {cause}. Keep them in two folders"
+        remedy = "Keep them in two folders" + ", or give --skip-footer 0 if it is all data" * (
+            key == "skip_footer"
         )
+        raise BadInput("files_differ", f"the files cannot share a pipeline, as {cause}. {remedy}")
     return next(iter(names))
 
 

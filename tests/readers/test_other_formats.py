@@ -132,6 +132,10 @@ def test_a_parquet_column_without_values_has_no_type():
     assert as_it_is(parquet_file({"v": [None]})).schema.types == [pa.null()]
 
 
+def test_empty_text_in_parquet_stays_empty():
+    assert rows(parquet_file({"id": [1, 2], "name": ["", None]}), format="parquet") == [(1, ""), (2, None)]
+
+
 @pytest.mark.parametrize("plaintext_footer", [False, True])
 def test_an_encrypted_parquet_file_is_called_that(plaintext_footer):
     class Keys(encryption.KmsClient):

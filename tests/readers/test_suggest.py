@@ -117,6 +117,7 @@ def test_the_header_row_settles_it(text, header_row):
 def test_files_that_need_other_settings_are_named():
     message = refused(HEADER + BODY, HEADER + BODY + "Total,,19\n")
     assert message.startswith("files_differ") and "1.csv needs 1" in message
+    assert len(suggested(HEADER + BODY, HEADER + BODY + "Total,,19\n", skip_footer=0)[1]) == 7
     assert refused(HEADER + BODY, BODY).startswith("files_differ")
 
 
@@ -127,7 +128,7 @@ def test_one_of_two_like_sheets_is_not_guessed():
 
 
 def test_only_columns_that_are_always_filled_are_required():
-    found = column_keys("required", "a,b,c,d,e\nx,1,1,1,\ny,NA,2,2,\n", "a,b,c\nz,1,\n")
+    found = column_keys("required", "a,b,c,d,e\nx,1,1,1,\ny,NA,2,2,\n", "a,b,c\nw,1,\n")
     assert found == {"a": True, "b": False, "c": False, "d": False, "e": False}
 
 

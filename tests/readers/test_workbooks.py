@@ -264,3 +264,16 @@ def test_a_part_that_is_larger_than_it_says_is_refused():
 def test_a_footer_is_skipped():
     content = workbook(S=[["id", "name"], [1, "a"], [], ["Printed by", "me"], [" "]])
     assert rows(content, format="excel", skip_footer=1) == [(1, "a")]
+
+
+def test_totals_are_refused_by_a_label_in_any_column_and_the_hint_works():
+    content = workbook(S=[["region", "id"], ["North", 5], ["South", 6], ["Total", 11]])
+    message = refusal(content, columns(id="integer"), format="excel")
+    assert message.startswith("totals_row: a.csv: row 4") and "skip_footer: 1" in message
+    assert rows(content, columns(id="integer"), format="excel", skip_footer=1) == [(5,), (6,)]
+
+
+def test_a_sheet_without_a_header():
+    content = workbook(S=[[1, "a"], [2, "b"]])
+    assert "header_row: 0" in refusal(content, format="excel")
+    assert rows(content, format="excel", header_row=0) == [(1, "a"), (2, "b")]
