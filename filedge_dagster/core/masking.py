@@ -38,7 +38,7 @@ _SECRET_FORM = (
 # In these schemes the user name is often the token. In others, such as `abfss`, it is part of the address.
 _USER_INFO = (
     r"""(?i)\b((?:https?|wss?|grpcs?|nats|rediss?)://)[^\s/?#"\\]+(?=@)"""
-    r"""|(\boracle:\w+:\w+/|(?<![\w.-])[\w.-]{1,64}:(?=[^\s@]{1,200}@tcp\())[^\s@]+(?=@)"""
+    r"""|(\boracle:\w+:\w+/|(?<![\w.-])[\w.-]{1,64}:(?=[^\s@]{1,200}@tcp\())[^\s@]{1,200}(?=@)"""
 )
 _NAME_IN_TEXT = r"""(?<![\w./-])([\w.-]{1,100})(?:\\?["']\s?:\s*|:[ \t]+|[ \t]?=[ \t]?(?!=))"""
 _NAME_IN_DOCUMENT = r"""(?<![\w.-])([\w.-]{1,100})["']?\s*:(?!\s*(?:null|true|false)\b)"""

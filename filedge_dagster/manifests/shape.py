@@ -85,7 +85,7 @@ def version_of(document: Any, key: str, path: str) -> int:
         raise BadInput(MISSING_FIELD, f"{path}: {key} is missing")
     version = re.fullmatch(r"v?1(?:\.([0-9]{1,9}))?(?:\.[0-9]+)?", str(document[key]))
     if not version:
-        cause = f"{key} is {str(document[key])[:40]!r}; only 1.x can be read"
+        cause = f"{key} is {mask_text(str(document[key]))[:40]!r}; only 1.x can be read"
         raise BadInput("manifest_unsupported_version", f"{path}: {cause}")
     return int(version[1] or 0)
 

@@ -52,6 +52,15 @@ def test_an_encoding_is_declared_and_never_guessed(tmp_path, encoding):
     assert (found.documents[1].uri, found.findings) == ("file:///shelf/Plzeň.pdf", [])
 
 
+def test_headings_and_values_as_a_person_retypes_them(tmp_path):
+    header = [name.replace("_", " ").title() for name in HEADER]
+    rows = [row(f"{score}.pdf", identifier=("PM 1", "LLM", score)) for score in ("4.0", "4,00", "4.00E+00")]
+    write(tmp_path, rows, header=header)
+    [found] = read(tmp_path).databases["manuals"]
+    assert [(d.identifier_certainty, d.trusted) for d in found.documents] == [(4, True)] * 3
+    assert found.findings == []
+
+
 def test_old_columns_are_never_trusted(tmp_path):
     found = ingestion(tmp_path, [cells[:4] for cells in ROWS], header=HEADER[:4])
     assert (found.findings, found.summary["trusted_identifiers"]) == ([], 0)

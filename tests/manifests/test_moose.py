@@ -1,4 +1,5 @@
 import graphlib
+import json
 
 import pytest
 from hypothesis import given, settings
@@ -160,3 +161,12 @@ def test_any_graph_against_plain_search(steps, edges):
     tags = graph.spread_tags([e[:2] for e in edges], {0: ["a"], 1: ["b"]})
     for start, tag in enumerate("ab"):
         assert {n for n in tags if tag in tags[n]} == downstream(edges, start)
+
+
+def test_an_id_that_holds_a_credential_is_masked_and_keeps_its_edges(tmp_path):
+    document = manifest()
+    first = json.dumps(document["edges"][0]["from"])
+    write(tmp_path, json.loads(json.dumps(document).replace(first, '"postgres://me:hush@db/shop"')))
+    lineage = moose.read(open_folder(tmp_path), None, Limits())
+    assert "postgres://me:***@db/shop" in {edge.source for edge in lineage.edges} & lineage.nodes.keys()
+    assert "hush" not in lineage.manifest.text

@@ -20,11 +20,16 @@ def relevant(path: str) -> bool:
     return path.lower().endswith((".csv", *SIDECAR_ENDINGS)) and not hidden
 
 
+def column_name(heading: str) -> str:
+    """The column that a heading such as `Source URL` stands for."""
+    return re.sub(r"[\s_-]+", "_", heading.lower())
+
+
 def sniff(head: bytes, encoding: str | None = None) -> bool:
     """Whether a CSV's first bytes are a manifest's header, sound or not."""
     lines = (line for line in peek(head, encoding).lower().splitlines() if line.strip(',;\t" '))
     header = next((line for line in lines if not line.startswith("sep=")), "")
-    names = {name.strip('" ') for name in re.split(r"[,;\t]", header)}
+    names = {column_name(name.strip('" ')) for name in re.split(r"[,;\t]", header)}
     return len(names.intersection(COLUMNS)) >= 3
 
 

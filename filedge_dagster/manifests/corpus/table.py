@@ -11,7 +11,7 @@ from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.masking import mask_text
-from filedge_dagster.manifests.corpus.detect import COLUMNS
+from filedge_dagster.manifests.corpus.detect import COLUMNS, column_name
 from filedge_dagster.manifests.shape import INCONSISTENT, MISSING_FIELD, RawManifest
 
 MALFORMED = "manifest_malformed_csv"
@@ -20,7 +20,8 @@ TRUSTED_CERTAINTY = 4
 SHA256 = re.compile(r"[0-9a-f]{64}")
 
 _REQUIRED = COLUMNS[:4]
-_CERTAINTIES = {str(score): score for score in range(6)}
+_CERTAINTY = re.compile(r"[0-5](?:[.,]0*)?(?:[eE][-+]?0+)?")
+"""A whole number, also as a spreadsheet formats it."""
 _SOURCES = ("llm", "override", "unrecorded", "")
 
 
@@ -52,28 +53,26 @@ class Document(NamedTuple):
 def parse_table(raw: RawManifest, limits: Limits, findings: list[Finding]) -> list[Document]:
     """The documents, adding to `findings` for faulty rows. Raises `BadInput` if the table cannot be read."""
     rows = _rows(raw, limits)
-    _, header = next(rows, (0, []))
-    header = [name.lower() for name in header]
+    line, header = next(rows, (1, []))
+    header = [column_name(name) for name in header]
     if lacking := [name for name in _REQUIRED if name not in header]:
-        raise BadInput(MISSING_FIELD, f"{raw.path}: the header lacks {', '.join(lacking)}")
+        cause = (
+            f"line {line}: the header lacks {', '.join(lacking)}. It must be the first row that is not empty"
+        )
+        raise BadInput(MISSING_FIELD, f"{raw.path}: {cause}")
     if repeated := [name for name in COLUMNS if header.count(name) > 1]:
         raise BadInput(MALFORMED, f"{raw.path}: the header repeats {', '.join(repeated)}")
     places = [header.index(name) if name in header else len(header) for name in COLUMNS]
     documents, width = [], len(header)
     seen: dict[str, tuple[int, Document]] = {}
-    line, cells = 0, header
+    cells = header
     for line, cells in rows:
         if any(cells[width:]):
             raise BadInput(MALFORMED, f"{raw.path}: line {line}: {len(cells)} fields, but {width} columns")
         uri, sha256, url, identifier, source, score = (cells[i] if i < len(cells) else "" for i in places)
-        document = Document(
-            mask_text(uri),
-            sha256.lower(),
-            mask_text(url),
-            mask_text(identifier),
-            source,
-            _CERTAINTIES.get(score),
-        )
+        certainty = int(score[0]) if _CERTAINTY.fullmatch(score) else None
+        uri_shown, url, identifier = map(mask_text, (uri, url, identifier))
+        document = Document(uri_shown, sha256.lower(), url, identifier, source.lower(), certainty)
         documents.append(document)
         findings += _check_row(document, score, raw.path, line)
         first_line, first = seen.setdefault(uri, (line, document))
@@ -93,7 +92,7 @@ def _rows(raw: RawManifest, limits: Limits) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, each with the line that it starts on."""
     if "\0" in raw.original:
         raise BadInput(MALFORMED, f"{raw.path}: holds a NUL character")
-    header = re.search(r"sha256|source_url|uri", raw.original[:65536], re.IGNORECASE)
+    header = re.search(r"sha256|source.url|uri", raw.original[:65536], re.IGNORECASE)
     after = re.search(r"[,;\t]", raw.original[header.end() : header.end() + 200]) if header else None
     csv.field_size_limit(max(csv.field_size_limit(), min(limits.line_bytes, 2**31 - 1)))
     reader = csv.reader(

@@ -9,6 +9,7 @@ from filedge_dagster.core.documents import parse_json
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.masking import mask_text
 from filedge_dagster.manifests.moose import model
 from filedge_dagster.manifests.moose.detect import PROJECT_PATHS, manifest_paths
 from filedge_dagster.manifests.moose.flow import arrange
@@ -50,6 +51,8 @@ def _load(folder: Folder, path: str, limits: Limits) -> Lineage:
         return Lineage(path, raw, [Finding.from_error(error, path)])
     parser = _Parser(path)
     namespace, nodes, edges = (document.get(key) for key in ("namespace", "nodes", "edges"))
+    for entry in (entry for group in (nodes, edges) if isinstance(group, list) for entry in group):
+        _mask_names(entry)
     try:
         parser.fits(model.Top, document, "")
         if isinstance(nodes, list):
@@ -58,8 +61,15 @@ def _load(folder: Folder, path: str, limits: Limits) -> Lineage:
     except BadInput as error:
         return Lineage(path, raw, [*capped(parser.findings), Finding.from_error(error, path)])
     kept, dropped = arrange(parser.edges, parser.nodes)
-    namespace = namespace if isinstance(namespace, str) else None
+    namespace = mask_text(namespace) if isinstance(namespace, str) else None
     return Lineage(path, raw, capped(parser.findings), namespace, parser.nodes, kept, dropped)
+
+
+def _mask_names(entry: Any) -> None:
+    """Mask an id that is a URL or a connection string, since ids become asset keys."""
+    for key in ("id", "from", "to") if isinstance(entry, dict) else ():
+        if isinstance(name := entry.get(key), str) and ("@" in name or "=" in name):
+            entry[key] = mask_text(name)
 
 
 class _Parser:

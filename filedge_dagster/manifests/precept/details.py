@@ -32,7 +32,7 @@ class ReadDetails(Details):
 
 class WriteDetails(Details):
     target: Text | None
-    format: str | None
+    format: Text | None
     publish: Annotated[str, one_of("rename", "object", "table")] | None
     rows: Count | None
     written_in_attempt: Ordinal | None
@@ -40,7 +40,7 @@ class WriteDetails(Details):
 
 
 class JsRule(Part):
-    rule: str
+    rule: Text
     reason: Text
 
 
@@ -55,8 +55,8 @@ class RouteDetails(Details):
 
 
 class CallDetails(Details):
-    module: str | None
-    action: str | None
+    module: Text | None
+    action: Text | None
     calls: Count | None
     failed_calls: Count | None
     ledger_answered: Count | None

@@ -39,7 +39,7 @@ Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)]
 Ordinal = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_whole)]
 Milliseconds = Annotated[float, Field(ge=0, lt=2**63)]
 Time = Annotated[datetime, BeforeValidator(_instant)]
-Name = Annotated[str, Field(min_length=1)]
+Name = Annotated[str, Field(min_length=1), AfterValidator(mask_text)]
 Text = Annotated[str, AfterValidator(mask_text)]
 Masked = Annotated[dict[str, Any], AfterValidator(mask)]
 Status = Literal["completed", "failed", "cancelled", "not_run"]
@@ -53,16 +53,16 @@ class Part(BaseModel):
 
 class ManifestNode(Part):
     node_id: Name
-    title: str | None
+    title: Text | None
 
 
 class RunHeader(Part):
     id: Name
     attempt: Ordinal
     workflow_id: Name | None
-    started_by: str | None
+    started_by: Text | None
     trigger: Annotated[str, one_of("rerun", "watcher", "api", "ui")]
-    engine: str
+    engine: Text
     admitted_at: Time
     started_at: Time
     ended_at: Time
@@ -95,8 +95,8 @@ class Totals(Part):
 
 
 class Column(Part):
-    name: str
-    type: str
+    name: Text
+    type: Text
 
 
 class Timing(Part):
@@ -105,15 +105,15 @@ class Timing(Part):
 
 
 class Block(Part):
-    name: str
+    name: Text
     started_at: Time | Milliseconds
     ms: Milliseconds | None
     attrs: Masked | None = None
 
 
 class RejectFile(Part):
-    path: str
-    format: str
+    path: Text
+    format: Text
     rows: Count
 
 
@@ -130,13 +130,13 @@ class Details(Part):
 
 class Node(Part):
     id: Name
-    title: str | None
-    type: str
+    title: Text | None
+    type: Text
     status: Status
     stage: Count
     rows: Count | None
     approximate: bool | None
-    model: str | None
+    model: Text | None
     columns: list[Column] | None = Field(alias="schema")
     timing: Timing | None
     blocks: list[Block]
@@ -147,7 +147,7 @@ class Node(Part):
 
 class Stage(Part):
     index: Count
-    status: str
+    status: Text
     node_ids: list[str]
     ms: Milliseconds | None
     peak_bytes: Count | None
