@@ -119,6 +119,8 @@ def _kind(name: str) -> str:
 
 def _mask_member(name: str, value: Any) -> Any:
     match _kind(name), value:
+        case "other", _:
+            return mask(value)
         case _, None | bool():
             return value
         case "cursor", str():

@@ -15,7 +15,7 @@ import fsspec
 
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable, import_extra
 from filedge_dagster.core.folder import FileInfo, Folder, Listing, stays_inside
-from filedge_dagster.core.redact import redact
+from filedge_dagster.core.redact import redact_error, redact_url
 from filedge_dagster.storage.content import REQUESTS_AT_ONCE
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,8 @@ class RemoteFolder(Folder):
     remote = True
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
-        self.location = redact(url.rstrip("/"))
+        self._url = url
+        self.location = redact_url(url.rstrip("/"))
         self._is_s3 = url.startswith(("s3://", "s3a://"))
         if self._is_s3:
             import_extra("s3fs", "s3")
@@ -42,7 +43,7 @@ class RemoteFolder(Folder):
         try:
             self._store, root = fsspec.core.url_to_fs(url, **{"use_listings_cache": False, **storage_options})
         except (ImportError, ValueError, TypeError) as error:
-            raise ConfigError("unsupported_store", f"{self.location}: {error}") from error
+            raise ConfigError("unsupported_store", f"{self.location}: {self._explain(error)}") from None
         self._root = f"{root.rstrip('/')}/"
         self._sizes: dict[str, int] = {}
 
@@ -50,8 +51,10 @@ class RemoteFolder(Folder):
         try:
             found = self._retry(lambda: self._find(depth))
         except OSError as error:
-            cause = "no such bucket or folder" if isinstance(error, FileNotFoundError) else error
-            raise Unavailable("landing_unavailable", f"cannot list {self.location}: {cause}") from error
+            cause = (
+                "no such bucket or folder" if isinstance(error, FileNotFoundError) else self._explain(error)
+            )
+            raise Unavailable("landing_unavailable", f"cannot list {self.location}: {cause}") from None
         files, unscanned = {}, set()
         for item in found:
             path = item["name"].removeprefix(self._root)
@@ -82,6 +85,9 @@ class RemoteFolder(Folder):
         if self._sizes.get(path, 0) > limit:
             raise self._too_large(path, limit)
         return super().read(path, limit)
+
+    def _explain(self, error: Exception) -> str:
+        return redact_error(str(error), self._url)
 
     def _key(self, path: str) -> str:
         if not stays_inside(path):
@@ -135,11 +141,13 @@ class RemoteFolder(Folder):
                 return request()
             except (FileNotFoundError, PermissionError, BadInput):
                 raise
-            except Exception as error:  # Each store's client has an error family of its own.
+            except Exception as error:  # noqa: BLE001 - Each store's client has errors of its own.
                 pause = next(pauses, None)
                 if pause is None or getattr(error, "errno", None) == errno.ENOSPC:
-                    raise Unavailable("landing_unavailable", f"{self.location}: {error}") from error
-                log.warning("%s: %s. Trying again in %s s", self.location, redact(str(error)), pause)
+                    raise Unavailable(
+                        "landing_unavailable", f"{self.location}: {self._explain(error)}"
+                    ) from None
+                log.warning("%s: %s. Trying again in %s s", self.location, self._explain(error), pause)
                 time.sleep(pause)
 
 

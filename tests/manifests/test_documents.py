@@ -10,7 +10,6 @@ from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.yaml_documents import parse_yaml
-from filedge_dagster.manifests.rivet import decoding
 from tests.support import corpus
 from tests.support.rivet import Export, orders, replace_part
 from tests.support.zone import event, put, rows_csv
@@ -109,12 +108,14 @@ def with_repeated_texts(path):
         ("decompression_ratio", with_repeated_texts),
     ],
 )
-def test_a_limit_names_its_key_and_a_value_that_works(tmp_path, monkeypatch, key, write):
-    monkeypatch.setattr(decoding, "_FREE_DECODED_BYTES", 1)
+def test_a_limit_names_its_key_and_a_value_that_works(tmp_path, key, write):
+    def findings_at(value):
+        return verify(tmp_path, limits=Limits(decompression_free_bytes=1, **{key: value})).findings
+
     write(tmp_path)
-    findings = [f for f in verify(tmp_path, limits=Limits(**{key: 2})).findings if f.code == "limit_exceeded"]
-    values = [int(re.search(rf"limits\.{key} .*Set it to (\d+)", f.message)[1]) for f in findings]
-    assert verify(tmp_path, limits=Limits(**{key: max(values)})).findings == []
+    messages = [finding.message for finding in findings_at(2) if finding.code == "limit_exceeded"]
+    values = [int(re.search(rf"limits\.{key}(?::| .*Set it to) (\d+)", message)[1]) for message in messages]
+    assert findings_at(max(values)) == []
 
 
 def test_a_malformed_row_of_a_rivet_part_is_not_quoted(tmp_path):

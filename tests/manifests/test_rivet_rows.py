@@ -107,20 +107,19 @@ def test_bad_csv(export, content, code):
 def test_a_part_that_unpacks_beyond_the_limit_is_refused(export):
     export.full(pa.table({"blob": [bytes(70 * MIB)]}))
     with pytest.raises(BadInput, match="limit_exceeded"):
-        whole(export)
+        whole(export, decompression_free_bytes=64 * MIB)
 
 
 @pytest.mark.parametrize("shape", ["plain", "json", "list"])
 def test_one_long_value_in_every_row_is_read_in_bounded_batches_then_refused(export, monkeypatch, shape):
     monkeypatch.setattr(decoding, "_WORST_BATCH_BYTES", 4 * MIB)
-    monkeypatch.setattr(decoding, "_FREE_DECODED_BYTES", 20 * MIB)
     column = pa.array(["1" * 100_000] * 500, pa.json_() if shape == "json" else pa.string())
     if shape == "list":
         column = pa.ListArray.from_arrays(list(range(501)), column)
     replace_part(export.full(orders(range(500))), pa.table({"text": column}))
     sizes = []
     with pytest.raises(BadInput, match="limit_exceeded"):
-        sizes.extend(batch.nbytes for batch in read(export).batches())
+        sizes.extend(batch.nbytes for batch in read(export, decompression_free_bytes=20 * MIB).batches())
     assert 0 < max(sizes) < 5 * MIB
 
 

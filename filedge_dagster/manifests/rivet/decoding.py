@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import webencodings
 
 from filedge_dagster.config.limits import MIB, Limits
+from filedge_dagster.core.compression import grows_too_much, growth_refusal
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.parquet_footer import column_chunks
 from filedge_dagster.manifests.rivet.cells import storage_type
@@ -24,8 +25,6 @@ from filedge_dagster.manifests.rivet.parts import OpenPart
 BATCH_ROWS = 1 << 16
 BATCH_BYTES = 16 * MIB
 _WORST_BATCH_BYTES = 128 * MIB
-_FREE_UNPACKED_BYTES = 64 * MIB
-_FREE_DECODED_BYTES = 1024 * MIB
 _WIDEST_FIXED_CELL = 48
 _QUOTED_ROW = re.compile(r"(?<=columns, got )(\d+):.*", re.DOTALL)
 
@@ -87,16 +86,16 @@ class _Parquet(Decoder):
         return [(field.name, field.type) for field in self._file.schema_arrow]
 
     def _read_columns(self) -> Iterator[list[Any]]:
-        metadata, size = self._file.metadata, self._opened.part.size_bytes
+        metadata = self._file.metadata
         self._check_rows(metadata.num_rows)
         groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        self._check_growth(sum(group.total_byte_size for group in groups), size, _FREE_UNPACKED_BYTES)
+        self._check_growth(sum(group.total_byte_size for group in groups))
         decoded = 0
         for index, group in enumerate(groups):
             for batch in self._file.iter_batches(self._batch_rows(index, group), [index], use_threads=False):
                 # Fixed-width cells are left out: a wide table of nulls is large only once it is in memory.
                 decoded += 8 * len(batch) + sum(map(_variable_bytes, batch.columns))
-                self._check_growth(decoded, size, _FREE_DECODED_BYTES)
+                self._check_growth(decoded)
                 yield batch.columns
 
     def _open(self, **options: Any) -> Any:
@@ -106,7 +105,7 @@ class _Parquet(Decoder):
         leaves = column_chunks(self._file.metadata, index, self._opened.part.size_bytes)
         values, count = sum(leaf.num_values for leaf in leaves), max(group.num_rows, 1)
         list_elements = values - count * len(leaves)
-        self._check_growth(8 * list_elements, self._opened.part.size_bytes, _FREE_DECODED_BYTES)
+        self._check_growth(8 * list_elements)
         rows = min(BATCH_ROWS, BATCH_BYTES * count // max(8 * values + group.total_byte_size, 1))
         # A dictionary stores a value once, however many rows it fills, so the sizes above say too little.
         repeating = [
@@ -133,12 +132,11 @@ class _Parquet(Decoder):
             break
         return 0
 
-    def _check_growth(self, unpacked: int, size: int, free: int) -> None:
-        ratio = self._limits.decompression_ratio
-        if unpacked > max(free, size * ratio):
-            cause = f"its {size:,} bytes grow past limits.decompression_ratio ({ratio:,} times)"
+    def _check_growth(self, unpacked: int) -> None:
+        size = self._opened.part.size_bytes
+        if grows_too_much(size, unpacked, self._limits):
             enough = max(unpacked, self._most_decoded_bytes()) // size + 1
-            raise self._fault("limit_exceeded", f"{cause}. Set it to {enough} to read this part")
+            raise growth_refusal(self._opened.location, self._limits, enough)
 
     def _most_decoded_bytes(self) -> int:
         """An upper bound on what `_read_columns` counts, found without decoding the rows."""
@@ -147,7 +145,7 @@ class _Parquet(Decoder):
             total += metadata.row_group(index).total_byte_size
             for leaf in column_chunks(metadata, index, self._opened.part.size_bytes):
                 longest = leaf.total_uncompressed_size if leaf.physical_type == "BYTE_ARRAY" else 0
-                if leaf.has_dictionary_page and 0 < longest <= _FREE_UNPACKED_BYTES:
+                if leaf.has_dictionary_page and 0 < longest <= _WORST_BATCH_BYTES:
                     longest = self._longest_value(index, leaf.path_in_schema)
                 total += leaf.num_values * (_WIDEST_FIXED_CELL + longest)
         return total
