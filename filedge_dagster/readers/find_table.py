@@ -11,7 +11,7 @@ from filedge_dagster.readers import kernels
 from filedge_dagster.readers.header import Candidate, width
 from filedge_dagster.readers.scan import Cells, Scan, shape
 
-Kind = Literal["empty", "year", "date", "number", "word", "other"]
+Kind = Literal["empty", "year", "date", "number", "text"]
 
 _NO_VALUE = r"(?i:n/?a|null|none|nan|unknown|tbd|\\N|-*)"
 _FIGURE = r"[-+(]?[$€£]?[0-9][-+0-9 .,:/'TZ]*[%)]?"
@@ -20,7 +20,6 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
     "year": re.compile(r"(19|20)[0-9]{2}"),
     "date": re.compile(r"[0-9]{4}-[0-9]{2}\b.*|[0-9]+([-./])[0-9]+\1[0-9]+\b.*"),
     "number": re.compile(_FIGURE),
-    "word": re.compile(r"[^0-9@]+"),
 }
 _FIGURES = {"year", "date", "number"}
 _NOTE = re.compile(
@@ -73,9 +72,10 @@ def _judge_start(rows: list[Candidate], start: int, scan: Scan, broken_line_abov
         if start or broken_line_above:
             raise _unclear(scan, "data starts here, and no header above it fits its columns", top.line)
         return TableStart(top, False)
-    if len(below) > 2 and _is_header(below[0], below[1:]) and width(below[0]) >= width(top) - 1:
-        if below[0].line == top.line + 1:
-            raise _unclear(scan, "it and the next both look like a header", top.line)
+    if len(below) > 2 and _is_header(below[0], below[1:]):
+        if below[0].line == top.line + 1 or width(below[0]) < width(top) - 1:
+            cause = "it looks like a header, and the next like a second header or a row of units"
+            raise _unclear(scan, cause, top.line)
         return TableStart(below[0], True)
     return TableStart(top, True)
 
@@ -109,7 +109,7 @@ def _fits(row: Candidate, cells: int) -> bool:
 
 
 def _kind(cell: str) -> Kind:
-    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell.strip())), "other")
+    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(cell.strip())), "text")
 
 
 def _evidence(row: Candidate, below: Sequence[Candidate]) -> tuple[int, int]:
@@ -152,7 +152,7 @@ def _refuse_table_above(titles: Sequence[Candidate], scan: Scan) -> None:
 
 
 def _unclear(scan: Scan, cause: str, line: int) -> BadInput:
-    remedy = f"Mend the header, or give --header-row with its {scan.unit}, or with 0 if there is none"
+    remedy = f"Leave one whole header, or give --header-row with its {scan.unit}, or with 0 if there is none"
     return scan.refuse("ambiguous_header", f"{cause}. {remedy}", line)
 
 

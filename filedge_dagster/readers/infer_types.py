@@ -18,7 +18,7 @@ from filedge_dagster.readers.plan import converter_for
 from filedge_dagster.readers.scan import Cells
 
 _CODE = (
-    r"^\s*(-?0[0-9]|\+|\()|[0-9][ _'][0-9]|-\s*$|^[0-9]+[eE][0-9]+$|"
+    r"^\s*(-?0[0-9]|\+|\([0-9]+\)|[0-9]+-\s*$)|[0-9][ _'][0-9]|^[0-9]+[eE][0-9]+$|"
     r"^([2-6][0-9]{15}|[0-9]{19,})$|^\s*(?i:nan|inf)[a-z]*\s*$"
 )
 _DAY = r"^\s*[0-9]+\s*$"

@@ -52,7 +52,8 @@ def suggest_settings(
                 files.append((source, found))
     if not files:
         raise BadInput(
-            "no_columns", f"{sources[0].name if sources else 'the folder'}: nothing names a column"
+            "no_columns",
+            f"{sources[0].name if sources else 'the folder'}: there is nothing in it to name a column",
         )
     try:
         return _proposal(files, given, sample_rows) if sample_rows else _checked_proposal(files, given)

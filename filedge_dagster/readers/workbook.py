@@ -3,7 +3,7 @@
 import copy
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -56,7 +56,9 @@ class Sheet:
     def _from_grid(self) -> Iterator[Row]:
         # calamine gives the empty rows above the first value, but not the empty columns before it.
         left = self._cells.start[1] if self._cells.start else 0
-        rows = zip_longest(self._cells.iter_rows(), range(self._survey.last_row), fillvalue=())
+        rows: Iterable[tuple[Any, Any]] = zip_longest(
+            self._cells.iter_rows(), range(self._survey.last_row), fillvalue=()
+        )
         for number, (cells, _) in enumerate(rows, 1):
             yield number, {column: value for column, value in enumerate(cells, left) if value != ""}
 

@@ -89,6 +89,7 @@ def test_a_header_is_told_from_data(text, first_name, count):
         ("id;town;qty\n" + BODY, "ambiguous_header"),
         ("id,town,qty,more\n" + BODY, "ambiguous_header"),
         ("Spend\n" + BODY, "ambiguous_header"),
+        (HEADER + ",,kg\n" + BODY, "ambiguous_header"),
         (HEADER + BODY + "\nkey,name,size\n7,bolt,1\n8,nut,2\n", "several_tables"),
         (HEADER + BODY + "key,name,size\n7,bolt,1\n8,nut,2\n", "several_tables"),
         (HEADER + BODY + "\nParts,,\nkey,name,size\n7,bolt,1\n", "several_tables"),
