@@ -93,7 +93,8 @@ def parse_rows(data: bytes, layout: Layout, scan: Scan, line: int) -> tuple[Cell
     if len(data) > scan.settings.limits.line_bytes and lines > len(columns[0]):
         for number, record in grammar.records(data, line):
             if len(record.rstrip(b"\r\n")) > scan.settings.limits.line_bytes:
-                raise scan.past_limit("line_bytes", "the record is longer", number)
+                longest = max(len(each) for _, each in grammar.records(data, line))
+                raise scan.past_limit("line_bytes", "the record is longer", number, longest)
 
     def all_lines() -> list[int]:
         return numbers if numbers is not None else [number for number, _ in grammar.records(data, line)]

@@ -90,7 +90,7 @@ def infer_columns(samples: Sequence[Sample]) -> dict[str, dict[str, Any]]:
 
 def _converter(name: str, kind: str, settings: ReadSettings, **custom: Any) -> Converter:
     # Nothing is declared yet, so commas between cells do not make "1,234" a whole number.
-    delimiter = None if settings.delimiter == "," else settings.delimiter
+    delimiter = None if kind == "integer" else settings.delimiter
     return converter_for(Column.model_construct(source=name, type=kind, **custom), settings, delimiter)
 
 

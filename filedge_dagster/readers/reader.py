@@ -12,7 +12,7 @@ from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain,
 from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.scan import Scan
 from filedge_dagster.readers.stream import Stream
-from filedge_dagster.readers.together import Together
+from filedge_dagster.readers.together import SmallFileBatcher
 from filedge_dagster.readers.unpack import Tap, blocks
 
 HELD_BYTES = 128 << 20
@@ -48,7 +48,7 @@ class Reader:
         """One result for each source, whose content is in memory. Small clean files share one table."""
         plan, room = self._plan, HELD_BYTES
         results: dict[int, Reading | BadInput | TooLarge] = {}
-        together = Together(plan)
+        batcher = SmallFileBatcher(plan)
         for place, source in enumerate(sources if self._is_text else ()):
             scan = Scan(source.name, plan.settings, plan.wanted, accepted=source.accepted)
             data = source.content if isinstance(source.content, bytes) else Tap(source.content).read()
@@ -63,8 +63,8 @@ class Reader:
                     continue
                 data, room = unpacked, room - len(unpacked)
             if len(sources) > 1 and not source.accepted:
-                together.add(place, scan, data)
-        results.update(together.read())
+                batcher.add(place, scan, data)
+        results.update(batcher.read())
         for place, source in enumerate(sources):
             if place not in results:
                 result = results[place] = self._alone(source, None if self._is_text else room)

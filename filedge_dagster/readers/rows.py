@@ -37,10 +37,10 @@ class Fault(NamedTuple):
 class Typed:
     """A block of rows after conversion, the bad ones still among them."""
 
-    def __init__(self, cells: Cells, typist: "Typist") -> None:
+    def __init__(self, cells: Cells, row_converter: "RowConverter") -> None:
         self.cells = cells
-        self._typist = typist
-        self._plan = typist.plan
+        self._row_converter = row_converter
+        self._plan = row_converter.plan
         self.arrays: list[Array] = []
         self.problems: dict[int, list[tuple[Column, Problem]]] = {}
         self.unchanged: dict[str, Array] = {}
@@ -106,7 +106,7 @@ class Typed:
             record = {name: _written(array, row) for name, array in cells.columns.items()}
         bad = {column.source for column, _ in self.problems[row]}
         kept = bad | wanted.secret
-        for converter, array in zip(self._typist.converters, self.arrays, strict=True):
+        for converter, array in zip(self._row_converter.converters, self.arrays, strict=True):
             source = converter.column.source
             if source in record and source not in kept and converter.depends_on_its_file(record[source]):
                 record[source] = array[row].as_py()
@@ -134,7 +134,7 @@ def _written(array: Array, row: int) -> Any:
         return str(array[row : row + 1])
 
 
-class Typist:
+class RowConverter:
     """Types the rows of one file, remembering each column's custom."""
 
     def __init__(self, plan: Plan, scan: Scan) -> None:

@@ -148,9 +148,11 @@ class Scan:
         place = "" if line is None else f"{self.unit} {line}: "
         return BadInput(code, f"{self.name}: {place}{cause}")
 
-    def past_limit(self, setting: str, what: str, line: int | None = None) -> BadInput:
+    def past_limit(self, setting: str, what: str, line: int | None = None, enough: int = 0) -> BadInput:
+        """The error for input past a limit. `enough` is a value that lets it in, if one is known."""
         limit = getattr(self.settings.limits, setting)
-        return self.refuse("limit_exceeded", f"{what} than limits.{setting} ({limit:,})", line)
+        hint = f". Set limits.{setting}: {enough}" if enough else ""
+        return self.refuse("limit_exceeded", f"{what} than limits.{setting} ({limit:,}){hint}", line)
 
     def check_width(self, columns: int, line: int | None = None) -> None:
         if columns > MAX_COLUMNS:

@@ -13,7 +13,7 @@ from filedge_dagster.readers.convert import NeedsSurvey
 from filedge_dagster.readers.formats import read_cells
 from filedge_dagster.readers.plan import Plan
 from filedge_dagster.readers.quarantine import QuarantineFile
-from filedge_dagster.readers.rows import Fault, Typed, Typist
+from filedge_dagster.readers.rows import Fault, RowConverter, Typed
 from filedge_dagster.readers.scan import Cells, Scan, shown
 from filedge_dagster.readers.totals import Totals
 from filedge_dagster.readers.unpack import Tap
@@ -31,7 +31,7 @@ class Stream:
         self._source = source
         self._dry_run = dry_run
         self._on_fault = on_fault
-        self._typist: Typist | None = None
+        self._row_converter: RowConverter | None = None
         self.scan = self._new_scan()
 
     @property
@@ -64,8 +64,8 @@ class Stream:
         try:
             yield from self._as_they_are(scan) if self._plan.schema is None else self._typed(scan)
         except NeedsSurvey:
-            assert self._typist
-            self._typist.survey(read_cells(self._source.content, self._new_scan()))
+            assert self._row_converter
+            self._row_converter.survey(read_cells(self._source.content, self._new_scan()))
             raise ReadAgain from None
         scan.finish()
 
@@ -89,7 +89,7 @@ class Stream:
         finally:
             if quarantine:
                 quarantine.discard()
-        if self._typist and (customs := self._typist.customs()):
+        if self._row_converter and (customs := self._row_converter.customs()):
             scan.report.dialect["columns"] = customs
 
     def _typed_blocks(self, scan: Scan) -> Iterator[Typed]:
@@ -99,8 +99,8 @@ class Stream:
         cells = next(blocks, None)
         while cells:
             scan.check_columns()
-            self._typist = self._typist or Typist(self._plan, scan)
-            typed = self._typist.type(cells)
+            self._row_converter = self._row_converter or RowConverter(self._plan, scan)
+            typed = self._row_converter.type(cells)
             # Totals are named before their block's bad rows, since a label seldom fits its column.
             fault = totals.add(typed)
             following = next(blocks, None) if fault else None
@@ -146,7 +146,7 @@ class Stream:
             raise header.no_header(scan, table.column_names, "Check cdc.operation_column")
         first = scan.report.rows + 1
         columns = {source: kernels.single(table.column(places[0])) for source, places in found.items()}
-        typed = Typist(self._plan, scan).type(
+        typed = RowConverter(self._plan, scan).type(
             Cells(len(table), columns, partial(range, first, first + len(table)))
         )
         if not typed.clean:

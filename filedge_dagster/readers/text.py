@@ -11,6 +11,7 @@ from filedge_dagster.readers import kernels
 from filedge_dagster.readers.scan import Scan
 
 _WORTH_ARROW = 1 << 16
+_MOST_MEASURED = 256 << 20
 _CODECS = {None: "utf-8", "utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
 """The codec for text without a byte order mark, where it is not the one that `encoding` names."""
 _WIDE_CODECS = "utf-16-le, utf-16-be or utf-32"
@@ -85,11 +86,11 @@ def _as_utf8(head: bytes, blocks: Iterator[bytes], scan: Scan) -> Iterator[bytes
         yield from map(str.encode, texts)
 
 
-def _whole_lines(blocks: Iterable[bytes], scan: Scan) -> Iterator[bytes]:
+def _whole_lines(blocks: Iterator[bytes], scan: Scan) -> Iterator[bytes]:
     rest = b""
     for block in blocks:
         data = rest + block
-        _check_lengths(data, scan)
+        _check_lengths(data, blocks, scan)
         # A carriage return at the very end may be half of a line end.
         end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
         rest = data[end:]
@@ -99,11 +100,24 @@ def _whole_lines(blocks: Iterable[bytes], scan: Scan) -> Iterator[bytes]:
         yield rest
 
 
-def _check_lengths(data: bytes, scan: Scan) -> None:
+def _check_lengths(data: bytes, following: Iterator[bytes], scan: Scan) -> None:
     limit = scan.settings.limits.line_bytes
     start = 0
     while start + limit < len(data):
         end = max(data.rfind(mark, start, start + limit + 1) for mark in (b"\n", b"\r"))
         if end < 0:
-            raise scan.past_limit("line_bytes", "longer", scan.next_line + count_lines(data[:start]))
+            line = scan.next_line + count_lines(data[:start])
+            raise scan.past_limit("line_bytes", "longer", line, _longest_line(chain([data], following)))
         start = end + 1
+
+
+def _longest_line(blocks: Iterable[bytes]) -> int:
+    """The length of the longest line, without holding it. 0 if there is too much text to measure quickly."""
+    longest = current = total = 0
+    for block in blocks:
+        first, *others = map(len, with_line_feeds(block).split(b"\n"))
+        longest = max([longest, current + first, *others])
+        current = others[-1] if others else current + first
+        if (total := total + len(block)) > _MOST_MEASURED:
+            return 0
+    return longest

@@ -20,7 +20,7 @@ from filedge_dagster.readers.convert import NeedsSurvey
 from filedge_dagster.readers.footer import text_without_footer
 from filedge_dagster.readers.formats import is_repaired_rows
 from filedge_dagster.readers.plan import Plan
-from filedge_dagster.readers.rows import Typist
+from filedge_dagster.readers.rows import RowConverter
 from filedge_dagster.readers.scan import Cells, Scan
 from filedge_dagster.readers.text import text_blocks, with_line_feeds
 
@@ -36,7 +36,7 @@ class Member(NamedTuple):
     rows: int
 
 
-class Together:
+class SmallFileBatcher:
     """Collects files, and reads those with the same top lines as one."""
 
     def __init__(self, plan: Plan) -> None:
@@ -95,8 +95,8 @@ class Together:
             cells = group.parse(members, rows)
             if cells is None or cells.rows != rows:
                 return None
-            typist = Typist(self._plan, group.scan)
-            typed = typist.type(cells)
+            row_converter = RowConverter(self._plan, group.scan)
+            typed = row_converter.type(cells)
         except (BadInput, NeedsSurvey):
             return None
         if not typed.clean:
@@ -105,7 +105,7 @@ class Together:
         starts = list(accumulate((member.rows for member in members[:-1]), initial=0))
         if len(kinds := self._by_times_present(table, members, starts)) > 1:
             return [reading for alike in kinds for reading in self._read(group, alike)]
-        doubtful = _in_doubt(typist, cells, members, starts, group.scan)
+        doubtful = _in_doubt(row_converter, cells, members, starts, group.scan)
         readings = []
         for number, (member, start) in enumerate(zip(members, starts, strict=True)):
             if number not in doubtful and group.describe(member, cells, start):
@@ -133,14 +133,14 @@ class Together:
 
 
 def _in_doubt(
-    typist: Typist, cells: Cells, members: Sequence[Member], starts: Sequence[int], scan: Scan
+    row_converter: RowConverter, cells: Cells, members: Sequence[Member], starts: Sequence[int], scan: Scan
 ) -> set[int]:
     """The members that may end in totals, or whose values were settled by another file's."""
     spans = [(start, member.rows) for member, start in zip(members, starts, strict=True)]
     found: set[int] = set()
     if totals.is_checked(scan):
         found = totals.suspects(cells, [start + rows - 1 for start, rows in spans], scan)
-    for converter in typist.converters:
+    for converter in row_converter.converters:
         if masks := converter.needs_other_rows(cells.columns.get(converter.column.source)):
             unclear, proof = masks
             found.update(

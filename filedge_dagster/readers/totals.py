@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ _TRAILER = (
 )
 _JUST_TOTAL = re.compile(rf"(?i)^[\s*]*{_TOTAL}[\s:*]*$")
 _LABEL = re.compile(rf"(?i)(?:^|[^a-z]){_TOTAL}(?:[^a-z]|$)|^[^a-z0-9]*(?:{_TRAILER})")
+_NO_NUMBER = "[A-DF-Za-df-z]"
+_AMOUNT = r"^-?(0|[1-9][0-9]{0,11})(\.[0-9]+)?$"
 _LONGEST_LABEL = 200
 
 
@@ -49,10 +52,10 @@ def suspects(cells: Cells, rows: Sequence[int], scan: Scan) -> set[int]:
         last = call("take", column, places)
         empty = call("is_null", last)
         if last.type == pa.string():
-            empty = call("or", empty, kernels.is_in(last, [""]))
+            empty = call("coalesce", kernels.matches(last, r"^\s*$"), True)
             if name not in scan.wanted.numeric:
                 found.update(kernels.positions(kernels.matches(last, _LABEL.pattern)))
-                has_label = call("or", has_label, call("coalesce", kernels.matches(last, "[A-Za-z]"), False))
+                has_label = call("or", has_label, call("coalesce", kernels.matches(last, _NO_NUMBER), False))
         has_gap = call("or", has_gap, empty)
     return found.union(kernels.positions(call("and_not", has_gap, has_label)))
 
@@ -176,12 +179,24 @@ class Totals:
 
     def _plus(self, sums: dict[str, float], typed: Typed, rows: int) -> dict[str, float]:
         """The sums with the first `rows` of a block added."""
-        wanted = self._scan.wanted
-        return {
-            column.source: sums.get(column.source, 0) + float(call("sum", values[:rows]).as_py() or 0)
-            for column, values in zip(wanted.columns, typed.arrays, strict=True)
-            if column.type.startswith(("integer", "float", "decimal")) and not column.protected
-        }
+        sums, added = dict(sums), set()
+        for column, values in zip(self._scan.wanted.columns, typed.arrays, strict=True):
+            figures = None if column.protected else _figures(values[:rows])
+            if figures is not None and column.source not in added:
+                added.add(column.source)
+                sums[column.source] = sums.get(column.source, 0) + float(call("sum", figures).as_py() or 0)
+        return sums
+
+
+def _figures(values: Array) -> Array | None:
+    """The numbers in a column. Amounts count even if they are declared as text."""
+    kinds = pa.types
+    if kinds.is_integer(values.type) or kinds.is_floating(values.type) or kinds.is_decimal(values.type):
+        return values
+    if values.type == pa.string() and not kernels.matches(values[:20], _AMOUNT).false_count:
+        with suppress(pa.ArrowInvalid):
+            return kernels.cast(values, pa.float64())
+    return None
 
 
 def _is_sum(cell: _Cell, sums: dict[str, float]) -> bool:

@@ -85,6 +85,14 @@ CASES = {
         AYR,
         {"on_new_column": "fail"},
     ),
+    "a long line": Case(
+        f"id,name\n1,{'a' * 20}\n2,{'b' * 30}\n",
+        "limit_exceeded",
+        "limits.line_bytes: 32",
+        {"limits": {"line_bytes": 32}},
+        [(1, "a" * 20), (2, "b" * 30)],
+        {"limits": {"line_bytes": 10}},
+    ),
     "no header": Case("1;Ayr\n", "no_declared_columns", "header_row: 0", {"header_row": 0}, AYR),
     "no header on a sheet": Case(
         workbook(S=[[1, "Ayr"]]),

@@ -49,6 +49,12 @@ def test_a_total_is_found_after_many_blocks(small_blocks):
     assert len(rows("town,amount\n" + "Total,1\n" * 99 + "Ayr,1\n", SALES)) == 100
 
 
+def test_a_total_is_found_in_amounts_that_are_declared_as_text():
+    declared = columns(town="string", amount="string")
+    assert refusal(TOP + ",30.5\n", declared).startswith("totals_row")
+    assert len(rows(TOP + ",31\n", declared)) == 3
+
+
 def test_a_label_in_an_undeclared_column_counts():
     assert refusal(TOP + "Total,30.5\n", SALES[1:]).startswith("totals_row")
 
