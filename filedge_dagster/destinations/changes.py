@@ -42,8 +42,8 @@ class Changes:
         if self._stage(batches, ingested_at):
             tracked = [f for f in self.layout.fields if f in self.flags or self.side.has_origin(f)]
             self.side.prepare(tracked)
-            self._stage_stored(tracked)
             db.analyze(self.staged)
+            self._stage_stored(tracked)
             position = sort_key(by, self.staged)
             self._refuse_ties(position)
             latest_first = f"{position} DESC NULLS LAST, {DELIVERY} DESC"

@@ -112,11 +112,11 @@ class _Fitting:
             elif not column.nullable and not column.generated:
                 self.differences.append(f"column {column.name!r} is not in the data, and needs a default")
         others = [column.name for key, column in self.unused.items() if key not in self.records]
-        for column in self.missing:
-            if others and self.db.column_key(column.name) in self.vanished and self.db.has_values(others[-1]):
+        for lost in self.missing:
+            if self.db.column_key(lost.name) in self.vanished and any(map(self.db.has_values, others)):
                 self.differences.append(
-                    f"the table has lost its column {column.field!r}. If it was renamed, give the field "
-                    f"that name as its dest, or else add it again as {column.storage.type}"
+                    f"the table has lost its column {lost.field!r}. If it was renamed, give the field "
+                    f"that name as its dest, or else add it again as {lost.storage.type}"
                 )
 
     def _check_addition(self, field: pa.Field) -> None:
