@@ -99,12 +99,18 @@ def parquet_tables(tap: Tap, scan: Scan) -> Iterator[pa.Table]:
             _check_shape(file.schema_arrow, scan)
             batching = _Batching(tap, file, scan)
             file = _with_exact_times(tap, file, batching, scan)
-            schema = pa.schema([field.with_nullable(True) for field in file.schema_arrow])
+            empty = set() if scan.settings.columns else _columns_without_values(file, batching)
+            schema = pa.schema(
+                pa.field(field.name, pa.null()) if field.name in empty else field.with_nullable(True)
+                for field in file.schema_arrow
+            )
             yield pa.Table.from_batches([], schema)
             rows = 0
             for batch in batching.read(file):
                 rows += batch.num_rows
-                yield pa.Table.from_arrays(batch.columns, schema=schema)
+                columns = zip(schema.names, batch.columns, strict=True)
+                arrays = [pa.nulls(len(batch)) if name in empty else column for name, column in columns]
+                yield pa.Table.from_arrays(arrays, schema=schema)
             if rows != file.metadata.num_rows:
                 raise ValueError(f"its footer promises {file.metadata.num_rows} rows, and it has {rows}")
 
@@ -254,3 +260,22 @@ def _with_exact_times(
         cause = f"its INT96 times ({listed(paths)}) have both nanoseconds and years outside 1677 to 2262"
         raise scan.refuse("unsupported_column", f"{cause}, which no type holds. Export them in microseconds")
     return file if has_nanoseconds else coarse
+
+
+def _columns_without_values(file: parquet.ParquetFile, batching: _Batching) -> set[str]:
+    """The columns that are null in every row, so that their type is only their writer's guess.
+
+    The footer's statistics would say so too, but pyarrow aborts the process if they are damaged.
+    """
+    first = next(file.iter_batches(1, use_threads=False), None)
+    if first is None:
+        return set()
+    empty = {
+        name for name, column in zip(first.schema.names, first.columns, strict=True) if column.null_count
+    }
+    for batch in batching.read(file, sorted(empty)) if empty else ():
+        columns = zip(batch.schema.names, batch.columns, strict=True)
+        empty &= {name for name, column in columns if column.null_count == len(column)}
+        if not empty:
+            break
+    return empty

@@ -3,7 +3,7 @@
 import copy
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -56,15 +56,13 @@ class Sheet:
     def _from_grid(self) -> Iterator[Row]:
         # calamine gives the empty rows above the first value, but not the empty columns before it.
         left = self._cells.start[1] if self._cells.start else 0
-        rows: Iterable[tuple[Any, Any]] = zip_longest(
-            self._cells.iter_rows(), range(self._survey.last_row), fillvalue=()
-        )
+        rows = zip_longest(self._cells.iter_rows(), range(self._survey.last_row), fillvalue=())
         for number, (cells, _) in enumerate(rows, 1):
             yield number, {column: value for column, value in enumerate(cells, left) if value != ""}
 
     def _from_one_row(self) -> Iterator[Row]:
         rows: dict[int, dict[int, Any]] = {number: {} for number in self._survey.corrections}
-        values = next(iter(self._cells.to_python(skip_empty_area=False)), [])
+        values: list[Any] = next(iter(self._cells.to_python(skip_empty_area=False)), [])
         for number, column, value in zip(self._survey.rows, self._survey.columns, values, strict=False):
             if value != "":
                 rows.setdefault(number, {})[column] = value

@@ -129,7 +129,10 @@ def test_int96_times_that_no_type_holds_are_refused_unless_left_out():
 
 
 def test_a_parquet_column_without_values_has_no_type():
-    assert as_it_is(parquet_file({"v": [None]})).schema.types == [pa.null()]
+    table = {"a": [None, None], "b": pa.nulls(2, pa.string()), "c": [None, 1], "d": [{"e": None}] * 2}
+    found = as_it_is(parquet_file(table, row_group_size=1))
+    assert found.schema.types[:3] == [pa.null(), pa.null(), pa.int64()]
+    assert found.to_pydict() == pa.table(table).to_pydict()
 
 
 def test_empty_text_in_parquet_stays_empty():
