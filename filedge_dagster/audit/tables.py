@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "filedge_alembic_version"
 
 
@@ -142,6 +142,14 @@ alerts = sa.Table(
     sa.Column("reached", _JSON),
     sa.Column("sent_at", Instant),
     _partial("filedge_alerts_unsent", "sent_at IS NULL", "pipeline"),
+)
+
+alert_backoffs = sa.Table(
+    "filedge_alert_backoffs",
+    metadata,
+    sa.Column("address_key", sa.Text, primary_key=True),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("retry_at", Instant),
 )
 
 memos = sa.Table(

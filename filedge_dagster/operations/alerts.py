@@ -1,137 +1,164 @@
-"""Drains the outbox through Apprise."""
+"""Sends the alerts that wait in the outbox. Each address has its own thread and its own back-off."""
 
-import hashlib
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass
+from datetime import timedelta
 from fnmatch import fnmatchcase
+from functools import partial
 
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.audit.records import Alert
+from filedge_dagster.audit.outbox import Backoff
+from filedge_dagster.audit.records import Alert, now
 from filedge_dagster.config.project import AlertRoute, Project
 from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.provenance import Provenance
+from filedge_dagster.operations.alert_channel import Channel, Outcome, address_key, in_background
 
 log = logging.getLogger(__name__)
 
 FLOOD = 10
-"""More alerts than this for one address become one digest."""
-DIGEST_LINES = 20
+"""More of an entry's alerts than this for one address become one digest."""
+_RECORDING_SECONDS = 10
+"""How long the last send's outcome may take to reach the audit."""
 
 
-def drain(project: Project, audit: Audit) -> int:
-    """Send the alerts that wait for this project's entries, and return how many still do.
+@dataclass(frozen=True)
+class Timing:
+    """Limits on the time that sending takes, in seconds."""
+
+    deadline: float = 20
+    """For one whole send."""
+    window: float = 60
+    """No send starts later than this. The remaining alerts stay in the outbox."""
+    first_pause: float = 60
+    """The back-off of an address that keeps failing. It doubles, up to `longest_pause`."""
+    longest_pause: float = 900
+
+
+IN_A_RUN = Timing()
+IN_A_TICK = Timing(window=5)
+"""Dagster gives a sensor's tick 60 s."""
+
+
+def drain(
+    project: Project, audit: Audit, entries: Iterable[str] | None = None, timing: Timing = IN_A_RUN
+) -> int:
+    """Send the waiting alerts of `entries`, by default all, and return how many still wait.
 
     An alert leaves the outbox once every address has it. A death between sending and recording repeats it.
     """
-    if not _waiting(project, audit):
-        return 0
-    with audit.lock("the alert outbox"):
-        alerts = _waiting(project, audit)
-        addresses = {alert.id: _addresses(project.alerts, alert, sources) for alert, sources in alerts}
-        due = defaultdict(list)
-        for alert, _ in alerts:
-            for address in addresses[alert.id]:
-                if _digest(address) not in alert.reached:
-                    due[address].append(alert)
-        for address, batch in due.items():
-            for part in [batch] if len(batch) > FLOOD else [[alert] for alert in batch]:
-                if not _send(address, *_compose(part)):
-                    break
-                for alert in part:
-                    alert.reached.append(_digest(address))
-                for entry, own in _by_entry(part):
-                    with audit.writing(entry) as books:
-                        books.outbox.save_reached(own)
-        done = [alert for alert, _ in alerts if {*map(_digest, addresses[alert.id])} <= {*alert.reached}]
-        for entry, own in _by_entry(done):
-            with audit.writing(entry) as books:
-                books.outbox.mark_sent(own)
-    return len(alerts) - len(done)
-
-
-def drain_or_warn(project: Project, audit: Audit, entries: Iterable[str]) -> None:
-    """As `drain`. If the outbox itself is out of reach, that is what `entries`' owners are told."""
-    try:
-        drain(project, audit)
-    except FiledgeError as error:
-        names = list(entries)
-        routes = [route for route in project.alerts if not route.sources or _matches(route, names)]
-        for address in {address for route in routes for address in route.to}:
-            _send(address, f"{', '.join(names)}: {error.code}", str(error))
-
-
-def _waiting(project: Project, audit: Audit) -> list[tuple[Alert, list[str]]]:
-    """Each alert with the sources that it may be about: all of its entry's, if it names none."""
-    found = []
-    for name in project.entries:
+    waiting = {name: _waiting(project, audit, name) for name in entries or project.entries}
+    names = [name for name, alerts in waiting.items() if alerts]
+    due: dict[str, list[str]] = defaultdict(list)
+    for name in names:
         with audit.reading(name) as books:
-            if alerts := books.outbox.unsent():
-                known = ["/".join(source) for source in books.sightings.sources()]
-                found += [(alert, [alert.owner.source] if alert.owner.source else known) for alert in alerts]
+            for address in dict.fromkeys(address for _, lacking in waiting[name] for address in lacking):
+                if not books.outbox.backoff(address_key(address)).is_active():
+                    due[address].append(name)
+    channels = {address: Channel(address) for address in due}
+    closes = time.monotonic() + timing.window
+    senders = [_Sender(project, channel, timing, closes) for channel in channels.values()]
+    threads = [in_background(partial(s.send_all, own)) for s, own in zip(senders, due.values(), strict=True)]
+    for thread in wait(threads, timing.window + timing.deadline + _RECORDING_SECONDS).done:
+        thread.result()
+    return sum(_close_delivered(project, audit, name) for name in names)
+
+
+def drain_or_warn(project: Project, audit: Audit, entries: Iterable[str], timing: Timing = IN_A_RUN) -> None:
+    """Call `drain`. If the audit is unavailable, alert the entries' addresses to that instead."""
+    names = list(entries)
+    try:
+        drain(project, audit, names, timing)
+    except FiledgeError as error:
+        alert = Alert(0, ", ".join(names), error.code, "audit", error.detail, Provenance(), [])
+        channels = [Channel(address) for address in _addresses(project.alerts, names)]
+        wait([in_background(partial(_send, channel, [alert], timing)) for channel in channels])
+
+
+@dataclass(frozen=True)
+class _Sender:
+    """Sends alerts to one address until none is left, a send fails, or the time `closes` has come."""
+
+    project: Project
+    channel: Channel
+    timing: Timing
+    closes: float
+
+    def send_all(self, entries: Iterable[str]) -> None:
+        # This thread may outlive its caller's connection.
+        with Audit(self.project.audit_db_url) as audit:
+            for entry in entries:
+                with audit.lock(f"the alerts of {entry} for address {self.channel.key}"):
+                    if not self._send_entry(audit, entry):
+                        return
+
+    def _send_entry(self, audit: Audit, entry: str) -> bool:
+        """Send one entry's alerts, and return whether the address took them all."""
+        key = self.channel.key
+        alerts = [a for a, to in _waiting(self.project, audit, entry) if key in map(address_key, to)]
+        with audit.reading(entry) as books:
+            backoff = books.outbox.backoff(key)
+        # In a digest, no alert is stuck behind one that keeps failing.
+        as_digest = alerts and (len(alerts) > FLOOD or backoff.retry_at)
+        for batch in [alerts] if as_digest else [[alert] for alert in alerts]:
+            if backoff.is_active() or time.monotonic() >= self.closes:
+                return False
+            outcome = _send(self.channel, batch, self.timing)
+            with audit.writing(entry) as books:
+                if outcome is not Outcome.SENT:
+                    books.outbox.save_backoff(key, self._after_failure(backoff, outcome))
+                    return False
+                books.outbox.mark_reached(batch, key)
+            backoff = Backoff()
+        return True
+
+    def _after_failure(self, before: Backoff, outcome: Outcome) -> Backoff:
+        """Return the next back-off. A first refusal costs little time, so the next drain may try again."""
+        if not before.failures and outcome is not Outcome.TIMED_OUT:
+            return Backoff(failures=1)
+        doublings = min(max(before.failures - 1, 0), 20)
+        pause = min(self.timing.first_pause * 2**doublings, self.timing.longest_pause)
+        return Backoff(before.failures + 1, now() + timedelta(seconds=pause))
+
+
+def _send(channel: Channel, alerts: Sequence[Alert], timing: Timing) -> Outcome:
+    outcome = channel.send(channel.compose(alerts), timing.deadline)
+    if outcome is not Outcome.SENT:
+        log.warning("An alert stays in the outbox: the %s:// address %s", channel.scheme, outcome.value)
+    return outcome
+
+
+def _waiting(project: Project, audit: Audit, entry: str) -> list[tuple[Alert, list[str]]]:
+    """Return an entry's unsent alerts, each with the addresses that still lack it."""
+    with audit.reading(entry) as books:
+        alerts = books.outbox.unsent()
+        known = ["/".join(source) for source in books.sightings.sources()] if alerts else []
+    found = []
+    for alert in alerts:
+        sources = [alert.owner.source] if alert.owner.source else known
+        addresses = _addresses(project.alerts, [entry, *sources])
+        found.append((alert, [address for address in addresses if address_key(address) not in alert.reached]))
     return found
 
 
-def _addresses(routes: Sequence[AlertRoute], alert: Alert, sources: list[str]) -> list[str]:
-    chosen = (route for route in routes if not route.sources or _matches(route, [alert.pipeline, *sources]))
+def _close_delivered(project: Project, audit: Audit, entry: str) -> int:
+    """Take the alerts that every address has out of the outbox, and return how many remain."""
+    waiting = _waiting(project, audit, entry)
+    if delivered := [alert for alert, lacking in waiting if not lacking]:
+        with audit.writing(entry) as books:
+            books.outbox.mark_sent(delivered)
+    return len(waiting) - len(delivered)
+
+
+def _addresses(routes: Sequence[AlertRoute], names: Sequence[str]) -> list[str]:
+    """Return the addresses of the routes that match any of these entries or sources."""
+    chosen = (
+        route
+        for route in routes
+        if not route.sources or any(fnmatchcase(name, glob) for name in names for glob in route.sources)
+    )
     return list(dict.fromkeys(address for route in chosen for address in route.to))
-
-
-def _matches(route: AlertRoute, names: list[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for name in names for pattern in route.sources)
-
-
-def _by_entry(alerts: Iterable[Alert]) -> Iterable[tuple[str, list[Alert]]]:
-    grouped = defaultdict(list)
-    for alert in alerts:
-        grouped[alert.pipeline].append(alert)
-    return grouped.items()
-
-
-def _digest(address: str) -> str:
-    """Addresses hold tokens, so the audit has only this."""
-    return hashlib.sha256(address.encode()).hexdigest()[:8]
-
-
-def _compose(alerts: Sequence[Alert]) -> tuple[str, str]:
-    if len(alerts) == 1:
-        (alert,) = alerts
-        return f"{alert.pipeline}: {alert.code} in {alert.path.rpartition('/')[2]}", _describe(alert)
-    counts = ", ".join(f"{n} {code}" for code, n in Counter(alert.code for alert in alerts).most_common())
-    entries = ", ".join(dict.fromkeys(alert.pipeline for alert in alerts))
-    lines = [_describe(alert).replace("\n", "; ")[:400] for alert in alerts[:DIGEST_LINES]]
-    if len(alerts) > DIGEST_LINES:
-        lines.append(f"… and {len(alerts) - DIGEST_LINES} more. See `filedge-dagster status`.")
-    return f"{entries}: {len(alerts)} alerts", "\n".join([counts, *lines])
-
-
-def _describe(alert: Alert) -> str:
-    owner = alert.owner
-    facts = {"Source": owner.source, "Producer": owner.producer, "Producer's run": owner.external_run_id}
-    lines = [f"{alert.code}: {alert.path}: {alert.message[:2000]}"]
-    return "\n".join(lines + [f"{label}: {value[:300]}" for label, value in facts.items() if value])
-
-
-def _send(address: str, title: str, body: str) -> bool:
-    import apprise
-
-    with _silenced("apprise"):
-        sender = apprise.Apprise()
-        valid = sender.add(address)
-        sent = valid and sender.notify(body, title, apprise.NotifyType.FAILURE, apprise.NotifyFormat.TEXT)
-    if not sent:
-        cause = "did not take it" if valid else "is not an address that Apprise knows"
-        scheme = address.partition("://")[0] if "://" in address else "?"
-        log.warning("An alert stays in the outbox: the %s:// address %s", scheme, cause)
-    return bool(sent)
-
-
-@contextmanager
-def _silenced(name: str) -> Iterator[None]:
-    """Apprise logs addresses, tokens and all."""
-    logger = logging.getLogger(name)
-    was, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was

@@ -13,13 +13,13 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.memory import without_collections
-from filedge_dagster.core.redact import redact
 from filedge_dagster.ingest.engine import Demand, Engine
 from filedge_dagster.ingest.files.engine import FileEngine
 from filedge_dagster.ingest.run import Shard
-from filedge_dagster.operations.alerts import drain
+from filedge_dagster.operations.alerts import IN_A_TICK, drain
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_result, shown_by, standing
+from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.observed import LANDMARKS
 from filedge_dagster.plugin.resources import SENSOR_TAG, SHARE_TAG
 
@@ -70,7 +70,9 @@ class _Tick:
         try:
             requests = [self._request(shard) for shard, work in demand.items() if self._is_due(shard, work)]
             events = list(self._watch_silence())
-            drain(self._blueprint.resource.project, self._engine.run.audit)
+            drain(
+                self._blueprint.resource.project, self._engine.run.audit, [self._engine.run.name], IN_A_TICK
+            )
             self._watch_graph()
         except FiledgeError as error:
             self._say(str(error))
@@ -177,9 +179,9 @@ class _Tick:
                 self._say(f"Reloading through {address} failed: {error}")
 
     def _say(self, text: str, once: str | None = None) -> None:
-        self._notes.append(redact(text))
+        self._notes.append(plain_text(text))
         if once is None or self._cursor.get("said") != once:
-            self._context.log.warning(redact(text))
+            self._context.log.warning(plain_text(text))
             self._cursor["said"] = once
 
 
@@ -190,7 +192,7 @@ def _reload(address: str, context: dg.SensorEvaluationContext) -> None:
     if origin is None:
         raise LookupError("this tick is not running in a code location")
     client = DagsterGraphQLClient(
-        f"{url.netloc}{url.path.rstrip('/')}", use_https=url.scheme == "https", timeout=30
+        f"{url.netloc}{url.path.rstrip('/')}", use_https=url.scheme == "https", timeout=20
     )
     outcome = client.reload_repository_location(origin.location_name)
     if outcome.status != ReloadRepositoryLocationStatus.SUCCESS:
@@ -209,6 +211,6 @@ def failure_sensor(project: Project) -> dg.SensorDefinition:
     def sensor(context: dg.RunFailureSensorContext) -> None:
         # If the audit is down, the failed step's hook has said so, and the run may not even be ours.
         with suppress(FiledgeError), Audit(project.audit_db_url) as audit:
-            drain(project, audit)
+            drain(project, audit, timing=IN_A_TICK)
 
     return sensor

@@ -34,7 +34,7 @@ STEPS = {
     "recorded": [(loader, "record_commit")],
     "failing": [(Journal, "_record_failures")],
     "concluding": [(FileEngine, "conclude")],
-    "alerting": [(alerts, "_compose")],
+    "alerting": [(alerts.Channel, "compose")],
     "alerted": [(alerts, "_send")],
 }
 """Each step ends when one of its functions returns. `committed` lies between the two databases' commits."""

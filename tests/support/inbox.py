@@ -2,22 +2,32 @@
 
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Inbox:
     def __init__(self):
         self.alerts = []
+        self.requests = []
         self.refusing = False
+        self.received = threading.Event()
+        self.before_answering = lambda request: None
+        self.closed = threading.Event()
         inbox = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                inbox.requests.append(body)
                 if not inbox.refusing:
-                    inbox.alerts.append((self.path.strip("/"), f"{body['title']}\n{body['message']}"))
-                self.send_response(503 if inbox.refusing else 200)
-                self.end_headers()
+                    text = body.get("text") or f"{body['title']}\n{body['message']}"
+                    inbox.alerts.append((self.path.strip("/"), text))
+                inbox.received.set()
+                with suppress(OSError):
+                    inbox.before_answering(self)
+                    self.send_response(503 if inbox.refusing else 200)
+                    self.end_headers()
 
             def log_message(self, *_):
                 pass
@@ -29,11 +39,27 @@ class Inbox:
         return self
 
     def __exit__(self, *error):
+        self.closed.set()
         self._server.shutdown()
         self._server.server_close()
 
-    def address(self, channel="all"):
-        return f"json://127.0.0.1:{self._server.server_port}/{channel}"
+    def hang(self):
+        """From now on, take requests and never answer."""
+        self.before_answering = lambda request: self.closed.wait()
+
+    def trickle(self):
+        """From now on, answer with a body that never ends."""
+
+        def answer(request):
+            request.send_response(200)
+            request.end_headers()
+            while not self.closed.wait(0.01):
+                request.wfile.write(b" ")
+
+        self.before_answering = answer
+
+    def address(self, channel="all", scheme="json"):
+        return f"{scheme}://127.0.0.1:{self._server.server_port}/{channel}"
 
     def texts(self, channel="all"):
         return [text for to, text in self.alerts if to == channel]
