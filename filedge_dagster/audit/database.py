@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -217,7 +218,9 @@ def _revision(connection: sa.Connection) -> str | None:
 def _open_postgres(psycopg: Any, url: str) -> Any:
     try:
         settings = psycopg.conninfo.conninfo_to_dict(url)
-    except psycopg.Error:
-        # libpq's message quotes the part that it could not read, which may be the password.
-        raise ConfigError("invalid_config", f"the audit database's URL is not valid. {ENCODE_HINT}") from None
+    except (psycopg.Error, ValueError):  # The message quotes a part of the URL, which may be the password.
+        settings = None
+    # With a stray @, libpq would look up a piece of the password as a host.
+    if settings is None or re.match(r"\w+://[^/]*(?:@[^/?]*@|/[^?]*@)", url):
+        raise ConfigError("invalid_config", f"the audit database's URL is not valid. {ENCODE_HINT}")
     return psycopg.connect(**{"connect_timeout": 10, "client_encoding": "utf8", **settings})

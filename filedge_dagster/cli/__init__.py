@@ -8,9 +8,11 @@ from typing import Any
 
 import click
 
-from filedge_dagster.core.errors import ConfigError, FiledgeError
-from filedge_dagster.core.redact import redact
+from filedge_dagster.cli.common import JSON_DUE
+from filedge_dagster.cli.failures import reporting_failures
+from filedge_dagster.cli.logs import guard_other_logs
 
+_ARGUMENTS = "filedge_dagster.arguments"
 COMMANDS = (
     "init",
     "run",
@@ -43,26 +45,15 @@ class Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # A wrong flag stops the parser before it reaches --json.
+        ctx.meta[JSON_DUE], ctx.meta[_ARGUMENTS] = "--json" in args, list(args)
+        with reporting_failures(ctx, ctx.meta[_ARGUMENTS]):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with reporting_failures(ctx, ctx.meta[_ARGUMENTS]):
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
-            raise
-        except Exception as error:  # Users never see a traceback, unless they ask for one.
-            if os.environ.get("FILEDGE_DEBUG"):
-                raise
-            from filedge_dagster.cli.common import JSON_DUE, print_json, say
-
-            if ctx.meta.get(JSON_DUE):
-                print_json({"error": _describe(error)})
-            say(f"Error: {_describe(error)}", err=True)
-            ctx.exit(2 if isinstance(error, ConfigError) else 1)
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, FiledgeError | OSError):
-        return redact(str(error))
-    return redact(f"internal_error: {type(error).__name__}: {error}. FILEDGE_DEBUG=1 shows where")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -78,6 +69,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    guard_other_logs()
     try:
         cli(prog_name="filedge-dagster")
     finally:

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +11,13 @@ import click
 
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.printable import printable
 
 if TYPE_CHECKING:
     from filedge_dagster.config.entries import Pipeline
     from filedge_dagster.config.project import Project
 
 Command = Callable[..., None]
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 JSON_DUE = "filedge_dagster.json_due"
 """In the context's `meta`, from when --json is read until the document is printed."""
@@ -41,17 +40,21 @@ config_option = click.option(
 
 
 def say(text: str = "", *, err: bool = False) -> None:
-    """Print text that may come from a file, with terminal control characters spelt out."""
+    """Print one line. Line breaks and terminal controls, which may come from a file, show as escapes."""
     click.echo(printable(text), err=err)
 
 
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+def say_lines(text: str, *, err: bool = False) -> None:
+    """Print text whose line breaks are our own."""
+    for line in text.split("\n"):
+        say(line, err=err)
 
 
 def print_json(value: Any, indent: int | None = None) -> None:
-    click.echo(json.dumps(value, indent=indent, default=_as_json))
+    """Print the command's one JSON document. It is ASCII, so any file name survives as escapes."""
+    document = json.dumps(value, indent=indent, default=_as_json)
     click.get_current_context().meta[JSON_DUE] = False
+    click.echo(document)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -120,7 +123,7 @@ def _find_pipeline(config: str | None, project: str | None, name: str | None) ->
 
 
 def _cell(value: Any) -> str:
-    return "" if value is None else printable(str(value)).replace("\n", "\\n").replace("\t", "\\t")
+    return "" if value is None else printable(str(value))
 
 
 def _as_json(value: Any) -> Any:

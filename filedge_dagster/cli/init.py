@@ -61,4 +61,5 @@ def command(
     for note in notes:
         say(note)
     say("Wrote filedge.yaml and definitions.py. Look the first over, then run one of:")
-    say("  filedge-dagster run\n  dagster dev -f definitions.py")
+    say("  filedge-dagster run")
+    say("  dagster dev -f definitions.py")

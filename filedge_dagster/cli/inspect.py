@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import yaml
 
-from filedge_dagster.cli.common import refuse_overwrite, say
+from filedge_dagster.cli.common import refuse_overwrite, say, say_lines
 from filedge_dagster.cli.file_options import file_options, opened, with_flags
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
@@ -48,7 +48,7 @@ def command(
         output.write_text(_stamp(text) + text, encoding="utf-8")
         say(f"Wrote {len(keys.get('columns', ()))} columns to {output}", err=True)
     else:
-        say(text.rstrip("\n"))
+        say_lines(text.rstrip("\n"))
 
 
 def _stamp(text: str) -> str:

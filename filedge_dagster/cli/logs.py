@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from filedge_dagster.cli.common import printable
+from filedge_dagster.core.printable import printable
 from filedge_dagster.core.redact import redact
 
 
@@ -17,11 +17,19 @@ class _Handler(logging.Handler):
         self._as_json = as_json
 
     def emit(self, record: logging.LogRecord) -> None:
-        line = printable(redact(record.getMessage()))
+        message = redact(record.getMessage())
         if self._as_json:
             time = datetime.fromtimestamp(record.created, UTC).isoformat()
-            line = json.dumps({"ts": time, "level": record.levelname, "message": line})
+            line = json.dumps({"ts": time, "level": record.levelname, "message": message})
+        else:
+            line = printable(message)
         print(line, file=sys.stderr)  # Looked up each time, since the progress bar swaps it.
+
+
+def guard_other_logs() -> None:
+    """Redact and escape the warnings that no handler takes, such as those of libraries."""
+    logging.lastResort = _Handler(as_json=False)
+    logging.lastResort.setLevel(logging.WARNING)
 
 
 def start_logging(level: int, log_format: str) -> None:

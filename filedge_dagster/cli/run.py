@@ -4,16 +4,21 @@ import logging
 import time
 import uuid
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from filedge_dagster.cli.common import json_option, print_findings, print_json, say
+from filedge_dagster.cli.failures import as_filedge_error, debugging
 from filedge_dagster.cli.logs import progress_bar
 from filedge_dagster.cli.scope import Scope, run_scope
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.ingest.result import Counts, RunResult
+
+if TYPE_CHECKING:
+    from filedge_dagster.ingest.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -33,18 +38,14 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
     project = scope.project
     entries = {name: project.entry(name) for name in names or project.entries}
 
-    from filedge_dagster.ingest.engines import engine_for
     from filedge_dagster.ingest.run import Run
     from filedge_dagster.operations.alerts import drain_or_warn
 
     results = {}
     with scope.audit(create=True) as audit:
-        for name, entry in entries.items():
+        for name in entries:
             with progress_bar(name, progress) as report:
-                engine = engine_for(entry, Run(name, audit, run_id, progress=report))
-                if project.links and name in project.moose:
-                    _follow_links(engine, project)
-                results[name] = engine.execute()
+                results[name] = _execute(project, Run(name, audit, run_id, progress=report))
             _report(name, results[name], as_json)
         if not scope.config:  # A pipeline.yaml has no addresses, so its alerts wait for a project that has.
             drain_or_warn(project, audit, entries)
@@ -59,6 +60,23 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
     if any(isinstance(result.error, ConfigError) for result in results.values()):
         raise click.exceptions.Exit(2)
     raise click.exceptions.Exit(int(any(result.problems for result in results.values())))
+
+
+def _execute(project: Project, run: "Run") -> RunResult:
+    """Run one entry. Any error becomes its result's, so that the entries after it still run."""
+    from filedge_dagster.ingest.engines import engine_for
+
+    try:
+        with preserve_interrupts():
+            engine = engine_for(project.entry(run.name), run)
+            if project.links and run.name in project.moose:
+                _follow_links(engine, project)
+            engine.execute()
+    except Exception as error:
+        if debugging():
+            raise
+        run.result.error = as_filedge_error(error)
+    return run.result
 
 
 def _follow_links(engine: Any, project: Project) -> None:

@@ -6,7 +6,7 @@ import click
 
 from filedge_dagster.audit import queries
 from filedge_dagster.audit.records import STATES
-from filedge_dagster.cli.common import json_option, print_json, print_table, say
+from filedge_dagster.cli.common import json_option, print_json, print_table, say_lines
 from filedge_dagster.cli.scope import Scope, audit_scope
 
 FINDINGS_SHOWN = 30
@@ -33,17 +33,17 @@ def _show(status: dict[str, Any]) -> None:
         [*STATES, "quarantined rows"], [[f"{status[key]:,}" for key in (*STATES, "quarantined_rows")]]
     )
     if failures := status["recent_failures"]:
-        say(f"\nLatest failures ({status['standing_failures']} still in their landing folders)")
+        say_lines(f"\nLatest failures ({status['standing_failures']} still in their landing folders)")
         keys = ("pipeline", "path", "source_name", "error_message")
         print_table(
             ["entry", "file", "source", "cause"], [[failure[key] for key in keys] for failure in failures]
         )
     if findings := status["findings"][:FINDINGS_SHOWN]:
-        say(f"\nFindings ({len(findings)} of {status['standing_findings']})")
+        say_lines(f"\nFindings ({len(findings)} of {status['standing_findings']})")
         rows = [
             [f["id"], f["pipeline"], f["severity"], f["code"], f"{f['path']}: {f['message']}"]
             for f in findings
         ]
         print_table(["id", "entry", "severity", "code", "finding"], rows)
     if status["unsent_alerts"]:
-        say(f"\nAlerts in the outbox: {status['unsent_alerts']}")
+        say_lines(f"\nAlerts in the outbox: {status['unsent_alerts']}")

@@ -3,13 +3,22 @@
 import re
 from urllib.parse import unquote
 
-_USER_INFO = re.compile(r"""(?<=://)([^\s/:@"'\\]*):[^\s/"\\]+@""")
+# The second alternative is a password with an unencoded slash. Digits before a slash are taken for a port.
+_USER_INFO = re.compile(r"""(?<=:/)(/?[^\s/:@"'\\[]*):(?:[^\s/"\\]+|(?!\d*/)[^\s"\\]{1,200})@""")
 _PARAMETER = re.compile(
     r"""([?&;](?:password|passwd|pwd|secret|client_secret|token|access_token|auth_token|api_?key|sig|"""
     r"""signature|x-amz-(?:signature|credential|security-token)|x-goog-signature)=)[^\s&;"'\\]+""",
     re.IGNORECASE,
 )
 _CONNECTION_STRING = re.compile(r"""(\bpassword=)[^\s&;"'\\]+""", re.IGNORECASE)
+
+ENCODE_HINT = "Percent-encode any of @ / ? # % & and spaces in the URL's password"
+
+_SCHEME = r"[A-Za-z][\w+.-]*://"
+_HOST = r"(?:[\w.%-]*|\[[\w:.%]+\])(?::\d*)?"
+_ADDRESS = rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[\w.%/$+-]*)?(?:\?.*)?"
+_ENCODED = r"(?:[^\s/@?#%]|%[0-9A-Fa-f]{2})*"
+_SECRET_KEY = r"(?is)\?(?:.*?[&;\s])??[\w-]*(?:pass|pwd|secret|token|key|sig|credential)[\w-]*="
 
 
 def redact(text: str) -> str:
@@ -19,15 +28,6 @@ def redact(text: str) -> str:
     if "=" in text:
         text = _CONNECTION_STRING.sub(r"\1***", _PARAMETER.sub(r"\1***", text))
     return text
-
-
-ENCODE_HINT = "Percent-encode any of @ / ? # % & and spaces in the URL's password"
-
-_SCHEME = r"[A-Za-z][\w+.-]*://"
-_HOST = r"(?:[\w.%-]*|\[[\w:.%]+\])(?::\d*)?"
-_ADDRESS = rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?P<path>/[\w.%/$+-]*)?(?:\?.*)?"
-_ENCODED = r"(?:[^\s/@?#%]|%[0-9A-Fa-f]{2})*"
-_SECRET_KEY = r"(?i)[?&;\s][\w-]*(?:pass|pwd|secret|token|key|sig|credential)[\w-]*="
 
 
 def describe_url(url: str) -> str:
@@ -55,9 +55,21 @@ def redact_url(url: str) -> str:
         if "@" in url[secret.end() :]:
             return f"{url[: scheme.end()]}***"
         url = f"{url[: secret.end()]}***"
-    if password := re.compile(r"[^/:]*:(.*)@", re.DOTALL).match(url, scheme.end()):
+    if password := _find_password(url):
         return f"{url[: password.start(1)]}***{url[password.end(1) :]}"
     return redact(url)
+
+
+def has_unencoded_password(url: str) -> bool:
+    """Whether a parser could take a piece of the URL's password for its host, port or path."""
+    password = _find_password(url)
+    return bool(password and re.search(r"""[\s/?#"\\[\]]|::""", password[1]))
+
+
+def _find_password(url: str) -> re.Match[str] | None:
+    """Match, as group 1, all between the colon after the user and the last `@`."""
+    scheme = re.search(_SCHEME, url)
+    return scheme and re.compile(r"[^/:]*:(.*)@", re.DOTALL).match(url, scheme.end())
 
 
 def redact_error(text: str, url: str) -> str:

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from filedge_dagster.audit.records import now
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
+from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.destinations.contract import Marker, MarkerConflict, MarkerState, TableColumn
 from filedge_dagster.ingest.batches import Blamed, stamped
 from filedge_dagster.ingest.journal import Journal
@@ -134,7 +135,7 @@ class Loader:
         if all(step.action == "pass" and not step.supersedes for step in steps):
             return []
         moment = now()
-        with table.transaction():
+        with preserve_interrupts(), table.transaction():
             if columns := table.columns():
                 if any(step.removal == "everything" for step in steps):
                     table.clear()

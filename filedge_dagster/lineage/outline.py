@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filedge_dagster.audit.copies import Copy
 from filedge_dagster.config.entries import Corpus, Entry, Moose, Pipeline, Precept, Rivet
-from filedge_dagster.core.redact import redact
+from filedge_dagster.core.redact import redact, redact_url
 from filedge_dagster.ingest.folder_state import list_manifests
 from filedge_dagster.ingest.remembered import Remembered
 from filedge_dagster.manifests import corpus, moose, precept, rivet
@@ -101,7 +101,7 @@ def _pipeline(name: str, entry: Pipeline, sources: list[tuple[str, str]]) -> Out
         description="The files that have landed: hashed, deduplicated and checked against their sidecars.",
         kinds=["file", *filter(None, [entry.format])],
         upstream=drawn.add_sources(sources),
-        metadata={"dagster/uri": redact(entry.dir), "source_manifest": entry.source_manifest},
+        metadata={"dagster/uri": redact_url(entry.dir), "source_manifest": entry.source_manifest},
     )
     _add_table(drawn, entry, landed, f"Each good file, loaded once ({entry.write_mode}).")
     return drawn
@@ -115,7 +115,7 @@ def _rivet(name: str, entry: Rivet, sources: list[tuple[str, str]], runs: list["
         description="A Rivet export. Every run is checked against the bytes of its parts.",
         kinds=["rivet", *(run.manifest.format for run in runs[-1:])],
         upstream=drawn.add_sources([*sources, *((redact(r.source[0]), redact(r.source[1])) for r in runs)]),
-        metadata={"dagster/uri": redact(entry.dir)},
+        metadata={"dagster/uri": redact_url(entry.dir)},
         locations=[entry.dir, *{run.manifest.destination.uri for run in runs}],
     )
     _add_table(drawn, entry, export, "Each verified Rivet run, loaded once.")
@@ -182,7 +182,7 @@ def corpus_outline(name: str, entry: Corpus, reading: "corpus.Reading") -> Outli
 
 def _with_manifest(drawn: Outline) -> Outline:
     """Checks need an executable asset to stand on."""
-    kind, uri = drawn.entry.kind, {"dagster/uri": redact(drawn.entry.dir)}
+    kind, uri = drawn.entry.kind, {"dagster/uri": redact_url(drawn.entry.dir)}
     drawn.add(
         "manifest", "manifest", description=f"Verifies the {kind} manifest.", kinds=[kind], metadata=uri
     )

@@ -18,6 +18,7 @@ from filedge_dagster.ingest.observed import (
 from filedge_dagster.lineage.outline import Id, Outline, corpus_outline, moose_outline, precept_outline
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_spec, selected_results
+from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.sights import Sight, corpus_sights, moose_sights, precept_sights
 from filedge_dagster.plugin.steps import failure, send_alerts, stage
 
@@ -109,7 +110,8 @@ def _events(
     context: dg.AssetExecutionContext, key: dg.AssetKey, sight: Sight, *, by_hand: bool
 ) -> Iterator[Any]:
     """Dagster's own log says what has been reported, so a crash neither doubles nor loses one."""
-    reported = _reported(context.instance, key) if sight.happenings else []
+    names = {plain_text(name): name for name in sight.happenings}
+    reported = [names.get(shown, shown) for shown in _reported(context.instance, key)] if names else []
     known = set(reported)
     fresh = [name for name in sight.happenings if name not in known]
     latest = fresh[-1] if fresh else next(iter(reported), None)
@@ -117,7 +119,10 @@ def _events(
     if sight.current and (latest != sight.current or (by_hand and not fresh)):
         fresh.append(sight.current)
     for place, name in enumerate(fresh, 1):
-        metadata, version = {**sight.happenings[name](), IDENTITY: name}, sight.data_versions.get(name)
+        metadata, version = (
+            {**sight.happenings[name](), IDENTITY: plain_text(name)},
+            sight.data_versions.get(name),
+        )
         if place < len(fresh):
             tags = {"dagster/data_version": version} if version else None
             context.log_event(dg.AssetMaterialization(key, metadata=metadata, tags=tags))

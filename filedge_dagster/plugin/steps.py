@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from filedge_dagster.core.errors import FiledgeError, Unavailable
-from filedge_dagster.core.redact import redact
+from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.ingest.engine import Engine
 from filedge_dagster.ingest.result import RunResult
 from filedge_dagster.operations.alerts import drain_or_warn
+from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.resources import EntryResource
 
 if TYPE_CHECKING:
@@ -33,24 +34,34 @@ def stage(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[None]
     try:
         with engine.stage(name):
             try:
-                yield
+                with preserve_interrupts():
+                    yield
             except (FiledgeError, dg.DagsterError):
                 raise
             except Exception as error:  # noqa: BLE001
-                log.error(redact(traceback.format_exc()))
-                raise Unavailable("internal_error", f"{type(error).__name__}: {error}") from None
+                cause = f"{type(error).__name__}: {error}"
+                log.error("".join([*traceback.format_tb(error.__traceback__), plain_text(cause)]))
+                raise Unavailable("internal_error", cause) from None
     finally:
         ours.removeHandler(relay)
 
 
-def summary(problems: Sequence[str]) -> str | None:
+def summary(problems: Sequence[str]) -> dg.TextMetadataValue | None:
+    """Return the first problems as metadata, one on each line."""
+    return dg.MetadataValue.text("\n".join(_lines(problems))) if problems else None
+
+
+def failure(problems: Sequence[str] = (), summaries: Sequence[str] = ()) -> dg.Failure:
+    """Return the failure for a step's `problems`, after the `summaries` that earlier steps left.
+
+    The audit decides what is tried again, so Dagster's own retries would only repeat the message.
+    """
+    return dg.Failure("\n".join([*summaries, *_lines(problems)]), allow_retries=False)
+
+
+def _lines(problems: Sequence[str]) -> list[str]:
     more = [f"… and {len(problems) - _PROBLEMS_SHOWN:,} more"] * (len(problems) > _PROBLEMS_SHOWN)
-    return "\n".join([*(problem[:1000] for problem in problems[:_PROBLEMS_SHOWN]), *more]) or None
-
-
-def failure(problems: Sequence[str]) -> dg.Failure:
-    """The audit decides what is tried again, so Dagster's own retries would only repeat the message."""
-    return dg.Failure(summary(problems), allow_retries=False)
+    return [*(plain_text(problem)[:1000] for problem in problems[:_PROBLEMS_SHOWN]), *more]
 
 
 def failures_in_run(instance: dg.DagsterInstance, run_id: str, keys: Sequence[dg.AssetKey]) -> list[str]:
@@ -82,11 +93,11 @@ def conclude(
     check_follows = key == own[-1] and blueprint.in_run(context, "last_run")
     if materialized and table_follows:
         return
-    problems = failures_in_run(context.instance, context.run.run_id, own)
-    problems += [] if materialized else result.problems
-    if problems and not (materialized and check_follows):
-        raise failure(problems)
-    if not problems:
+    summaries = failures_in_run(context.instance, context.run.run_id, own)
+    problems = [] if materialized else result.problems
+    if (summaries or problems) and not (materialized and check_follows):
+        raise failure(problems, summaries)
+    if not (summaries or problems):
         send_alerts(blueprint.bound(context))  # Gaps and silence alert too, and fail nothing.
 
 
@@ -114,4 +125,4 @@ class _Relay(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if self._left > 0:
             self._left -= 1
-            self._target.log(record.levelno, redact(record.getMessage()))
+            self._target.log(record.levelno, plain_text(record.getMessage()))

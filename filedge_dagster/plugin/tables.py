@@ -115,7 +115,7 @@ def last_run_check(blueprint: Blueprint, key: dg.AssetKey, own: list[dg.AssetKey
         description = markdown_text(problems[0]) if problems else None
         yield dg.AssetCheckResult(passed=not problems, description=description)
         if problems and with_asset:
-            raise failure(problems)
+            raise failure(summaries=problems)
 
     return last_run.with_hooks({alert_hook(blueprint.resource)})
 

@@ -14,7 +14,7 @@ from filedge_dagster.core.folder import stays_inside
 from filedge_dagster.lineage.joined import Atlas
 from filedge_dagster.lineage.keys import clean, short_hash
 from filedge_dagster.lineage.outline import Asset, Id
-from filedge_dagster.plugin.metadata import markdown_text, values
+from filedge_dagster.plugin.metadata import markdown_text, plain_text, values
 
 if TYPE_CHECKING:
     from filedge_dagster.manifests.moose import CodeRef
@@ -86,11 +86,11 @@ def _default_spec(atlas: Atlas, asset: Asset, keys: dict[Id, dg.AssetKey]) -> dg
 def _code_reference(code: "CodeRef", project: str) -> dg.UrlCodeReference | dg.LocalFileCodeReference | None:
     """A link to the repository if it names a host, or else to the file in a local project."""
     if url := code.url:
-        return dg.UrlCodeReference(url=url, label=code.path)
+        return dg.UrlCodeReference(url=url, label=plain_text(code.path))
     if "://" in project or not stays_inside(code.path):
         return None
     return dg.LocalFileCodeReference(
-        file_path=os.path.join(project, code.path), line_number=code.line, label=code.path
+        file_path=os.path.join(project, code.path), line_number=code.line, label=plain_text(code.path)
     )
 
 

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
 
-from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable, import_extra
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable, checked_location, import_extra
 from filedge_dagster.core.folder import FileInfo, Folder, Listing, stays_inside
-from filedge_dagster.core.redact import redact_error, redact_url
+from filedge_dagster.core.redact import redact_error
 from filedge_dagster.storage.content import REQUESTS_AT_ONCE
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class RemoteFolder(Folder):
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
         self._url = url
-        self.location = redact_url(url.rstrip("/"))
+        self.location = checked_location(url.rstrip("/"))
         self._is_s3 = url.startswith(("s3://", "s3a://"))
         if self._is_s3:
             import_extra("s3fs", "s3")
