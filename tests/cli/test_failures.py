@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from filedge_dagster.cli import cli
 from filedge_dagster.cli.common import print_json, say
 from filedge_dagster.ingest import engines
-from tests.support.tools import wait_for
+from tests.support.tools import free_port, wait_for
 from tests.support.zone import Zone, event, put, rows_csv
 
 PASSWORDS = ["QXA/ZWB", "7391/ZWB", "QXA@ZWB/JKC", "QXA#ZWB", "QXA?ZWB", "QXA ZWB", "QXA%ZWB"]
@@ -67,14 +67,14 @@ def test_an_unexpected_error_stops_no_later_entry(zone, monkeypatch):
 @pytest.mark.parametrize("place", ["audit", "connector", "dir", "alert"])
 def test_no_piece_of_a_password_is_shown_sent_or_stored(zone, inbox, place, password):
     # The user is named like the host, since a parser may take it for the host.
-    server = f"127.0.0.1:{password}@{inbox.address('x').removeprefix('json://')}"
+    server = f"127.0.0.1:{password}@127.0.0.1:{free_port()}/x"
     zone.drop("bad.csv", "id\nx\n")
     zone.drop("good.csv", rows_csv(1))
     zone.set(alerts=[{"to": [inbox.address()]}])
     if place == "audit":
         zone.set(audit_db_url=f"postgresql://{server}?sslmode=require")
     elif place == "connector":
-        zone.set(connector={"type": "postgres", "url": f"postgresql://{server}?sslmode=require"})
+        zone.set(connector={"type": "postgres", "url": f"postgresql://{server}", "lock_timeout_seconds": 0})
     elif place == "dir":
         zone.configure(dir=f"nostore://{server}")
     else:
