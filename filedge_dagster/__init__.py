@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from filedge_dagster.config.project import Project
     from filedge_dagster.core.errors import FiledgeError
     from filedge_dagster.core.findings import Finding, Verification
-    from filedge_dagster.ingest.files.handover import LandedFile
     from filedge_dagster.manifests.sidecar.write import write_sidecar
     from filedge_dagster.operations.verify import verify
+    from filedge_dagster.pipeline.handover import LandedFile
     from filedge_dagster.plugin.component import FiledgeComponent
     from filedge_dagster.plugin.definitions import build_definitions, load_definitions
     from filedge_dagster.plugin.resources import (
@@ -29,7 +29,7 @@ _HOMES = {
     "config.project": ["Project"],
     "core.errors": ["FiledgeError"],
     "core.findings": ["Finding", "Verification"],
-    "ingest.files.handover": ["LandedFile"],
+    "pipeline.handover": ["LandedFile"],
     "operations.verify": ["verify"],
     "manifests.sidecar.write": ["write_sidecar"],
     "plugin.component": ["FiledgeComponent"],

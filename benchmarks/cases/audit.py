@@ -82,7 +82,8 @@ def _multiply(small: Path, copies: int, home: Path) -> None:
             prefix = sa.bindparam("prefix", type_=sa.Text)
             values: dict[str, Any] = {column.name: column for column in table.c if column.name != "id"}
             values |= {name: prefix + table.c[name] for name in ("path", "filename") if name in values}
-            values["content_hash"] = sa.func.sha256(prefix + table.c.content_hash)
+            hashes = (name for name in ("content_hash", "delivery_id") if name in values)
+            values |= {name: sa.func.sha256(prefix + table.c[name]) for name in list(hashes)}
             repeat = table.insert().from_select(
                 list(values), sa.select(*values.values()).where(table.c.id <= last)
             )

@@ -1,33 +1,30 @@
 """Connections, transactions and locks of the audit database."""
 
 import hashlib
-import logging
 import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 
 from filedge_dagster.audit import tables
-from filedge_dagster.audit.books import Books
+from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.config.connectors import SQLITE_PREFIX, check_audit_url, libpq_url
 from filedge_dagster.core.errors import ConfigError, Unavailable, import_extra
-from filedge_dagster.core.locks import advisory_key, file_lock, file_lock_is_held
+from filedge_dagster.core.locks import advisory_key, advisory_lock, file_lock, file_lock_is_held
 from filedge_dagster.core.redact import ENCODE_HINT, describe_url, redact_error
-
-log = logging.getLogger(__name__)
 
 BUSY_SECONDS = 120
 
 
 class Audit:
-    """An audit database. It is created, or migrated, on first use.
+    """An audit database. It is migrated when it is first used, and created if `create` allows.
 
-    With `create=False`, a SQLite file that does not exist reads as empty and stays absent.
+    With `create=False`, a database without our tables reads as empty and is left as it is.
     Every method raises `Unavailable` when the database cannot be used.
     """
 
@@ -38,19 +35,17 @@ class Audit:
             raise ConfigError("invalid_config", f"the audit database's URL {error}") from None
         self.name, self._url = describe_url(url), url
         self._file = Path(url.removeprefix(SQLITE_PREFIX)) if url.startswith(SQLITE_PREFIX) else None
-        self.absent = not create and self._file is not None and not self._file.exists()
+        self._create = create
         self._ready = False
+        self._stand_in: sa.Engine | None = None
         if self._file:
             self._engine = sa.create_engine(
                 "sqlite://", creator=self._open_sqlite, poolclass=sa.QueuePool, hide_parameters=True
             )
         else:
-            psycopg = import_extra("psycopg", "postgres")
+            import_extra("psycopg", "postgres")
             self._engine = sa.create_engine(
-                "postgresql+psycopg://",
-                creator=lambda: _open_postgres(psycopg, libpq_url(url)),
-                hide_parameters=True,
-                pool_pre_ping=True,
+                "postgresql+psycopg://", creator=self._open_postgres, hide_parameters=True, pool_pre_ping=True
             )
 
     def __enter__(self) -> Self:
@@ -61,34 +56,38 @@ class Audit:
 
     def close(self) -> None:
         self._engine.dispose()
-        self._ready = False
+        self._ready, self._stand_in = False, None
 
     @property
     def on_postgres(self) -> bool:
         return self._file is None
 
+    @property
+    def absent(self) -> bool:
+        """Whether there is no audit yet, and this object will not create one."""
+        if not self._create:
+            self._prepare()
+        return self._stand_in is not None
+
     @contextmanager
     def connect(self, *, write: bool = False) -> Iterator[sa.Connection]:
         """One transaction, which commits on leaving."""
-        with self._translated():
-            if not self._ready:
-                self._migrate()
-                self._ready = True
-            with self._transaction(write) as connection:
-                yield connection
+        self._prepare()
+        with self._translated(), self._transaction(write) as connection:
+            yield connection
 
     @contextmanager
-    def reading(self, entry: str) -> Iterator[Books]:
+    def reading(self, entry: str) -> Iterator[AuditSession]:
         with self.connect() as connection:
-            yield Books(connection, entry)
+            yield AuditSession(connection, entry)
 
     @contextmanager
-    def writing(self, entry: str) -> Iterator[Books]:
+    def writing(self, entry: str) -> Iterator[AuditSession]:
         with self.connect(write=True) as connection:
-            if self.on_postgres:
+            if connection.dialect.name == "postgresql":
                 # An entry's writers take turns, as in SQLite, so what a transaction reads stays true.
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(advisory_key("books", entry))))
-            yield Books(connection, entry)
+            yield AuditSession(connection, entry)
 
     @contextmanager
     def lock(self, name: str, *, shared: bool = False) -> Iterator[None]:
@@ -99,13 +98,12 @@ class Audit:
             with file_lock(self._lock_file(name), name):
                 yield
             return
-        suffix, key = "_shared" if shared else "", advisory_key("audit", name)
-        with self._session() as session:
+        with ExitStack() as held:
             with self._translated():
-                session.exec_driver_sql(_LOCK_SESSION)
-                if not session.exec_driver_sql(f"select pg_try_advisory_lock{suffix}({key})").scalar():
-                    log.info("Waiting for another run that is using %s", name)
-                    session.exec_driver_sql(f"select pg_advisory_lock{suffix}({key})")
+                connection = held.enter_context(closing(self._open_postgres(autocommit=True)))
+                held.enter_context(
+                    advisory_lock(connection, advisory_key("audit", name), name, shared=shared)
+                )
             yield
 
     def is_locked(self, name: str, *, shared: bool = False) -> bool:
@@ -120,65 +118,75 @@ class Audit:
 
     def probe(self) -> None:
         """Check that the database answers, and create nothing."""
-        with self._translated(), self._transaction(write=False) as connection:
-            _revision(connection)
+        with self._translated():
+            self._stored_revision()
 
     def _lock_file(self, name: str) -> Path:
         digest = hashlib.sha256(name.encode()).hexdigest()[:12]
         return Path(f"{Path(str(self._file)).resolve()}.{digest}.lock")
 
     @contextmanager
-    def _session(self) -> Iterator[sa.Connection]:
-        with self._translated():
-            session = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-        try:
-            yield session
-        finally:
-            session.invalidate()  # Ending the session frees its locks, even if the server has restarted.
-            session.close()
-
-    @contextmanager
     def _transaction(self, write: bool) -> Iterator[sa.Connection]:
-        with self._engine.begin() as connection:
+        with (self._stand_in or self._engine).begin() as connection:
             if self._file and write:  # Writers touch index pages all over. For a reader, it only costs time.
                 connection.exec_driver_sql("pragma cache_size = -65536")
-            if self._file:
+            if self._file and not self._stand_in:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
+        driver = import_extra("psycopg", "postgres") if self.on_postgres else sqlite3
         try:
             yield
-        except (sa.exc.DBAPIError, sqlite3.Error, OSError) as error:
+        except (sa.exc.DBAPIError, OSError, driver.Error) as error:
             cause = " ".join(redact_error(str(getattr(error, "orig", error)), self._url).split())
             raise Unavailable("audit_unavailable", f"{self.name}: {cause}") from None
 
     def _open_sqlite(self) -> sqlite3.Connection:
         assert self._file
-        if self.absent:
-            return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         self._file.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:
-                connection.execute("pragma journal_mode = wal")  # Readers then never wait for a run.
-                break
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorname.startswith("SQLITE_READONLY"):
-                    break
-                # This statement does not wait for a lock by itself.
-                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
         connection.execute("pragma synchronous = full")
         return connection
 
-    def _migrate(self) -> None:
+    def _open_postgres(self, **options: Any) -> Any:
+        psycopg = import_extra("psycopg", "postgres")
+        try:
+            settings = psycopg.conninfo.conninfo_to_dict(libpq_url(self._url))
+        except (
+            psycopg.Error,
+            ValueError,
+        ):  # The message quotes a part of the URL, which may be the password.
+            settings = None
+        # With a stray @, libpq would look up a piece of the password as a host.
+        if settings is None or re.match(r"\w+://[^/]*(?:@[^/?]*@|/[^?]*@)", libpq_url(self._url)):
+            raise ConfigError("invalid_config", f"the audit database's URL is not valid. {ENCODE_HINT}")
+        # Without prepared statements, a pooler may give each transaction another session.
+        defaults = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
+        return psycopg.connect(**defaults | settings | options)
+
+    def _stored_revision(self) -> str | None:
+        if self._file and not self._file.exists():
+            return None
         with self._transaction(write=False) as connection:
-            if _revision(connection) == tables.REVISION:
-                return
+            return _revision(connection)
+
+    def _prepare(self) -> None:
+        if self._ready:
+            return
+        with self._translated():
+            revision = self._stored_revision()
+            if revision is None and not self._create:
+                self._stand_in = sa.create_engine("sqlite://")
+                tables.metadata.create_all(self._stand_in, checkfirst=False)
+            elif revision != tables.REVISION:
+                self._migrate()
+        self._ready = True
+
+    def _migrate(self) -> None:
+        if self._file:
+            self._use_write_ahead_log()
         with self._transaction(write=True) as connection:
             if self.on_postgres:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(advisory_key("schema"))))
@@ -196,13 +204,20 @@ class Audit:
 
                 upgrade(connection)
 
+    def _use_write_ahead_log(self) -> None:
+        """Lets readers work during a run. This statement does not wait for a lock by itself."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        with closing(self._open_sqlite()) as connection:
+            while True:
+                try:
+                    connection.execute("pragma journal_mode = wal")
+                    return
+                except sqlite3.OperationalError as error:
+                    if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.02)
 
-# The lock of a machine that has vanished is freed in a minute. No timeout may end a live one, or a wait.
-_LOCK_SESSION = """
-    select set_config(name, value, false) from (values
-        ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '3'),
-        ('idle_session_timeout', '0'), ('statement_timeout', '0'), ('lock_timeout', '0')
-    ) as wanted (name, value) where current_setting(name, true) is not null"""
+
 _VERSION = sa.Table(
     tables.VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
 )
@@ -213,14 +228,3 @@ def _revision(connection: sa.Connection) -> str | None:
         return None
     revision: str | None = connection.scalar(sa.select(_VERSION.c.version_num))
     return revision
-
-
-def _open_postgres(psycopg: Any, url: str) -> Any:
-    try:
-        settings = psycopg.conninfo.conninfo_to_dict(url)
-    except (psycopg.Error, ValueError):  # The message quotes a part of the URL, which may be the password.
-        settings = None
-    # With a stray @, libpq would look up a piece of the password as a host.
-    if settings is None or re.match(r"\w+://[^/]*(?:@[^/?]*@|/[^?]*@)", url):
-        raise ConfigError("invalid_config", f"the audit database's URL is not valid. {ENCODE_HINT}")
-    return psycopg.connect(**{"connect_timeout": 10, "client_encoding": "utf8", **settings})

@@ -1,4 +1,4 @@
-"""An entry's deliveries, and their history."""
+"""Stores an entry's deliveries and their history."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
@@ -6,60 +6,52 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.records import Delivery, Event, State, now
-from filedge_dagster.audit.shelf import Shelf, columns_of
-from filedge_dagster.audit.tables import deliveries, history
+from filedge_dagster.audit.records import Delivery, HistoryEvent, State, now
+from filedge_dagster.audit.repository import EntryRepository, columns_of
+from filedge_dagster.audit.sightings import WRAPPED
+from filedge_dagster.audit.tables import deliveries, history, sightings
 
 _FIELDS = [field.name for field in fields(Delivery)]
 COLUMNS = [deliveries.c[name] for name in _FIELDS]
+"""In the order of `Delivery`'s fields."""
 UNFINISHED = sa.text("filedge_deliveries.state <> 'COMMITTED'")
 """Spelt as in the partial index, which a bound value would not match."""
 
 
-class Deliveries(Shelf):
-    def get(self, hashes: Collection[str]) -> dict[str, Delivery]:
-        rows = self._among(self._select(), deliveries.c.content_hash, hashes)
-        return {row[0]: Delivery(*row) for row in rows}
+class Deliveries(EntryRepository):
+    def get(self, ids: Collection[str]) -> dict[str, Delivery]:
+        rows = self._among(self._select(), deliveries.c.delivery_id, ids)
+        return {row.delivery_id: Delivery(*row) for row in rows}
+
+    def by_content_hash(self, hashes: Collection[str]) -> dict[str, Delivery | None]:
+        """The delivery that a landed file with each hash belongs to, if the audit has seen one."""
+        wrapped = sa.select(*sightings.c["content_hash", "delivery_id"]).where(self._owns(sightings), WRAPPED)
+        ids = {h: h for h in hashes} | dict(self._among(wrapped, sightings.c.content_hash, hashes))
+        known = self.get(set(ids.values()))
+        return {content_hash: known.get(delivery_id) for content_hash, delivery_id in ids.items()}
 
     def unfinished(self, *states: State) -> list[Delivery]:
-        query = self._select().where(UNFINISHED, deliveries.c.state.in_(states))
-        return [Delivery(*row) for row in self.connection.execute(query.order_by(deliveries.c.id)).all()]
-
-    def marked(self) -> dict[str, Delivery]:
-        """Those that have a marker in the destination, or had one."""
-        rows = self.connection.execute(self._select().where(deliveries.c.sequence.is_not(None)))
-        return {row[0]: Delivery(*row) for row in rows}
+        """The deliveries in these states, or in any but COMMITTED, oldest first."""
+        query = self._select().where(UNFINISHED, deliveries.c.state.in_(states or list(State)))
+        rows: Sequence[Any] = self.connection.execute(query).all()
+        return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.created_at)
 
     def add(self, records: Sequence[Delivery]) -> None:
         self._insert_columns(deliveries, columns_of(records, _FIELDS))
 
     def save(self, records: Sequence[Delivery], *names: str) -> None:
-        """Write these fields of each record, or all of them."""
+        """Writes these fields of each record, or all of them."""
         moment = now()
         for record in records:
             record.updated_at = moment
-        columns = columns_of(records, [*(names or _FIELDS[1:]), "updated_at"])
-        self._update_columns(deliveries, "content_hash", [record.content_hash for record in records], columns)
+        columns = columns_of(records, {*(names or _FIELDS), "updated_at"} - {"delivery_id"})
+        self._update_columns(deliveries, "delivery_id", [record.delivery_id for record in records], columns)
 
-    def release(self, records: Sequence[Delivery], run_id: str) -> None:
-        """Make these PENDING, unless another run has claimed or finished them since."""
-        for record in records:
-            record.state = "PENDING"
-        mine = deliveries.c.pipeline == self.entry, deliveries.c.run_id == run_id
-        change = deliveries.update().where(*mine, deliveries.c.state == "PROCESSING").values(state="PENDING")
-        rows = [{"hash": record.content_hash} for record in records]
-        self.connection.execute(change.where(deliveries.c.content_hash == sa.bindparam("hash")), rows)
+    def remove(self, ids: Collection[str]) -> None:
+        self._delete(deliveries, "delivery_id", ids)
 
-    def note(self, events: Iterable[Event], run_id: str | None) -> None:
+    def add_history(self, events: Iterable[HistoryEvent], run_id: str | None) -> None:
         self._insert(history, [event._asdict() for event in events], at=now(), run_id=run_id)
 
-    def last_failures(self, hashes: Collection[str]) -> dict[str, tuple[str, str]]:
-        """The path and code of each delivery's failure, if nothing but retries has happened since."""
-        query = sa.select(history.c.content_hash, history.c.event, history.c.path, history.c.detail)
-        query = query.where(history.c.pipeline == self.entry, history.c.event != "interrupted")
-        rows = self._among(query.order_by(history.c.id), history.c.content_hash, hashes)
-        last = {row.content_hash: row for row in rows}
-        return {h: (row.path, row.detail.split(":")[0]) for h, row in last.items() if row.event == "failed"}
-
-    def _select(self) -> Any:
+    def _select(self) -> sa.Select[Any]:
         return sa.select(*COLUMNS).where(deliveries.c.pipeline == self.entry)

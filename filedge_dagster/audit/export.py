@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from filedge_dagster.audit.findings import UNCLEARED
+from filedge_dagster.audit.records import FILE_TOPICS
 from filedge_dagster.audit.tables import alerts, deliveries, findings, history, sightings
 
 Row = sa.Row[Any]
@@ -22,7 +23,10 @@ class DeliveryRow(NamedTuple):
     path: str
     state: str
     disposition: str | None
-    error_message: str | None
+    held: bool
+    error_code: str | None
+    error_path: str | None
+    error_detail: str | None
     size: int | None
     row_count: int | None
     created_at: datetime
@@ -30,6 +34,10 @@ class DeliveryRow(NamedTuple):
     dest_table: str | None
     quarantined_row_count: int | None
     quarantine_path: str | None
+
+    @property
+    def error_message(self) -> str | None:
+        return self.error_code and f"{self.error_code}: {self.error_path or self.path}: {self.error_detail}"
 
 
 class SightingRow(NamedTuple):
@@ -55,7 +63,7 @@ class EventRow(NamedTuple):
     detail: str | None
 
 
-class Dossier(NamedTuple):
+class DeliveryDetail(NamedTuple):
     """A delivery with its sightings and history, oldest first."""
 
     delivery: DeliveryRow
@@ -69,13 +77,13 @@ def freeze(connection: sa.Connection) -> None:
         connection.exec_driver_sql("set transaction isolation level repeatable read, read only")
 
 
-def dossiers(connection: sa.Connection) -> Iterator[Dossier]:
+def delivery_details(connection: sa.Connection) -> Iterator[DeliveryDetail]:
     """Every delivery, newest first. Three queries are read in step, so the audit is never in memory."""
     seen = _ByDelivery(connection, sightings, SightingRow._fields)
     events = _ByDelivery(connection, history, EventRow._fields)
     query = sa.select(*deliveries.c[DeliveryRow._fields]).order_by(deliveries.c.id.desc())
     for delivery in map(DeliveryRow._make, _stream(connection, query)):
-        yield Dossier(
+        yield DeliveryDetail(
             delivery,
             [*map(SightingRow._make, seen.take(delivery.id))],
             [*map(EventRow._make, events.take(delivery.id))],
@@ -84,7 +92,7 @@ def dossiers(connection: sa.Connection) -> Iterator[Dossier]:
 
 def uncleared_findings(connection: sa.Connection) -> Sequence[Row]:
     """Those that stand, errors first, and then those that were acknowledged."""
-    order = findings.c.acknowledged_at.is_not(None), findings.c.severity, findings.c.subject != ""
+    order = findings.c.acknowledged_at.is_not(None), findings.c.severity, findings.c.topic.in_(FILE_TOPICS)
     query = sa.select(findings).where(UNCLEARED).order_by(*order, findings.c.id.desc())
     return connection.execute(query).all()
 
@@ -94,12 +102,10 @@ def unsent_alerts(connection: sa.Connection) -> int:
 
 
 class _ByDelivery:
-    """A table's rows, in the order of `dossiers`."""
+    """A table's rows, in the order of `delivery_details`."""
 
     def __init__(self, connection: sa.Connection, table: sa.Table, names: tuple[str, ...]) -> None:
-        same = (table.c.content_hash == deliveries.c.content_hash) & (
-            table.c.pipeline == deliveries.c.pipeline
-        )
+        same = (table.c.delivery_id == deliveries.c.delivery_id) & (table.c.pipeline == deliveries.c.pipeline)
         query = sa.select(deliveries.c.id, *table.c[names]).join_from(deliveries, table, same)
         rows = _stream(connection, query.order_by(deliveries.c.id.desc(), table.c.id))
         self._groups = groupby(rows, itemgetter(0))

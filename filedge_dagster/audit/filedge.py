@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.records import Delivery, Sighting, now
+from filedge_dagster.audit.records import Delivery, Outcome, Sighting, State, now
 from filedge_dagster.audit.tables import OWNER
 from filedge_dagster.core.masking import mask_json
 from filedge_dagster.core.provenance import Provenance, parse_instant
@@ -15,7 +15,7 @@ from filedge_dagster.core.redact import redact
 TABLE = "etl_file_audit"
 
 
-class Heirloom(NamedTuple):
+class LegacyRecord(NamedTuple):
     """One of Filedge's records. `folder` is its `--dir`, as it was typed."""
 
     folder: str | None
@@ -23,31 +23,34 @@ class Heirloom(NamedTuple):
     sighting: Sighting
 
 
-def committed_count(connection: sa.Connection) -> int | None:
-    """None if Filedge has no table here."""
+def records(connection: sa.Connection) -> list[LegacyRecord]:
+    """What Filedge committed or failed, in the order in which it finished. Empty if it has no table here."""
     if not sa.inspect(connection).has_table(TABLE):
-        return None
-    return int(connection.scalar(sa.text(f"select count(*) from {TABLE} where state = 'COMMITTED'")))
-
-
-def records(connection: sa.Connection) -> list[Heirloom]:
-    """What Filedge committed or failed, in the order in which it finished."""
+        return []
     query = f"select * from {TABLE} where state in ('COMMITTED', 'FAILED') order by updated_at, id"
     return [_convert(dict(row)) for row in connection.execute(sa.text(query)).mappings()]
 
 
-def _convert(row: dict[str, Any]) -> Heirloom:
+def _convert(row: dict[str, Any]) -> LegacyRecord:
     created, updated = _instant(row["created_at"]) or now(), _instant(row["updated_at"]) or now()
-    committed = row["state"] == "COMMITTED"
-    delivery = Delivery(row["content_hash"], row["filename"], None, created, updated, row["state"])
-    delivery.attempt_count, delivery.run_id = row["attempt_count"], row.get("run_id")
-    delivery.error_message = None if committed else redact(row.get("error_message") or "")
-    delivery.row_count, delivery.claimed_at = row.get("row_count"), _instant(row.get("claimed_at"))
-    delivery.quarantined_row_count = row.get("quarantined_row_count")
-    delivery.quarantine_path = row.get("quarantine_path")
-    delivery.committed_at = updated if committed else None
-    sighting = Sighting(row["filename"], row["content_hash"], None, created, present=False, resent=False)
-    sighting.outcome = "recovered" if committed else "failed"
+    content_hash, path, committed = row["content_hash"], row["filename"], row["state"] == "COMMITTED"
+    delivery = Delivery(
+        *(content_hash, content_hash, path, None, created, updated, State(row["state"])),
+        error_code=None if committed else "load_failed",
+        # Filedge's own message may quote a cell.
+        error_detail=None if committed else f"Filedge could not load it. Its message is in {TABLE}",
+        attempt_count=row["attempt_count"],
+        run_id=row.get("run_id"),
+        claimed_at=_instant(row.get("claimed_at")),
+        row_count=row.get("row_count"),
+        quarantined_row_count=row.get("quarantined_row_count"),
+        quarantine_path=row.get("quarantine_path"),
+        committed_at=updated if committed else None,
+    )
+    outcome = Outcome.RECOVERED if committed else Outcome.FAILED
+    sighting = Sighting(
+        path, content_hash, None, created, delivery_id=content_hash, present=False, outcome=outcome
+    )
     if row.get("source_type"):
         count = row.get("manifest_record_count")
         owner: dict[str, Any] = {name: row.get(name) and redact(str(row[name])) for name in OWNER}
@@ -60,7 +63,7 @@ def _convert(row: dict[str, Any]) -> Heirloom:
             payload=mask_json(row.get("manifest_payload") or "") or None,
             **owner,
         )
-    return Heirloom(row.get("source_dir"), delivery, sighting)
+    return LegacyRecord(row.get("source_dir"), delivery, sighting)
 
 
 def _iso(value: Any) -> str | None:

@@ -1,67 +1,116 @@
-"""An entry's findings, from when they are raised until they clear, and the alerts that they cause."""
+"""Stores an entry's findings, from when they are raised until they clear."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import sqlalchemy as sa
 
 from filedge_dagster.audit.outbox import Outbox
-from filedge_dagster.audit.records import Notice, now
-from filedge_dagster.audit.shelf import Shelf
+from filedge_dagster.audit.records import Notice, Topic, now
+from filedge_dagster.audit.repository import EntryRepository
 from filedge_dagster.audit.tables import findings, storable
 from filedge_dagster.core.findings import Finding
 
 UNCLEARED = findings.c.cleared_at.is_(None)
 STANDING = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_(None))
-ALERTED_WARNINGS = ("range_gap", "range_overlap", "file_missing", "source_silent", "unclaimed_file")
+ALERTED_WARNINGS = frozenset(
+    {"file_missing", "partial_upload", "range_gap", "range_overlap", "source_silent", "unclaimed_file"}
+)
+Identity = tuple[str, str, str]
+"""A finding's subject, code and stored key."""
 
 
-class Findings(Shelf):
+def stored_key(finding: Finding, occurrence: int = 1) -> str:
+    """A digest of what tells a finding from the others with its subject and code."""
+    named = finding.path.rpartition("/")[2], finding.key, occurrence
+    return hashlib.sha256(ascii(named).encode()).hexdigest()[:16]
+
+
+class Findings(EntryRepository):
     def settle(
-        self, topic: str, notices: Iterable[Notice], subjects: Collection[str] | None = None
+        self, topic: Topic, notices: Iterable[Notice], subjects: Iterable[str] | None = None
     ) -> list[Finding]:
-        """Make `notices` all that stands under a topic, or under some of its subjects.
+        """Makes `notices` all that stands under a topic, or under some of its subjects.
 
         Returns those that are new. Each new error, and each new sign of missing data, is alerted.
         """
-        wanted = {(storable(n.subject), n.finding.code, storable(n.finding.message)): n for n in notices}
-        query = sa.select(findings.c.id, findings.c.subject, findings.c.code, findings.c.message)
-        query = query.where(self._mine, UNCLEARED, findings.c.topic == topic)
-        scope = None if subjects is None else set(subjects)
+        wanted = _by_identity(notices)
+        query = sa.select(findings).where(self._mine, UNCLEARED, findings.c.topic == topic)
+        if not (rows := self.connection.execute(query).all()) and not wanted:
+            return []
+        scope = None if subjects is None else set(map(storable, subjects))
         cleared = []
-        for id_, *key in self.connection.execute(query):
-            if wanted.pop(tuple(key), None) is None and (scope is None or key[0] in scope):
-                cleared.append(id_)
+        for row in rows:
+            identity = (row.subject, row.code, row.key) if row.key else _first_identity(row, wanted)
+            notice = wanted.get(identity)
+            if notice and notice.finding.severity == row.severity:
+                del wanted[identity]
+                if (shown := _columns(identity, notice)) != {name: row._mapping[name] for name in shown}:
+                    self._set(findings, [row.id], **shown)
+            elif notice or scope is None or row.subject in scope:
+                cleared.append(row.id)
         self._set(findings, cleared, cleared_at=now())
-        rows = [{**notice.finding.as_json(), "subject": notice.subject} for notice in wanted.values()]
-        self._insert(findings, rows, topic=topic, raised_at=now())
-        loud = [
+        self._insert(findings, [_columns(*item) for item in wanted.items()], topic=topic, raised_at=now())
+        Outbox(self.connection, self.entry).add(
             n for n in wanted.values() if n.finding.severity == "error" or n.finding.code in ALERTED_WARNINGS
-        ]
-        Outbox(self.connection, self.entry).add(loud)
+        )
         return [notice.finding for notice in wanted.values()]
 
-    def subjects(self, topic: str) -> set[tuple[str, str]]:
-        """The code and subject of each finding under a topic that has not cleared."""
-        query = sa.select(findings.c.code, findings.c.subject)
-        rows = self.connection.execute(query.where(self._mine, UNCLEARED, findings.c.topic == topic))
-        return {(code, subject) for code, subject in rows}
+    def subjects(self, topic: Topic) -> set[str]:
+        """The subjects of the findings under a topic that have not cleared."""
+        query = sa.select(findings.c.subject).where(self._mine, UNCLEARED, findings.c.topic == topic)
+        return set(self.connection.scalars(query))
 
-    def standing(self, topic: str | None = None) -> list[Finding]:
-        query = sa.select(findings.c.code, findings.c.severity, findings.c.path, findings.c.message)
-        query = query.where(self._mine, STANDING).order_by(findings.c.id)
-        rows = self.connection.execute(query.where(findings.c.topic == topic) if topic else query)
-        return [Finding(*row) for row in rows]
+    def keys(self, topic: Topic) -> set[str]:
+        """The stored keys of the findings under a topic that have not cleared."""
+        query = sa.select(findings.c.key).where(self._mine, UNCLEARED, findings.c.topic == topic)
+        return set(self.connection.scalars(query))
+
+    def standing(self, *topics: Topic) -> list[Finding]:
+        query = sa.select(*findings.c["code", "severity", "path", "message"]).where(self._mine, STANDING)
+        query = query.where(findings.c.topic.in_(topics or list(Topic))).order_by(findings.c.id)
+        return [Finding(*row) for row in self.connection.execute(query)]
 
     @property
     def _mine(self) -> sa.ColumnElement[bool]:
         return findings.c.pipeline == self.entry
 
 
-def stand_down(connection: sa.Connection, ids: Collection[int], reason: str) -> dict[int, str]:
-    """Stop these findings from standing, and return the entry of each that stood, by its id."""
-    change = (
-        findings.update().where(findings.c.id.in_(ids), STANDING).values(acknowledged_at=now(), reason=reason)
-    )
+def acknowledge_findings(connection: sa.Connection, ids: Collection[int], reason: str) -> dict[int, str]:
+    """Stops these findings from standing, and returns the entry of each that stood, by its id."""
+    change = findings.update().where(findings.c.id.in_(ids), STANDING)
+    change = change.values(acknowledged_at=now(), reason=reason)
     return {
-        row[0]: row[1] for row in connection.execute(change.returning(findings.c.id, findings.c.pipeline))
+        row.id: row.pipeline for row in connection.execute(change.returning(*findings.c["id", "pipeline"]))
     }
+
+
+def _by_identity(notices: Iterable[Notice]) -> dict[Identity, Notice]:
+    """Findings that differ only in their messages are numbered in the order given."""
+    found, occurrences = {}, Counter[Identity]()
+    for notice in {(n.subject, n.finding): n for n in notices}.values():
+        subject, finding = storable(notice.subject), notice.finding
+        occurrences[first := (subject, finding.code, stored_key(finding))] += 1
+        found[subject, finding.code, stored_key(finding, occurrences[first])] = notice
+    return found
+
+
+def _first_identity(row: Any, wanted: dict[Identity, Notice]) -> Identity:
+    """Gives a migrated finding its key, which a migration cannot work out, the first time it is settled."""
+    alike = {
+        identity: notice.finding
+        for identity, notice in wanted.items()
+        if identity[1] == row.code and row.subject in ("", identity[0])
+    }
+    same = [identity for identity, finding in alike.items() if storable(finding.message) == row.message]
+    keyless = [
+        identity for identity, finding in alike.items() if not finding.key and finding.path == row.path
+    ]
+    return next(iter(same + keyless), ("", "", ""))
+
+
+def _columns(identity: Identity, notice: Notice) -> dict[str, str]:
+    shown = {name: storable(text) for name, text in notice.finding.as_json().items()}
+    return shown | {"subject": identity[0], "key": identity[2]}

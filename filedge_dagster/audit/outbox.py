@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Alert, Notice, now
-from filedge_dagster.audit.shelf import Shelf
+from filedge_dagster.audit.repository import EntryRepository
 from filedge_dagster.audit.tables import OWNER, alert_backoffs, alerts
 from filedge_dagster.core.provenance import Provenance
 
@@ -22,7 +22,7 @@ class Backoff(NamedTuple):
         return self.retry_at is not None and now() < self.retry_at
 
 
-class Outbox(Shelf):
+class Outbox(EntryRepository):
     """One entry's alerts, and the back-offs of addresses, which all entries share."""
 
     def add(self, notices: Iterable[Notice]) -> None:

@@ -2,47 +2,55 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit import deliveries as delivery_shelf
+from filedge_dagster.audit import deliveries as delivery_rows
 from filedge_dagster.audit.findings import STANDING
-from filedge_dagster.audit.records import STATES, Delivery, Sighting
-from filedge_dagster.audit.sightings import COLUMNS, PRESENT, Sightings, as_sighting, filename
+from filedge_dagster.audit.records import FILE_TOPICS, Delivery, Sighting, State
+from filedge_dagster.audit.sightings import COLUMNS, PRESENT, WRAPPED, Sightings, as_sighting, filename
 from filedge_dagster.audit.tables import OWNER, alerts, deliveries, findings, history, sightings
 from filedge_dagster.core.provenance import Provenance
 
 RECENT_FAILURES = 10
 FINDINGS_SHOWN = 1000
-_FAILED = sa.and_(delivery_shelf.UNFINISHED, deliveries.c.state == "FAILED")
+_FAILED = sa.and_(delivery_rows.UNFINISHED, deliveries.c.state == "FAILED")
 _STILL_THERE = sa.exists().where(
-    sightings.c.content_hash == deliveries.c.content_hash,
-    sightings.c.pipeline.concat("") == deliveries.c.pipeline,  # Keeps the planner on the index by hash.
+    sightings.c.delivery_id == deliveries.c.delivery_id,
+    sightings.c.pipeline.concat("") == deliveries.c.pipeline,  # Keeps the database on the index by id.
     PRESENT,
 )
 _NOT_RETRACTED = deliveries.c.disposition.is_distinct_from("retracted")
 STANDING_FAILURE = sa.and_(_FAILED, _STILL_THERE, _NOT_RETRACTED)
+_LATEST_FIRST = deliveries.c.updated_at.desc(), deliveries.c.id.desc()
+
+
+class Match(NamedTuple):
+    """A delivery that a name or hash refers to."""
+
+    entry: str
+    delivery_id: str
+    content_hash: str
 
 
 def status(connection: sa.Connection, entries: Collection[str] | None = None) -> dict[str, Any]:
     """With `entries`, nothing of other entries stands: no run will ever clear that of a renamed one."""
 
     def ours(table: sa.Table) -> sa.ColumnElement[bool]:
-        # `concat` keeps the planner on the partial indexes.
+        # `concat` keeps the database on the partial indexes.
         return sa.true() if entries is None else table.c.pipeline.concat("").in_(entries)
 
-    counts: dict[str, Any] = dict.fromkeys(STATES, 0)
-    by_state = sa.select(deliveries.c.state, sa.func.count()).where(delivery_shelf.UNFINISHED)
+    counts: dict[str, Any] = dict.fromkeys(map(str, State), 0)
+    by_state = sa.select(deliveries.c.state, sa.func.count()).where(delivery_rows.UNFINISHED)
     counts.update((state, n) for state, n in connection.execute(by_state.group_by(deliveries.c.state)))
     counts["COMMITTED"] = _count(connection, deliveries) - sum(counts.values())
     quarantined = sa.select(sa.func.sum(deliveries.c.quarantined_row_count))
     listed = sa.select(*findings.c["id", "pipeline", "code", "severity", "path", "message", "raised_at"])
     listed = listed.where(STANDING, ours(findings))
-    listed = listed.order_by(findings.c.severity, findings.c.subject != "", findings.c.id)
+    listed = listed.order_by(findings.c.severity, findings.c.topic.in_(FILE_TOPICS), findings.c.id)
     return counts | {
-        "recent_failures": failures(connection, _FAILED, RECENT_FAILURES),
+        "recent_failures": _recent_failures(connection),
         "quarantined_rows": int(
             connection.scalar(quarantined.where(sa.text("quarantined_row_count > 0"))) or 0
         ),
@@ -53,66 +61,77 @@ def status(connection: sa.Connection, entries: Collection[str] | None = None) ->
     }
 
 
-def standing_failures(connection: sa.Connection, entry: str, limit: int) -> tuple[int, list[dict[str, Any]]]:
-    """How many of an entry's failed deliveries are still in its folder, and the latest of them."""
-    condition = sa.and_(STANDING_FAILURE, deliveries.c.pipeline == entry)
-    return _count(connection, deliveries, condition), failures(connection, condition, limit)
+def standing_failures(connection: sa.Connection, entry: str, limit: int) -> list[Delivery]:
+    """The latest of an entry's failed deliveries that are still in its folder."""
+    query = sa.select(*delivery_rows.COLUMNS).where(STANDING_FAILURE, deliveries.c.pipeline == entry)
+    return [Delivery(*row) for row in connection.execute(query.order_by(*_LATEST_FIRST).limit(limit))]
 
 
-def failures(
-    connection: sa.Connection, condition: sa.ColumnElement[bool], limit: int
-) -> list[dict[str, Any]]:
-    query = sa.select(*deliveries.c["pipeline", "content_hash", "path", "error_message"], STANDING_FAILURE)
-    query = query.where(condition).order_by(deliveries.c.updated_at.desc(), deliveries.c.id.desc())
+def count_standing_failures(connection: sa.Connection, entry: str) -> int:
+    return _count(connection, deliveries, STANDING_FAILURE, deliveries.c.pipeline == entry)
+
+
+def _recent_failures(connection: sa.Connection) -> list[dict[str, Any]]:
+    query = sa.select(deliveries.c.pipeline, STANDING_FAILURE, *delivery_rows.COLUMNS).where(_FAILED)
     described = []
-    rows: Sequence[Any] = connection.execute(query.limit(limit)).all()
-    for entry, content_hash, path, message, standing in rows:
-        seen = Sightings(connection, entry).of([content_hash])[content_hash]
+    rows: Sequence[Any] = connection.execute(query.order_by(*_LATEST_FIRST).limit(RECENT_FAILURES)).all()
+    for entry, standing, *values in rows:
+        delivery = Delivery(*values)
+        seen = Sightings(connection, entry).of([delivery.delivery_id], only_present=False)[
+            delivery.delivery_id
+        ]
         owner = next((s.provenance for s in reversed(seen) if s.provenance.source), Provenance())
-        failure = {"filename": filename(path), "content_hash": content_hash, "error_message": message}
-        failure |= {name: getattr(owner, name) for name in OWNER}
-        described.append(failure | {"pipeline": entry, "path": path, "standing": bool(standing)})
+        failure: dict[str, Any] = {"filename": filename(delivery.path), "content_hash": delivery.content_hash}
+        failure |= {"error_message": delivery.error_message} | {name: getattr(owner, name) for name in OWNER}
+        described.append(failure | {"pipeline": entry, "path": delivery.path, "standing": bool(standing)})
     return described
 
 
-def requeueable(connection: sa.Connection, among: Collection[tuple[str, str]] | None) -> list[dict[str, Any]]:
-    """The failed deliveries among some, given by entry and hash; or all that are still in their folders."""
-    query = sa.select(*deliveries.c["pipeline", "content_hash", "path"]).order_by(deliveries.c.id)
-    if among is None:
-        return [dict(row) for row in connection.execute(query.where(STANDING_FAILURE)).mappings()]
-    rows = connection.execute(query.where(_FAILED, _NOT_RETRACTED)).mappings()
-    return [dict(row) for row in rows if (row["pipeline"], row["content_hash"]) in among]
+def requeueable(connection: sa.Connection, among: Collection[Match] | None) -> list[tuple[str, Delivery]]:
+    """The failed or held deliveries among some, or else all failed ones that are still in their folders."""
+    stuck = sa.and_(delivery_rows.UNFINISHED, deliveries.c.error_code.is_not(None))
+    query = sa.select(deliveries.c.pipeline, *delivery_rows.COLUMNS).order_by(deliveries.c.id)
+    rows = connection.execute(query.where(STANDING_FAILURE if among is None else stuck & _NOT_RETRACTED))
+    wanted = {(match.entry, match.delivery_id) for match in among or ()}
+    found = [(entry, Delivery(*values)) for entry, *values in rows]
+    return [(entry, d) for entry, d in found if among is None or (entry, d.delivery_id) in wanted]
 
 
-def find(connection: sa.Connection, identifier: str, entries: Collection[str] = ()) -> list[tuple[str, str]]:
-    """The entry and hash of each delivery with this hash, name or path, or else with this start of a hash."""
-    by_name = sa.select(*sightings.c["pipeline", "content_hash", "path"]).order_by(sightings.c.id)
-    rows = connection.execute(by_name.where(sightings.c.filename == filename(identifier))).all()
+def find(connection: sa.Connection, identifier: str, entries: Collection[str] = ()) -> list[Match]:
+    """The deliveries with this name or path, or else with this hash or this start of a hash."""
+    seen = sa.select(*sightings.c["pipeline", "delivery_id", "content_hash", "path"]).order_by(sightings.c.id)
+    rows = connection.execute(seen.where(sightings.c.filename == filename(identifier))).all()
     if "/" in identifier:
         ending = [row for row in rows if f"/{identifier}".endswith(f"/{row.path}")]
         longest = max((len(row.path) for row in ending), default=0)
         rows = [row for row in ending if len(row.path) == longest]
-    found = [(row.pipeline, row.content_hash) for row in rows]
-    if not found and re.fullmatch("[0-9a-f]{8,64}", start := identifier.lower()):
-        between = deliveries.c.content_hash.between(start.ljust(64, "0"), start.ljust(64, "f"))
-        by_hash = (
-            sa.select(*deliveries.c["pipeline", "content_hash"]).where(between).order_by(deliveries.c.id)
-        )
-        found = [(entry, content_hash) for entry, content_hash in connection.execute(by_hash)]
-    return [match for match in dict.fromkeys(found) if not entries or match[0] in entries]
+    if not rows and re.fullmatch("[0-9a-f]{8,64}", start := identifier.lower()):
+        bounds = start.ljust(64, "0"), start.ljust(64, "f")
+        by_id = sa.select(*deliveries.c["pipeline", "delivery_id", "content_hash"]).order_by(deliveries.c.id)
+        rows = [
+            *connection.execute(by_id.where(deliveries.c.delivery_id.between(*bounds))),
+            *connection.execute(seen.where(WRAPPED, sightings.c.content_hash.between(*bounds))),
+        ]
+    found = {
+        (row.pipeline, row.delivery_id): Match(row.pipeline, row.delivery_id, row.content_hash)
+        for row in rows
+    }
+    return [match for match in found.values() if not entries or match.entry in entries]
 
 
-def lineage(connection: sa.Connection, entry: str, content_hash: str, name: str = "") -> dict[str, Any]:
+def lineage(connection: sa.Connection, match: Match, name: str = "") -> dict[str, Any]:
     """All that is known of a delivery. Its manifest is the latest at `name`, if that is where it was seen."""
-    delivery = delivery_shelf.Deliveries(connection, entry).get([content_hash])[content_hash]
-    query = sa.select(*COLUMNS).where(sightings.c.content_hash == content_hash, sightings.c.pipeline == entry)
-    seen = [as_sighting(row) for row in connection.execute(query.order_by(sightings.c.id))]
+    entry, delivery_id, _ = match
+    delivery = delivery_rows.Deliveries(connection, entry).get([delivery_id])[delivery_id]
+    query = sa.select(*COLUMNS, sightings.c.payload).order_by(sightings.c.id)
+    query = query.where(sightings.c.delivery_id == delivery_id, sightings.c.pipeline == entry)
+    seen = [as_sighting(row) for row in connection.execute(query)]
     events = sa.select(*history.c["at", "event", "run_id", "path", "detail"]).order_by(history.c.id)
-    events = events.where(history.c.content_hash == content_hash, history.c.pipeline == entry)
+    events = events.where(history.c.delivery_id == delivery_id, history.c.pipeline == entry)
     provenance = best_provenance(delivery, seen, name)
     return {
         "filename": filename(delivery.path),
-        **{key: value for key, value in asdict(delivery).items() if key in _SHOWN},
+        **{field: getattr(delivery, field) for field in _SHOWN},
         "source_manifest": provenance.as_json(),
         "manifest_payload": provenance.payload,
         "pipeline": entry,
@@ -135,13 +154,14 @@ def best_provenance(delivery: Delivery, seen: list[Sighting], name: str = "") ->
 _SHOWN = (
     *("content_hash", "path", "size", "state", "disposition", "attempt_count", "error_message", "run_id"),
     *("row_count", "quarantined_row_count", "quarantine_path", "dialect", "dest_table"),
-    *("created_at", "updated_at", "claimed_at"),
+    *("created_at", "updated_at", "claimed_at", "delivery_id", "accepted"),
 )
 
 
 def _describe(sighting: Sighting) -> dict[str, Any]:
     return {
         "path": sighting.path,
+        "content_hash": sighting.content_hash,
         "seen_at": sighting.seen_at,
         "present": sighting.present,
         "outcome": sighting.outcome,

@@ -2,16 +2,85 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.fingerprint import Fingerprint
+from filedge_dagster.core.markers import Disposition
 from filedge_dagster.core.provenance import Provenance
 
-State = Literal["PENDING", "PROCESSING", "COMMITTED", "FAILED"]
-STATES: tuple[State, ...] = ("PENDING", "PROCESSING", "COMMITTED", "FAILED")
-Outcome = Literal["loaded", "duplicate", "verified", "held", "failed", "replaced", "recovered"]
-ACCEPTED: tuple[Outcome, ...] = ("loaded", "duplicate", "recovered")
-"""The outcomes of a sighting whose bytes were committed."""
+
+class State(StrEnum):
+    PENDING = "PENDING"
+    PROCESSING = "PROCESSING"
+    COMMITTED = "COMMITTED"
+    FAILED = "FAILED"
+
+
+class Outcome(StrEnum):
+    """What became of a sighting."""
+
+    LOADED = "loaded"
+    DUPLICATE = "duplicate"
+    VERIFIED = "verified"
+    HELD = "held"
+    FAILED = "failed"
+    REPLACED = "replaced"
+    """The file changed or left before a load got to it."""
+    RECOVERED = "recovered"
+    """The audit learnt of it from a marker, or from Filedge."""
+
+
+class EventKind(StrEnum):
+    """The kinds of line in a delivery's history."""
+
+    ACCEPTED = "accepted"
+    ACKNOWLEDGED = "acknowledged"
+    COMMITTED = "committed"
+    FAILED = "failed"
+    HELD = "held"
+    IMPORTED = "imported"
+    INTERRUPTED = "interrupted"
+    RECOVERED = "recovered"
+    RELOADED = "reloaded"
+    REQUEUED = "requeued"
+    RETRACTED = "retracted"
+    SUPERSEDED = "superseded"
+    VERIFIED = "verified"
+
+
+class RangeState(StrEnum):
+    """How far the check for gaps has followed a sighting's source range. None if the range does not count."""
+
+    NEW = "new"
+    CHAINED = "chained"
+    WITHDRAWN = "withdrawn"
+
+
+class Topic(StrEnum):
+    """The check that raises a finding, and that later clears it."""
+
+    ARRIVALS = "arrivals"
+    AVAILABILITY = "availability"
+    CUT_CHANGES = "cut_changes"
+    EMPTY_TABLE = "empty_table"
+    EXPORT = "export"
+    MANIFESTS = "manifests"
+    RANGES = "ranges"
+    HELD = "held"
+    READING = "reading"
+    RECONCILIATION = "reconciliation"
+    ROWS_LOST = "rows_lost"
+    SCHEMA = "schema"
+    SIDECAR = "sidecar"
+    SILENCE = "silence"
+    UNCLAIMED = "unclaimed"
+    UNREADABLE = "unreadable"
+
+
+FILE_TOPICS = (Topic.SIDECAR, Topic.READING, Topic.HELD)
+"""Findings under these topics stand for as long as their file is in the folder."""
 
 
 def now() -> datetime:
@@ -20,16 +89,27 @@ def now() -> datetime:
 
 @dataclass(slots=True)
 class Delivery:
-    """What loads as a whole or not at all."""
+    """What loads as a whole or not at all. Only `StateWriter` changes one."""
 
+    delivery_id: str
+    """The hash of the payload. A delivery that was recorded without it keeps the hash of its landed file."""
     content_hash: str
     path: str
     size: int | None
     created_at: datetime
     updated_at: datetime
-    state: State = "PENDING"
+    state: State = State.PENDING
+    disposition: Disposition | None = None
+    held: bool = False
+    """Whether it is PENDING because another delivery is in its way."""
+    accepted: bool = False
+    """Whether someone ran `requeue --accept` on it."""
+    error_code: str | None = None
+    error_path: str | None = None
+    error_detail: str | None = None
     attempt_count: int = 0
-    error_message: str | None = None
+    retries_used: int = 0
+    """The attempts that count against `retry_cap`: deaths, and failures that were not the file's fault."""
     retryable: bool = False
     """Whether the next run tries again, because the failure was not the file's fault."""
     config: str | None = None
@@ -37,7 +117,7 @@ class Delivery:
     run_id: str | None = None
     claimed_at: datetime | None = None
     claimed_by: str | None = None
-    company: int | None = None
+    in_flight_count: int | None = None
     """How many deliveries were in flight with this one, itself included."""
     group_limit: int | None = None
     """After a death, the most deliveries that it may share a transaction with."""
@@ -45,24 +125,22 @@ class Delivery:
     row_count: int | None = None
     quarantined_row_count: int | None = None
     quarantine_path: str | None = None
-    dialect: dict[str, Any] | None = None
-    disposition: Literal["live", "superseded", "retracted"] | None = None
-    sequence: int | None = None
-    scope: str | None = None
-    event_time: datetime | None = None
-    grew_into: str | None = None
+    dialect: dict[str, object] | None = None
     committed_at: datetime | None = None
-    mishaps: int = 0
-    """The attempts that count against `retry_cap`: deaths, and failures that were not the file's fault."""
 
     @property
     def retracted(self) -> bool:
-        return self.disposition == "retracted"
+        return self.disposition is Disposition.RETRACTED
 
     @property
-    def held(self) -> bool:
-        """Whether it waits for its range to stop overlapping another's."""
-        return self.state == "PENDING" and (self.error_message or "").startswith("range_overlap:")
+    def error(self) -> Finding | None:
+        if self.error_code is None:
+            return None
+        return Finding(self.error_code, "error", self.error_path or self.path, self.error_detail or "")
+
+    @property
+    def error_message(self) -> str | None:
+        return str(self.error) if self.error_code else None
 
 
 @dataclass(slots=True)
@@ -76,12 +154,15 @@ class Sighting:
     signature: str = ""
     sidecar_signature: str = ""
     modified: float | None = None
+    fingerprint: Fingerprint | None = None
+    delivery_id: str = ""
+    """Set when the sighting is registered."""
+    arrived_at: datetime | None = None
+    """When this delivery was first seen at this path, if that was before `seen_at`."""
     present: bool = True
     """Whether it is still there, unchanged."""
-    resent: bool = True
-    """False if the same bytes were at this path already, and nobody wrote them again."""
     outcome: Outcome | None = None
-    """None until a load has dealt with it."""
+    """None while it is open, which means that it waits for a load."""
     findings: list[Finding] = field(default_factory=list)
     provenance: Provenance = field(default_factory=Provenance)
     id: int = 0
@@ -90,8 +171,16 @@ class Sighting:
     def problem(self) -> Finding | None:
         return next((finding for finding in self.findings if finding.severity == "error"), None)
 
+    @property
+    def payload_hash(self) -> str:
+        return self.fingerprint.payload_hash if self.fingerprint else self.content_hash
 
-class Known(NamedTuple):
+    @property
+    def arrival(self) -> datetime:
+        return self.arrived_at or self.seen_at
+
+
+class KnownFile(NamedTuple):
     """As much of a present sighting as is needed to tell that nothing changed."""
 
     id: int
@@ -99,17 +188,15 @@ class Known(NamedTuple):
     sidecar_signature: str
 
 
-class Event(NamedTuple):
-    """A line of a delivery's history."""
-
-    content_hash: str
-    event: str
+class HistoryEvent(NamedTuple):
+    delivery_id: str
+    event: EventKind
     path: str | None = None
     detail: str | None = None
 
 
 class Notice(NamedTuple):
-    """A finding, with the path in the landing folder that it is about, and whose it is."""
+    """A finding, with the thing in the landing folder that it is about, and whose that is."""
 
     finding: Finding
     subject: str = ""

@@ -1,129 +1,124 @@
-"""The paths at which an entry's deliveries were seen."""
+"""Stores the paths at which an entry's deliveries were seen."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.records import Known, Sighting
-from filedge_dagster.audit.shelf import Shelf, columns_of
-from filedge_dagster.audit.tables import deliveries, sightings, sources, storable
+from filedge_dagster.audit.records import KnownFile, Outcome, Sighting
+from filedge_dagster.audit.repository import EntryRepository, columns_of
+from filedge_dagster.audit.tables import marker_names, sightings, sources
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.fingerprint import Fingerprint
+from filedge_dagster.core.markers import unescape_path
 from filedge_dagster.core.provenance import Provenance
 
-_OWN = [field.name for field in fields(Sighting)][:-3]
-_PROVENANCE = [field.name for field in fields(Provenance)]
-COLUMNS = [sightings.c[name] for name in (*_OWN, "findings", "id", *_PROVENANCE)]
-_WITHOUT_PAYLOAD = COLUMNS[:-1]
+_OWN = [field.name for field in fields(Sighting) if field.name != "provenance"]
+_PROVENANCE = [field.name for field in fields(Provenance) if field.name != "payload"]
+COLUMNS = [sightings.c[name] for name in (*_OWN, *_PROVENANCE)]
+"""What `as_sighting` needs. A manifest's text is large, so a query that wants it adds `payload`."""
 # Spelt as in the partial indexes, which a bound value would not match.
 PRESENT = sa.text("filedge_sightings.present")
+WRAPPED = sa.text("filedge_sightings.content_hash <> filedge_sightings.delivery_id")
 _OPEN = sightings.c.outcome.is_(None)
+_IS_PRESENT = sightings.c.present == sa.true()
 
 
 def as_sighting(row: Sequence[Any]) -> Sighting:
-    own = len(_OWN)
-    findings = [Finding(**finding) for finding in row[own] or ()]
-    return Sighting(*row[:own], findings, Provenance(*row[own + 2 :]), row[own + 1])  # type: ignore[call-arg]
+    values = dict(zip(_OWN, row, strict=False))
+    values["findings"] = [Finding(**finding) for finding in values["findings"] or ()]
+    values["fingerprint"] = values["fingerprint"] and Fingerprint(*values["fingerprint"])
+    claims = dict(zip([*_PROVENANCE, "payload"], row[len(_OWN) :], strict=False))
+    return Sighting(**values, provenance=Provenance(**claims))
 
 
 def filename(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-class Sightings(Shelf):
-    def known(self) -> dict[str, Known]:
-        """What is in the folder, as far as the audit knows."""
-        query = sa.select(
-            sightings.c.path, sightings.c.id, sightings.c.signature, sightings.c.sidecar_signature
-        )
-        rows = self.connection.execute(query.where(self._mine, PRESENT)).all()
-        return {row[0]: tuple.__new__(Known, row[1:]) for row in rows}
+class Sightings(EntryRepository):
+    def known(self) -> dict[str, KnownFile]:
+        """What is in the folder, as far as the audit knows, by path."""
+        columns = sa.type_coerce(sightings.c.path, sa.Text), *sightings.c[KnownFile._fields]
+        rows = self.connection.execute(sa.select(*columns).where(self._mine, PRESENT)).all()
+        return {unescape_path(row[0]): tuple.__new__(KnownFile, row[1:]) for row in rows}
 
-    def at(self, paths: Collection[str]) -> dict[str, list[Sighting]]:
-        """All sightings at each path, oldest first."""
-        found = defaultdict(list)
-        query = self._select().order_by(sightings.c.id)
-        for row in self._among(query, sightings.c.filename, {filename(storable(path)) for path in paths}):
-            found[row[0]].append(as_sighting(row))
-        return {path: _in_order(found[path]) for path in paths if path in found}
+    def present_at(self, paths: Collection[str]) -> dict[str, Sighting]:
+        found = self._find(sightings.c.path, paths, _IS_PRESENT)
+        return {sighting.path: sighting for sighting in found}
 
-    def of(self, hashes: Collection[str]) -> dict[str, list[Sighting]]:
-        """All sightings of each delivery, oldest first."""
+    def ever_at(self, paths: Collection[str]) -> list[Sighting]:
+        """Every sighting at these paths, oldest first."""
+        return self._find(sightings.c.path, paths)
+
+    def of(self, ids: Collection[str], *, only_present: bool = True) -> dict[str, list[Sighting]]:
+        """The sightings of each delivery, oldest first."""
         found = defaultdict(list)
-        for row in self._among(self._select().order_by(sightings.c.id), sightings.c.content_hash, hashes):
-            found[row[1]].append(as_sighting(row))
+        for sighting in self._find(sightings.c.delivery_id, ids, *[_IS_PRESENT] * only_present):
+            found[sighting.delivery_id].append(sighting)
         return found
 
-    def open(self) -> dict[str, str]:
-        """The content hash at each path that no load has dealt with yet."""
-        query = sa.select(sightings.c.path, sightings.c.content_hash).where(self._mine, _OPEN)
-        return {row[0]: row[1] for row in self.connection.execute(query).all()}
+    def open(self) -> list[Sighting]:
+        """The sightings that wait for a load, oldest first."""
+        rows = self.connection.execute(sa.select(*COLUMNS).where(self._mine, _OPEN))
+        return sorted(map(as_sighting, rows), key=attrgetter("id"))
 
-    def with_ranges(self, *, superseded: bool) -> list[Sighting]:
-        """The sound sightings that claim a range for a delivery that arrived, whether or not still there."""
-        same = deliveries.c.content_hash == sightings.c.content_hash, deliveries.c.pipeline == self.entry
-        left_out = ["retracted"] if superseded else ["retracted", "superseded"]
-        query = (
-            self._select()
-            .join(deliveries, sa.and_(*same))
-            .where(
-                sightings.c.source_range.is_not(None),
-                sa.func.coalesce(deliveries.c.disposition, "").not_in(left_out),
-            )
-            .where(sightings.c.outcome.in_(("loaded", "duplicate", "verified", "recovered")))
-            .order_by(sightings.c.outcome != "recovered", sightings.c.id)
-        )
-        # A later sidecar corrects an earlier one, unless an empty file was written again for a new range.
-        seen = map(as_sighting, self.connection.execute(query).all())
-        latest = {(s.path, s.content_hash, s.provenance.record_count == 0 and s.modified): s for s in seen}
-        return [sighting for sighting in latest.values() if not sighting.problem]
+    def paths_with(self, outcome: Outcome | None) -> list[str]:
+        """The paths of the present sightings that have this outcome, or none yet."""
+        which = (PRESENT, sightings.c.outcome == outcome) if outcome else (_OPEN,)
+        return list(self.connection.scalars(sa.select(sightings.c.path).where(self._mine, *which)))
+
+    def passed_over(self) -> list[str]:
+        """The paths whose files were refused, or did not take the place of what came there before."""
+        same_path = (marker_names.c.path == sightings.c.path) & (marker_names.c.pipeline == self.entry)
+        other = sa.exists().where(same_path, marker_names.c.delivery_id != sightings.c.delivery_id)
+        query = sa.select(sightings.c.path).where(self._mine, PRESENT)
+        return list(self.connection.scalars(query.where(other | (sightings.c.outcome == Outcome.FAILED))))
+
+    def ids_by_hash_start(self, digits: str) -> set[str]:
+        """The deliveries of the landed files whose hashes start with these hex digits."""
+        bounds, query = (digits.ljust(64, "0"), digits.ljust(64, "f")), sa.select(sightings.c.delivery_id)
+        plain = query.where(self._owns(sightings), sightings.c.delivery_id.between(*bounds))
+        wrapped = query.where(self._owns(sightings), WRAPPED, sightings.c.content_hash.between(*bounds))
+        return set(self.connection.scalars(plain.union(wrapped)))
+
+    def blocked_by(self, ids: Collection[str]) -> list[Sighting]:
+        """The present sightings that were refused because of one of these deliveries."""
+        return [sighting for sighting in self._find(sightings.c.blocked_by, ids) if sighting.present]
 
     def add(self, records: Sequence[Sighting]) -> None:
-        columns = columns_of(records, _OWN) | columns_of([s.provenance for s in records], _PROVENANCE)
-        columns |= {
-            "filename": [filename(s.path) for s in records],
-            "findings": list(map(_findings, records)),
-        }
+        claims = [sighting.provenance for sighting in records]
+        columns = columns_of(records, _OWN) | columns_of(claims, [*_PROVENANCE, "payload"])
+        del columns["id"]
+        columns["filename"] = [filename(sighting.path) for sighting in records]
+        columns["findings"] = list(map(_findings, records))
         self._insert_columns(sightings, columns)
         self.add_sources(
             (p.source_type, p.source_name)
-            for p in map(attrgetter("provenance"), records)
+            for p in claims
             if p.manifest_version and p.source_type and p.source_name
         )
 
-    def retire(self, records: Iterable[Sighting]) -> None:
-        """Note that these are no longer there."""
-        records = list(records)
-        self._set(sightings, [s.id for s in records], present=False)
-        self._set(sightings, [s.id for s in records if s.outcome is None], outcome="replaced")
+    def set(self, records: Iterable[Sighting], **values: Any) -> None:
+        self._set(sightings, [sighting.id for sighting in records], **values)
 
-    def save_outcomes(self, records: Iterable[Sighting]) -> None:
-        plain = defaultdict(list)
-        faulty = []
+    def save_outcomes(self, records: Sequence[Sighting]) -> None:
+        by_outcome: dict[Outcome | None, list[Sighting]] = defaultdict(list)
         for sighting in records:
-            if sighting.findings:
-                faulty.append(sighting)
-            plain[sighting.outcome].append(sighting.id)
+            by_outcome[sighting.outcome].append(sighting)
+        for outcome, alike in by_outcome.items():
+            self.set(alike, outcome=outcome, blocked_by=None)
+        faulty = [sighting for sighting in records if sighting.findings]
         self._update_columns(
             sightings, "id", [s.id for s in faulty], {"findings": list(map(_findings, faulty))}
         )
-        for outcome, ids in plain.items():
-            self._set(sightings, ids, outcome=outcome)
-
-    def distrust(self, records: Iterable[Sighting]) -> None:
-        """Have the next scan read these files again, whatever their signatures."""
-        self._set(sightings, [sighting.id for sighting in records], signature="")
-
-    def not_resent(self, records: Iterable[Sighting]) -> None:
-        self._set(sightings, [sighting.id for sighting in records], resent=False)
 
     def sources(self) -> list[tuple[str, str]]:
-        query = sa.select(sources.c.source_type, sources.c.source_name).where(
-            sources.c.pipeline == self.entry
-        )
+        """The type and name of each source that a sound manifest has named."""
+        query = sa.select(*sources.c["source_type", "source_name"]).where(sources.c.pipeline == self.entry)
         return sorted((kind, name) for kind, name in self.connection.execute(query))
 
     def add_sources(self, seen: Iterable[tuple[str, str]]) -> None:
@@ -136,16 +131,10 @@ class Sightings(Shelf):
     def _mine(self) -> sa.ColumnElement[bool]:
         return sightings.c.pipeline == self.entry
 
-    def _select(self) -> sa.Select[Any]:
-        return sa.select(*_WITHOUT_PAYLOAD).where(self._mine)
-
-
-def _in_order(seen: list[Sighting]) -> list[Sighting]:
-    """Those recovered from elsewhere were recorded late, so only their times can place them."""
-    if any(sighting.outcome == "recovered" for sighting in seen):
-        seen.sort(key=attrgetter("seen_at"))
-    return sorted(seen, key=attrgetter("present"))
+    def _find(self, column: sa.Column[Any], values: Collection[str], *conditions: Any) -> list[Sighting]:
+        query = sa.select(*COLUMNS).where(self._owns(sightings), *conditions)
+        return sorted(map(as_sighting, self._among(query, column, values)), key=attrgetter("id"))
 
 
 def _findings(sighting: Sighting) -> list[dict[str, str]] | None:
-    return [finding.as_json() for finding in sighting.findings] or None
+    return list(map(asdict, sighting.findings)) or None

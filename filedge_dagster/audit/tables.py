@@ -1,9 +1,13 @@
 """The audit's tables. A change here needs a migration, and a new `REVISION`."""
 
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
+
+from filedge_dagster.audit.records import EventKind, Outcome, RangeState, State
+from filedge_dagster.core.markers import Disposition, escape_path, unescape_path
 
 REVISION = "0002"
 VERSION_TABLE = "filedge_alembic_version"
@@ -27,6 +31,36 @@ class Prose(sa.TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value and storable(value)
+
+
+class FilePath(sa.TypeDecorator[str]):
+    """A path that comes back as it was stored, even if it is not valid Unicode."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and escape_path(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and unescape_path(value)
+
+
+class Choice(sa.TypeDecorator[Any]):
+    """A member of an enum, stored as its value."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def __init__(self, members: type[StrEnum]) -> None:
+        super().__init__()
+        self.members = members
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return value and str(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return value and self.members(value)
 
 
 def storable(text: str) -> str:
@@ -60,27 +94,32 @@ deliveries = sa.Table(
     "filedge_deliveries",
     metadata,
     _id(),
-    *_text("pipeline", "content_hash", "path", "state", nullable=False),
+    *_text("pipeline", "delivery_id", nullable=False),
+    sa.Column("content_hash", sa.Text),
+    sa.Column("path", FilePath, nullable=False),
     sa.Column("size", sa.BigInteger),
+    sa.Column("state", Choice(State), nullable=False),
+    sa.Column("disposition", Choice(Disposition)),
+    sa.Column("held", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("accepted", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("error_code", sa.Text),
+    sa.Column("error_path", Prose),
+    sa.Column("error_detail", Prose),
     sa.Column("attempt_count", sa.Integer, nullable=False),
-    sa.Column("mishaps", sa.Integer, nullable=False),
-    sa.Column("error_message", Prose),
+    sa.Column("retries_used", sa.Integer, nullable=False),
     sa.Column("retryable", sa.Boolean, nullable=False),
-    *_text("config", "run_id", "claimed_by", "dest_table", "quarantine_path"),
-    sa.Column("company", sa.Integer),
+    *_text("config", "run_id", "claimed_by", "dest_table"),
+    sa.Column("in_flight_count", sa.Integer),
     sa.Column("group_limit", sa.Integer),
     sa.Column("row_count", sa.BigInteger),
     sa.Column("quarantined_row_count", sa.BigInteger),
+    sa.Column("quarantine_path", Prose),
     sa.Column("dialect", _JSON),
-    # A copy of the marker, from which it is rebuilt if the destination is lost.
-    *_text("disposition", "scope", "grew_into"),
-    sa.Column("sequence", sa.BigInteger),
-    sa.Column("event_time", Instant),
     sa.Column("committed_at", Instant),
     sa.Column("claimed_at", Instant),
     sa.Column("created_at", Instant, nullable=False),
     sa.Column("updated_at", Instant, nullable=False),
-    sa.Index("filedge_deliveries_by_hash", "content_hash", "pipeline", unique=True),
+    sa.Index("filedge_deliveries_by_hash", "delivery_id", "pipeline", unique=True),
     _partial("filedge_deliveries_unfinished", "state <> 'COMMITTED'", "pipeline", "state"),
     _partial("filedge_deliveries_quarantined", "quarantined_row_count > 0", "quarantined_row_count"),
 )
@@ -89,33 +128,72 @@ sightings = sa.Table(
     "filedge_sightings",
     metadata,
     _id(),
-    *_text("pipeline", "path", "filename", "content_hash", "signature", "sidecar_signature", nullable=False),
+    *_text("pipeline", "content_hash", "signature", "sidecar_signature", nullable=False),
+    *(sa.Column(name, FilePath, nullable=False) for name in ("path", "filename")),
+    *_text("delivery_id", "blocked_by"),
     sa.Column("size", sa.BigInteger),
+    sa.Column("fingerprint", _JSON),
     sa.Column("modified", sa.Double),
     sa.Column("seen_at", Instant, nullable=False),
+    sa.Column("arrived_at", Instant),
     sa.Column("present", sa.Boolean, nullable=False),
-    sa.Column("resent", sa.Boolean, nullable=False),
-    sa.Column("outcome", sa.Text),
+    sa.Column("outcome", Choice(Outcome)),
     sa.Column("findings", _JSON),
     *_text("manifest_version", *OWNER, "started_at", "finished_at", "payload"),
     sa.Column("record_count", sa.BigInteger),
     sa.Column("output_rows", sa.BigInteger),
     sa.Column("source_range", _JSON),
-    sa.Index("filedge_sightings_by_hash", "content_hash"),
+    sa.Column("range_state", Choice(RangeState)),
+    *_text("range_stream", "range_low", "range_high"),
+    sa.Index("filedge_sightings_by_delivery", "delivery_id", "present"),
     sa.Index("filedge_sightings_by_name", "filename"),
+    sa.Index("filedge_sightings_by_path", "path", "present"),
+    _partial("filedge_sightings_wrapped", "content_hash <> delivery_id", "content_hash"),
     _partial("filedge_sightings_present", "present", "pipeline"),
     _partial("filedge_sightings_open", "outcome IS NULL", "pipeline"),
+    _partial("filedge_sightings_blocked", "blocked_by IS NOT NULL", "blocked_by"),
+    _partial("filedge_sightings_unchained", "range_state <> 'chained'", "pipeline"),
+    _partial("filedge_sightings_by_low", "range_stream IS NOT NULL", "range_stream", "range_low"),
+    _partial("filedge_sightings_by_high", "range_stream IS NOT NULL", "range_stream", "range_high"),
+)
+
+# The audit's copy of the destination's markers. The columns beside `marker` are there to be indexed.
+marker_copies = sa.Table(
+    "filedge_marker_copies",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("delivery_id", "pipeline")),
+    sa.Column("marker", _JSON, nullable=False),
+    *(sa.Column(name, sa.Boolean, nullable=False) for name in ("live", "lost")),
+    *_text("payload_hash", "depends_on", "head"),
+    *(sa.Column(name, sa.BigInteger) for name in ("head_key", "row_count")),
+    _partial("filedge_marker_copies_live", "live", "pipeline"),
+    _partial("filedge_marker_copies_lost", "lost", "pipeline"),
+    *(
+        _partial(f"filedge_marker_copies_by_{name}", f"{name} IS NOT NULL", name)
+        for name in ("payload_hash", "depends_on", "head", "head_key")
+    ),
+)
+
+# An index of the markers' `names`.
+marker_names = sa.Table(
+    "filedge_marker_names",
+    metadata,
+    sa.Column("path", FilePath, primary_key=True),
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("delivery_id", sa.Text, nullable=False),
 )
 
 history = sa.Table(
     "filedge_history",
     metadata,
     _id(),
-    *_text("pipeline", "content_hash", "event", nullable=False),
+    *_text("pipeline", "delivery_id", nullable=False),
+    sa.Column("event", Choice(EventKind), nullable=False),
     sa.Column("at", Instant, nullable=False),
-    *_text("run_id", "path"),
+    sa.Column("run_id", sa.Text),
+    sa.Column("path", FilePath),
     sa.Column("detail", Prose),
-    sa.Index("filedge_history_by_hash", "content_hash"),
+    sa.Index("filedge_history_by_hash", "delivery_id"),
 )
 
 findings = sa.Table(
@@ -124,6 +202,7 @@ findings = sa.Table(
     _id(),
     *_text("pipeline", "topic", "code", "severity", nullable=False),
     *(sa.Column(name, Prose, nullable=False) for name in ("subject", "path", "message")),
+    sa.Column("key", sa.Text),
     sa.Column("raised_at", Instant, nullable=False),
     sa.Column("cleared_at", Instant),
     sa.Column("acknowledged_at", Instant),
@@ -152,12 +231,12 @@ alert_backoffs = sa.Table(
     sa.Column("retry_at", Instant),
 )
 
-memos = sa.Table(
-    "filedge_memos",
+state = sa.Table(
+    "filedge_state",
     metadata,
-    sa.Column("pipeline", sa.Text, primary_key=True),
-    sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("value", _JSON),
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("pipeline", "kind")),
+    sa.Column("scope", FilePath, primary_key=True),
+    sa.Column("value", _JSON, nullable=False),
 )
 
 sources = sa.Table(

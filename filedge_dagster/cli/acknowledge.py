@@ -4,7 +4,7 @@ import click
 
 from filedge_dagster.cli.common import json_option, print_json, say
 from filedge_dagster.cli.scope import Scope, audit_scope
-from filedge_dagster.ingest.repair import acknowledge
+from filedge_dagster.operations.repair import acknowledge
 
 
 @click.command()

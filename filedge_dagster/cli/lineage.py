@@ -34,12 +34,12 @@ def command(identifier: str, scope: Scope, as_json: bool, name: str | None, dest
                 print_json({"error": str(error), "matches": []})
             raise
         with audit.connect() as connection:
-            records = [queries.lineage(connection, *match, identifier) for match in matches[:1000]]
+            records = [queries.lineage(connection, match, identifier) for match in matches[:1000]]
     records = [record for record in records if record["dest_table"] == dest_table] or records
-    if len({record["content_hash"] for record in records}) > 1:
+    if len({record["delivery_id"] for record in records}) > 1:
         if as_json:
             print_json(
-                {"error": str(doubt), "matches": [{"pipeline": e, "content_hash": h} for e, h in matches]}
+                {"error": str(doubt), "matches": [{"pipeline": e, "content_hash": h} for e, _, h in matches]}
             )
         raise doubt
     records.sort(key=lambda record: record["pipeline"] not in (scope.names or ()))

@@ -8,6 +8,7 @@ from filedge_dagster.cli.repairs import repairs_of, tables_of
 from filedge_dagster.cli.scope import Scope, run_scope
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.destinations import wait_once
 from filedge_dagster.operations.alerts import drain_or_warn
 
 
@@ -18,7 +19,7 @@ from filedge_dagster.operations.alerts import drain_or_warn
 def command(names: tuple[str, ...], scope: Scope, as_json: bool) -> None:
     """Compare each delivery's rows in the destination with the audit."""
     chosen = tables_of(scope, names)
-    with scope.audit(create=True) as audit:
+    with scope.audit(create=True) as audit, wait_once():
         results = {name: _reconcile(scope, audit, name) for name in chosen}
         if not scope.config:
             drain_or_warn(scope.project, audit, chosen)

@@ -1,9 +1,11 @@
 """`reload`"""
 
+from functools import partial
+
 import click
 
 from filedge_dagster.cli.common import print_json, say
-from filedge_dagster.cli.repairs import repair_options, repairing
+from filedge_dagster.cli.repairs import confirm_removal, repair_options, repairing
 from filedge_dagster.cli.scope import Scope
 
 
@@ -13,9 +15,10 @@ def command(
     identifier: str, scope: Scope, as_json: bool, name: str | None, reason: str | None, yes: bool
 ) -> None:
     """Load a delivery again, in place of whatever rows of it the table has."""
-    # Nothing is lost by a reload, so it needs no confirmation. --yes is taken for symmetry with retract.
-    with repairing("reload", identifier, scope, name, yes=True) as (repairs, delivery):
-        rows = repairs.reload(delivery.content_hash, reason)
+    with repairing(identifier, scope, name) as (repairs, delivery):
+        rows = repairs.reload(
+            delivery.delivery_id, reason, None if yes else partial(confirm_removal, "reload")
+        )
     if as_json:
         print_json({"path": delivery.path, "content_hash": delivery.content_hash, "rows_committed": rows})
     else:

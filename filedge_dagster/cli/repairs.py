@@ -8,15 +8,16 @@ import click
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Delivery
+from filedge_dagster.audit.state import Progress
 from filedge_dagster.cli.common import Command, json_option
 from filedge_dagster.cli.scope import Scope, find_one, run_scope
 from filedge_dagster.config.entries import LoadingEntry
 from filedge_dagster.core.errors import ConfigError, FiledgeError
-from filedge_dagster.ingest.engines import engine_for
-from filedge_dagster.ingest.loading import LOCATION, LoadingEngine
-from filedge_dagster.ingest.repair import Repairs
-from filedge_dagster.ingest.run import Run
+from filedge_dagster.core.markers import Marker
 from filedge_dagster.operations.alerts import drain_or_warn
+from filedge_dagster.operations.repair import Repairs
+from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.runner import Runner
 
 
 def tables_of(scope: Scope, names: Sequence[str]) -> list[str]:
@@ -31,13 +32,13 @@ def tables_of(scope: Scope, names: Sequence[str]) -> list[str]:
 
 
 def repairs_of(scope: Scope, audit: Audit, name: str) -> Repairs:
-    entry = scope.project.entry(name)
+    project = scope.project
     if scope.config and not scope.folder:
-        with audit.reading(name) as books:
-            entry = entry.model_copy(update={"dir": books.memos.get(LOCATION) or entry.dir})
-    engine = engine_for(entry, Run(name, audit))
-    assert isinstance(engine, LoadingEngine)
-    return Repairs(engine)
+        with audit.reading(name) as session:
+            location = session.state.get(Progress).location
+        pipeline = project.pipelines[name].model_copy(update={"dir": location or project.pipelines[name].dir})
+        project = project.model_copy(update={"pipelines": {name: pipeline}})
+    return Repairs(Runner(RunContext(project, name, audit)))
 
 
 def repair_options(function: Command) -> Command:
@@ -48,18 +49,22 @@ def repair_options(function: Command) -> Command:
 
 
 @contextmanager
-def repairing(
-    action: str, identifier: str, scope: Scope, name: str | None, yes: bool
-) -> Iterator[tuple[Repairs, Delivery]]:
-    """Find the delivery, check that the action is right for it, and have the user confirm."""
+def repairing(identifier: str, scope: Scope, name: str | None) -> Iterator[tuple[Repairs, Delivery]]:
+    """Finds the delivery to repair, and afterwards sends the alerts that the repair has raised."""
     names = tables_of(scope, [name] if name else [])
     with scope.audit() as audit:
-        entry, content_hash = find_one(audit, identifier, names)
-        repairs = repairs_of(scope, audit, entry)
-        delivery = repairs.check(action, content_hash)
-        question = f"{action} {delivery.path!r} ({delivery.row_count or 0} rows, {entry})"
-        if not yes and not (sys.stdin.isatty() and click.confirm(f"Really {question}?", err=True)):
-            raise FiledgeError("not_confirmed", f"nothing was changed. Add --yes to {question}")
-        yield repairs, delivery
+        entry, delivery_id, _ = find_one(audit, identifier, names)
+        with audit.reading(entry) as session:
+            delivery = session.deliveries.get([delivery_id])[delivery_id]
+        yield repairs_of(scope, audit, entry), delivery
         if not scope.config:
             drain_or_warn(scope.project, audit, [entry])
+
+
+def confirm_removal(action: str, leaving: Sequence[Marker]) -> None:
+    """Asks at a terminal whether these deliveries' rows may go. Raises `not_confirmed` otherwise."""
+    listed = ", ".join(f"{marker.path!r} ({marker.rows:,} rows)" for marker in leaving[:10])
+    more = f" and {len(leaving) - 10:,} more" if len(leaving) > 10 else ""
+    effect = f"{action} would remove the rows of {listed}{more}"
+    if not (sys.stdin.isatty() and click.confirm(f"{effect}. Go ahead?", err=True)):
+        raise FiledgeError("not_confirmed", f"{effect}. Nothing was changed. Add --yes to go ahead")

@@ -1,9 +1,11 @@
 """`retract`"""
 
+from functools import partial
+
 import click
 
 from filedge_dagster.cli.common import print_json, say
-from filedge_dagster.cli.repairs import repair_options, repairing
+from filedge_dagster.cli.repairs import confirm_removal, repair_options, repairing
 from filedge_dagster.cli.scope import Scope
 
 
@@ -13,8 +15,10 @@ def command(
     identifier: str, scope: Scope, as_json: bool, name: str | None, reason: str | None, yes: bool
 ) -> None:
     """Take a delivery's rows out of its table, and keep it out."""
-    with repairing("retract", identifier, scope, name, yes) as (repairs, delivery):
-        rows = repairs.retract(delivery.content_hash, reason)
+    with repairing(identifier, scope, name) as (repairs, delivery):
+        rows = repairs.retract(
+            delivery.delivery_id, reason, None if yes else partial(confirm_removal, "retract")
+        )
     if as_json:
         print_json({"path": delivery.path, "content_hash": delivery.content_hash, "rows_removed": rows})
     else:

@@ -15,10 +15,10 @@ from filedge_dagster.cli.scope import Scope, run_scope
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.interrupts import preserve_interrupts
-from filedge_dagster.ingest.result import Counts, RunResult
+from filedge_dagster.pipeline.result import Counts, RunResult
 
 if TYPE_CHECKING:
-    from filedge_dagster.ingest.run import Run
+    from filedge_dagster.pipeline.context import RunContext
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +38,15 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
     project = scope.project
     entries = {name: project.entry(name) for name in names or project.entries}
 
-    from filedge_dagster.ingest.run import Run
+    from filedge_dagster.destinations import wait_once
     from filedge_dagster.operations.alerts import drain_or_warn
+    from filedge_dagster.pipeline.context import RunContext
 
     results = {}
-    with scope.audit(create=True) as audit:
+    with scope.audit(create=True) as audit, wait_once():
         for name in entries:
             with progress_bar(name, progress) as report:
-                results[name] = _execute(project, Run(name, audit, run_id, progress=report))
+                results[name] = _execute(RunContext(project, name, audit, run_id, progress=report))
             _report(name, results[name], as_json)
         if not scope.config:  # A pipeline.yaml has no addresses, so its alerts wait for a project that has.
             drain_or_warn(project, audit, entries)
@@ -62,28 +63,28 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool 
     raise click.exceptions.Exit(int(any(result.problems for result in results.values())))
 
 
-def _execute(project: Project, run: "Run") -> RunResult:
+def _execute(context: "RunContext") -> RunResult:
     """Run one entry. Any error becomes its result's, so that the entries after it still run."""
-    from filedge_dagster.ingest.engines import engine_for
+    from filedge_dagster.pipeline.runner import Runner
 
     try:
         with preserve_interrupts():
-            engine = engine_for(project.entry(run.name), run)
-            if project.links and run.name in project.moose:
-                _follow_links(engine, project)
-            engine.execute()
+            runner, project = Runner(context), context.project
+            if project.links and context.name in project.moose:
+                _follow_links(runner, project)
+            runner.run()
     except Exception as error:
         if debugging():
             raise
-        run.result.error = as_filedge_error(error)
-    return run.result
+        context.record_outage("landing", as_filedge_error(error))
+    return context.result
 
 
-def _follow_links(engine: Any, project: Project) -> None:
+def _follow_links(runner: Any, project: Project) -> None:
     """Privacy tags reach a Moose entry over links, so its findings need the whole graph."""
     from filedge_dagster.lineage.joined import Atlas
 
-    engine.arriving = Atlas(project).arriving(engine.run.name)
+    runner.format.arriving = Atlas(project).arriving(runner.context.name)
 
 
 def _report(name: str, result: RunResult, as_json: bool) -> None:

@@ -14,6 +14,7 @@ from filedge_dagster.core.errors import ConfigError, FiledgeError
 
 if TYPE_CHECKING:
     from filedge_dagster.audit.database import Audit
+    from filedge_dagster.audit.queries import Match
     from filedge_dagster.config.project import Project
 
 audit_option = click.option(
@@ -105,8 +106,8 @@ def run_scope(function: Command) -> Command:
     return config_option(command)
 
 
-def find_one(audit: "Audit", identifier: str, entries: Sequence[str] = ()) -> tuple[str, str]:
-    """The entry and hash of the one delivery that is meant. Raises `Ambiguous`, or the error `not_found`."""
+def find_one(audit: "Audit", identifier: str, entries: Sequence[str] = ()) -> "Match":
+    """The one delivery that is meant. Raises `Ambiguous`, or the error `not_found`."""
     from filedge_dagster.audit import queries
 
     with audit.connect() as connection:
@@ -119,9 +120,9 @@ def find_one(audit: "Audit", identifier: str, entries: Sequence[str] = ()) -> tu
 
 
 class Ambiguous(ConfigError):
-    def __init__(self, identifier: str, matches: list[tuple[str, str]]) -> None:
+    def __init__(self, identifier: str, matches: "list[Match]") -> None:
         self.matches = matches
-        several = len({content_hash for _, content_hash in matches}) > 1
-        listed = "".join(f"\n  {content_hash}  ({entry})" for entry, content_hash in matches)
+        several = len({match.delivery_id for match in matches}) > 1
+        listed = "".join(f"\n  {match.content_hash}  ({match.entry})" for match in matches)
         advice = "Give one of these hashes" if several else "Choose an entry with --name"
         super().__init__("ambiguous", f"{identifier!r} matches {len(matches)} deliveries. {advice}:{listed}")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from filedge_dagster.audit import queries
-from filedge_dagster.audit.records import STATES
+from filedge_dagster.audit.records import State
 from filedge_dagster.cli.common import json_option, print_json, print_table, say_lines
 from filedge_dagster.cli.scope import Scope, audit_scope
 
@@ -29,9 +29,7 @@ def command(scope: Scope, as_json: bool, check: bool) -> None:
 
 
 def _show(status: dict[str, Any]) -> None:
-    print_table(
-        [*STATES, "quarantined rows"], [[f"{status[key]:,}" for key in (*STATES, "quarantined_rows")]]
-    )
+    print_table([*State, "quarantined rows"], [[f"{status[key]:,}" for key in (*State, "quarantined_rows")]])
     if failures := status["recent_failures"]:
         say_lines(f"\nLatest failures ({status['standing_failures']} still in their landing folders)")
         keys = ("pipeline", "path", "source_name", "error_message")

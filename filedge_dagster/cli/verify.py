@@ -15,6 +15,7 @@ from filedge_dagster.cli.common import (
     project_option,
     say,
 )
+from filedge_dagster.config.entries import Corpus
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.operations.verify import verify
 
@@ -40,6 +41,7 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
             path,
             limits=limits,
             documents_dir=documents_dir,
+            encoding=entry.encoding if isinstance(entry, Corpus) else None,
             storage_options=entry.storage_options if entry else None,
             pipeline=next((p for p in settings.pipelines.values() if p is entry), None) if settings else None,
         )

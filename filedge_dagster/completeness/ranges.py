@@ -1,5 +1,6 @@
 """Chains the ranges that sidecars claim, and finds the gaps and overlaps between them."""
 
+import hashlib
 import json
 import re
 from bisect import bisect_left, bisect_right, insort
@@ -9,10 +10,13 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from filedge_dagster.audit.records import Notice, Sighting
+from filedge_dagster.audit.ranges import RangeKey
+from filedge_dagster.audit.records import Notice, Outcome, Sighting
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.markers import Marker
+from filedge_dagster.core.paths import natural_order
+from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.core.redact import redact
-from filedge_dagster.storage.scan import natural_order
 
 _INTEGER = re.compile(r"-?\d{1,20}", re.ASCII)
 _FIRST = attrgetter("first")
@@ -40,7 +44,7 @@ class Cursors(NamedTuple):
     sighting: Sighting
 
 
-class Stream(NamedTuple):
+class RangeStream(NamedTuple):
     """What one chain covers: a partition of a topic, or an endpoint."""
 
     source: str
@@ -48,6 +52,10 @@ class Stream(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source} {self.part}".strip()
+
+    def key(self, span: object) -> str:
+        """Names the chain that a range of this stream belongs to. Each kind of range has its own."""
+        return short_digest(ascii((*self, type(span).__name__)))
 
 
 class Gap(NamedTuple):
@@ -59,8 +67,9 @@ class Gap(NamedTuple):
     message: str
     sighting: Sighting
 
-    def finding(self, stream: Stream) -> Finding:
-        return Finding.warning(self.code, self.sighting.path, f"{stream}: {self.message}")
+    def finding(self, stream: RangeStream) -> Finding:
+        key = f"{stream} {self.first} {self.last}"
+        return Finding.warning(self.code, self.sighting.path, f"{stream}: {self.message}", key)
 
 
 class Chains:
@@ -68,54 +77,70 @@ class Chains:
 
     def __init__(self, sightings: Iterable[Sighting] = (), *, snapshots: bool = False) -> None:
         self._snapshots = snapshots
-        self.offsets: dict[Stream, dict[Any, Offsets]] = defaultdict(dict)
-        self.cursors: dict[Stream, dict[Any, Cursors]] = defaultdict(dict)
-        self._by_first: dict[Stream, list[Offsets]] = defaultdict(list)
-        self._widest: dict[Stream, int] = defaultdict(int)
-        self._by_cursor: dict[tuple[Stream, str, str], list[Cursors]] = defaultdict(list)
-        self._unusable: dict[Stream, Notice] = {}
+        self.offsets: dict[RangeStream, dict[Any, Offsets]] = defaultdict(dict)
+        self.cursors: dict[RangeStream, dict[Any, Cursors]] = defaultdict(dict)
+        self._by_first: dict[RangeStream, list[Offsets]] = defaultdict(list)
+        self._widest: dict[RangeStream, int] = defaultdict(int)
+        self._by_cursor: dict[tuple[RangeStream, str, str], list[Cursors]] = defaultdict(list)
+        self._ends: set[tuple[RangeStream, str]] = set()
+        self._unusable: dict[RangeStream, Notice] = {}
         for sighting in sightings:
             self.add(sighting)
 
     def add(self, sighting: Sighting) -> None:
         """A copy that claims the same range as its original is the same link."""
-        stream, span = _parse(sighting)
+        stream, span = parse_range(sighting)
         if isinstance(span, Offsets):
-            key = sighting.content_hash, span.first, span.end
+            key = sighting.delivery_id, span.first, span.end
             if self.offsets[stream].setdefault(key, span) is span:
                 insort(self._by_first[stream], span, key=_FIRST)
                 self._widest[stream] = max(self._widest[stream], span.last - span.first)
         elif isinstance(span, Cursors):
-            if self.cursors[stream].setdefault((sighting.content_hash, span.start, span.end), span) is span:
+            if self.cursors[stream].setdefault((sighting.delivery_id, span.start, span.end), span) is span:
+                self._ends.add((stream, span.end))
                 for side, cursor in _sides(span):
                     self._by_cursor[stream, side, cursor].append(span)
         elif span and stream not in self._unusable:
             message = f"{stream}: {span}, so ranges like that of {sighting.path} are not chained"
-            finding = Finding.warning("cannot_verify", sighting.path, message)
-            self._unusable[stream] = Notice(finding, "", sighting.provenance)
+            finding = Finding.warning("cannot_verify", sighting.path, message, str(stream))
+            self._unusable[stream] = Notice(finding, stream.key(span), sighting.provenance)
 
     def overlap(self, sighting: Sighting, ignoring: Collection[str]) -> tuple[Sighting, str] | None:
         """A known range that this sighting's overlaps, and how, leaving out those of some deliveries."""
-        stream, span = _parse(sighting)
+        stream, span = parse_range(sighting)
         if isinstance(span, Offsets):
             known = self._by_first[stream]
             earliest = bisect_left(known, span.first - self._widest[stream], key=_FIRST)
             for other in known[earliest : bisect_right(known, span.last, key=_FIRST)]:
                 first, last = max(span.first, other.first), min(span.last, other.last)
-                if first <= last and other.sighting.content_hash not in ignoring:
+                if first <= last and other.sighting.delivery_id not in ignoring:
                     how = f"offsets {first} to {last} are also in {other.sighting.path}"
                     return other.sighting, f"{stream}: {how}"
         elif isinstance(span, Cursors):
             for side, cursor in _sides(span):
                 for page in self._by_cursor.get((stream, side, cursor), ()):
-                    if page.sighting.content_hash not in ignoring:
+                    if page.sighting.delivery_id not in ignoring:
                         return page.sighting, f"{stream}: {page.sighting.path} also has {side} {cursor}"
         return None
 
-    def streams(self) -> list[Stream]:
+    def follows_on(self, sighting: Sighting, earlier: Marker) -> bool:
+        """Whether a file's range is new, and follows that of an earlier delivery or joins a known one."""
+        if not earlier.range_claim or sighting.problem or self.overlap(sighting, ()):
+            return False
+        (stream, span), (other, before) = parse_range(sighting), parse_range(sighting_of(earlier))
+        if isinstance(span, Offsets):
+            if stream == other and isinstance(before, Offsets) and span.first > before.last:
+                return True
+            return any(known.last < span.first <= known.maybe_last + 1 for known in self._by_first[stream])
+        if not isinstance(span, Cursors) or span.start in (_NULL, _UNSTATED):
+            return False
+        ends = [before.end] if stream == other and isinstance(before, Cursors) else []
+        return span.start in ends or (stream, span.start) in self._ends
+
+    def streams(self) -> list[RangeStream]:
         return sorted({*self.offsets, *self.cursors}, key=lambda stream: natural_order(str(stream)))
 
-    def faults(self, stream: Stream) -> list[Gap]:
+    def faults(self, stream: RangeStream) -> list[Gap]:
         offsets, cursors = self.offsets.get(stream, {}).values(), self.cursors.get(stream, {}).values()
         pages = sorted(cursors, key=in_time_order)
         overlaps = list(_cursor_overlaps(pages))
@@ -125,18 +150,42 @@ class Chains:
 
     def notices(self) -> list[Notice]:
         faults = [
-            Notice(gap.finding(stream), "", gap.sighting.provenance)
+            Notice(gap.finding(stream), stream.key(parse_range(gap.sighting)[1]), gap.sighting.provenance)
             for stream in self.streams()
             for gap in self.faults(stream)
         ]
         return [*faults, *self._unusable.values()]
 
 
-def held_by(sighting: Sighting, loaded: Chains, leaving: Iterable[str] = ()) -> Finding | None:
-    found = loaded.overlap(sighting, {sighting.content_hash, *leaving})
-    return found and Finding.warning(
-        "range_overlap", sighting.path, f"{found[1]}, so {sighting.path} is held"
-    )
+def overlap_finding(sighting: Sighting, loaded: Chains, leaving: Iterable[str] = ()) -> Finding | None:
+    """The reason to hold a file whose range overlaps that of a delivery that stays."""
+    if sighting.problem or not (found := loaded.overlap(sighting, {sighting.delivery_id, *leaving})):
+        return None
+    way_out = "Retract one of the two, or correct its sidecar. To load both, set `on_overlap: warn`"
+    message = f"{found[1]}, so {sighting.path} is held. {way_out}"
+    return Finding.error("range_overlap", sighting.path, message, sighting.delivery_id)
+
+
+def sighting_of(marker: Marker) -> Sighting:
+    """What a marker remembers of the file that its delivery was loaded from."""
+    sighting = Sighting(marker.path, marker.content_hash, marker.size, marker.committed_at, present=False)
+    sighting.delivery_id, sighting.outcome = marker.delivery_id, Outcome.RECOVERED
+    sighting.provenance = Provenance(**marker.range_claim or {})
+    return sighting
+
+
+def range_key(sighting: Sighting) -> RangeKey | None:
+    """Where the audit's index has a file's range. None if it claims none of a kind that chains."""
+    stream, span = parse_range(sighting)
+    if isinstance(span, Offsets):
+        return RangeKey(stream.key(span), f"{span.first:021}", f"{max(span.end, span.first) + 1:021}")
+    if isinstance(span, Cursors):
+        return RangeKey(stream.key(span), short_digest(span.start), short_digest(span.end))
+    return RangeKey(stream.key(span), "", "") if span else None
+
+
+def short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 def describe_range(span: dict[str, Any] | None) -> str:
@@ -156,16 +205,16 @@ def in_time_order(span: Cursors) -> tuple[Any, ...]:
     return span.start != _NULL, produced, natural_order(span.sighting.path)
 
 
-def _parse(sighting: Sighting) -> tuple[Stream, Offsets | Cursors | str | None]:
+def parse_range(sighting: Sighting) -> tuple[RangeStream, Offsets | Cursors | str | None]:
     """A range; or why it cannot be used; or None, if the sidecar claims none of a kind that chains."""
     span, source = sighting.provenance.source_range or {}, sighting.provenance.source or ""
     if "start_offset" in span or "end_offset" in span:
-        return Stream(source, _label(span, "topic", "partition")), _offsets(span, sighting)
+        return RangeStream(source, _label(span, "topic", "partition")), _offsets(span, sighting)
     if keys := _cursor_keys(span):
         start, end = (_cursor(span[key]) if key in span else _UNSTATED for key in keys)
         part = span.get("endpoint") or _label(span, "resource", "cik", "taxonomy", "concept", "unit")
-        return Stream(source, str(part)), Cursors(start, end, sighting)
-    return Stream(source, ""), None
+        return RangeStream(source, str(part)), Cursors(start, end, sighting)
+    return RangeStream(source, ""), None
 
 
 def _label(span: dict[str, Any], *keys: str) -> str:
@@ -232,7 +281,7 @@ def _offset_faults(spans: Collection[Offsets]) -> Iterator[Gap]:
         elif reach and span.first <= (last := min(reach.last, span.last)):
             paths = f"{reach.sighting.path} and {span.sighting.path}"
             message = f"offsets {span.first} to {last} are in both {paths}"
-            if reach.sighting.content_hash != span.sighting.content_hash:  # The same bytes load only once.
+            if reach.sighting.delivery_id != span.sighting.delivery_id:  # The same bytes load only once.
                 yield Gap("range_overlap", span.first, last, message, span.sighting)
         if reach is None or (span.maybe_last, span.last) > (reach.maybe_last, reach.last):
             reach = span
@@ -244,7 +293,7 @@ def _cursor_overlaps(pages: list[Cursors]) -> Iterator[Gap]:
         for side, cursor, other in [
             (*key, first_with.setdefault(key, page.sighting)) for key in _sides(page)
         ]:
-            if other.content_hash != page.sighting.content_hash:
+            if other.delivery_id != page.sighting.delivery_id:
                 message = f"{other.path} and {page.sighting.path} both have {side} {cursor}"
                 yield Gap("range_overlap", page.start, page.end, message, page.sighting)
                 break

@@ -92,6 +92,21 @@ class Cdc(Model):
     operations: Operations
 
 
+class RowBounds(Model):
+    """How many rows a file may have."""
+
+    min: int | None = Field(
+        default=None, ge=0, description="Unset, a snapshot needs one row, and others none."
+    )
+    max: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is larger than max")
+        return self
+
+
 class Pipeline(LoadingEntry, ReadSettings):
     """Data files, each with an optional sidecar."""
 
@@ -101,12 +116,18 @@ class Pipeline(LoadingEntry, ReadSettings):
     cdc: Cdc | None = None
     file_pattern: str = Field(default="*", min_length=1, description="A glob; `**` covers every depth.")
     source_manifest: Literal["disabled", "optional", "required"] = "optional"
-    on_reused_name: Literal["append", "replace", "fail"] = Field(
-        default="append", description="What new bytes under a known name do."
+    on_reused_name: Literal["append", "replace", "fail"] | None = Field(
+        default=None,
+        description="What other bytes under a known name do. Unset, they fail in append mode, unless their "
+        "source range follows on.",
     )
-    on_overlap: Literal["warn", "hold"] = Field(
-        default="warn", description="`hold` keeps out a file whose range overlaps a loaded one."
+    on_overlap: Literal["warn", "hold"] | None = Field(
+        default=None,
+        description=(
+            "`hold` keeps out a file whose range overlaps a loaded one. It is the default in append mode."
+        ),
     )
+    expect_rows: RowBounds = Field(default_factory=RowBounds)
     manifest_wait_seconds: float = Field(
         default=60, ge=0, description="How long a sensor's run gives a missing sidecar to arrive."
     )
@@ -151,6 +172,13 @@ class Pipeline(LoadingEntry, ReadSettings):
                 raise ValueError(f"cdc: {name!r} cannot be compared once it is encrypted or hashed")
 
     @property
+    def holds_overlaps(self) -> bool:
+        """Whether a file whose source range overlaps a loaded one is kept out. Snapshots never are."""
+        if self.on_overlap is None:
+            return self.write_mode == "append" and self.dest_table is not None
+        return self.on_overlap == "hold" and self.write_mode != "truncate"
+
+    @property
     def expected_interval(self) -> timedelta | None:
         parts = re.findall(r"(\d+)(\w)", self.expect_every or "")
         return timedelta(seconds=sum(int(n) * _SECONDS[unit] for n, unit in parts)) if parts else None
@@ -169,7 +197,9 @@ class Rivet(LoadingEntry):
     keyset: Literal["replace", "add"] | None = Field(
         default=None, description="Whether a keyset run is a whole copy, or `keyset_incremental`."
     )
-    keys: tuple[str, ...] = Field(default=(), description="Apply CDC runs by these columns, not as a log.")
+    keys: tuple[str, ...] | None = Field(
+        default=None, description="Keep one row for each value of these columns. `[]` keeps every version."
+    )
     manifest_wait_seconds: float = Field(
         default=60, ge=0, description="How long a sensor waits for `_SUCCESS` after a manifest."
     )

@@ -1,7 +1,7 @@
 """Results of checks. A rejection is data: the caller's policy decides what follows from it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from filedge_dagster.core.errors import FiledgeError
@@ -18,14 +18,16 @@ class Finding:
     severity: Severity
     path: str
     message: str
+    key: str = field(default="", repr=False)
+    """Tells findings with the same code and path apart. The message is no part of a finding's identity."""
 
     @classmethod
-    def error(cls, code: str, path: str, message: str) -> Self:
-        return cls(code, "error", path, redact(message))
+    def error(cls, code: str, path: str, message: str, key: str = "") -> Self:
+        return cls(code, "error", path, redact(message), key)
 
     @classmethod
-    def warning(cls, code: str, path: str, message: str) -> Self:
-        return cls(code, "warning", path, redact(message))
+    def warning(cls, code: str, path: str, message: str, key: str = "") -> Self:
+        return cls(code, "warning", path, redact(message), key)
 
     @classmethod
     def from_error(cls, error: FiledgeError, path: str) -> Self:
@@ -35,7 +37,7 @@ class Finding:
         return replace(self, severity="warning")
 
     def as_json(self) -> dict[str, str]:
-        return asdict(self)
+        return {"code": self.code, "severity": self.severity, "path": self.path, "message": self.message}
 
     def __str__(self) -> str:
         return f"{self.code}: {self.path}: {self.message}"

@@ -45,6 +45,11 @@ class Provenance:
                 return f"{field} is {claimed}, but the file has {records} records"
         return None
 
+    def range_claim(self) -> dict[str, Any] | None:
+        """The fields that place a delivery in its source's range, if it claims one."""
+        names = ("source_type", "source_name", "producer", "finished_at", "record_count", "output_rows")
+        return {name: getattr(self, name) for name in (*names, "source_range")} if self.source_range else None
+
     def as_json(self) -> dict[str, Any] | None:
         shown = (name for name in self.__slots__ if name not in ("output_rows", "payload"))
         return {name: getattr(self, name) for name in shown} if self.manifest_version else None

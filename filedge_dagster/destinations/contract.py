@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
+
+from filedge_dagster.core.markers import Marker
 
 HASH_COLUMN = "_source_file_hash"
 TIME_COLUMN = "_ingested_at"
@@ -17,30 +19,6 @@ ORDER_COLUMN = "_filedge_order"
 """A name that `ChangeKeys.sequence` may use for a text column of the batch that is never stored."""
 UNCHANGED_PREFIX = "_filedge_unchanged_"
 """With a field's name, a column of a batch of changes that is true where the row keeps its value."""
-
-MarkerState = Literal["live", "superseded", "retracted"]
-
-
-class Marker(NamedTuple):
-    """The proof, committed with the rows, that a delivery was loaded into a table. None is ever deleted."""
-
-    content_hash: str
-    rows: int
-    path: str
-    size: int | None
-    """Unknown for rows that were in the table before they had a marker."""
-    sequence: int
-    """The order of loading within the table."""
-    state: MarkerState
-    committed_at: datetime
-    in_table: bool = True
-    """False on a live marker whose rows must be loaded again, as after the table was dropped."""
-    scope: str = ""
-    """The part of the table that a snapshot replaces."""
-    event_time: datetime | None = None
-    """When the producer finished the delivery."""
-    grew_into: str | None = None
-    """The hash of the longer file that superseded this one."""
 
 
 class MarkerConflict(Exception):
@@ -77,16 +55,12 @@ class Table(ABC):
         """None if the table does not exist."""
 
     @abstractmethod
-    def markers(self, hashes: Collection[str] | None = None) -> dict[str, Marker]:
-        """The markers of this table, or those among `hashes`, by content hash."""
-
-    @abstractmethod
-    def marker_summary(self) -> tuple[int, int]:
-        """How many markers this table has, and their highest sequence; (0, 0) if it has none."""
+    def markers(self, ids: Collection[str] | None = None) -> dict[str, Marker]:
+        """The markers of this table, or those of some deliveries, by delivery id."""
 
     @abstractmethod
     def markers_after(self, sequence: int) -> dict[str, Marker]:
-        """The markers with a higher sequence than this, by content hash, in order of sequence."""
+        """The markers with a higher sequence than this, by delivery id, in order of sequence."""
 
     @abstractmethod
     def has_rows(self) -> bool:

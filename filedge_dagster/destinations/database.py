@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from filedge_dagster.destinations.columns import Column, Existing, Storage
-from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import PREFIX, fold, quote
+from filedge_dagster.destinations.names import MARKER_TABLE, PREFIX, fold, quote
 
 
 class Database(ABC):

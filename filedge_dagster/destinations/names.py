@@ -5,6 +5,7 @@ import string
 from filedge_dagster.core.errors import ConfigError
 
 PREFIX = "_filedge_"
+MARKER_TABLE = "_filedge_markers"
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 

@@ -8,16 +8,17 @@ from datetime import datetime
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.markers import Marker
 from filedge_dagster.destinations import markers as marker_rows
 from filedge_dagster.destinations.arrays import INSTANT
 from filedge_dagster.destinations.changes import Changes
 from filedge_dagster.destinations.column_records import ColumnRecords
 from filedge_dagster.destinations.columns import Column, Existing
-from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Marker, Table, TableColumn
+from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Table, TableColumn
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.fitting import Layout, fit
-from filedge_dagster.destinations.markers import MARKER_SCHEMA, MARKER_TABLE
-from filedge_dagster.destinations.names import literal, quote
+from filedge_dagster.destinations.markers import MARKER_SCHEMA
+from filedge_dagster.destinations.names import MARKER_TABLE, literal, quote
 from filedge_dagster.destinations.side_table import forget_changes, forget_deliveries, inherit_changes
 
 
@@ -40,16 +41,8 @@ class SqlTable(Table):
         found = self._db.describe(self._db.table)
         return None if found is None else [TableColumn(column.name, column.type) for column in found]
 
-    def markers(self, hashes: Collection[str] | None = None) -> dict[str, Marker]:
-        if hashes is None:
-            return self._select_markers("")
-        return self._select_markers(f"AND content_hash IN {self._among(hashes)}")
-
-    def marker_summary(self) -> tuple[int, int]:
-        if not self._has_markers():
-            return 0, 0
-        count, highest = self._db.query(f'SELECT count(*), max("sequence") FROM {self._our_markers}')[0]
-        return count, highest or 0
+    def markers(self, ids: Collection[str] | None = None) -> dict[str, Marker]:
+        return self._select_markers("" if ids is None else f"AND delivery_id IN {self._among(ids)}")
 
     def markers_after(self, sequence: int) -> dict[str, Marker]:
         return self._select_markers(f'AND "sequence" > {sequence:d}')
@@ -132,13 +125,11 @@ class SqlTable(Table):
         with self._writing() as db:
             if not changes:
                 return
-            among = self._among({marker.content_hash for _, marker in changes})
-            stored = self._select_markers(
-                f"AND content_hash IN {among} ORDER BY content_hash {db.for_update}"
-            )
+            among = self._among({marker.delivery_id for _, marker in changes})
+            stored = self._select_markers(f"AND delivery_id IN {among} ORDER BY delivery_id {db.for_update}")
             rows = marker_rows.to_rows(db.table_key, marker_rows.outcome(stored, changes))
             if stored:
-                db.execute(f"DELETE FROM {self._our_markers} AND content_hash IN {self._among(stored)}")
+                db.execute(f"DELETE FROM {self._our_markers} AND delivery_id IN {self._among(stored)}")
             db.insert(db.marker_table, self._marker_columns(), [rows], {})
 
     @contextmanager
@@ -225,7 +216,9 @@ class SqlTable(Table):
         return any(self._db.column_key(column.name) == HASH_COLUMN for column in self.columns() or [])
 
     def _has_markers(self) -> bool:
-        self._markers_exist = self._markers_exist or self._db.has_markers()
+        if not self._markers_exist and self._db.has_markers():
+            marker_rows.migrate(self._db, self._atomically)
+            self._markers_exist = True
         return self._markers_exist
 
     def _select_markers(self, clauses: str) -> dict[str, Marker]:
@@ -234,7 +227,7 @@ class SqlTable(Table):
         rows = self._db.query(f"SELECT {marker_rows.SELECT_LIST} FROM {self._our_markers} {clauses}")
         # Sorted here: ORDER BY would lead SQLite to walk the whole index of sequences.
         found = sorted(map(marker_rows.from_row, rows), key=lambda marker: marker.sequence)
-        return {marker.content_hash: marker for marker in found}
+        return {marker.delivery_id: marker for marker in found}
 
     def _marker_columns(self) -> list[Column]:
         return [Column(field.name, field.name, self._db.storage(field)) for field in MARKER_SCHEMA]
@@ -248,13 +241,13 @@ class SqlTable(Table):
         ]
         indexes = []
         if self._db.uses_indexes:
-            parts.append(f"CONSTRAINT {MARKER_TABLE}_key PRIMARY KEY (table_name, content_hash)")
+            parts.append(f"CONSTRAINT {MARKER_TABLE}_key PRIMARY KEY (table_name, delivery_id)")
             indexes.append(
                 f'CREATE INDEX {quote(MARKER_TABLE + "_order")} ON {table} (table_name, "sequence")'
             )
         with self._atomically():
             self._db.lock_markers()
-            if not self._has_markers():
+            if not self._db.has_markers():
                 for statement in [f"CREATE TABLE {table} ({', '.join(parts)})", *indexes]:
                     self._db.execute(statement)
         self._markers_exist = True

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
-from filedge_dagster.audit.books import Books
-from filedge_dagster.audit.copies import Copies
 from filedge_dagster.audit.database import Audit
+from filedge_dagster.audit.session import AuditSession
+from filedge_dagster.audit.state import ManifestCopy
 from filedge_dagster.config.entries import Moose, Pipeline
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError, FiledgeError
@@ -108,8 +108,8 @@ def _outlines(project: Project) -> dict[str, Outline]:
         try:
             with Audit(project.audit_db_url, create=False) as audit, audit.connect() as connection:
                 for name in asking:
-                    sources[name] = Books(connection, name).sightings.sources()
-                    copies[name] = Copies(connection, name).all()
+                    sources[name] = AuditSession(connection, name).sightings.sources()
+                    copies[name] = AuditSession(connection, name).state.all(ManifestCopy)
         except FiledgeError as error:
             log.warning("The graph is drawn without the sources in the audit: %s", error)
     return {n: outline(n, e, sources.get(n, []), copies.get(n, {})) for n, e in project.entries.items()}

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from filedge_dagster.audit.copies import Copy
+from filedge_dagster.audit.state import ManifestCopy
 from filedge_dagster.config.entries import Corpus, Entry, Moose, Pipeline, Precept, Rivet
 from filedge_dagster.core.redact import redact, redact_url
-from filedge_dagster.ingest.folder_state import list_manifests
-from filedge_dagster.ingest.remembered import Remembered
 from filedge_dagster.manifests import corpus, moose, precept, rivet
+from filedge_dagster.pipeline.discover.cached_folder import CachedFolder
+from filedge_dagster.pipeline.discover.manifest_folder import list_manifests
 from filedge_dagster.storage import open_folder
 
 if TYPE_CHECKING:
@@ -68,14 +68,16 @@ class Outline:
         }
 
 
-def outline(name: str, entry: Entry, sources: list[tuple[str, str]], copies: Mapping[str, Copy]) -> Outline:
+def outline(
+    name: str, entry: Entry, sources: list[tuple[str, str]], copies: Mapping[str, ManifestCopy]
+) -> Outline:
     """Never raises for a folder or manifest that cannot be read: the entry's own run reports that."""
     if isinstance(entry, Pipeline):
         return _pipeline(name, entry, sources)
     try:
         folder = open_folder(entry.dir, entry.storage_options)
         listing = list_manifests(entry, folder)
-        folder = Remembered(folder, listing, copies, entry)
+        folder = CachedFolder(folder, listing, copies, entry)
         if isinstance(entry, Moose):
             return moose_outline(name, entry, moose.read(folder, listing, entry.limits))
         if isinstance(entry, Rivet):
@@ -83,7 +85,9 @@ def outline(name: str, entry: Entry, sources: list[tuple[str, str]], copies: Map
         if isinstance(entry, Precept):
             return precept_outline(name, entry, precept.read(folder, listing, entry.limits))
         assert isinstance(entry, Corpus)
-        return corpus_outline(name, entry, corpus.read(folder, listing, entry.limits))
+        return corpus_outline(
+            name, entry, corpus.read(folder, listing, entry.limits, encoding=entry.encoding)
+        )
     except Exception as error:  # noqa: BLE001 - Nothing in one entry's folder may fail the code location.
         log.warning("%s is drawn without its manifests: %s", name, redact(str(error)))
         return (

@@ -55,9 +55,9 @@ def drain(
     names = [name for name, alerts in waiting.items() if alerts]
     due: dict[str, list[str]] = defaultdict(list)
     for name in names:
-        with audit.reading(name) as books:
+        with audit.reading(name) as session:
             for address in dict.fromkeys(address for _, lacking in waiting[name] for address in lacking):
-                if not books.outbox.backoff(address_key(address)).is_active():
+                if not session.outbox.backoff(address_key(address)).is_active():
                     due[address].append(name)
     channels = {address: Channel(address) for address in due}
     closes = time.monotonic() + timing.window
@@ -100,19 +100,19 @@ class _Sender:
         """Send one entry's alerts, and return whether the address took them all."""
         key = self.channel.key
         alerts = [a for a, to in _waiting(self.project, audit, entry) if key in map(address_key, to)]
-        with audit.reading(entry) as books:
-            backoff = books.outbox.backoff(key)
+        with audit.reading(entry) as session:
+            backoff = session.outbox.backoff(key)
         # In a digest, no alert is stuck behind one that keeps failing.
         as_digest = alerts and (len(alerts) > FLOOD or backoff.retry_at)
         for batch in [alerts] if as_digest else [[alert] for alert in alerts]:
             if backoff.is_active() or time.monotonic() >= self.closes:
                 return False
             outcome = _send(self.channel, batch, self.timing)
-            with audit.writing(entry) as books:
+            with audit.writing(entry) as session:
                 if outcome is not Outcome.SENT:
-                    books.outbox.save_backoff(key, self._after_failure(backoff, outcome))
+                    session.outbox.save_backoff(key, self._after_failure(backoff, outcome))
                     return False
-                books.outbox.mark_reached(batch, key)
+                session.outbox.mark_reached(batch, key)
             backoff = Backoff()
         return True
 
@@ -134,9 +134,9 @@ def _send(channel: Channel, alerts: Sequence[Alert], timing: Timing) -> Outcome:
 
 def _waiting(project: Project, audit: Audit, entry: str) -> list[tuple[Alert, list[str]]]:
     """Return an entry's unsent alerts, each with the addresses that still lack it."""
-    with audit.reading(entry) as books:
-        alerts = books.outbox.unsent()
-        known = ["/".join(source) for source in books.sightings.sources()] if alerts else []
+    with audit.reading(entry) as session:
+        alerts = session.outbox.unsent()
+        known = ["/".join(source) for source in session.sightings.sources()] if alerts else []
     found = []
     for alert in alerts:
         sources = [alert.owner.source] if alert.owner.source else known
@@ -149,8 +149,8 @@ def _close_delivered(project: Project, audit: Audit, entry: str) -> int:
     """Take the alerts that every address has out of the outbox, and return how many remain."""
     waiting = _waiting(project, audit, entry)
     if delivered := [alert for alert, lacking in waiting if not lacking]:
-        with audit.writing(entry) as books:
-            books.outbox.mark_sent(delivered)
+        with audit.writing(entry) as session:
+            session.outbox.mark_sent(delivered)
     return len(waiting) - len(delivered)
 
 

@@ -13,12 +13,13 @@ from filedge_dagster.config.project import identifier
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.paths import natural_order
 from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests import rivet
 from filedge_dagster.operations.verify import kind_of_folder
 from filedge_dagster.readers import Source, UnfitFile, suggest_settings
 from filedge_dagster.storage import open_folder
-from filedge_dagster.storage.scan import Scan, natural_order, scan
+from filedge_dagster.storage.scan import Scan, scan
 
 FILES_READ = 50
 _SECTIONS = {"precept": "precept", "moose": "moose", "corpus": "corpora"}

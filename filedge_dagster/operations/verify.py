@@ -15,6 +15,7 @@ from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests import corpus, moose, precept, rivet
+from filedge_dagster.pipeline.discover.manifest_folder import located
 from filedge_dagster.storage import open_folder
 
 if TYPE_CHECKING:
@@ -73,11 +74,6 @@ def _verify_as(
     else:
         result = (precept.verify if kind == "precept" else moose.verify)(folder, limits, only)
     return replace(result, findings=[located(folder, finding) for finding in result.findings])
-
-
-def located(folder: Folder, finding: Finding) -> Finding:
-    """A finding whose path was relative to the folder."""
-    return replace(finding, path=folder.locate(finding.path).removesuffix("/."))
 
 
 def _open(location: str, options: Mapping[str, Any] | None) -> tuple[Folder, Listing, str | None]:

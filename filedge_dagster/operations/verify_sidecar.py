@@ -11,9 +11,10 @@ from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.paths import natural_order
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS, check_sidecar
-from filedge_dagster.storage.scan import matcher, natural_order
+from filedge_dagster.storage.scan import matcher
 
 
 def verify_sidecars(
@@ -66,6 +67,7 @@ def _check(folder: Folder, path: str, present: bool, limits: Limits, pipeline: P
                 digest.update(block)
             facts = digest.hexdigest(), stream.tell()
             sighting.content_hash, sighting.size = facts
+            sighting.delivery_id = sighting.content_hash
             sighting.provenance, sighting.findings = claims, findings = check_sidecar(
                 folder, path, limits, facts
             )
@@ -83,7 +85,7 @@ def _check(folder: Folder, path: str, present: bool, limits: Limits, pipeline: P
 
 def _records(path: str, stream: BinaryIO, pipeline: Pipeline | None, limits: Limits) -> int | None:
     """As the pipeline reads the file. Bad values are no fault of the sidecar, so then it is read as it is."""
-    from filedge_dagster.ingest.counting import count_file
+    from filedge_dagster.pipeline.counting import count_file
 
     if pipeline and pipeline.format and pipeline.columns:
         with suppress(BadInput, ConfigError):

@@ -1,15 +1,14 @@
 """Findings as asset checks."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import dagster as dg
 
 from filedge_dagster.audit import queries
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding, errors_in
-from filedge_dagster.core.provenance import SIDECAR_SUFFIX
-from filedge_dagster.ingest.run import Run
+from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.plugin.metadata import ROWS_SHOWN, markdown_text, table, values
 
 DESCRIPTIONS = {
@@ -22,7 +21,7 @@ DESCRIPTIONS = {
     "reconciled": "The table has the rows that the audit says, delivery by delivery.",
 }
 _CHECK_OF = {
-    **dict.fromkeys(("file_missing", "source_silent", "landing_unavailable"), "arrivals"),
+    **dict.fromkeys(("file_missing", "source_silent", "landing_unavailable", "unclaimed_file"), "arrivals"),
     **dict.fromkeys(("range_gap", "range_overlap"), "ranges"),
     "pii_exposed": "privacy",
     "destination_rows_mismatch": "reconciled",
@@ -67,21 +66,16 @@ def check_result(asset: dg.AssetKey, name: str, findings: Sequence[Finding]) -> 
     )
 
 
-def standing(run: Run) -> list[Finding]:
+def standing(context: RunContext) -> list[Finding]:
     """An entry's findings, with a finding for each failed delivery that is still in its folder."""
     try:
-        with run.reading() as books:
-            findings = books.findings.standing()
-            _, failures = queries.standing_failures(books.connection, run.name, ROWS_SHOWN)
+        with context.reading() as session:
+            findings = session.findings.standing()
+            failed = queries.standing_failures(session.connection, context.name, ROWS_SHOWN)
     except FiledgeError as error:
-        return [Finding.from_error(error, run.name)]
-    said = set(map(str, findings))
-    for failure in (failure for failure in failures if failure["error_message"] not in said):
-        code, _, detail = failure["error_message"].partition(": ")
-        path = failure["path"]
-        where = re.match(rf"(?:.*?/)?{re.escape(path)}(?:{re.escape(SIDECAR_SUFFIX)})?: ", detail)
-        findings.append(Finding.error(code, path, detail[where.end() :] if where else detail))
-    return findings
+        return [Finding.from_error(error, context.name)]
+    said = set(findings)
+    return findings + [replace(d.error, path=d.path) for d in failed if d.error and d.error not in said]
 
 
 def _row(finding: Finding) -> dict[str, str]:

@@ -5,9 +5,10 @@ from typing import Any
 
 import dagster as dg
 
+from filedge_dagster.audit.state import ExportSchema
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.ingest.rivet.engine import SCHEMA, RivetEngine
 from filedge_dagster.manifests import rivet
+from filedge_dagster.pipeline.formats.rivet import RivetFormat
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_spec, selected_results
 from filedge_dagster.plugin.metadata import column_schema, table, values
@@ -19,18 +20,18 @@ def export_asset(blueprint: Blueprint, spec: dg.AssetSpec) -> dg.AssetsDefinitio
 
     @blueprint.step("export", [spec], checks)
     def export(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        with blueprint.bound(context).engine(context.run) as engine:
-            assert isinstance(engine, RivetEngine)
-            result, selected = engine.run.result, spec.key in context.selected_asset_keys
-            with stage(engine, "landing", context.log), engine.locked():
-                engine.register(engine.examine())
-                if not engine.entry.dest_table:
-                    engine.load()
-                findings, metadata = engine.faults(), _metadata(engine)
+        with blueprint.bound(context).runner(context.run) as runner:
+            assert isinstance(runner.format, RivetFormat)
+            result, selected = runner.context.result, spec.key in context.selected_asset_keys
+            with stage(runner, "landing", context.log), runner.context.locked():
+                runner.register(runner.discover())
+                if not runner.format.entry.dest_table:
+                    runner.load()
+                findings, metadata = runner.format.faults(), _metadata(runner.format)
                 if selected:
-                    engine.mark_shown()
+                    runner.format.mark_shown()
             if result.error:
-                findings = [Finding.from_error(result.error, engine.run.name)]
+                findings = [Finding.from_error(result.error, runner.context.name)]
             elif selected:
                 yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata)
             yield from selected_results(context, checks, findings)
@@ -39,19 +40,19 @@ def export_asset(blueprint: Blueprint, spec: dg.AssetSpec) -> dg.AssetsDefinitio
     return export
 
 
-def _metadata(engine: RivetEngine) -> dict[str, Any]:
-    runs = engine.survey.runs if engine.survey else []
-    with engine.run.reading() as books:
-        schema = books.memos.get(SCHEMA) or {}
+def _metadata(format: RivetFormat) -> dict[str, Any]:
+    runs = format.survey.runs if format.survey else []
+    with format.context.reading() as session:
+        schema = session.state.get(ExportSchema)
     rows = [_describe(run) for run in sorted(runs, key=lambda run: run.finished_at, reverse=True)]
     return values(
         {
             "dagster/row_count": sum(run.manifest.row_count for run in runs if run.loadable),
-            "dagster/column_schema": column_schema(schema.get("columns")),
+            "dagster/column_schema": column_schema(schema.columns),
             **(rows[0] if rows else {}),
-            "schema_changes": schema.get("changes"),
+            "schema_changes": schema.changes,
             "runs": table(rows),
-            FAILURES: summary(engine.run.result.problems),
+            FAILURES: summary(format.context.result.problems),
         }
     )
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import dagster as dg
 
-from filedge_dagster.ingest.files.engine import FileEngine
-from filedge_dagster.ingest.files.handover import LandedFile, pending_files
-from filedge_dagster.ingest.registration import Examination
+from filedge_dagster.pipeline.discover.discovery import Discovery
+from filedge_dagster.pipeline.formats.files import FileFormat
+from filedge_dagster.pipeline.handover import LandedFile, pending_files
 from filedge_dagster.plugin.metadata import values
 from filedge_dagster.plugin.resources import EntryResource
 from filedge_dagster.plugin.steps import FAILURES, summary
@@ -17,12 +17,12 @@ from filedge_dagster.plugin.steps import FAILURES, summary
 class PendingFiles(Sequence[LandedFile]):
     """Read from the audit on first use, so that a table's step pays nothing for a long backlog."""
 
-    def __init__(self, engine: FileEngine) -> None:
-        self._engine = engine
+    def __init__(self, format: FileFormat) -> None:
+        self._format = format
 
     @cached_property
     def files(self) -> list[LandedFile]:
-        return pending_files(self._engine.run, self._engine.entry, self._engine.contents)
+        return pending_files(self._format.context, self._format.entry, self._format.contents)
 
     def __len__(self) -> int:
         return len(self.files)
@@ -39,22 +39,22 @@ class AuditIOManager(dg.IOManager):
         self._resource = resource
         self._run = run
 
-    def handle_output(self, context: dg.OutputContext, obj: Examination) -> None:
-        engine = self._resource.engine_of(self._run)
-        with engine.locked():
-            engine.register(obj)
-            if not engine.entry.dest_table:
-                engine.load()  # With no table step to come, the verdicts are reached here.
-        result = engine.run.result
+    def handle_output(self, context: dg.OutputContext, obj: Discovery) -> None:
+        runner = self._resource.runner_of(self._run)
+        with runner.context.locked():
+            runner.register(obj)
+            if not runner.format.entry.dest_table:
+                runner.load()  # With no table step to come, the verdicts are reached here.
+        result = runner.context.result
         context.add_output_metadata(
             values({"new_files": result.new_files, FAILURES: summary(result.problems)})
         )
 
     def load_input(self, context: dg.InputContext) -> Sequence[LandedFile]:
-        engine = self._resource.engine_of(self._run)
-        assert isinstance(engine, FileEngine)
-        pending = PendingFiles(engine)
-        return pending if engine.entry.dest_table else pending.files
+        runner = self._resource.runner_of(self._run)
+        assert isinstance(runner.format, FileFormat)
+        pending = PendingFiles(runner.format)
+        return pending if runner.format.entry.dest_table else pending.files
 
 
 def audit_io_manager(resource: EntryResource) -> dg.IOManagerDefinition:

@@ -9,7 +9,7 @@ import dagster as dg
 from filedge_dagster.completeness.ranges import describe_range
 from filedge_dagster.core.printable import printable
 from filedge_dagster.core.redact import redact
-from filedge_dagster.ingest.result import FileResult
+from filedge_dagster.pipeline.result import FileResult
 
 ROWS_SHOWN = 100
 _CELL_CHARACTERS = 500

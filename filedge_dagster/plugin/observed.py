@@ -6,24 +6,20 @@ from typing import Any
 
 import dagster as dg
 
+from filedge_dagster.audit.records import Topic
+from filedge_dagster.audit.state import ShownFolder
 from filedge_dagster.core.findings import Finding, errors_in
-from filedge_dagster.ingest.folder_state import SHOWN
-from filedge_dagster.ingest.observed import (
-    MANIFESTS,
-    CorpusEngine,
-    MooseEngine,
-    ObservingEngine,
-    PreceptEngine,
-)
 from filedge_dagster.lineage.outline import Id, Outline, corpus_outline, moose_outline, precept_outline
+from filedge_dagster.pipeline.formats.corpus import CorpusFormat
+from filedge_dagster.pipeline.formats.moose import MooseFormat
+from filedge_dagster.pipeline.formats.observed import ObservedFormat
+from filedge_dagster.pipeline.formats.precept import PreceptFormat
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_spec, selected_results
 from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.sights import Sight, corpus_sights, moose_sights, precept_sights
 from filedge_dagster.plugin.steps import failure, send_alerts, stage
 
-LANDMARKS = "landmarks"
-"""The memo of what the manifests would draw, and of what the graph had when they were last shown."""
 IDENTITY = "filedge/identity"
 """The metadata by which a materialization is known, so that it is made once."""
 
@@ -40,28 +36,30 @@ def observed_assets(blueprint: Blueprint) -> dg.AssetsDefinition:
     @blueprint.step("manifests", list(specs.values()), [check for own in checks.values() for check in own])
     def manifests(context: dg.AssetExecutionContext) -> Iterator[Any]:
         resource = blueprint.bound(context)
-        with resource.engine(context.run) as engine:
-            assert isinstance(engine, ObservingEngine)
-            if isinstance(engine, MooseEngine):
-                engine.arriving = blueprint.atlas.arriving(resource.name)
-            result = engine.run.result
+        with resource.runner(context.run) as runner:
+            assert isinstance(runner.format, ObservedFormat)
+            if isinstance(runner.format, MooseFormat):
+                runner.format.arriving = blueprint.atlas.arriving(resource.name)
+            result = runner.context.result
             sights: dict[Id, Sight] = {}
             # The lock is held until the events are stored, so that two runs do not both report a write.
-            with stage(engine, "landing", context.log), engine.locked():
-                engine.register(engine.examine())
-                engine.load()
-                drawn, sights = _sights(engine)
-                with engine.run.reading() as books:
-                    standing = books.findings.standing(MANIFESTS)
+            with stage(runner, "landing", context.log), runner.context.locked():
+                runner.register(runner.discover())
+                runner.load()
+                drawn, sights = _sights(runner.format)
+                with runner.context.reading() as session:
+                    standing = session.findings.standing(Topic.MANIFESTS)
                 for id_, spec in _upstream_first(specs):
                     if spec.key in context.selected_asset_keys:
                         sight = sights.get(id_) or _fallback(id_, standing)
-                        yield from _events(context, spec.key, sight, by_hand=not engine.run.patient)
-                with engine.run.writing() as books:
-                    memo = {"wanted": sorted(drawn.landmarks), "shown": sorted(blueprint.outline.landmarks)}
-                    books.memos.set(LANDMARKS, memo)
+                        yield from _events(
+                            context, spec.key, sight, by_hand=not runner.context.wait_for_manifests
+                        )
+                with runner.context.writing() as session:
+                    wanted, shown = sorted(drawn.landmarks), sorted(blueprint.outline.landmarks)
+                    session.state.update(ShownFolder, wanted_ids=wanted, drawn_ids=shown)
                     if len(context.selected_asset_keys) == len(specs):
-                        books.memos.set(SHOWN, engine.state)
+                        session.state.update(ShownFolder, digest=runner.format.digest)
             if result.error:
                 standing = [Finding.from_error(result.error, resource.name)]
             for id_, own in checks.items():
@@ -80,15 +78,15 @@ def _upstream_first(specs: Mapping[Id, dg.AssetSpec]) -> Iterator[tuple[Id, dg.A
     return ((ids[key], specs[ids[key]]) for key in TopologicalSorter(parents).static_order() if key in ids)
 
 
-def _sights(engine: ObservingEngine[Any]) -> tuple[Outline, dict[Id, Sight]]:
-    name = engine.run.name
-    if isinstance(engine, PreceptEngine) and engine.reading:
-        return precept_outline(name, engine.entry, engine.reading), precept_sights(engine, engine.reading)
-    if isinstance(engine, MooseEngine) and engine.lineage:
-        return moose_outline(name, engine.entry, engine.lineage), moose_sights(engine, engine.lineage)
-    assert isinstance(engine, CorpusEngine)
-    assert engine.reading
-    return corpus_outline(name, engine.entry, engine.reading), corpus_sights(engine, engine.reading)
+def _sights(format: ObservedFormat[Any]) -> tuple[Outline, dict[Id, Sight]]:
+    name = format.context.name
+    if isinstance(format, PreceptFormat) and format.reading:
+        return precept_outline(name, format.entry, format.reading), precept_sights(format, format.reading)
+    if isinstance(format, MooseFormat) and format.lineage:
+        return moose_outline(name, format.entry, format.lineage), moose_sights(format, format.lineage)
+    assert isinstance(format, CorpusFormat)
+    assert format.reading
+    return corpus_outline(name, format.entry, format.reading), corpus_sights(format, format.reading)
 
 
 def _fallback(id_: Id, standing: list[Finding]) -> Sight:

@@ -13,17 +13,16 @@ from typing import Any, ClassVar
 import dagster as dg
 
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.config.entries import Corpus, Pipeline
 from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.findings import Finding, Verification
-from filedge_dagster.ingest.engine import Engine
-from filedge_dagster.ingest.engines import engine_for
-from filedge_dagster.ingest.files.engine import FileEngine
-from filedge_dagster.ingest.result import RunResult
-from filedge_dagster.ingest.run import Run, Shard
 from filedge_dagster.operations.alerts import drain_or_warn
+from filedge_dagster.pipeline.context import RunContext, Share
+from filedge_dagster.pipeline.formats.files import FileFormat
+from filedge_dagster.pipeline.result import RunResult
+from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import standing
 
 SENSOR_TAG = "dagster/sensor_name"
@@ -41,7 +40,7 @@ class EntryResource:
         self.entry = self.project.entry(name)
         if self.entry.kind != self.kind:
             raise ConfigError("invalid_config", f"{name} is a {self.entry.kind} entry, not {self.kind}")
-        self._engine: Engine[Any] | None = None
+        self._runner: Runner | None = None
 
     @property
     def key(self) -> str:
@@ -58,41 +57,42 @@ class EntryResource:
             entry.dir,
             limits=entry.limits,
             documents_dir=documents,
+            encoding=entry.encoding if isinstance(entry, Corpus) else None,
             storage_options=entry.storage_options,
             pipeline=entry if isinstance(entry, Pipeline) else None,
         )
 
     def status(self) -> list[Finding]:
         """The entry's failures and findings that still stand."""
-        with self.engine() as engine:
-            return standing(engine.run)
+        with self.runner() as runner:
+            return standing(runner.context)
 
     def run(self) -> dict[str, Any]:
         """Verify, record and load, as the `run` command does, and return what it prints for this entry."""
-        with self.engine() as engine:
-            result = engine.execute()
-            drain_or_warn(self.project, engine.run.audit, [self.name])
+        with self.runner() as runner:
+            result = runner.run()
+            drain_or_warn(self.project, runner.context.audit, [self.name])
         return result.as_json()
 
     @contextmanager
-    def engine(self, run: dg.DagsterRun | None = None) -> Iterator[Engine[Any]]:
-        """For the generated definitions: an engine with an empty result, which disconnects on leaving."""
-        engine = self.engine_of(run)
-        engine.run.result = RunResult()
-        with engine.run.audit:
-            yield engine
+    def runner(self, run: dg.DagsterRun | None = None) -> Iterator[Runner]:
+        """For the generated definitions: a runner with an empty result, which disconnects on leaving."""
+        runner = self.runner_of(run)
+        runner.context.result = RunResult()
+        with runner.context.audit:
+            yield runner
 
-    def engine_of(self, run: dg.DagsterRun | None) -> Engine[Any]:
-        """The steps of one run in one process share an engine, and with it what has been read."""
-        if run and self._engine and self._engine.run.run_id == run.run_id:
-            return self._engine
-        engine = engine_for(self.entry, Run(self.name, Audit(self.project.audit_db_url)))
+    def runner_of(self, run: dg.DagsterRun | None) -> Runner:
+        """The steps of one run in one process share a runner, and with it what has been read."""
+        if run and self._runner and self._runner.context.run_id == run.run_id:
+            return self._runner
+        runner = Runner(RunContext(self.project, self.name, Audit(self.project.audit_db_url)))
         if run:
-            engine.run.run_id, engine.run.patient = run.run_id, SENSOR_TAG in run.tags
-            if SHARE_TAG in run.tags and isinstance(engine, FileEngine) and engine.shares > 1:
-                engine.run.shard = Shard.parse(run.tags[SHARE_TAG])
-            self._engine = engine
-        return engine
+            runner.context.run_id, runner.context.wait_for_manifests = run.run_id, SENSOR_TAG in run.tags
+            if SHARE_TAG in run.tags and isinstance(runner.format, FileFormat) and runner.format.shares > 1:
+                runner.context.share = Share.parse(run.tags[SHARE_TAG])
+            self._runner = runner
+        return runner
 
 
 class PipelineResource(EntryResource):

@@ -10,17 +10,20 @@ from urllib.parse import urlsplit
 import dagster as dg
 
 from filedge_dagster.audit.database import Audit
+from filedge_dagster.audit.records import State, Topic
+from filedge_dagster.audit.state import ShownFolder
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.memory import without_collections
-from filedge_dagster.ingest.engine import Demand, Engine
-from filedge_dagster.ingest.files.engine import FileEngine
-from filedge_dagster.ingest.run import Shard
 from filedge_dagster.operations.alerts import IN_A_TICK, drain
+from filedge_dagster.pipeline.context import Share
+from filedge_dagster.pipeline.formats.base import PendingWork
+from filedge_dagster.pipeline.formats.files import FileFormat
+from filedge_dagster.pipeline.register import check_silence
+from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import check_result, shown_by, standing
 from filedge_dagster.plugin.metadata import plain_text
-from filedge_dagster.plugin.observed import LANDMARKS
 from filedge_dagster.plugin.resources import SENSOR_TAG, SHARE_TAG
 
 PROMPT_ASKS = 3
@@ -41,8 +44,8 @@ def entry_sensor(blueprint: Blueprint, job: Any) -> dg.SensorDefinition:
         description="Lists the landing folder, and asks for a run when there is work.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        with blueprint.resource.engine() as engine:
-            return _Tick(context, blueprint, engine).evaluate()
+        with blueprint.resource.runner() as runner:
+            return _Tick(context, blueprint, runner).evaluate()
 
     return sensor
 
@@ -50,12 +53,10 @@ def entry_sensor(blueprint: Blueprint, job: Any) -> dg.SensorDefinition:
 class _Tick:
     """Its cursor holds only what was last asked for. What is to be done is always read from the audit."""
 
-    def __init__(
-        self, context: dg.SensorEvaluationContext, blueprint: Blueprint, engine: Engine[Any]
-    ) -> None:
+    def __init__(self, context: dg.SensorEvaluationContext, blueprint: Blueprint, runner: Runner) -> None:
         self._context = context
         self._blueprint = blueprint
-        self._engine = engine
+        self._runner = runner
         self._notes: list[str] = []
         try:
             self._cursor: dict[str, Any] = dict(json.loads(context.cursor or "{}"))
@@ -65,13 +66,16 @@ class _Tick:
     def evaluate(self) -> dg.SensorResult:
         demand = self._demand()
         asked = self._cursor.get("asked", {})
-        self._cursor["asked"] = {str(shard): asked[str(shard)] for shard in demand if str(shard) in asked}
+        self._cursor["asked"] = {str(share): asked[str(share)] for share in demand if str(share) in asked}
         requests, events = [], []
         try:
-            requests = [self._request(shard) for shard, work in demand.items() if self._is_due(shard, work)]
+            requests = [self._request(share) for share, work in demand.items() if self._is_due(share, work)]
             events = list(self._watch_silence())
             drain(
-                self._blueprint.resource.project, self._engine.run.audit, [self._engine.run.name], IN_A_TICK
+                self._blueprint.resource.project,
+                self._runner.context.audit,
+                [self._runner.context.name],
+                IN_A_TICK,
             )
             self._watch_graph()
         except FiledgeError as error:
@@ -79,27 +83,30 @@ class _Tick:
         reason = None if requests else " ".join(dict.fromkeys(self._notes)) or "Nothing new."
         return dg.SensorResult(requests, reason, json.dumps(self._cursor), asset_events=events)
 
-    def _demand(self) -> Demand:
+    def _demand(self) -> PendingWork:
         """An outage gets a run too: that is what shows it in red, alerts it, and finds that it is over."""
         try:
             with without_collections():
-                return self._engine.demand() or self._other_work()
+                return self._runner.format.pending_work() or self._other_work()
         except FiledgeError as error:
             self._say(str(error))
             return {None: error.code}
 
-    def _other_work(self) -> Demand:
-        engine = self._engine
-        if engine.is_recovering():
-            return {None: "recovering"}
-        with engine.run.reading() as books:
-            landmarks = books.memos.get(LANDMARKS)
-            if landmarks and self._blueprint.outline.landmarks.intersection(landmarks["wanted"]) - {
-                *landmarks["shown"]
-            }:
+    def _other_work(self) -> PendingWork:
+        runner = self._runner
+        with runner.context.reading() as session:
+            # Only another run can find out that an outage is over.
+            if session.findings.subjects(Topic.AVAILABILITY):
+                return {None: "recovering"}
+            shown = session.state.get(ShownFolder)
+            if self._blueprint.outline.landmarks.intersection(shown.wanted_ids or ()) - set(shown.drawn_ids):
                 return {None: "redrawn"}
-            if isinstance(engine, FileEngine) and not engine.entry.dest_table and self._has_consumer():
-                waiting = [d.content_hash for d in books.deliveries.unfinished("PENDING") if not d.held]
+            if (
+                isinstance(runner.format, FileFormat)
+                and not runner.format.entry.dest_table
+                and self._has_consumer()
+            ):
+                waiting = [d.content_hash for d in session.deliveries.unfinished(State.PENDING) if not d.held]
                 return {None: f"{len(waiting)} {waiting[-1][:12]}"} if waiting else {}
         return {}
 
@@ -107,33 +114,35 @@ class _Tick:
         repository, landed = self._context.repository_def, self._blueprint.only("landed")
         return bool(repository and landed and repository.asset_graph.get(landed.key).child_keys)
 
-    def _is_due(self, shard: Shard | None, work: str) -> bool:
-        last, asks, when = self._cursor["asked"].get(str(shard), ("", 0, 0))
+    def _is_due(self, share: Share | None, work: str) -> bool:
+        last, asks, when = self._cursor["asked"].get(str(share), ("", 0, 0))
         asks = asks if last == work else 0
-        pause = self._engine.entry.sensor_interval_seconds * 2 ** min(asks - PROMPT_ASKS + 1, 20)
+        pause = self._runner.format.entry.sensor_interval_seconds * 2 ** min(asks - PROMPT_ASKS + 1, 20)
         if asks >= PROMPT_ASKS and 0 <= time.time() - when < min(pause, LONGEST_PAUSE_SECONDS):
             self._notes.append(f"The last {asks} runs left this work undone, so the next one waits.")
-        elif self._is_queued(shard):
+        elif self._is_queued(share):
             self._notes.append("The last run has not started yet.")
-        elif work != "audit_unavailable" and (self._engine.is_busy(shard) or self._is_between_steps(shard)):
+        elif work != "audit_unavailable" and (
+            self._runner.context.is_busy(share) or self._is_between_steps(share)
+        ):
             self._notes.append("A run is under way.")
         else:
-            self._cursor["asked"][str(shard)] = work, asks + 1, int(time.time())
+            self._cursor["asked"][str(share)] = work, asks + 1, int(time.time())
             return True
         return False
 
-    def _is_queued(self, shard: Shard | None) -> bool:
+    def _is_queued(self, share: Share | None) -> bool:
         """A killed run stays STARTED for ever, so for a run that has started only the lock is believed."""
         mine = dg.RunsFilter(statuses=_NOT_YET_RUNNING, tags={SENSOR_TAG: f"{self._blueprint.name}_sensor"})
         shares = {run.tags.get(SHARE_TAG) for run in self._context.instance.get_runs(mine, limit=100)}
-        return bool(shares) if shard is None else bool(shares & {None, str(shard)})
+        return bool(shares) if share is None else bool(shares & {None, str(share)})
 
-    def _is_between_steps(self, shard: Shard | None) -> bool:
+    def _is_between_steps(self, share: Share | None) -> bool:
         """A live run holds no lock there, and a second run for its share would take up a worker."""
-        if shard is None:
+        if share is None:
             return False
         instance = self._context.instance
-        tags = {SENSOR_TAG: f"{self._blueprint.name}_sensor", SHARE_TAG: str(shard)}
+        tags = {SENSOR_TAG: f"{self._blueprint.name}_sensor", SHARE_TAG: str(share)}
         started = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=tags), limit=1)
         return any(
             abs(time.time() - record.timestamp) < BETWEEN_STEPS_SECONDS
@@ -141,18 +150,19 @@ class _Tick:
             for record in instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
         )
 
-    def _request(self, shard: Shard | None) -> dg.RunRequest:
+    def _request(self, share: Share | None) -> dg.RunRequest:
         # No run key: Dagster would never again run one whose run had failed.
         tags = {SENSOR_TAG: f"{self._blueprint.name}_sensor"}
-        return dg.RunRequest(tags=tags | ({SHARE_TAG: str(shard)} if shard else {}))
+        return dg.RunRequest(tags=tags | ({SHARE_TAG: str(share)} if share else {}))
 
     def _watch_silence(self) -> Iterator[dg.AssetCheckEvaluation]:
         """No run is made for silence, since materializing would make the asset look fresh."""
-        engine, landed = self._engine, self._blueprint.only("landed")
-        if isinstance(engine, FileEngine) and engine.entry.expect_every and landed:
-            engine.check_silence()
-            if engine.run.result.findings:
-                result = check_result(landed.key, "arrivals", shown_by("arrivals", standing(engine.run)))
+        runner, landed = self._runner, self._blueprint.only("landed")
+        if isinstance(runner.format, FileFormat) and runner.format.entry.expect_every and landed:
+            with runner.context.writing() as session:
+                check_silence(runner.context, session)
+            if runner.context.result.findings:
+                result = check_result(landed.key, "arrivals", shown_by("arrivals", standing(runner.context)))
                 facts = {
                     "metadata": result.metadata,
                     "severity": result.severity,
@@ -161,12 +171,12 @@ class _Tick:
                 yield dg.AssetCheckEvaluation(landed.key, "arrivals", result.passed, **facts)  # type: ignore[arg-type]
 
     def _watch_graph(self) -> None:
-        with self._engine.run.reading() as books:
-            if landmarks := books.memos.get(LANDMARKS):
-                wanted = set(landmarks["wanted"])
+        with self._runner.context.reading() as session:
+            if (wanted_ids := session.state.get(ShownFolder).wanted_ids) is not None:
+                wanted = set(wanted_ids)
             else:
                 loads = self._blueprint.resource.kind in ("pipeline", "rivet")
-                wanted = {f"source/{kind}/{name}" for kind, name in books.sightings.sources() if loads}
+                wanted = {f"source/{kind}/{name}" for kind, name in session.sightings.sources() if loads}
         if not (lacking := sorted(wanted - self._blueprint.outline.landmarks)):
             return
         address, names = self._blueprint.resource.project.webserver_url, ", ".join(lacking[:5])

@@ -7,9 +7,11 @@ from typing import Any
 
 from filedge_dagster.core.findings import errors_in
 from filedge_dagster.core.redact import redact
-from filedge_dagster.ingest.observed import CorpusEngine, MooseEngine, PreceptEngine, identity
 from filedge_dagster.lineage.outline import Id
 from filedge_dagster.manifests import corpus, moose, precept
+from filedge_dagster.pipeline.formats.corpus import CorpusFormat, identity
+from filedge_dagster.pipeline.formats.moose import MooseFormat
+from filedge_dagster.pipeline.formats.precept import PreceptFormat
 from filedge_dagster.plugin.metadata import column_schema, table, values
 
 Metadata = dict[str, Any]
@@ -27,20 +29,20 @@ class Sight:
     """The manifests whose findings are this asset's."""
 
 
-def precept_sights(engine: PreceptEngine, reading: "precept.Reading") -> dict[Id, Sight]:
+def precept_sights(format: PreceptFormat, reading: "precept.Reading") -> dict[Id, Sight]:
     sights: dict[Id, Sight] = {}
     for workflow in reading.workflows:
         attempts = [attempt for run in workflow.runs for attempt in run.attempts]
         sound = [a for a in attempts if not a.failure and all(document.sound for document in a.documents)]
         paths = [document.path for attempt in attempts for document in attempt.documents]
         paths += [finding.path for finding in reading.findings_by_workflow[workflow.id]]
-        sights["workflow", engine.run.name, workflow.name] = Sight(
+        sights["workflow", format.context.name, workflow.name] = Sight(
             {f"{a.header.id}, attempt {a.header.attempt}": partial(_attempt, a) for a in sound},
             failure=_attempt(workflow.latest) if workflow.latest.failure else None,
-            paths=set(map(engine.folder.locate, paths)),
+            paths=set(map(format.context.folder.locate, paths)),
         )
         for write in (write for write in workflow.writes if write.sound):
-            sight = sights.setdefault(("write", engine.run.name, workflow.name, write.node_id), Sight())
+            sight = sights.setdefault(("write", format.context.name, workflow.name, write.node_id), Sight())
             sight.happenings[f"{write.run_id}, attempt {write.attempt}"] = partial(_write, write)
     return sights
 
@@ -66,24 +68,24 @@ def _write(write: "precept.Write") -> Metadata:
     )
 
 
-def moose_sights(engine: MooseEngine, lineage: "moose.Lineage") -> dict[Id, Sight]:
+def moose_sights(format: MooseFormat, lineage: "moose.Lineage") -> dict[Id, Sight]:
     sight = Sight()
     if lineage.manifest and not errors_in(lineage.faults):
         dropped = table([{"from": e.source, "to": e.target, "type": e.type} for e in lineage.dropped_edges])
         name, facts = lineage.manifest.sha256, {**lineage.summary, "dropped_edges": dropped}
         sight = Sight({name: partial(values, facts)}, current=name, data_versions={name: name})
-    return {("manifest", engine.run.name, "manifest"): sight}
+    return {("manifest", format.context.name, "manifest"): sight}
 
 
-def corpus_sights(engine: CorpusEngine, reading: "corpus.Reading") -> dict[Id, Sight]:
+def corpus_sights(format: CorpusFormat, reading: "corpus.Reading") -> dict[Id, Sight]:
     sights: dict[Id, Sight] = {}
     for database, ingestions in reading.databases.items():
         paths = [file.path for ingestion in ingestions for file in ingestion.manifests]
         paths += [finding.path for ingestion in ingestions for finding in ingestion.findings]
-        sight = sights["database", engine.run.name, database] = Sight(
-            paths=set(map(engine.folder.locate, paths))
+        sight = sights["database", format.context.name, database] = Sight(
+            paths=set(map(format.context.folder.locate, paths))
         )
-        changes = engine.memo(database)["changes"]
+        changes = format.history(database).changes
         for ingestion in (ingestion for ingestion in ingestions if ingestion.ok):
             name = identity(ingestion)
             sight.happenings[name] = partial(_ingestion, ingestion, changes[name])

@@ -4,15 +4,15 @@ import logging
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from filedge_dagster.core.errors import FiledgeError, Unavailable
 from filedge_dagster.core.interrupts import preserve_interrupts
-from filedge_dagster.ingest.engine import Engine
-from filedge_dagster.ingest.result import RunResult
 from filedge_dagster.operations.alerts import drain_or_warn
+from filedge_dagster.pipeline.result import RunResult
+from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.resources import EntryResource
 
@@ -26,13 +26,13 @@ _LOG_LINES = 50
 
 
 @contextmanager
-def stage(engine: Engine[Any], name: str, log: logging.Logger) -> Iterator[None]:
+def stage(runner: Runner, name: str, log: logging.Logger) -> Iterator[None]:
     """As `Engine.stage`, with our log in the run's. A fault of ours is an outage like any other."""
     ours, relay = logging.getLogger("filedge_dagster"), _Relay(log)
     ours.setLevel(ours.level or logging.INFO)
     ours.addHandler(relay)
     try:
-        with engine.stage(name):
+        with runner.context.stage(name):
             try:
                 with preserve_interrupts():
                     yield
@@ -102,8 +102,8 @@ def conclude(
 
 
 def send_alerts(resource: EntryResource) -> None:
-    with resource.engine() as engine:
-        drain_or_warn(resource.project, engine.run.audit, [resource.name])
+    with resource.runner() as runner:
+        drain_or_warn(resource.project, runner.context.audit, [resource.name])
 
 
 def alert_hook(resource: EntryResource) -> dg.HookDefinition:

@@ -5,10 +5,11 @@ from typing import Any
 
 import dagster as dg
 
+from filedge_dagster.audit.records import Topic
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.ingest.loading import LoadingEngine
+from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.blueprint import Blueprint
 from filedge_dagster.plugin.checks import DESCRIPTIONS, check_result, check_spec, selected_results, standing
 from filedge_dagster.plugin.metadata import column_schema, files_table, markdown_text, values
@@ -35,21 +36,20 @@ def table_asset(blueprint: Blueprint, spec: dg.AssetSpec, upstream: dg.AssetKey)
     ]
 
     def fill(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        with blueprint.bound(context).engine(context.run) as engine:
-            assert isinstance(engine, LoadingEngine)
-            result, materialized = engine.run.result, False
+        with blueprint.bound(context).runner(context.run) as runner:
+            result, materialized = runner.context.result, False
             if spec.key in context.selected_asset_keys:
                 _load(
-                    context, engine, blueprint.in_run(context, "landed" if of_files else "export", upstream)
+                    context, runner, blueprint.in_run(context, "landed" if of_files else "export", upstream)
                 )
                 # A run by hand materializes anyway: one skipped parent would skip every join downstream.
-                quiet = not result.committed and (engine.run.patient or result.problems)
-                facts = engine.table_facts
+                quiet = not result.committed and (runner.context.wait_for_manifests or result.problems)
+                facts = result.table
                 if materialized := bool(result.committed or (facts and facts.columns and not quiet)):
-                    yield from _file_events(spec.key, engine)
-                    yield dg.MaterializeResult(asset_key=spec.key, metadata=_metadata(engine))
+                    yield from _file_events(spec.key, runner)
+                    yield dg.MaterializeResult(asset_key=spec.key, metadata=_metadata(runner))
             yield from selected_results(
-                context, checks, standing(engine.run), elsewhere=["reconciled", *["arrivals"] * of_files]
+                context, checks, standing(runner.context), elsewhere=["reconciled", *["arrivals"] * of_files]
             )
             conclude(context, blueprint, result, materialized=materialized)
 
@@ -58,25 +58,24 @@ def table_asset(blueprint: Blueprint, spec: dg.AssetSpec, upstream: dg.AssetKey)
 
     @blueprint.step("table", [spec], checks, ins={"pending": dg.AssetIn(upstream)})
     def table(context: dg.AssetExecutionContext, pending: Any) -> Iterator[Any]:
-        # The engine asks the audit again once it holds the lock, since another run may have got there first.
+        # The runner asks the audit again once it holds the lock, since another run may have got there first.
         yield from fill(context)
 
     return table
 
 
-def _load(context: dg.AssetExecutionContext, engine: LoadingEngine[Any], examined: bool) -> None:
-    engine.describe_table, engine.table_facts = True, None
+def _load(context: dg.AssetExecutionContext, runner: Runner, examined: bool) -> None:
     if not examined:
         # Sidecars are checked on every attempt, also when only the table is asked for.
-        with stage(engine, "landing", context.log), engine.locked():
-            engine.register(engine.examine())
-    if not engine.run.result.error:
-        with stage(engine, "destination", context.log), engine.locked():
-            engine.load()
+        with stage(runner, "landing", context.log), runner.context.locked():
+            runner.register(runner.discover())
+    if not runner.context.result.error:
+        with stage(runner, "destination", context.log), runner.context.locked():
+            runner.load(describe_table=True)
 
 
-def _file_events(key: dg.AssetKey, engine: LoadingEngine[Any]) -> Iterator[dg.AssetObservation]:
-    for file in engine.run.result.failures[:FILE_EVENTS]:
+def _file_events(key: dg.AssetKey, runner: Runner) -> Iterator[dg.AssetObservation]:
+    for file in runner.context.result.failures[:FILE_EVENTS]:
         facts = {
             "file": file.path,
             "error": file.detail,
@@ -86,8 +85,8 @@ def _file_events(key: dg.AssetKey, engine: LoadingEngine[Any]) -> Iterator[dg.As
         yield dg.AssetObservation(key, markdown_text(f"{file.path} was refused."), values(facts))
 
 
-def _metadata(engine: LoadingEngine[Any]) -> dict[str, Any]:
-    result, facts = engine.run.result, engine.table_facts
+def _metadata(runner: Runner) -> dict[str, Any]:
+    result, facts = runner.context.result, runner.context.result.table
     return values(
         {
             "dagster/row_count": facts and facts.rows,
@@ -128,16 +127,14 @@ def reconciled_check(blueprint: Blueprint, key: dg.AssetKey) -> dg.AssetsDefinit
         required_resource_keys={blueprint.resource.key},
     )
     def reconciled(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
-        from filedge_dagster.ingest.receipt import RECONCILIATION
-        from filedge_dagster.ingest.repair import Repairs
+        from filedge_dagster.operations.repair import Repairs
 
         resource = blueprint.bound(context)
-        with resource.engine() as engine:
-            assert isinstance(engine, LoadingEngine)
+        with resource.runner() as runner:
             try:
-                Repairs(engine).reconcile()
-                with engine.run.reading() as books:
-                    findings = books.findings.standing(RECONCILIATION)
+                Repairs(runner).reconcile()
+                with runner.context.reading() as session:
+                    findings = session.findings.standing(Topic.RECONCILIATION)
             except FiledgeError as error:
                 findings = [Finding.from_error(error, resource.name)]
         if findings:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import count, islice
 from typing import Any
 
-from filedge_dagster.audit.export import DeliveryRow, Dossier, SightingRow
+from filedge_dagster.audit.export import DeliveryDetail, DeliveryRow, SightingRow
 from filedge_dagster.completeness.ranges import describe_range
 from filedge_dagster.report.packing import packed
 from filedge_dagster.report.rivet_strips import Increment, is_increment
@@ -20,21 +20,20 @@ Owner = tuple[str, str]
 
 
 class Catalog:
-    def __init__(self, dossiers: Iterable[Dossier]) -> None:
+    def __init__(self, details: Iterable[DeliveryDetail]) -> None:
         self.names: list[str | list[str]] = []
         """Each delivery's path, or all its paths if it has several."""
         self.chunks: list[str] = []
         self.with_ranges: set[str] = set()
-        self.with_superseded: set[str] = set()
         self.increments: list[Increment] = []
         self._loaded = 0
         self._rows: list[tuple[Any, ...]] = []
         self._owners: dict[Owner, int] = defaultdict(count().__next__)
-        remaining = iter(dossiers)
+        remaining = iter(details)
         while chunk := list(islice(remaining, CHUNK)):
-            for dossier in chunk:
-                self._list(dossier)
-            self.chunks.append(packed([_details(dossier) for dossier in chunk]))
+            for detail in chunk:
+                self._list(detail)
+            self.chunks.append(packed([_details(detail) for detail in chunk]))
 
     def index(self) -> dict[str, Any]:
         """The table, by column."""
@@ -47,14 +46,12 @@ class Catalog:
             "loaded": self._loaded,
         }
 
-    def _list(self, dossier: Dossier) -> None:
-        delivery, seen, _ = dossier
+    def _list(self, detail: DeliveryDetail) -> None:
+        delivery, seen, _ = detail
         paths = list(dict.fromkeys([delivery.path, *(sighting.path for sighting in seen)]))
         self.names.append(paths if len(paths) > 1 else delivery.path)
         if delivery.pipeline not in self.with_ranges and any(sighting.source_range for sighting in seen):
             self.with_ranges.add(delivery.pipeline)
-        if delivery.disposition == "superseded":
-            self.with_superseded.add(delivery.pipeline)
         if (delivery.state, delivery.disposition) == ("COMMITTED", "live"):
             self._loaded += delivery.row_count or 0
         claim = _claim(delivery, seen)
@@ -96,13 +93,13 @@ def _state(delivery: DeliveryRow) -> str:
         return "retracted"
     if delivery.state == "COMMITTED":
         return "superseded" if delivery.disposition == "superseded" else "committed"
-    if delivery.state == "PENDING" and (delivery.error_message or "").startswith("range_overlap:"):
+    if delivery.held:
         return "held"
     return delivery.state.lower()
 
 
-def _details(dossier: Dossier) -> dict[str, Any]:
-    delivery, seen, history = dossier
+def _details(detail: DeliveryDetail) -> dict[str, Any]:
+    delivery, seen, history = detail
     manifests: dict[str, int] = {}
     sightings = [
         (

@@ -13,9 +13,9 @@ from string import Template
 from typing import Any
 
 from filedge_dagster.audit import export
-from filedge_dagster.audit.books import Books
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import now
+from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.report.catalog import Catalog
 from filedge_dagster.report.packing import as_text, packed
@@ -33,7 +33,7 @@ def write_report(audit: Audit, output: Path, title: str | None = None, dest_tabl
     """
     with audit.connect() as connection:
         export.freeze(connection)
-        written, catalog = now(), Catalog(export.dossiers(connection))
+        written, catalog = now(), Catalog(export.delivery_details(connection))
         findings = export.uncleared_findings(connection)
         summary: dict[str, Any] = {
             "written": int(written.timestamp()),
@@ -43,10 +43,8 @@ def write_report(audit: Audit, output: Path, title: str | None = None, dest_tabl
             "strips": [*rivet_strips(catalog.increments, findings)],
         }
         for entry in sorted(catalog.with_ranges):
-            books, recorded = Books(connection, entry), _about_ranges(findings, entry)
-            summary["strips"] += strips(
-                books, entry, recorded, has_superseded=entry in catalog.with_superseded
-            )
+            session, recorded = AuditSession(connection, entry), _about_ranges(findings, entry)
+            summary["strips"] += strips(session, entry, recorded)
     _replace(output, _render(title or "Delivery audit", catalog, summary))
     return len(catalog.names)
 
@@ -57,7 +55,7 @@ def _describe(finding: export.Row) -> dict[str, Any]:
 
 
 def _about_ranges(findings: Sequence[export.Row], entry: str) -> dict[str, str | None]:
-    return {f.message: f.reason for f in findings if f.pipeline == entry and f.code.startswith("range_")}
+    return {f.key: f.reason for f in findings if f.pipeline == entry and f.code.startswith("range_")}
 
 
 def _render(title: str, catalog: Catalog, summary: dict[str, Any]) -> str:

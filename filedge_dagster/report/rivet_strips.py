@@ -8,7 +8,7 @@ from filedge_dagster.audit.export import DeliveryRow, Row, SightingRow
 from filedge_dagster.core.redact import redact
 from filedge_dagster.report.strips import seams
 
-_REPEATS = ("range_overlap:", "export_restarted:")
+_REPEATS = ("range_overlap", "export_restarted")
 
 
 class Increment(NamedTuple):
@@ -54,5 +54,5 @@ def rivet_strips(runs: Sequence[Increment], findings: Sequence[Row]) -> Iterator
 def _failure(delivery: DeliveryRow) -> dict[str, Any] | None:
     if delivery.state != "FAILED":
         return None
-    message = delivery.error_message or ""
-    return {"code": "range_overlap" if message.startswith(_REPEATS) else "range_gap", "message": message}
+    code = "range_overlap" if delivery.error_code in _REPEATS else "range_gap"
+    return {"code": code, "message": delivery.error_message}

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from filedge_dagster.audit.books import Books
-from filedge_dagster.audit.tables import storable
-from filedge_dagster.completeness.ranges import Chains, Cursors, Gap, Offsets, Stream, in_time_order
+from filedge_dagster.audit.findings import stored_key
+from filedge_dagster.audit.session import AuditSession
+from filedge_dagster.completeness.ranges import Chains, Cursors, Gap, Offsets, RangeStream, in_time_order
 from filedge_dagster.core.redact import redact
 
 MOST_SEAMS = 120
 """With more files than this, the lines between them would hide the strip."""
 
 Recorded = Mapping[str, str | None]
-"""The messages of an entry's range findings, each with the reason for which it was acknowledged."""
+"""The keys of an entry's range findings, each with the reason for which it was acknowledged."""
 
 
 class Layout(NamedTuple):
@@ -22,14 +22,15 @@ class Layout(NamedTuple):
     place: Callable[[Gap], tuple[float, float]]
 
 
-def strips(books: Books, entry: str, recorded: Recorded, *, has_superseded: bool) -> Iterator[dict[str, Any]]:
-    chains = Chains(books.sightings.with_ranges(superseded=False))
-    if has_superseded:
-        # Replaced snapshots count as arrived. The audit lacks the write mode, but its findings show it.
-        snapshots = Chains(books.sightings.with_ranges(superseded=True), snapshots=True)
-        chains = min(chains, snapshots, key=lambda candidate: _disagreement(candidate, recorded))
+def strips(session: AuditSession, entry: str, recorded: Recorded) -> Iterator[dict[str, Any]]:
+    chains = Chains(session.ranges.all())
     for stream in chains.streams():
-        faults = chains.faults(stream)
+        # The audit lacks the write mode. Snapshots may overlap, which shows in that no finding is recorded.
+        faults = [
+            gap
+            for gap in chains.faults(stream)
+            if gap.code == "range_gap" or stored_key(gap.finding(stream)) in recorded
+        ]
         if spans := [*chains.offsets.get(stream, {}).values()]:
             own = [gap for gap in faults if isinstance(gap.first, int)]
             yield _strip(entry, stream, _by_offset(spans), own, recorded)
@@ -40,10 +41,6 @@ def strips(books: Books, entry: str, recorded: Recorded, *, has_superseded: bool
 
 def seams(starts: list[float]) -> list[float]:
     return [round(start, 4) for start in starts] if len(starts) <= MOST_SEAMS else []
-
-
-def _disagreement(chains: Chains, recorded: Recorded) -> int:
-    return len({storable(notice.finding.message) for notice in chains.notices()} ^ recorded.keys())
 
 
 def _by_offset(spans: list[Offsets]) -> Layout:
@@ -74,14 +71,14 @@ def _by_page(pages: list[Cursors], faults: list[Gap]) -> Layout:
 
 
 def _strip(
-    entry: str, stream: Stream, layout: Layout, faults: list[Gap], recorded: Recorded
+    entry: str, stream: RangeStream, layout: Layout, faults: list[Gap], recorded: Recorded
 ) -> dict[str, Any]:
     marks = [
         {
             "code": gap.code,
             "place": [round(number, 5) for number in layout.place(gap)],
             "message": redact(gap.message),
-            "reason": recorded.get(storable(gap.finding(stream).message)),
+            "reason": recorded.get(stored_key(gap.finding(stream))),
         }
         for gap in faults
     ]

@@ -3,11 +3,17 @@
 import hashlib
 import io
 import os
+import re
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.compression import compression_of, decompressed
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.fingerprint import HEAD_BYTES, Fingerprint, Start
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.storage.local import signature_of
 
@@ -22,6 +28,7 @@ KEPT_BYTES = 96 << 20
 """How much is kept in memory between hashing and loading, which saves reading it twice."""
 KEPT_FILE_BYTES = 4 << 20
 REQUESTS_AT_ONCE = 16
+_LINE_EDGE = re.compile(rb"^|(?<=\n)|(?=\r?\n)")
 
 
 class FileChanged(BadInput):
@@ -34,30 +41,40 @@ class FileChanged(BadInput):
 class Contents:
     """The bytes in a folder. Safe to use from several threads."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, limits: Limits) -> None:
         self.folder = folder
+        self._limits = limits
         self._kept: dict[str, bytes] = {}
         self._room = KEPT_BYTES
         self._lock = threading.Lock()
 
-    def hash(self, path: str, size: int, signature: str = "") -> tuple[str, int]:
-        """The SHA-256 and size of a file. Raises `FileChanged` unless it still is as it was listed."""
+    def hash(self, path: str, size: int, signature: str = "") -> tuple[str, Fingerprint | None]:
+        """A file's SHA-256, and the fingerprint of its payload unless it cannot be decompressed.
+
+        Raises `FileChanged` unless the file still is as it was listed.
+        """
         with self._open(path) as stream:
-            head = stream.read(size + 1) if size <= KEPT_FILE_BYTES else b""
-            digest = hashlib.sha256(head)
-            found = len(head) if size <= KEPT_FILE_BYTES else _feed(digest, stream)
+            content = stream.read(size + 1 if size <= KEPT_FILE_BYTES else CHUNK_BYTES)
+            is_whole = len(content) == size <= KEPT_FILE_BYTES
+            landed = _fingerprint([content] if is_whole else chain([content], _blocks(stream)))
+            payload: Fingerprint | None = landed
+            if compression_of(content):
+                stream.seek(0)
+                try:
+                    payload = _fingerprint(decompressed(stream, path, self._limits))
+                except BadInput:
+                    payload = None  # Reading it will say why.
             # A write in place keeps the size, and leaves us with part of each version.
             torn = (
                 signature and not self.folder.remote and signature_of(os.fstat(stream.fileno())) != signature
             )
-        if found != size or torn:
+        if landed.size != size or torn:
             raise FileChanged(self.folder.locate(path))
-        content_hash = digest.hexdigest()
         with self._lock:
-            if len(head) == size <= self._room and content_hash not in self._kept:
-                self._kept[content_hash] = head
+            if is_whole and size <= self._room and landed.payload_hash not in self._kept:
+                self._kept[landed.payload_hash] = content
                 self._room -= size
-        return content_hash, size
+        return landed.payload_hash, payload
 
     def read(self, path: str, content_hash: str, size: int) -> bytes:
         """A whole file. Raises `FileChanged`."""
@@ -71,26 +88,45 @@ class Contents:
             raise FileChanged(self.folder.locate(path))
         return content
 
-    def stream(self, path: str, content_hash: str) -> "Witness":
+    def stream(self, path: str, content_hash: str) -> "HashingStream":
         """A large file. It closes once nothing refers to it."""
-        return Witness(self._open(path), content_hash, self.folder.locate(path))
+        return HashingStream(self._open(path), content_hash, self.folder.locate(path))
 
-    def prefixes(self, path: str, content_hash: str, earlier: Mapping[str, int | None]) -> set[str]:
-        """Those of the `earlier` hashes, each with its size if known, whose bytes this file starts with."""
+    def payload(self, path: str, content_hash: str, *, raw: bool = False) -> Generator[bytes, None, None]:
+        """Blocks of what a file decompresses to, or with `raw` of the file itself."""
         kept = self._kept.get(content_hash)
         with self._open(path) if kept is None else io.BytesIO(kept) as stream:
-            digest = hashlib.sha256()
-            if None in earlier.values():
-                found = _line_prefixes(digest, stream, earlier)
-            else:
-                found = set()
-                for size in sorted({size or 0 for size in earlier.values()}):
-                    _feed(digest, stream, size - stream.tell())
-                    found.add(digest.hexdigest())
-                _feed(digest, stream)
-        if digest.hexdigest() != content_hash:
-            raise FileChanged(self.folder.locate(path))
-        return found & earlier.keys()
+            yield from _blocks(stream) if raw else decompressed(stream, path, self._limits)
+
+    def starts(
+        self, path: str, content_hash: str, sizes: Mapping[str, int | None], *, raw: bool = False
+    ) -> dict[str, Start]:
+        """Which of some payloads, given by hash and size, a file starts with. Reads no more than it needs.
+
+        Rows that Filedge loaded have no recorded size, so for those every line end is tried.
+        """
+        found, digest, position, last = {}, hashlib.sha256(), 0, b"\n"
+        ends = sorted({size for size in sizes.values() if size is not None}, reverse=True)
+        at_every_line = None in sizes.values()
+        with closing(self.payload(path, content_hash, raw=raw)) as blocks:
+            for block in blocks:
+                cuts = (
+                    {m.start() for m in _LINE_EDGE.finditer(block)} - {len(block)} if at_every_line else set()
+                )
+                while ends and ends[-1] < position + len(block):
+                    cuts.add(ends.pop() - position)
+                done, view = 0, memoryview(block)
+                for cut in sorted(cuts):
+                    digest.update(view[done:cut])
+                    done = cut
+                    if (prefix := digest.hexdigest()) in sizes:
+                        around = (block[cut - 1 : cut] if cut else last) + block[cut : cut + 1]
+                        found[prefix] = Start.WHOLE_LINES if b"\n" in around or b"\r" in around else Start.CUT
+                if not (ends or at_every_line):
+                    break
+                digest.update(view[done:])
+                position, last = position + len(block), block[-1:]
+        return found
 
     def each(self, work: Callable[[T], R], items: Sequence[T], total_bytes: int = 0) -> Iterator[R]:
         """`map`, on threads where that pays: for requests to a store, and for hashing large files."""
@@ -112,7 +148,7 @@ class Contents:
             raise FileChanged(self.folder.locate(path), "vanished") from error
 
 
-class Witness(io.RawIOBase):
+class HashingStream(io.RawIOBase):
     """A stream that hashes what is read from it, so that a large file is read only once while it loads."""
 
     def __init__(self, stream: BinaryIO, content_hash: str, where: str) -> None:
@@ -165,26 +201,21 @@ class Witness(io.RawIOBase):
     def confirm(self) -> None:
         """Hash whatever was not read in order. Raises `FileChanged`."""
         self._stream.seek(self._hashed)
-        self._hashed += _feed(self._digest, self._stream)
+        for block in _blocks(self._stream):
+            self._digest.update(block)
+            self._hashed += len(block)
         if self._digest.hexdigest() != self._content_hash:
             raise FileChanged(self._where)
 
 
-def _feed(digest: "hashlib._Hash", stream: BinaryIO, limit: int = 1 << 62) -> int:
-    fed = 0
-    while chunk := stream.read(min(CHUNK_BYTES, limit - fed)):
-        digest.update(chunk)
-        fed += len(chunk)
-    return fed
+def _blocks(stream: BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: stream.read(CHUNK_BYTES), b"")
 
 
-def _line_prefixes(digest: "hashlib._Hash", stream: BinaryIO, wanted: Collection[str]) -> set[str]:
-    """Rows that Filedge loaded have no recorded size, so every line end is tried."""
-    found = set()
-    while line := stream.readline(CHUNK_BYTES):
-        text = line.rstrip(b"\r\n")
-        for piece in (text, line[len(text) :]):
-            digest.update(piece)
-            if (prefix := digest.hexdigest()) in wanted:
-                found.add(prefix)
-    return found
+def _fingerprint(blocks: Iterable[bytes]) -> Fingerprint:
+    digest, size, first, last = hashlib.sha256(), 0, b"", b""
+    for block in blocks:
+        digest.update(block)
+        first += block[: HEAD_BYTES - len(first)]
+        size, last = size + len(block), block[-1:] or last
+    return Fingerprint.of(digest.hexdigest(), size, first, last)

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from filedge_dagster.core.folder import FileInfo, Folder
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 
-_TEMPORARY = (".tmp", ".part", ".filepart", ".crdownload")
+_TEMPORARY = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 _HIDDEN = (".", "_", "~$")
-_DIGITS = re.compile(r"(\d+)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def scan(folder: Folder, pattern: str) -> Scan:
                 orphans.append(data)
         elif wanted(path):
             paths.append(path)
-    unscanned = sorted(path for path in listing.unscanned if not _is_hidden(path) and path != "lost+found")
+    unscanned = sorted(path for path in listing.unscanned if not is_hidden(path) and path != "lost+found")
     return Scan(files, paths, orphans, unscanned, sorted(filter(wanted, listing.unsafe_links)))
 
 
@@ -56,27 +55,25 @@ def matcher(pattern: str) -> Callable[[str], bool]:
     everything = pattern == "*"
 
     def wanted(path: str) -> bool:
-        if _is_hidden(path[spelt_out:]) or path[-11:].lower().endswith(_TEMPORARY):
+        if is_hidden(path[spelt_out:]) or path[-11:].lower().endswith(_TEMPORARY):
             return False
         return "/" not in path if everything else matches(path) is not None
 
     return wanted
 
 
-def seconds_to_settle(infos: Iterable[FileInfo | None], settle_seconds: float) -> float:
-    """How long until all these files have been quiet for `settle_seconds`. A future date counts as quiet."""
+def seconds_to_settle(infos: Iterable[FileInfo | None], settle_seconds: float, unknown: float = 0) -> float:
+    """How long until all these files have been quiet for `settle_seconds`.
+
+    A modification time in the future says nothing, so the time of the last change to the inode counts. If
+    the file system's own clock is ahead too, the wait is `unknown`.
+    """
     now = time.time()
-    ages = (now - info.modified for info in infos if info)
-    return max((settle_seconds - age for age in ages if 0 <= age < settle_seconds), default=0.0)
+    changes = (info.modified if info.modified <= now else info.arrived for info in infos if info)
+    return max([0.0, *(settle_seconds - (now - at) if at <= now else unknown for at in changes)])
 
 
-def natural_order(path: str) -> tuple[list[str | int], str]:
-    """A sort key under which `day9` comes before `day10`."""
-    parts = _DIGITS.split(path.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path
-
-
-def _is_hidden(path: str) -> bool:
+def is_hidden(path: str) -> bool:
     if "/" not in path:
         return path.startswith(_HIDDEN)
     return any(part.startswith(_HIDDEN) for part in path.split("/"))

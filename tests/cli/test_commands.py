@@ -169,7 +169,7 @@ def test_a_renamed_entry_does_not_keep_status_red(zone):
 
 
 def test_verify_counts_records_as_the_pipeline_does(zone):
-    zone.configure(file_pattern="*.csv")
+    zone.configure(file_pattern="*.csv", header_row=2)
     zone.drop("a.csv", "Report,2026\n" + rows_csv(1, 2), event(record_count=2))
     zone.drop("README", "Not data.")
     assert zone.ask("verify", zone.landing)["findings"] == []

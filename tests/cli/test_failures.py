@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from filedge_dagster.cli import cli
 from filedge_dagster.cli.common import print_json, say
-from filedge_dagster.ingest import engines
+from filedge_dagster.pipeline.runner import Runner
 from tests.support.tools import free_port, wait_for
 from tests.support.zone import Zone, event, put, rows_csv
 
@@ -51,16 +51,16 @@ def test_a_signal_inside_psycopg_prints_json_and_blames_no_file(tmp_path, postgr
 
 
 def test_an_unexpected_error_stops_no_later_entry(zone, monkeypatch):
-    orders, engine_for = zone.settings["pipelines"]["orders"], engines.engine_for
+    orders, run = zone.settings["pipelines"]["orders"], Runner.run
     zone.set(pipelines={"broken": orders | {"dest_table": "other"}, "orders": orders})
     zone.drop("a.csv", rows_csv(1))
     monkeypatch.delenv("FILEDGE_DEBUG", raising=False)
     monkeypatch.setattr(
-        engines, "engine_for", lambda entry, run: 1 / 0 if run.name == "broken" else engine_for(entry, run)
+        Runner, "run", lambda runner: 1 / 0 if runner.context.name == "broken" else run(runner)
     )
     done = zone.call("run", "--json")
     assert json.loads(done.stdout)["entries"]["broken"]["error"].startswith("internal_error: ZeroDivision")
-    assert (done.exit_code, zone.ids()) == (1, [1])
+    assert (done.exit_code, zone.ids(), list(zone.findings())) == (1, [1], ["internal_error"])
 
 
 @pytest.mark.parametrize("password", PASSWORDS)

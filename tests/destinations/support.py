@@ -22,7 +22,9 @@ def hashed(rows, content_hash="a"):
 
 
 def marker(content_hash, sequence=1, **fields):
-    return Marker(content_hash, 2, f"{content_hash}.csv", 10, sequence, "live", NOW)._replace(**fields)
+    return Marker(content_hash, content_hash, f"{content_hash}.csv", 10, NOW, 2, sequence=sequence)._replace(
+        **fields
+    )
 
 
 def append(table, rows, content_hash="a"):

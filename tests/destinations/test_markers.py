@@ -2,8 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from filedge_dagster.core.fingerprint import Fingerprint
+from filedge_dagster.core.markers import Cause
 from filedge_dagster.destinations.contract import MarkerConflict
-from tests.destinations.support import marker
+from tests.destinations.support import NOW, marker
 
 
 def mark(table, *changes):
@@ -17,6 +19,10 @@ def test_every_field_comes_back(destination):
         marker("b", 2, state="superseded", in_table=False, scope="day=1/é", grew_into="a"),
         marker("c", 3, state="retracted", event_time=datetime(1, 1, 1, tzinfo=UTC)),
         marker("d", 4, event_time=datetime.fromisoformat("2026-01-01T00:00:00.000001+05:30")),
+        marker(
+            "e", 5, names=("\udcff", "é"), cause=Cause.GREW, fingerprint=Fingerprint("p", 3, "00ff", True)
+        ),
+        marker("f", 6, arrived_at=NOW, accepted=True, range_claim={"source_range": {"cursor_end": "'"}}),
     ]
     with destination.open() as table:
         mark(table, *[(None, one) for one in reversed(markers)])
@@ -26,12 +32,11 @@ def test_every_field_comes_back(destination):
         assert table.markers([]) == {}
 
 
-def test_summary_and_markers_after_follow_changes(destination):
+def test_markers_after_follow_changes(destination):
     with destination.open() as table:
         mark(table, (None, marker("a", 1)), (None, marker("b", 2)))
         mark(table, (marker("a", 1), marker("a", 3, state="retracted")))
         mark(table)
-        assert table.marker_summary() == (2, 3)
         assert list(table.markers_after(1)) == ["b", "a"]
         assert table.markers_after(2) == {"a": marker("a", 3, state="retracted")}
 

@@ -8,13 +8,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Sighting, now
 from filedge_dagster.completeness.ranges import Chains
 from filedge_dagster.config.limits import Limits
-from filedge_dagster.manifests.sidecar.check import check_sidecar
+from filedge_dagster.core.paths import natural_order
+from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS, check_sidecar
+from filedge_dagster.operations.repair import requeue
 from filedge_dagster.storage import open_folder
-from filedge_dagster.storage.scan import matcher, natural_order
+from filedge_dagster.storage.scan import matcher
 from tests.support.zone import event, rows_csv
 
 fuzz = settings(
@@ -76,19 +79,24 @@ def test_any_sidecar_gives_a_verdict_that_can_be_stored_and_chained(tmp_path, au
     assert provenance.manifest_version or [f.severity for f in findings] == ["error"]
     assert all(finding.path.endswith("a.csv.manifest.json") for finding in findings)
     sighting = Sighting("a.csv", "00", 9, now(), findings=findings, provenance=provenance)
-    with audit.writing("orders") as books:
-        books.sightings.add([sighting])
+    with audit.writing("orders") as session:
+        session.sightings.add([sighting])
     Chains([sighting]).notices()
     assert ":pw@" not in json.dumps([provenance.payload, provenance.producer, provenance.source])
 
 
 def test_awkward_values_in_every_field_stop_no_run(any_zone):
-    any_zone.configure(source_manifest="optional")
+    any_zone.configure(on_overlap="warn")
     sidecars = [with_value(place, value) for place in places(SOUND) for value in AWKWARD]
     for number, sidecar in enumerate(sidecars):
         any_zone.drop(f"{number}.csv", rows_csv(number), sidecar)
     result = any_zone.run()
-    assert (result.problems, result.committed, any_zone.demand()) == ([], len(sidecars), {})
+    assert {problem.partition(":")[0] for problem in result.problems} <= FALSE_CLAIMS
+    with Audit(load_project(any_zone.file).audit_db_url) as audit:
+        requeue(
+            audit, "orders", [failure.content_hash for failure in result.failures], "the claims are invented"
+        )
+    assert (any_zone.run().problems, len(any_zone.ids()), any_zone.pending_work()) == ([], len(sidecars), {})
     assert any_zone.call("status").exit_code == 0
 
 

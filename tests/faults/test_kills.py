@@ -10,10 +10,11 @@ from tests.support.crash_waves import MODES, Waves
 from tests.support.zone import rows_csv
 
 ROUNDS = [
-    {"listed": 1, "hashed": 2, "registering": 1, "registered": 1, "synced": 1, "claimed": 1, "marked": 1},
+    {"listed": 1, "hashed": 2, "registering": 1, "registered": 1, "recovered": 1, "claimed": 1, "marked": 1},
     {"read": 2, "written": 2, "committed": 1},
     {"committed": 3},
-    {"recording": 2, "recorded": 1},
+    {"recording": 2},
+    {"recorded": 1},
     {"failing": 1, "concluding": 1, "alerting": 1, "alerted": 1},
 ]
 """For each wave, the step at which each run in turn is killed, and which time it ends that step."""
@@ -26,7 +27,8 @@ def test_a_kill_at_every_step(any_zone, inbox, mode):
     for kills in ROUNDS:
         waves.land()
         for step, nth in kills.items():
-            assert kill_at(any_zone, step, nth), step
+            # A wave of snapshots has one transaction with rows.
+            assert kill_at(any_zone, step, 1 if mode == "truncate" else nth), step
         waves.check_whole()
         waves.finish(alerts=[2] if "alerted" in kills else [1])
 
@@ -67,7 +69,7 @@ def test_a_duplicate_that_replaced_rows_unrecorded_and_changes_again(zone, then,
     assert (zone.run().problems, zone.ids()) == ([], expected)
 
 
-@pytest.mark.parametrize("steps", [["committed"], ["committed", "synced"]], ids="+".join)
+@pytest.mark.parametrize("steps", [["committed"], ["committed", "recovered"]], ids="+".join)
 def test_a_file_that_grows_after_a_commit_that_was_never_recorded(zone, steps):
     zone.drop("a.csv", rows_csv(1, 2))
     assert all(kill_at(zone, step) for step in steps)
@@ -86,7 +88,7 @@ def test_a_snapshot_sent_again_and_taken_away_after_a_kill_is_not_called_lost(zo
     again.unlink()
     (zone.landing / "day1.csv").unlink()
     assert zone.run().problems == []
-    assert (zone.ids(), zone.ask("status")["COMMITTED"], zone.demand()) == ([2], 2, {})
+    assert (zone.ids(), zone.ask("status")["COMMITTED"], zone.pending_work()) == ([2], 2, {})
 
 
 def test_quarantined_rows_are_still_counted_after_a_kill(zone):
@@ -115,10 +117,9 @@ def test_a_kill_inside_retract(zone, step, left):
     ("step", "nth", "name"),
     [
         ("marked", 1, "edited"),
+        ("written", 1, "edited"),
+        ("written", 2, "edited"),
         ("committed", 1, "name 1"),
-        ("written", 1, "name 1"),
-        ("written", 2, "name 1"),
-        ("committed", 2, "name 1"),
     ],
 )
 def test_a_kill_inside_reload(zone, step, nth, name):

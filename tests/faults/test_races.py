@@ -9,16 +9,17 @@ import pytest
 
 from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.ingest import loader
-from filedge_dagster.ingest.engines import engine_for
-from filedge_dagster.ingest.files.feed import FileFeed
-from filedge_dagster.ingest.run import Run, Shard
+from filedge_dagster.pipeline.context import RunContext, Share
+from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.load.files import FileSource
+from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.storage.content import Contents
 from tests.support.crash import SMALL_GROUP_BYTES, command, die_at, fork, was_killed
 from tests.support.crash_waves import MODES, Waves
 from tests.support.tools import wait_for
 from tests.support.zone import Zone, event, rows_csv
 
-ONE, TWO = Shard(1, 2), Shard(2, 2)
+ONE, TWO = Share(1, 2), Share(2, 2)
 
 
 @pytest.fixture
@@ -28,17 +29,17 @@ def shared(tmp_path, postgres):
     return zone
 
 
-def name_in(shard, stem):
-    return next(name for n in range(99) if Shard.holding(name := f"{stem}{n}.csv", shard.of) == shard)
+def name_in(share, stem):
+    return next(name for n in range(99) if Share.holding(name := f"{stem}{n}.csv", share.of) == share)
 
 
-def run_share(project_file, shard, step=None):
+def run_share(project_file, share, step=None):
     loader.GROUP_BYTES = SMALL_GROUP_BYTES
     if step:
         die_at(step)
     project = load_project(project_file)
     with Audit(project.audit_db_url) as audit:
-        result = engine_for(project.entry("orders"), Run("orders", audit, shard=shard)).execute()
+        result = Runner(RunContext(project, "orders", audit, share=share)).run()
     assert result.problems == []
 
 
@@ -51,7 +52,7 @@ def exit_codes(processes):
 def assert_agreed(zone, deliveries):
     status = zone.ask("status")
     assert [status[key] for key in ("PENDING", "PROCESSING", "FAILED", "COMMITTED")] == [0, 0, 0, deliveries]
-    assert zone.demand() == {}
+    assert zone.pending_work() == {}
     assert zone.ask("reconcile")["findings"] == []
 
 
@@ -73,13 +74,13 @@ def test_runs_at_once_fail_and_alert_a_bad_file_once(zone, inbox, mode):
 
 def test_shares_with_copies_of_each_others_files(shared):
     shared.configure(max_parallel_runs=3)
-    shards = [Shard(n, 3) for n in (1, 2, 3)]
+    shares = [Share(n, 3) for n in (1, 2, 3)]
     for length in (10, 12):  # The second time, every file and every copy has grown.
         for file in range(30):
-            for shard in shards[: file % 3 + 1]:
-                shared.drop(name_in(shard, f"{file}-"), rows_csv(*range(file * 100, file * 100 + length)))
-        assert set(shared.demand()) == set(shards)
-        assert exit_codes([fork(run_share, shared.file, shard) for shard in shards]) == [0, 0, 0]
+            for share in shares[: file % 3 + 1]:
+                shared.drop(name_in(share, f"{file}-"), rows_csv(*range(file * 100, file * 100 + length)))
+        assert set(shared.pending_work()) == set(shares)
+        assert exit_codes([fork(run_share, shared.file, share) for share in shares]) == [0, 0, 0]
         assert shared.ids() == [file * 100 + row for file in range(30) for row in range(length)]
     assert_agreed(shared, 60)
 
@@ -87,21 +88,21 @@ def test_shares_with_copies_of_each_others_files(shared):
 def test_a_share_takes_only_its_own_paths(shared):
     shared.drop(name_in(ONE, "a"), rows_csv(1))
     shared.drop(name_in(TWO, "b"), rows_csv(2))
-    assert shared.run(shard=ONE).files_scanned == 1
-    assert (shared.ids(), list(shared.demand())) == ([1], [TWO])
+    assert shared.run(share=ONE).files_scanned == 1
+    assert (shared.ids(), list(shared.pending_work())) == ([1], [TWO])
 
 
 @pytest.mark.parametrize("settings", [{"write_mode": "truncate"}, {"on_reused_name": "replace"}])
 def test_ordered_modes_are_not_shared(shared, settings):
     shared.configure(max_parallel_runs=2, **settings)
     shared.drop("a.csv", rows_csv(1))
-    assert list(shared.demand()) == [None]
+    assert list(shared.pending_work()) == [None]
 
 
 def test_a_share_that_died_unrecorded_is_caught_up_after_another_has_gone_ahead(shared):
     growing = name_in(ONE, "a")
     shared.drop(growing, rows_csv(1))
-    shared.run(shard=ONE)
+    shared.run(share=ONE)
     shared.drop(growing, rows_csv(1, 2))
     for number in range(10, 15):
         shared.drop(name_in(TWO, f"{number}-"), rows_csv(number))
@@ -112,8 +113,8 @@ def test_a_share_that_died_unrecorded_is_caught_up_after_another_has_gone_ahead(
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loader, "GROUP_FILES", 4)
-        shared.run(shard=TWO, progress=lambda *report: report[1] == 4 and let_the_other_die(*report))
-    shared.run(shard=ONE)
+        shared.run(share=TWO, progress=lambda *report: report[1] == 4 and let_the_other_die(*report))
+    shared.run(share=ONE)
     assert shared.ids() == [1, 2, *range(10, 15)]
     assert_agreed(shared, 7)
 
@@ -121,15 +122,15 @@ def test_a_share_that_died_unrecorded_is_caught_up_after_another_has_gone_ahead(
 def test_a_copy_that_another_share_commits_first_is_a_duplicate(shared, monkeypatch):
     shared.drop(name_in(ONE, "a"), rows_csv(1))
     shared.drop(name_in(TWO, "b"), rows_csv(1))
-    fetch = FileFeed.fetch
+    fetch = FileSource.read
 
     def overtaken(feed, steps):
         monkeypatch.undo()
-        shared.run(shard=TWO)
+        shared.run(share=TWO)
         return fetch(feed, steps)
 
-    monkeypatch.setattr(FileFeed, "fetch", overtaken)
-    result = shared.run(shard=ONE)
+    monkeypatch.setattr(FileSource, "read", overtaken)
+    result = shared.run(share=ONE)
     assert (result.committed, result.duplicates, shared.ids()) == (0, 1, [1])
     assert_agreed(shared, 1)
 
@@ -139,33 +140,52 @@ def test_a_bad_copy_fails_nothing_while_another_share_has_a_good_one(shared):
     shared.drop(name_in(ONE, "a"), rows_csv(1))
     shared.drop(name_in(TWO, "b"), rows_csv(1), event())
     assert was_killed(fork(run_share, shared.file, TWO, "registered"))
-    assert shared.run(shard=ONE).problems == []
-    shared.run(shard=TWO)
+    assert shared.run(share=ONE).problems == []
+    shared.run(share=TWO)
     assert_agreed(shared, 1)
 
 
 def test_a_dropped_table_is_filled_from_a_copy_in_another_share(shared):
     original = shared.drop(name_in(ONE, "a"), rows_csv(1))
-    shared.run(shard=ONE)
+    shared.run(share=ONE)
     shared.drop(name_in(TWO, "b"), rows_csv(1))
-    shared.run(shard=TWO)
+    shared.run(share=TWO)
     original.unlink()
     shared.sql("drop table items")
-    shared.run(shard=ONE)
-    assert list(shared.demand()) == [TWO]
-    shared.run(shard=TWO)
+    shared.run(share=ONE)
+    assert list(shared.pending_work()) == [TWO]
+    shared.run(share=TWO)
     assert shared.ids() == [1]
     assert_agreed(shared, 1)
 
 
-def test_a_share_clears_the_finding_that_a_run_by_hand_raised(shared):
+def test_a_share_clears_the_finding_that_a_run_by_hand_raised(shared, monkeypatch):
     unreadable = shared.drop(os.fsdecode(b"caf\xe9.csv"), rows_csv(1))
+    monkeypatch.setattr(Contents, "hash", lambda *_: open(shared.landing))  # noqa: SIM115
     assert [finding.code for finding in shared.run().findings] == ["file_unreadable"]
-    assert shared.demand() == {}
+    assert shared.pending_work() == {}
     unreadable.unlink()
-    (shard,) = shared.demand()
-    shared.run(shard=shard)
-    assert (shared.findings(), shared.demand()) == ({}, {})
+    (share,) = shared.pending_work()
+    shared.run(share=share)
+    assert (shared.findings(), shared.pending_work()) == ({}, {})
+
+
+@pytest.mark.parametrize("kind", ["lines", "ranges"])
+def test_two_shares_do_not_both_load_files_that_overlap(shared, kind):
+    for number, share in enumerate((ONE, TWO)):
+        span = event(span={"start_offset": number, "end_offset": 2}, record_count=3 - number)
+        content = (
+            (rows_csv(*range(number + 1)), None) if kind == "lines" else (rows_csv(*range(number, 3)), span)
+        )
+        shared.drop(name_in(share, "a"), *content)
+    assert was_killed(fork(run_share, shared.file, ONE, "marked"))
+    assert (shared.run(share=TWO).files, shared.ids()) == ([], [])
+    shared.run(share=ONE)
+    (problem,) = shared.run(share=TWO).problems
+    assert (problem.partition(":")[0], shared.ids()) in (
+        ("overlapping_file", [0]),
+        ("range_overlap", [0, 1, 2]),
+    )
 
 
 def hold(database, release):
@@ -184,7 +204,7 @@ def test_a_held_duckdb_file_is_waited_for_and_spends_no_retry(zone, caplog):
     zone.set(connector=zone.connector | {"lock_timeout_seconds": 0.2})
     assert "lock_timeout_seconds" in str(zone.run().error)
     record = zone.ask("lineage", "a.csv")
-    assert (record["state"], record["attempt_count"], bool(zone.demand())) == ("PENDING", 0, True)
+    assert (record["state"], record["attempt_count"], bool(zone.pending_work())) == ("PENDING", 0, True)
 
     zone.set(connector=zone.connector)
     with ThreadPoolExecutor() as pool:

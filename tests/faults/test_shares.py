@@ -15,9 +15,9 @@ def zone(tmp_path, postgres):
 
 def work_off(zone):
     for _ in range(3):
-        for share in zone.demand():
-            zone.run(shard=share, patient=True)
-    assert zone.demand() == {}
+        for share in zone.pending_work():
+            zone.run(share=share, wait_for_manifests=True)
+    assert zone.pending_work() == {}
 
 
 @pytest.mark.parametrize("lost", [set(), {17}])

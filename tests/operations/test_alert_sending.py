@@ -32,8 +32,8 @@ def zone(zone, inbox, request):
 
 
 def queue(zone, *paths, entry="orders"):
-    with Audit(load_project(zone.file).audit_db_url) as audit, audit.writing(entry) as books:
-        books.outbox.add([Notice(Finding.error("bad", path, "is bad"), path) for path in paths])
+    with Audit(load_project(zone.file).audit_db_url) as audit, audit.writing(entry) as session:
+        session.outbox.add([Notice(Finding.error("bad", path, "is bad"), path) for path in paths])
 
 
 def send(zone, timing=PATIENT, entries=None):

@@ -9,31 +9,33 @@ import time
 from click.testing import CliRunner
 
 from filedge_dagster.audit.sightings import Sightings
+from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.cli import cli
 from filedge_dagster.destinations.table import SqlTable
-from filedge_dagster.ingest import loader
-from filedge_dagster.ingest.files import examine, feed
-from filedge_dagster.ingest.files.engine import FileEngine
-from filedge_dagster.ingest.journal import Journal
-from filedge_dagster.ingest.ledger import Ledger
 from filedge_dagster.operations import alerts
+from filedge_dagster.pipeline import runner
+from filedge_dagster.pipeline.discover import files as discover_files
+from filedge_dagster.pipeline.formats.files import FileFormat
+from filedge_dagster.pipeline.load import files as file_source
+from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.table import TargetTable
 from filedge_dagster.storage.content import Contents
 
 STEPS = {
-    "listed": [(examine, "scan")],
+    "listed": [(discover_files, "scan")],
     "hashed": [(Contents, "hash")],
     "registering": [(Sightings, "add")],
-    "registered": [(FileEngine, "register")],
-    "synced": [(Ledger, "sync")],
-    "claimed": [(Journal, "claim")],
-    "read": [(feed.FileFeed, "fetch")],
+    "registered": [(runner.Runner, "register")],
+    "recovered": [(runner, "reopen_work")],
+    "claimed": [(loader.Loader, "_claim")],
+    "read": [(file_source.FileSource, "read")],
     "written": [(SqlTable, name) for name in ("append", "apply", "delete", "clear")],
     "marked": [(SqlTable, "mark")],
-    "committed": [(Ledger, "committed")],
-    "recording": [(Ledger, "save_watermark")],
-    "recorded": [(loader, "record_commit")],
-    "failing": [(Journal, "_record_failures")],
-    "concluding": [(FileEngine, "conclude")],
+    "committed": [(TargetTable, "commit")],
+    "recording": [(StateWriter, "record")],
+    "recorded": [(TargetTable, "record")],
+    "failing": [(StateWriter, "fail")],
+    "concluding": [(FileFormat, "finalize")],
     "alerting": [(alerts.Channel, "compose")],
     "alerted": [(alerts, "_send")],
 }
@@ -84,7 +86,7 @@ def kill_after(zone, seconds):
 
 def command(project, words, step=None, nth=1):
     """The body of a child: a command with small groups. An error that escapes it exits 70."""
-    loader.GROUP_BYTES = feed.GROUP_BYTES = SMALL_GROUP_BYTES
+    loader.GROUP_BYTES = file_source.STREAM_BYTES = SMALL_GROUP_BYTES
     if step:
         die_at(step, nth)
     os.environ["FILEDGE_DEBUG"] = "1"

@@ -7,10 +7,10 @@ from collections import Counter
 from filedge_dagster import load_project
 from filedge_dagster.audit import queries
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.ingest.engines import engine_for
-from filedge_dagster.ingest.repair import Repairs
-from filedge_dagster.ingest.run import Run
 from filedge_dagster.operations.alerts import drain
+from filedge_dagster.operations.repair import Repairs
+from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.runner import Runner
 from tests.support.zone import COLUMNS, event, rows_csv
 
 MODES = ("append", "truncate", "cdc")
@@ -71,13 +71,13 @@ class Waves:
     def finish(self, alerts=(1,)):
         """Run once. The table must then be right, the audit agree, and the bad file be alerted."""
         with Audit(self.project.audit_db_url) as audit:
-            engine = engine_for(self.project.entry("orders"), Run("orders", audit))
-            result = engine.execute()
+            runner = Runner(RunContext(self.project, "orders", audit))
+            result = runner.run()
             assert drain(self.project, audit) == 0
             assert result.error is None
             assert self.zone.rows("id, name") == self._expected()
-            assert Repairs(engine).reconcile().findings == []
-            assert engine.demand() == {}
+            assert Repairs(runner).reconcile().findings == []
+            assert runner.format.pending_work() == {}
             with audit.connect() as connection:
                 status = queries.status(connection)
         states = [status[state] for state in ("PENDING", "PROCESSING", "COMMITTED", "FAILED")]

@@ -17,8 +17,8 @@ from click.testing import CliRunner
 from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli import cli
-from filedge_dagster.ingest.engines import engine_for
-from filedge_dagster.ingest.run import Run
+from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.runner import Runner
 
 BIN = Path(sys.executable).parent
 COLUMNS = [{"source": "id", "type": "integer"}, {"source": "name", "type": "string", "required": False}]
@@ -80,12 +80,12 @@ class Zone:
         """Run one entry in this process, and return its `RunResult`."""
         project = load_project(self.file)
         with Audit(project.audit_db_url) as audit:
-            return engine_for(project.entry(name), Run(name, audit, **options)).execute()
+            return Runner(RunContext(project, name, audit, **options)).run()
 
-    def demand(self, name="orders"):
+    def pending_work(self, name="orders"):
         project = load_project(self.file)
         with Audit(project.audit_db_url) as audit:
-            return engine_for(project.entry(name), Run(name, audit)).demand()
+            return Runner(RunContext(project, name, audit)).format.pending_work()
 
     def call(self, *words):
         """A command, in this process."""

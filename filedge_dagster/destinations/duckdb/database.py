@@ -16,8 +16,7 @@ from filedge_dagster.destinations.contract import HASH_COLUMN
 from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.duckdb import types
 from filedge_dagster.destinations.duckdb.errors import cause, is_out_of_memory, rejection
-from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import fold, literal, quote, split_name
+from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048

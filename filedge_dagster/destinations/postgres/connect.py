@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations.contract import Table
-from filedge_dagster.destinations.markers import MARKER_TABLE
+from filedge_dagster.destinations.names import MARKER_TABLE
 from filedge_dagster.destinations.postgres.database import Postgres
 from filedge_dagster.destinations.postgres.naming import locate
 from filedge_dagster.destinations.postgres.session import Session, one_line

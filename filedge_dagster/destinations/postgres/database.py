@@ -11,8 +11,7 @@ from filedge_dagster.destinations.arrays import INSTANT, plain_type, regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.contract import MarkerConflict
 from filedge_dagster.destinations.database import Database
-from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import literal, quote
+from filedge_dagster.destinations.names import MARKER_TABLE, literal, quote
 from filedge_dagster.destinations.postgres import binary, types
 from filedge_dagster.destinations.postgres.naming import Place, shortened, table_key
 from filedge_dagster.destinations.postgres.session import Session

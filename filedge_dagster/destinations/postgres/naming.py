@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from filedge_dagster.core.errors import Unavailable
-from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import fold, literal, quote, split_name
+from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.postgres.session import Session
 
 _MAX_BYTES = 63

@@ -17,8 +17,7 @@ from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.locks import BEGIN_UNTIMED, advisory_key, advisory_lock
 from filedge_dagster.destinations.columns import Column, cannot_retype
 from filedge_dagster.destinations.contract import MarkerConflict
-from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import fold
+from filedge_dagster.destinations.names import MARKER_TABLE, fold
 from filedge_dagster.destinations.postgres import binary
 
 _BEGIN = f"""{BEGIN_UNTIMED};

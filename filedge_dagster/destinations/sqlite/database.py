@@ -18,8 +18,7 @@ from filedge_dagster.destinations import files
 from filedge_dagster.destinations.arrays import regroup
 from filedge_dagster.destinations.columns import Column, Existing, Storage, cannot_retype
 from filedge_dagster.destinations.database import Database
-from filedge_dagster.destinations.markers import MARKER_TABLE
-from filedge_dagster.destinations.names import fold, literal, quote, split_name
+from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.sqlite import types
 from filedge_dagster.destinations.waiting import NotYet, patiently
 

@@ -1,0 +1,109 @@
+"""Keeps an indexed copy of the destination's markers. Plans are made from it, and lost markers rebuilt."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from filedge_dagster.audit.repository import EntryRepository, chunks
+from filedge_dagster.audit.tables import marker_copies, marker_names
+from filedge_dagster.core.fingerprint import Fingerprint
+from filedge_dagster.core.markers import Marker
+
+Markers = dict[str, Marker]
+"""By delivery id."""
+_STEMS_PER_STATEMENT = 200
+
+
+class MarkerCopies(EntryRepository):
+    def get(self, ids: Collection[str]) -> Markers:
+        return self._find(marker_copies.c.delivery_id, ids)
+
+    def all(self) -> Markers:
+        return self._where(marker_copies.c.pipeline == self.entry)
+
+    def live(self) -> Markers:
+        return self._where(marker_copies.c.pipeline == self.entry, sa.text("live"))
+
+    def lost(self) -> Markers:
+        """The live markers whose rows must be loaded again."""
+        return self._where(marker_copies.c.pipeline == self.entry, sa.text("lost"))
+
+    def any_live(self) -> bool:
+        return self._exists(marker_copies.c.pipeline == self.entry, sa.text("live"))
+
+    def expects_rows(self) -> bool:
+        """Whether any live delivery should have rows in the table."""
+        has_rows = marker_copies.c.row_count > 0
+        return self._exists(marker_copies.c.pipeline == self.entry, sa.text("live AND NOT lost"), has_rows)
+
+    def by_name(self, paths: Collection[str]) -> dict[str, str]:
+        """The id of the delivery that was last accepted at each path."""
+        query = sa.select(*marker_names.c["path", "delivery_id"]).where(self._owns(marker_names))
+        return dict(self._among(query, marker_names.c.path, paths))
+
+    def by_payload(self, hashes: Collection[str]) -> dict[str, str]:
+        """The ids of the deliveries with these payloads whose ids are not their payloads' hashes."""
+        query = sa.select(*marker_copies.c["payload_hash", "delivery_id"]).where(self._owns(marker_copies))
+        return dict(self._among(query, marker_copies.c.payload_hash, hashes))
+
+    def dependants(self, ids: Collection[str]) -> Markers:
+        """The markers whose rows leave with these deliveries: mended rows, and rows kept in their place."""
+        return self._find(marker_copies.c.depends_on, ids)
+
+    def sharing_lines(self, fingerprints: Collection[Fingerprint]) -> Markers:
+        """The live markers whose first lines suggest that they start, or continue, one of these payloads."""
+        keys = {key for fingerprint in fingerprints for key in fingerprint.index_keys()}
+        found = self._find(marker_copies.c.head_key, keys)
+        head = marker_copies.c.head
+        for stems in chunks({fingerprint.stem for fingerprint in fingerprints} - {""}, _STEMS_PER_STATEMENT):
+            rows = ", ".join(f"('{stem}')" for stem in stems)  # They are hex digits.
+            given = sa.text(f"SELECT * FROM (VALUES {rows}) AS v").columns(column1=sa.Text).subquery()
+            stem = given.c.column1
+            found |= self._where(self._owns(marker_copies), head >= stem, head < stem.concat("g"))
+        return found
+
+    def store(self, markers: Sequence[Marker], before: Mapping[str, Marker]) -> None:
+        """Writes markers in place of those in `before`."""
+        replaced = [before[marker.delivery_id] for marker in markers if marker.delivery_id in before]
+        self._delete(marker_copies, "delivery_id", [marker.delivery_id for marker in replaced])
+        self._insert(marker_copies, list(map(_row, markers)))
+        had, have = _names(replaced), _names(markers)
+        added = dict(have.items() - had.items())
+        self._delete(marker_names, "path", [*added, *(had.keys() - have.keys())])
+        self._insert(marker_names, [{"path": path, "delivery_id": id_} for path, id_ in added.items()])
+
+    def _exists(self, *conditions: Any) -> bool:
+        return bool(self.connection.scalar(sa.select(sa.exists().where(*conditions))))
+
+    def _where(self, *conditions: Any) -> Markers:
+        return _parse(self.connection.execute(sa.select(marker_copies.c.marker).where(*conditions)))
+
+    def _find(self, column: sa.Column[Any], values: Collection[Any]) -> Markers:
+        query = sa.select(marker_copies.c.marker).where(self._owns(marker_copies))
+        return _parse(self._among(query, column, values))
+
+
+def _parse(rows: Iterable[Sequence[Any]]) -> Markers:
+    return {values["delivery_id"]: Marker.from_json(values) for (values,) in rows}
+
+
+def _names(markers: Iterable[Marker]) -> dict[str, str]:
+    return {path: marker.delivery_id for marker in markers for path in marker.names}
+
+
+def _row(marker: Marker) -> dict[str, Any]:
+    fingerprint = marker.fingerprint
+    payload = fingerprint and fingerprint.payload_hash
+    indexed = fingerprint if marker.is_live and marker.rows else None
+    return {
+        "delivery_id": marker.delivery_id,
+        "marker": marker.as_json(Marker._fields),
+        "live": marker.is_live,
+        "lost": marker.is_lost,
+        "row_count": marker.rows,
+        "payload_hash": None if payload == marker.delivery_id else payload,
+        "depends_on": marker.origin if marker.is_live else marker.kept_for,
+        "head": indexed and indexed.head,
+        "head_key": indexed and indexed.index_key,
+    }

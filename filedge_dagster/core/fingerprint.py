@@ -1,0 +1,77 @@
+"""Describes a payload briefly, so that it can be compared with files that arrive after it has gone."""
+
+import struct
+from enum import Enum, auto
+from typing import NamedTuple, Self
+from zlib import crc32
+
+HEAD_BYTES = 64 << 10
+HEAD_LINES = 64
+_DIGITS = 4
+"""Hex digits for each line of a head. They tell lines apart, and are too few to recover one from."""
+
+
+class Start(Enum):
+    """How a shorter payload is the start of a longer one."""
+
+    WHOLE_LINES = auto()
+    CUT = auto()
+    """It stops inside one of the longer payload's lines."""
+    UNPROVEN = auto()
+    """The lines that can be compared are equal, but the longer payload is gone."""
+
+
+class Fingerprint(NamedTuple):
+    """A payload is what a file holds once it is decompressed."""
+
+    payload_hash: str
+    size: int
+    head: str
+    """A short checksum of each of the first lines."""
+    ends_mid_line: bool
+
+    @classmethod
+    def of(cls, payload_hash: str, size: int, first_bytes: bytes, last_byte: bytes) -> Self:
+        lines = first_bytes[:HEAD_BYTES].splitlines()[:HEAD_LINES]
+        head = struct.pack(f">{len(lines)}I", *map(crc32, lines))[::2].hex()
+        return cls(payload_hash, size, head, last_byte not in b"\r\n")
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether the head has every line of the payload."""
+        return len(self.head) < HEAD_LINES * _DIGITS and self.size <= HEAD_BYTES
+
+    @property
+    def stem(self) -> str:
+        """The part of the head that every longer payload with this start shares.
+
+        A last line that may be cut is left out, unless little more than a header would remain.
+        """
+        is_cut = self.ends_mid_line and self.size <= HEAD_BYTES and len(self.head) > 2 * _DIGITS
+        return self.head[:-_DIGITS] if is_cut else self.head
+
+    def index_keys(self) -> list[int]:
+        """Checksums of the first 1, 2, 4, … lines. If A is a start of B, A's `index_key` is among B's."""
+        return _keys(self.head)
+
+    @property
+    def index_key(self) -> int | None:
+        return next(reversed(_keys(self.stem)), None)
+
+    def start_of(self, longer: "Fingerprint") -> Start | None:
+        """Whether this payload is a start of a longer one, as far as the two fingerprints can show."""
+        if self.size >= longer.size:
+            return None
+        if self.is_covered and longer.head.startswith(self.head):
+            return Start.WHOLE_LINES
+        if not longer.head.startswith(self.stem):
+            return None
+        # Its last line is unfinished, where the longer payload has a line end, and more than that is missing.
+        has_line_end = not longer.ends_mid_line or len(longer.head) > len(self.head)
+        is_cut = self.ends_mid_line and has_line_end and longer.size - self.size > 1
+        return Start.CUT if is_cut else Start.UNPROVEN
+
+
+def _keys(head: str) -> list[int]:
+    encoded = head.encode()
+    return [crc32(encoded[: _DIGITS << power]) for power in range((len(head) // _DIGITS).bit_length())]

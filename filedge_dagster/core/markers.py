@@ -1,0 +1,127 @@
+"""The marker: a record, committed with a delivery's rows, of what the table holds and why."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
+
+from filedge_dagster.core.fingerprint import Fingerprint
+
+
+class Disposition(StrEnum):
+    LIVE = "live"
+    SUPERSEDED = "superseded"
+    RETRACTED = "retracted"
+
+
+class Cause(StrEnum):
+    """Why a delivery was superseded."""
+
+    GREW = "grew"
+    """It is the start of the delivery that `grew_into` names."""
+    REPLACED = "replaced"
+    """Other bytes came under its name. It loads again if it is sent again."""
+    OUTDATED = "outdated"
+    """A later snapshot, or a later version of a Rivet run, took its place."""
+    ORIGIN_LEFT = "origin_left"
+    """It holds rows mended from the quarantine of a delivery that has left the table."""
+
+
+class Marker(NamedTuple):
+    """Holds every fact that a plan depends on, so losing the audit changes no plan. None is ever deleted."""
+
+    delivery_id: str
+    content_hash: str
+    """The hash that the rows carry: that of the first landed file with this payload. It never changes."""
+    path: str
+    size: int | None
+    """Of the landed file. Unknown for rows that were in the table before they had a marker."""
+    committed_at: datetime
+    rows: int = 0
+    state: Disposition = Disposition.LIVE
+    in_table: bool = True
+    """False if the rows are not in the table. A live delivery must then be loaded again."""
+    sequence: int = 0
+    """Rises with each change to the table's markers."""
+    scope: str = ""
+    """The part of the table that a Rivet copy replaces."""
+    event_time: datetime | None = None
+    """The producer's time, which orders snapshots."""
+    grew_into: str | None = None
+
+    cause: Cause | None = None
+    load_order: int = 0
+    """The sequence at which it became live. A lost table is filled again in this order."""
+    fingerprint: Fingerprint | None = None
+    names: tuple[str, ...] = ()
+    """The paths at which it is the last content to have been accepted."""
+    arrived_at: datetime | None = None
+    dated_path: str | None = None
+    """The path whose date orders this snapshot, if that is not `path`."""
+    accepted: bool = False
+    skipped_rows: int = 0
+    """The rows at its start that stay out, because they were retracted before the file grew."""
+    quarantined_rows: int | None = None
+    quarantine_path: str | None = None
+    origin: str | None = None
+    """The delivery from whose quarantine these rows were mended."""
+    kept_for: str | None = None
+    """A restored backup brought these superseded rows back. They stay until that delivery is loaded."""
+    producer_run: str | None = None
+    range_claim: dict[str, Any] | None = None
+    """The sidecar's fields that place the delivery in its source's range."""
+    needs_upgrade: bool = False
+    """True for a marker of format 1, which lacks the fields from `cause` on. Recovery fills them in."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.state is Disposition.LIVE
+
+    @property
+    def is_retracted(self) -> bool:
+        return self.state is Disposition.RETRACTED
+
+    @property
+    def is_lost(self) -> bool:
+        return self.state is Disposition.LIVE and not self.in_table
+
+    @property
+    def payload_size(self) -> int | None:
+        return self.fingerprint.size if self.fingerprint else self.size
+
+    def as_json(self, names: Iterable[str]) -> dict[str, Any]:
+        """These fields as JSON values, leaving out those that have their default."""
+        defaults = self._field_defaults
+        return {
+            name: value.isoformat() if type(value) is datetime else value
+            for name in names
+            if (value := getattr(self, name)) != defaults.get(name, ...)
+        }
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        typed = {name: parse(values[name]) for name, parse in _PARSERS if values.get(name) is not None}
+        return cls(**{**values, **typed})
+
+
+_PARSERS: tuple[tuple[str, Any], ...] = (
+    *((name, datetime.fromisoformat) for name in ("committed_at", "event_time", "arrived_at")),
+    ("state", Disposition),
+    ("in_table", bool),
+    ("cause", Cause),
+    ("fingerprint", Fingerprint._make),
+    ("names", tuple),
+)
+
+
+def escape_path(path: str) -> str:
+    """Spells a path so that any database stores it, since a file's name need not be valid Unicode."""
+    if path.isascii() and not path.startswith("\x01"):
+        return path
+    if not path.startswith("\x01") and path == path.encode(errors="replace").decode():
+        return path
+    return "\x01" + path.encode("unicode_escape").decode("ascii")
+
+
+def unescape_path(text: str) -> str:
+    return text[1:].encode("ascii").decode("unicode_escape") if text.startswith("\x01") else text

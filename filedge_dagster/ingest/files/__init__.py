@@ -1,1 +1,0 @@
-"""Pipelines: data files, each with its sidecar."""

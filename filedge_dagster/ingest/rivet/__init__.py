@@ -1,1 +1,0 @@
-"""Rivet exports: each successful run is one delivery."""

@@ -1,0 +1,193 @@
+"""What the person on call can do: try again, accept, compare, take back, and load again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from filedge_dagster.audit.database import Audit
+from filedge_dagster.audit.findings import acknowledge_findings
+from filedge_dagster.audit.records import FILE_TOPICS, Delivery, Notice, Topic
+from filedge_dagster.audit.session import AuditSession
+from filedge_dagster.audit.state import Progress, ShownFolder
+from filedge_dagster.audit.writer import StateWriter
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.errors import ConfigError, FiledgeError
+from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.markers import Marker
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
+from filedge_dagster.pipeline.finalize import settle_table
+from filedge_dagster.pipeline.load.gather import add_related_markers
+from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.plan.repairs import against_reload, against_retraction, plan_retraction
+from filedge_dagster.pipeline.recover.table import open_recovered_table
+from filedge_dagster.pipeline.runner import Runner
+
+Confirm = Callable[[Sequence[Marker]], None]
+"""Is told whose rows are about to leave the table, and raises to stop that."""
+
+
+def requeue(audit: Audit, entry: str, ids: Sequence[str], accept_reason: str | None = None) -> None:
+    """Gives failed or held deliveries a fresh start. With a reason, they are accepted as they are."""
+    with audit.writing(entry) as session:
+        StateWriter(session).requeue(list(session.deliveries.get(ids).values()), accept_reason)
+
+
+def can_be_accepted(delivery: Delivery) -> bool:
+    """Whether a delivery is kept out by a claim or a doubt, and not by what it holds."""
+    from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS
+    from filedge_dagster.pipeline.plan.doubts import DOUBTS
+    from filedge_dagster.readers import DOUBTS as READING_DOUBTS
+
+    is_about_sidecar = (delivery.error_path or "").endswith(SIDECAR_SUFFIX)
+    return is_about_sidecar or delivery.error_code in FALSE_CLAIMS | DOUBTS | READING_DOUBTS
+
+
+def acknowledge(audit: Audit, ids: Sequence[int], reason: str) -> None:
+    """Stops findings from standing: all of them, or none if one is not standing."""
+    with audit.connect(write=True) as connection:
+        entries = acknowledge_findings(connection, ids, reason)
+        if unknown := set(ids).difference(entries):
+            raise FiledgeError(
+                "not_found", f"no standing finding has the id {min(unknown)}; nothing was changed"
+            )
+        for entry in set(entries.values()):
+            # The entry's sensor then asks for a run, which evaluates its checks again.
+            state = AuditSession(connection, entry).state
+            state.update(Progress, unfinished=True)
+            state.update(ShownFolder, digest="")
+
+
+@dataclass
+class Repairs:
+    """Each method takes the entry's lock, and so waits for a run that is under way."""
+
+    runner: Runner
+
+    def reconcile(self) -> Verification:
+        """Compares each delivery's rows in the table with its marker. Differences stand as findings."""
+        context, by_key = self.runner.context, self.runner.format.by_key
+        with context.locked(), open_recovered_table(context, by_key=by_key) as target:
+            found, table = target.table.rows_by_hash(), target.table.qualified_name
+            with context.writing() as session:
+                markers = {marker.content_hash: marker for marker in session.markers.all().values()}
+                notices = [
+                    Notice(finding, content_hash)
+                    for content_hash in dict.fromkeys([*markers, *found])
+                    if (finding := _difference(content_hash, markers.get(content_hash), found, table, by_key))
+                ]
+                context.report(session, Topic.RECONCILIATION, notices)
+                if found and not notices:
+                    context.report(session, Topic.EMPTY_TABLE, [])
+                emptied = session.findings.standing(Topic.EMPTY_TABLE) if by_key else []
+        summary = {"table": table, "deliveries": len(markers), "rows": sum(found.values())}
+        return Verification("table", summary, [*emptied, *(notice.finding for notice in notices)])
+
+    def retract(self, delivery_id: str, reason: str | None, confirm: Confirm | None = None) -> int:
+        """Takes a delivery's rows out and keeps it out. Returns how many there were."""
+        context, format = self.runner.context, self.runner.format
+        with context.locked(), open_recovered_table(context, by_key=format.by_key) as target:
+            with context.reading() as session:
+                delivery = session.deliveries.get([delivery_id])[delivery_id]
+                facts = Facts((), session.markers.get([delivery_id]))
+                add_related_markers(session, facts.markers)
+            is_snapshot = self._has_snapshots() and target.table.has_rows()
+            marker = facts.markers.get(delivery_id)
+            _refuse(
+                "retract",
+                delivery,
+                against_retraction(marker, facts, by_key=format.by_key, is_snapshot=is_snapshot),
+            )
+            commit = plan_retraction(delivery, facts, reason)
+            if confirm:
+                confirm(commit.leaving)
+            committed = target.commit([commit], facts)
+            target.record(committed, facts)
+            with context.writing() as session:
+                paths = [sighting.path for sighting in session.sightings.of([delivery_id])[delivery_id]]
+                for topic in FILE_TOPICS:
+                    context.report(session, topic, [], paths)
+                settle_table(context, session, format, target)
+        return committed.rows_removed
+
+    def reload(self, delivery_id: str, reason: str | None, confirm: Confirm | None = None) -> int:
+        """Loads a delivery again. Its old rows leave in the transaction that brings the new ones."""
+        from filedge_dagster.pipeline.load.loader import Loader
+
+        runner, context, format = self.runner, self.runner.context, self.runner.format
+        with context.locked():
+            runner.register(runner.discover())  # So that a file that has gone or changed is refused.
+            with open_recovered_table(context, by_key=format.by_key) as target:
+                with context.reading() as session:
+                    delivery = session.deliveries.get([delivery_id])[delivery_id]
+                    delivery_id, restoring = _file_with_rows(session, delivery_id)
+                    present = session.sightings.of([delivery_id])[delivery_id]
+                    markers = session.markers.get([delivery_id])
+                source = format.source(target)
+                facts = source.gather(sorted(present, key=lambda s: s.path != delivery.path), delivery_id)
+                facts.markers, facts.reason, facts.restoring = markers | facts.markers, reason, restoring
+                facts.markers |= {restoring.delivery_id: restoring} if restoring else {}
+                marker = facts.markers.get(delivery_id)
+                _refuse(
+                    "reload",
+                    delivery,
+                    against_reload(marker, facts, by_key=format.by_key, is_snapshot=self._has_snapshots()),
+                )
+                leaving = (m for commit in source.plan(facts).commits[:1] for m in commit.leaving)
+                others = [
+                    m
+                    for m in leaving
+                    if m.delivery_id in facts.markers and facts.markers[m.delivery_id].is_live
+                ]
+                if confirm and (others := [m for m in others if m.delivery_id != delivery_id]):
+                    confirm(others)
+                loader = Loader(context, target, source)
+                loader.check_table()
+                refusals = loader.apply(facts)
+                with context.writing() as session:
+                    settle_table(context, session, format, target)
+        if not context.result.committed:
+            notes = (file.detail for file in context.result.files if file.detail)
+            raise FiledgeError(
+                "reload_failed", str(refusals[0].finding) if refusals else next(notes, delivery.path)
+            )
+        return context.result.rows_committed
+
+    def _has_snapshots(self) -> bool:
+        entry = self.runner.context.entry
+        return isinstance(entry, Pipeline) and entry.write_mode == "truncate"
+
+
+def _file_with_rows(session: AuditSession, delivery_id: str) -> tuple[str, Marker | None]:
+    """The delivery to read for a reload. If a retracted file has since grown, that is the longer one."""
+    marker = session.markers.get([delivery_id]).get(delivery_id)
+    if (
+        marker
+        and marker.is_retracted
+        and marker.rows
+        and not session.sightings.of([delivery_id])[delivery_id]
+    ):
+        for longer in session.markers.get(session.markers.by_name([marker.path]).values()).values():
+            if longer.is_live and longer.skipped_rows == marker.skipped_rows + marker.rows:
+                return longer.delivery_id, marker
+    return delivery_id, None
+
+
+def _refuse(action: str, delivery: Delivery, cause: str | None) -> None:
+    if cause:
+        raise ConfigError("refused", f"cannot {action} {delivery.path}: {cause}")
+
+
+def _difference(
+    content_hash: str, marker: Marker | None, found: dict[str, int], table: str, by_key: bool
+) -> Finding | None:
+    rows = found.get(content_hash, 0)
+    if marker is None:
+        message = f"{table} has {rows} rows of a delivery that the audit does not know"
+        return Finding.error("destination_rows_mismatch", content_hash, message, str(rows))
+    wanted = marker.rows if marker.is_live else 0
+    # Later changes by key overwrite a delivery's rows, so only a surplus is certainly wrong.
+    if not (rows > marker.rows or marker.is_lost if by_key else rows != wanted):
+        return None
+    message = f"{table} has {rows} of its rows, and the audit says {wanted} ({content_hash})"
+    return Finding.error(
+        "destination_rows_mismatch", marker.path or content_hash, message, f"{rows} {wanted}"
+    )

@@ -1,0 +1,62 @@
+"""What the runner asks of each kind of entry."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
+
+from filedge_dagster.audit.records import Delivery
+from filedge_dagster.audit.session import AuditSession
+from filedge_dagster.config.entries import Entry
+from filedge_dagster.pipeline.context import RunContext, Share
+from filedge_dagster.pipeline.discover.discovery import Discovery
+from filedge_dagster.pipeline.plan.actions import Refusal
+from filedge_dagster.pipeline.plan.facts import Facts
+
+if TYPE_CHECKING:
+    from filedge_dagster.pipeline.load.source import RowSource
+    from filedge_dagster.pipeline.table import TargetTable
+
+E = TypeVar("E", bound=Entry)
+PendingWork = dict[Share | None, str]
+"""The runs that are needed, each with a text that stays the same for as long as its work does."""
+
+
+class EntryFormat(ABC, Generic[E]):
+    awaits_consumer: ClassVar[bool] = False
+    """Whether, without a table, a verified delivery stays PENDING until the user's code acknowledges it."""
+
+    def __init__(self, context: RunContext) -> None:
+        self.context = context
+        self.entry = cast(E, context.entry)
+
+    @property
+    def by_key(self) -> bool:
+        """Whether rows are changes, applied by key."""
+        return False
+
+    @property
+    def shares(self) -> int:
+        """How many runs may work at once."""
+        return 1
+
+    @abstractmethod
+    def discover(self) -> Discovery:
+        """Lists the folder, and settles, hashes and verifies what changed."""
+
+    @abstractmethod
+    def pending_work(self) -> PendingWork:
+        """Says whether a run has anything to do.
+
+        It only lists: it opens no landed file and no destination.
+        """
+
+    @abstractmethod
+    def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
+        """Refuses the arrivals that do not pass, for an entry without a table."""
+
+    def source(self, target: "TargetTable") -> "RowSource":
+        """What plans and reads the deliveries. Only formats that can have a `dest_table` are asked."""
+        raise NotImplementedError
+
+    def finalize(self, session: AuditSession) -> None:
+        """Draws the consequences of all that has changed since the last load finished."""

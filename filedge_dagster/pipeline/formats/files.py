@@ -1,0 +1,124 @@
+"""The format of pipelines: data files, each with an optional sidecar."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from filedge_dagster.audit.records import Delivery, Topic
+from filedge_dagster.audit.session import AuditSession
+from filedge_dagster.audit.state import UnreadableFiles
+from filedge_dagster.audit.tables import storable
+from filedge_dagster.completeness.gaps import chain_new_ranges
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.pipeline.context import Share
+from filedge_dagster.pipeline.discover.changes import FolderDiff, missing_files
+from filedge_dagster.pipeline.discover.discovery import Discovery, backlog
+from filedge_dagster.pipeline.discover.files import FileDiscoverer
+from filedge_dagster.pipeline.discover.unclaimed import unclaimed_files
+from filedge_dagster.pipeline.formats.base import EntryFormat, PendingWork
+from filedge_dagster.pipeline.plan.actions import Refusal
+from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.storage.content import Contents
+from filedge_dagster.storage.scan import scan
+
+if TYPE_CHECKING:
+    from filedge_dagster.pipeline.load.source import RowSource
+    from filedge_dagster.pipeline.table import TargetTable
+
+
+class FileFormat(EntryFormat[Pipeline]):
+    awaits_consumer = True
+
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents(self.context.folder, self.entry.limits)
+
+    @property
+    def by_key(self) -> bool:
+        return self.entry.write_mode == "cdc"
+
+    @property
+    def shares(self) -> int:
+        """Only one run works where the order of all files matters, or where locks cannot be shared."""
+        pipeline = self.entry
+        on_postgres = (
+            self.context.audit.on_postgres and pipeline.connector and pipeline.connector.type == "postgres"
+        )
+        ordered = pipeline.write_mode != "append" or pipeline.on_reused_name == "replace"
+        return pipeline.max_parallel_runs if on_postgres and pipeline.dest_table and not ordered else 1
+
+    def discover(self) -> Discovery:
+        return FileDiscoverer(self.context, self.entry, self.contents).discover()
+
+    def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
+        from filedge_dagster.pipeline.handover import verify_files
+
+        return verify_files(self.context, self.entry, self.contents, facts)
+
+    def source(self, target: "TargetTable") -> "RowSource":
+        from filedge_dagster.pipeline.load.files import FileSource
+
+        return FileSource(self.context, self.entry, self.contents)
+
+    def finalize(self, session: AuditSession) -> None:
+        self.context.result.findings += chain_new_ranges(
+            session,
+            snapshots=self.entry.write_mode == "truncate",
+            may_fill=lambda: self._others_have_work(session),
+        )
+
+    def pending_work(self) -> PendingWork:
+        context, shares = self.context, self.shares
+        look = scan(context.folder, self.entry.file_pattern)
+        with context.reading() as session:
+            diff = FolderDiff(self.entry, session, remote=context.folder.remote)
+            work = dict.fromkeys(backlog(context, session), "")
+            tried = {
+                pair
+                for files in session.state.all(UnreadableFiles).values()
+                for pair in files.signatures.items()
+            }
+            unreadable = session.findings.subjects(Topic.UNREADABLE)
+            standing = session.findings.subjects(Topic.ARRIVALS)
+            standing |= {
+                path for path in session.findings.subjects(Topic.UNCLAIMED) if not path.endswith("/")
+            }
+            expected = [
+                *missing_files(self.entry, session, look),
+                *look.unsafe_links,
+                *unclaimed_files(context, look),
+            ]
+        changed, gone = diff.changes(look)
+        cleared = unreadable.difference(map(storable, changed)) if unreadable else ()
+        real_paths = {storable(path): path for path in expected}
+        work |= dict.fromkeys(
+            [*gone, *(real_paths.get(p, p) for p in standing ^ real_paths.keys()), *cleared], ""
+        )
+        for path in changed:
+            info = look.files[path]
+            early = diff.seconds_to_settle(look, path) or diff.awaits_sidecar(look, path, info.modified)
+            if not early and not (
+                unreadable and storable(path) in unreadable and (path, info.signature) in tried
+            ):
+                # A run waits from the file's arrival, so the work changes when that wait is over.
+                awaited = diff.awaits_sidecar(look, path, info.arrived)
+                work[path] = f"{info.signature} {diff.sidecar_signature(look, path)} {awaited}"
+        digests: dict[Share | None, hashlib._Hash] = defaultdict(hashlib.sha256)
+        for path in sorted(work):
+            digests[Share.holding(path, shares) if shares > 1 else None].update(
+                ascii((path, work[path])).encode()
+            )
+        return {share: digest.hexdigest()[:16] for share, digest in digests.items()}
+
+    def _others_have_work(self, session: AuditSession) -> bool:
+        """Files in other shares may fill a gap, so the last share to finish is the one to raise it."""
+        context = self.context
+        if not context.share:
+            return False
+        look = scan(context.folder, self.entry.file_pattern)
+        changed, _ = FolderDiff(self.entry, session, remote=context.folder.remote).changes(look)
+        unreadable = session.findings.subjects(Topic.UNREADABLE)
+        waiting = {*changed, *session.sightings.paths_with(None)}
+        return any(not context.owns(path) and storable(path) not in unreadable for path in waiting)

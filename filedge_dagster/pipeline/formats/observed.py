@@ -1,0 +1,93 @@
+"""The base of the formats whose manifests describe work done elsewhere.
+
+They are verified, and load nothing.
+"""
+
+import time
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from filedge_dagster.audit.records import Delivery, Notice, Sighting, Topic, now
+from filedge_dagster.audit.state import ShownFolder, StateRecord
+from filedge_dagster.core.findings import Finding, errors_in
+from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.provenance import Provenance
+from filedge_dagster.manifests.shape import RawManifest
+from filedge_dagster.pipeline.discover.cached_folder import cached_folder
+from filedge_dagster.pipeline.discover.discovery import Discovery, TopicReport
+from filedge_dagster.pipeline.discover.manifest_folder import (
+    folder_digest,
+    list_manifests,
+    located,
+    unsettled_for,
+)
+from filedge_dagster.pipeline.formats.base import E, EntryFormat, PendingWork
+from filedge_dagster.pipeline.plan.actions import Refusal
+from filedge_dagster.pipeline.plan.facts import Facts
+
+PAYLOAD_CHARACTERS = 1 << 20
+"""A longer manifest is on record by its hash alone."""
+
+
+class Observation(NamedTuple):
+    manifests: list[tuple[RawManifest, Provenance]]
+    findings: list[Finding]
+    state: Sequence[tuple[StateRecord, str]] = ()
+
+
+class ObservedFormat(EntryFormat[E]):
+    """Each manifest is a delivery: COMMITTED once it has been read, and FAILED if it is damaged."""
+
+    digest = ""
+    """Of the folder, when it was read."""
+
+    @abstractmethod
+    def observe(self, folder: Folder, listing: Listing) -> Observation:
+        """Reads and checks the listed manifests."""
+
+    def discover(self) -> Discovery:
+        context, folder = self.context, self.context.folder
+        listing = list_manifests(self.entry, folder)
+        if pause := unsettled_for(self.entry, folder, listing.files):
+            time.sleep(pause)
+            listing = list_manifests(self.entry, folder)
+        self.digest = folder_digest(self.entry, listing.files)
+        with cached_folder(context, listing) as cached:
+            manifests, findings, state = self.observe(cached, listing)
+            owners = {raw.path: provenance for raw, provenance in manifests}
+            cached.keep_only(owners)
+        with context.reading() as session:
+            known = session.sightings.known()
+        notices = [
+            Notice(located(folder, finding), finding.path, owners.get(finding.path)) for finding in findings
+        ]
+        gone = list(known.keys() - owners.keys())
+        discovery = Discovery([], gone, known, [TopicReport(Topic.MANIFESTS, notices)], list(state))
+        # A manifest that tells of a failed run is itself sound.
+        damage = {f.path: f for f in reversed(errors_in(findings)) if f.code != "run_not_successful"}
+        for raw, provenance in manifests:
+            fault = [located(folder, damage[raw.path])] if raw.path in damage else []
+            signatures = raw.sha256, fault[0].code if fault else ""
+            if (was := known.get(raw.path)) is None or (was.signature, was.sidecar_signature) != signatures:
+                size = info.size if (info := listing.files.get(raw.path)) else None
+                payload = raw.text if len(raw.original) <= PAYLOAD_CHARACTERS else None
+                sighting = Sighting(raw.path, raw.sha256, size, now(), *signatures, findings=fault)
+                sighting.provenance = replace(provenance, payload=payload)
+                discovery.sightings.append(sighting)
+        context.result.files_scanned = len(manifests)
+        return discovery
+
+    def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
+        return [
+            Refusal(sighting, sighting.problem, reported=True)
+            for sighting in facts.arrivals
+            if sighting.problem
+        ]
+
+    def pending_work(self) -> PendingWork:
+        files = list_manifests(self.entry, self.context.folder).files
+        with self.context.reading() as session:
+            behind = (digest := folder_digest(self.entry, files)) != session.state.get(ShownFolder).digest
+        return {None: digest} if behind and not unsettled_for(self.entry, self.context.folder, files) else {}

@@ -1,0 +1,136 @@
+"""Verifies the files of a pipeline without a table, and hands them to the user's own code."""
+
+import tempfile
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, cast
+
+from filedge_dagster.audit.queries import best_provenance
+from filedge_dagster.audit.records import Outcome, Sighting, State
+from filedge_dagster.completeness.gaps import nearby_ranges
+from filedge_dagster.completeness.ranges import overlap_finding
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.paths import natural_order
+from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.load.failures import read_failure
+from filedge_dagster.pipeline.plan.actions import Refusal
+from filedge_dagster.pipeline.plan.claims import miscount, obstacle, sidecar_problem, unexpected_count
+from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.storage.content import CHUNK_BYTES, Contents
+
+_SOUND = (Outcome.VERIFIED, Outcome.DUPLICATE)
+
+
+@dataclass(frozen=True)
+class LandedFile:
+    """A verified file. It is handed over in every run until it is acknowledged."""
+
+    path: str
+    """Relative to the pipeline's `dir`."""
+    url: str
+    content_hash: str
+    size: int
+    source_manifest: dict[str, Any] | None
+    """The sidecar's fields, as `lineage --json` gives them."""
+    _delivery_id: str = field(repr=False, compare=False)
+    _context: RunContext = field(repr=False, compare=False)
+    _contents: Contents = field(repr=False, compare=False)
+
+    def open(self) -> BinaryIO:
+        """A private copy of the bytes that were verified. Raises `FiledgeError` if the file has changed."""
+        copy = tempfile.SpooledTemporaryFile(32 * CHUNK_BYTES)  # noqa: SIM115
+        with self._contents.stream(self.path, self.content_hash) as stream:
+            while chunk := stream.read(CHUNK_BYTES):
+                copy.write(chunk)
+            stream.confirm()
+        copy.seek(0)
+        return cast(BinaryIO, copy)
+
+    def acknowledge(self, rows: int | None = None) -> None:
+        """Records that the file has been dealt with, so that it is not handed over again."""
+        with self._context.writing() as session:
+            self._context.writer(session).acknowledge(self._delivery_id, self.path, rows)
+
+
+def pending_files(context: RunContext, pipeline: Pipeline, contents: Contents) -> list[LandedFile]:
+    """The files that wait, in natural order, one for each delivery."""
+    with context.reading() as session:
+        waiting = [delivery for delivery in session.deliveries.unfinished(State.PENDING) if not delivery.held]
+        seen = session.sightings.of([delivery.delivery_id for delivery in waiting])
+    files = []
+    for delivery in waiting:
+        if sound := [sighting for sighting in seen[delivery.delivery_id] if _is_sound(sighting, pipeline)]:
+            first, manifest = sound[0], best_provenance(delivery, sound).as_json()
+            described = (
+                first.path,
+                contents.folder.locate(first.path),
+                first.content_hash,
+                first.size or 0,
+                manifest,
+            )
+            files.append(LandedFile(*described, delivery.delivery_id, context, contents))
+    return sorted(files, key=lambda file: natural_order(file.path))
+
+
+def _is_sound(sighting: Sighting, pipeline: Pipeline) -> bool:
+    """Before a table's step, sightings are still open, and pass if their sidecars hold so far."""
+    if sighting.outcome is None and pipeline.dest_table:
+        return not sidecar_problem(sighting, pipeline)
+    return sighting.outcome in _SOUND
+
+
+def verify_files(context: RunContext, pipeline: Pipeline, contents: Contents, facts: Facts) -> list[Refusal]:
+    """Refuses each file whose claims do not hold, and holds those that `on_overlap` keeps out."""
+    with context.reading() as session:
+        ranges = nearby_ranges(session, facts.arrivals if pipeline.holds_overlaps else ())
+        paths = [sighting.path for sighting in facts.arrivals if pipeline.on_reused_name == "fail"]
+        last = {s.path: s for s in session.sightings.ever_at(paths) if s.outcome in _SOUND}
+    refusals = []
+    for sighting in facts.arrivals:
+        is_accepted = facts.is_accepted(sighting)
+        refusal = obstacle(sighting, facts, pipeline) or _check_records(
+            sighting, pipeline, contents, is_accepted
+        )
+        if not (refusal or is_accepted):
+            if (earlier := last.get(sighting.path)) and earlier.delivery_id != sighting.delivery_id:
+                cause = (
+                    f"other bytes were verified under this name ({earlier.content_hash}), "
+                    "and on_reused_name is fail"
+                )
+                refusal = Refusal(sighting, Finding.error("name_reused", sighting.path, cause))
+            elif pipeline.holds_overlaps and (overlap := overlap_finding(sighting, ranges)):
+                refusal = Refusal(sighting, overlap, held=True)
+        if refusal:
+            refusals.append(refusal)
+        elif not sighting.problem:
+            ranges.add(sighting)
+    return refusals
+
+
+def _check_records(
+    sighting: Sighting, pipeline: Pipeline, contents: Contents, is_accepted: bool
+) -> Refusal | None:
+    """Reads the file if its columns are declared, or if anything is claimed about its number of records."""
+    declared, claims = bool(pipeline.format and pipeline.columns), sighting.provenance
+    bounds = claims.record_count, claims.output_rows, pipeline.expect_rows.min, pipeline.expect_rows.max
+    if not declared and all(bound is None for bound in bounds):
+        return None
+    from filedge_dagster.pipeline.counting import count_file
+
+    try:
+        with contents.stream(sighting.path, sighting.content_hash) as stream:
+            records = count_file(
+                sighting.path, stream.file, pipeline if declared else None, pipeline.limits, is_accepted
+            )
+            stream.confirm()
+    except (BadInput, OSError) as error:
+        return Refusal.after(sighting, read_failure(sighting, error, contents.folder))
+    if records is None:
+        cause = "its records cannot be counted. Declare format and columns"
+        sighting.findings = [*sighting.findings, Finding.warning("cannot_verify", sighting.path, cause)]
+    elif not is_accepted and (
+        finding := miscount(sighting, pipeline, records) or unexpected_count(sighting, pipeline, records)
+    ):
+        return Refusal(sighting, finding)
+    return None

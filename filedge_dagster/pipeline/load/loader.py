@@ -1,0 +1,250 @@
+"""Plans and applies commits in rounds, until only refusals are left."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from itertools import groupby
+
+import pyarrow as pa
+
+from filedge_dagster.audit.records import Sighting
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
+from filedge_dagster.destinations.contract import (
+    DELETE_COLUMN,
+    HASH_COLUMN,
+    ORDER_COLUMN,
+    UNCHANGED_PREFIX,
+    MarkerConflict,
+)
+from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.load.batches import DeliveryReadError, stamped
+from filedge_dagster.pipeline.load.failures import read_failure
+from filedge_dagster.pipeline.load.source import LoadedRows, RowSource, Slice
+from filedge_dagster.pipeline.plan.actions import Commit, Refusal
+from filedge_dagster.pipeline.plan.facts import Facts, ReadFailure
+from filedge_dagster.pipeline.recover.claims import linked
+from filedge_dagster.pipeline.recover.table import recover_conflict
+from filedge_dagster.pipeline.table import CONFLICT_TRIES, TargetTable
+from filedge_dagster.readers.contract import ReadAgain
+
+GROUP_BYTES = 32 << 20
+GROUP_FILES = 5000
+_UNSTORED = (HASH_COLUMN, DELETE_COLUMN, ORDER_COLUMN)
+
+
+@dataclass(slots=True)
+class _Work:
+    commit: Commit
+    rows: LoadedRows | None = None
+
+
+class Loader:
+    def __init__(self, context: RunContext, target: TargetTable, source: RowSource) -> None:
+        self._context = context
+        self._target = target
+        self._source = source
+        self._facts = Facts(())
+        self._failures: dict[int, ReadFailure] = {}
+        self._is_stale = False
+        """Whether a commit, ours or another share's, has outdated the facts."""
+        self._conflicts = self._done = self._total = 0
+
+    def load(self, arrivals: Sequence[Sighting]) -> list[Refusal]:
+        """Loads all that can be, including what each round reopens, and returns the refusals."""
+        self.check_table()
+        self._total = len(arrivals)
+        while arrivals:
+            if (refusals := self.apply(self._source.gather(arrivals))) is not None:
+                return refusals
+            with self._context.writing() as session:
+                arrivals = linked(self._context, session, session.sightings.open())
+        return []
+
+    def apply(self, facts: Facts) -> list[Refusal] | None:
+        """Applies one plan, or the next best while files fail.
+
+        Returns the refusals if nothing was committed.
+        """
+        self._facts, facts.failures, self._is_stale = facts, self._failures, False
+        try:
+            while not self._is_stale:
+                plan = self._source.plan(facts)
+                if not plan.commits:
+                    return plan.refusals
+                self._take(list(_groups(plan.commits, facts.group_limits, ordered=self._target.by_key)))
+        except BaseException:
+            with suppress(Unavailable), self._context.writing() as session:
+                self._context.writer(session).release()
+            raise
+        return None
+
+    def check_table(self) -> None:
+        """A table that does not fit the declared columns is no file's fault."""
+        table, schema = self._target.table, self._source.schema
+        if schema is not None and table.columns() is not None:
+            try:
+                with table.transaction():
+                    table.prepare(schema)
+            except BadInput as error:
+                raise Unavailable(error.code, error.detail) from error
+
+    def _take(self, groups: list[list[Commit]]) -> None:
+        """Commits each group while the next is read, unless either has been through a death."""
+        with ThreadPoolExecutor(1, "filedge-reader") as reader:
+            ahead: Future[Sequence[LoadedRows | Exception]] | None = None
+            for group, following in zip(groups, [*groups[1:], []], strict=True):
+                loads, next_loads = _loads(group), _loads(following)
+                if any(
+                    commit.load and commit.load.delivery_id in self._facts.group_limits
+                    for commit in loads + next_loads
+                ):
+                    next_loads = []
+                self._claim(next_loads if ahead else loads + next_loads, len(loads) + len(next_loads))
+                read = iter(ahead.result() if ahead else self._source.read(loads))
+                ahead = reader.submit(self._source.read, next_loads) if next_loads else None
+                work = [
+                    item
+                    for commit in group
+                    if (item := self._checked(commit, next(read) if commit.load else None))
+                ]
+                del read
+                if self._commit(work) < len(group):
+                    with self._context.writing() as session:
+                        self._context.writer(session).release({c.load.delivery_id for c in loads if c.load})
+                del work
+                self._done += len(group)
+                self._context.progress("Loading", min(self._done, self._total), self._total)
+
+    def _claim(self, commits: list[Commit], in_flight_count: int) -> None:
+        if commits:
+            with self._context.writing() as session:
+                ids = [commit.load.delivery_id for commit in commits if commit.load]
+                self._context.writer(session).claim(ids, in_flight_count, self._context.worker)
+
+    def _checked(self, commit: Commit, rows: LoadedRows | Exception | None) -> _Work | None:
+        """A commit that is ready for its transaction. Rows in memory are confirmed now, and streams later."""
+        if isinstance(rows, Unavailable | ConfigError):
+            raise rows
+        checked: object = rows if isinstance(rows, Exception) else commit
+        if isinstance(rows, LoadedRows) and isinstance(rows.rows, Slice):
+            checked = self._source.confirm(commit, rows.report(), self._facts)
+        if isinstance(checked, Commit) and not isinstance(rows, Exception):
+            return _Work(checked, rows)
+        self._fail(commit, checked)
+        return None
+
+    def _commit(self, work: list[_Work]) -> int:
+        """Gets in as many commits as can be, leaving out any that spoils the transaction.
+
+        Returns how many.
+        """
+        while work:
+            try:
+                write_rows = partial(self._write_rows, work) if any(item.rows for item in work) else None
+                committed = self._target.commit([item.commit for item in work], self._facts, write_rows)
+            except ReadAgain:
+                continue
+            except DeliveryReadError as error:
+                spoilt = next(
+                    w for w in work if w.commit.load and w.commit.load.delivery_id == error.delivery_id
+                )
+                self._fail(spoilt.commit, error.cause)
+                work = [item for item in work if item is not spoilt]
+                continue
+            except MarkerConflict:
+                self._resolve_conflict([item.commit for item in work])
+                return 0
+            except (Unavailable, ConfigError):
+                raise
+            except Exception as error:  # noqa: BLE001 - The database does not say whose row it refused.
+                if len(work) > 1:
+                    return self._commit(work[: len(work) // 2]) + self._commit(work[len(work) // 2 :])
+                self._fail(work[0].commit, error)
+                return 0
+            dialects = {
+                w.commit.load.delivery_id: w.rows.report().dialect for w in work if w.commit.load and w.rows
+            }
+            self._target.record(committed, self._facts, dialects)
+            changed = {marker.delivery_id for commit in committed.commits for marker in commit.leaving}
+            for id_ in [id_ for id_, failure in self._failures.items() if failure.blocked_by in changed]:
+                del self._failures[id_]
+            self._is_stale, self._conflicts = True, 0
+            break
+        return len(work)
+
+    def _write_rows(self, work: list[_Work], moment: datetime) -> list[Commit]:
+        table, keys = self._target.table, self._source.change_keys
+        loads = [(item.commit.load, item.rows) for item in work if item.commit.load and item.rows]
+        if self._is_filedges_table():
+            table.delete([marker.content_hash for marker, _ in loads])
+        with closing(stamped(loads)) as batches:
+            for (schema, _), alike in groupby(batches, _stored_schema):
+                if len(schema):
+                    table.prepare(schema)
+                    filled = (batch for batch in alike if len(batch))
+                    table.apply(filled, keys, moment) if keys else table.append(filled, moment)
+        return [self._confirmed(item) for item in work]
+
+    def _confirmed(self, item: _Work) -> Commit:
+        if not (item.rows and item.commit.load) or isinstance(item.rows.rows, Slice):
+            return item.commit
+        confirmed = self._source.confirm(item.commit, item.rows.report(), self._facts)
+        if isinstance(confirmed, Refusal):
+            raise DeliveryReadError(item.commit.load.delivery_id, confirmed)
+        return confirmed
+
+    def _is_filedges_table(self) -> bool:
+        """Whether Filedge, which writes no markers, may have loaded the same files since our last run."""
+        declared, columns = self._source.schema, self._target.table.columns()
+        is_filedges = (
+            columns and columns[0].name == "_id" and declared is not None and "_id" not in declared.names
+        )
+        return bool(is_filedges) and not self._target.by_key
+
+    def _fail(self, commit: Commit, cause: object) -> None:
+        """Makes a failure a fact for the next plan. One that no file can be blamed for stops the run."""
+        sighting = commit.sighting
+        if sighting is None or sighting.id in self._failures:
+            raise Unavailable("destination_unavailable", f"{self._target.table.qualified_name}: {cause}")
+        self._failures[sighting.id] = read_failure(sighting, cause, self._context.folder)
+
+    def _resolve_conflict(self, commits: Sequence[Commit]) -> None:
+        self._is_stale, self._conflicts = True, self._conflicts + 1
+        if self._conflicts > CONFLICT_TRIES:
+            raise Unavailable(
+                "destination_unavailable", f"{self._target.table.name}: its markers keep changing"
+            )
+        recover_conflict(self._context, self._target, commits, self._facts)
+
+
+def _loads(commits: list[Commit]) -> list[Commit]:
+    return [commit for commit in commits if commit.load]
+
+
+def _stored_schema(batch: pa.Table) -> tuple[pa.Schema, list[object]]:
+    """The fields that the table keeps, and their metadata, which the equality of schemas leaves out."""
+    fields = [f for f in batch.schema if f.name not in _UNSTORED and not f.name.startswith(UNCHANGED_PREFIX)]
+    return pa.schema(fields), [field.metadata for field in fields]
+
+
+def _groups(commits: list[Commit], limits: Mapping[str, int], *, ordered: bool) -> Iterator[list[Commit]]:
+    """Commits that share a transaction: as many as fit in memory, and fewer after a death."""
+
+    def limit(commit: Commit) -> int:
+        return limits.get(commit.load.delivery_id, GROUP_FILES) if commit.load else GROUP_FILES
+
+    group: list[Commit] = []
+    size, most = 0, GROUP_FILES
+    # Where order is free, the files that were in flight at a death go last.
+    for commit in commits if ordered or not limits else sorted(commits, key=limit, reverse=True):
+        weight = (commit.sighting.size or 0) if commit.load and commit.sighting else 0
+        if group and (size + weight > GROUP_BYTES or len(group) >= most or limit(commit) != most):
+            yield group
+            group, size = [], 0
+        group.append(commit)
+        size, most = size + weight, limit(commit)
+    if group:
+        yield group

@@ -1,0 +1,98 @@
+"""Words each refusal that follows from what the table holds: its cause, and the ways out."""
+
+from filedge_dagster.audit.records import Sighting
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.markers import Marker
+from filedge_dagster.pipeline.plan.actions import Refusal
+
+DOUBTS = frozenset(
+    {
+        "ambiguous_order",
+        "conflicting_growth",
+        "keys_undeclared",
+        "name_reused",
+        "overlapping_file",
+        "range_overlap",
+        "row_count_unexpected",
+    }
+)
+"""The codes of the planner's refusals that `requeue --accept` passes."""
+_ACCEPT = "To load it as it is, run `requeue --accept` on it"
+
+
+def name_reused(sighting: Sighting, earlier: Marker, pipeline: Pipeline) -> Refusal:
+    cause = f"other bytes were loaded under this name ({earlier.content_hash})"
+    if pipeline.on_reused_name == "fail":
+        way_out = "on_reused_name is fail, so land the file under another name"
+    else:
+        way_out = (
+            "Set `on_reused_name: replace` if a file that is sent again corrects the earlier one, "
+            "or `on_reused_name: append` if it brings new rows"
+        )
+    return _refusal(sighting, "name_reused", f"{cause}. {way_out}", earlier)
+
+
+def unproven_start(sighting: Sighting, loaded: Marker) -> Refusal:
+    cause = (
+        f"it is shorter than the file that was loaded under this name ({loaded.content_hash}), and has the "
+        "same first lines, so it may be an upload that has not finished. Wait for the whole file"
+    )
+    return _refusal(sighting, "name_reused", f"{cause}. {_ACCEPT}", loaded)
+
+
+def partial_upload(sighting: Sighting, loaded: Marker) -> list[Finding]:
+    if 0 in (sighting.provenance.record_count, sighting.provenance.output_rows) or not loaded.is_live:
+        return []
+    cause = (
+        f"it is only the start of the file that was loaded under this name, whose {loaded.rows:,} rows stay. "
+        "If it is a correction and not an unfinished upload, set `on_reused_name: replace`"
+    )
+    return [Finding.warning("partial_upload", sighting.path, cause)]
+
+
+def conflicting_growth(sighting: Sighting, shared: Marker, other: Marker) -> Refusal:
+    cause = (
+        f"this file and {other.path} both extend the same earlier file, so loading it would duplicate "
+        f"{shared.rows:,} rows. Run `filedge-dagster retract` on the wrong one"
+    )
+    return _refusal(sighting, "conflicting_growth", cause, other)
+
+
+def grown_after_retraction(sighting: Sighting, retracted: Marker) -> Refusal:
+    cause = (
+        f"it extends a retracted file ({retracted.content_hash}) that had quarantined rows, so its new rows "
+        "cannot be told from the retracted ones. Land the new rows under another name"
+    )
+    return _refusal(sighting, "conflicting_growth", cause, retracted)
+
+
+def starts_with_live_file(sighting: Sighting, shorter: Marker) -> Refusal:
+    cause = (
+        f"it starts with all the lines of {shorter.path}, "
+        f"so loading it would duplicate {shorter.rows:,} rows. "
+        "If each file repeats the ones before, set `write_mode: truncate`. "
+        f"Otherwise `retract` {shorter.path}"
+    )
+    return _refusal(sighting, "overlapping_file", cause, shorter)
+
+
+def start_of_live_file(sighting: Sighting, longer: Marker) -> Refusal:
+    cause = (
+        f"{longer.path} is loaded, and starts with all the lines of this file. Remove or `retract` this file"
+    )
+    return _refusal(sighting, "overlapping_file", f"{cause}. {_ACCEPT}", longer)
+
+
+def ambiguous_order(sighting: Sighting, others: list[str]) -> Refusal:
+    cause = (
+        f"it landed with {', '.join(others[:3])}, and which is the newest depends on whether the dates in "
+        "their names put the day or the month first. Run `requeue --accept` on the newest. "
+        "For a lasting fix, "
+        "have the names start with the year, or add sidecars with an eventTime"
+    )
+    return Refusal(sighting, Finding.error("ambiguous_order", sighting.path, cause))
+
+
+def _refusal(sighting: Sighting, code: str, message: str, blocker: Marker) -> Refusal:
+    return Refusal(sighting, Finding.error(code, sighting.path, message), blocker.delivery_id)

@@ -1,0 +1,77 @@
+"""Plans a pipeline's files. Snapshots have their own rules; all other files add to the table."""
+
+from filedge_dagster.audit.records import Sighting
+from filedge_dagster.completeness.ranges import Chains, overlap_finding
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.paths import natural_order
+from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
+from filedge_dagster.pipeline.plan.additions import Addition
+from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.plan.snapshots import plan_snapshots
+
+
+def plan_files(facts: Facts, pipeline: Pipeline) -> Plan:
+    plan, arrivals = Plan(), facts.arrivals
+    if pipeline.write_mode == "truncate":
+        plan = plan_snapshots([s for s in arrivals if s.path not in facts.origins], facts, pipeline)
+        arrivals = [] if plan.commits else [s for s in arrivals if s.path in facts.origins]
+    ahead, loading = Chains(), set[str]()
+    rivals = {rival.delivery_id: rival for rival in reversed(facts.rivals)}
+    rival_ranges = Chains(facts.rivals if pipeline.holds_overlaps else ())
+    for sighting in sorted(arrivals, key=lambda sighting: _turn(sighting, facts)):
+        addition = Addition(sighting, facts, pipeline)
+        decision = addition.decide()
+        if isinstance(decision, Refusal):
+            plan.refusals.append(decision)
+            if removal := addition.remove_cut_rows(decision):
+                plan.add(removal, addition.relied_on())
+        elif not (decision.load and _must_wait(decision, facts, ahead, rivals, rival_ranges)):
+            is_planned = plan.add(decision, addition.relied_on())
+            if (
+                (decision.load or _is_loaded(sighting, facts))
+                and pipeline.holds_overlaps
+                and not sighting.problem
+            ):
+                ahead.add(sighting)
+            if decision.load and is_planned:
+                loading.add(sighting.delivery_id)
+            elif decision.load and pipeline.write_mode == "cdc" and sighting.delivery_id not in loading:
+                break  # Of two changes that tie, the later file's wins, so files keep their order.
+    return plan
+
+
+def _is_loaded(sighting: Sighting, facts: Facts) -> bool:
+    """Whether a file is in the table under this name. Its sidecar may yet tell of its range."""
+    own = facts.own(sighting)
+    return own is not None and own.is_live and own.in_table and own is facts.named(sighting)
+
+
+def _turn(sighting: Sighting, facts: Facts) -> tuple[object, ...]:
+    """Loaded files go first, then those that lost their rows, as they went before.
+
+    Mended rows go after their origins.
+    """
+    own = facts.own(sighting)
+    refill = own.load_order if own and own.is_lost else float("inf")
+    return (
+        not _is_loaded(sighting, facts),
+        refill,
+        sighting.path in facts.origins,
+        sighting.arrival,
+        natural_order(sighting.path),
+    )
+
+
+def _must_wait(
+    commit: Commit, facts: Facts, ahead: Chains, rivals: dict[str, Sighting], ranges: Chains
+) -> bool:
+    """Whether a file that is ahead of this one, in this plan or in another share, may share rows with it."""
+    sighting = commit.sighting
+    assert sighting
+    if overlap_finding(sighting, ahead):
+        return True
+    if not rivals:
+        return False
+    related = [rivals[other] for other in facts.relatives(sighting.delivery_id) if other in rivals]
+    related += [found[0]] if (found := ranges.overlap(sighting, {sighting.delivery_id})) else []
+    return any(rival.id < sighting.id for rival in related)
