@@ -6,7 +6,7 @@ export DAGSTER_HOME := $(CURDIR)/dagster_home
 export DAGSTER_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: setup demo dev test lint tools flights bench crashes lock
+.PHONY: setup demo dev test lint tools flights bench crashes model lock
 
 setup: .venv/.installed
 
@@ -54,6 +54,9 @@ bench: setup .tools/peers/.installed
 
 crashes: setup
 	$(BIN)/python -m benchmarks.crashes $(ARGS)
+
+model: setup
+	$(BIN)/python -m tests.model $(ARGS)
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
