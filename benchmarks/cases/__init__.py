@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from benchmarks.cases import audit, growth, moose, orchestration, peers, postgres, rivet
+from benchmarks.cases import audit, growth, history, moose, orchestration, peers, postgres, rivet
 from benchmarks.figures import Figure
 from benchmarks.harness import Harness
 
@@ -17,6 +17,8 @@ CASES: dict[str, Callable[[Harness], list[Figure]]] = {
     "rows": growth.more_rows,
     "files": growth.more_files,
     "audit": audit.measure,
+    "grown": history.growth,
+    "folders": history.folders,
     "rivet": rivet.measure,
     "moose": moose.measure,
 }
