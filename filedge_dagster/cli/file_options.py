@@ -11,7 +11,7 @@ from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.load import validate
 from filedge_dagster.config.reading import Format, ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
-from filedge_dagster.readers import Source
+from filedge_dagster.readers import SourceFile
 
 
 def file_options(function: Command) -> Command:
@@ -57,9 +57,9 @@ def optional_pipeline(find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
 
 
 @contextmanager
-def opened(file: str) -> Iterator[Source]:
+def opened(file: str) -> Iterator[SourceFile]:
     try:
         with open(file, "rb") as stream:
-            yield Source(file, "", stream if stream.seekable() else stream.read())
+            yield SourceFile(file, "", stream if stream.seekable() else stream.read())
     except OSError as error:
         raise BadInput("file_unreadable", f"{file}: {error.strerror or error}") from error

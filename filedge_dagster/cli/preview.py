@@ -16,8 +16,8 @@ from filedge_dagster.cli.file_options import (
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
-from filedge_dagster.readers.checking import first_rows
-from filedge_dagster.readers.explore import format_of
+from filedge_dagster.readers.dry_run import first_rows
+from filedge_dagster.readers.inference.detect import format_of
 
 
 @click.command("preview")

@@ -12,10 +12,10 @@ from filedge_dagster.cli.file_options import optional_pipeline
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import ConfigError
-from filedge_dagster.readers.formats import REDROP_SUFFIX
-from filedge_dagster.readers.protect import WITHHELD
-from filedge_dagster.readers.quarantine import SUFFIX
-from filedge_dagster.readers.redrop import quarantined_rows
+from filedge_dagster.readers.formats.registry import REDROP_SUFFIX
+from filedge_dagster.readers.rows.protect import WITHHELD
+from filedge_dagster.readers.rows.quarantine import SUFFIX
+from filedge_dagster.readers.rows.redrop import quarantined_rows
 
 
 @click.command("redrop-quarantine")

@@ -11,7 +11,7 @@ from filedge_dagster.cli.file_options import file_options, opened, with_flags
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.readers import CodeColumn
-from filedge_dagster.readers.checking import MOST_FAILURES, Checked, check_file
+from filedge_dagster.readers.dry_run import MOST_FAILURES, ValidationResult, check_file
 
 _SHOWN = 50
 
@@ -55,7 +55,7 @@ def _codes(pipeline: Pipeline) -> CodeColumn | None:
     return CodeColumn.of(pipeline.cdc)
 
 
-def _print(checked: Checked) -> None:
+def _print(checked: ValidationResult) -> None:
     say(f"Read as {json.dumps(checked.dialect, ensure_ascii=False)}" if checked.dialect else "Read as it is")
     if checked.undeclared:
         say(f"Not declared, so not loaded: {', '.join(checked.undeclared)}")

@@ -7,23 +7,27 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol, cast
 
 from filedge_dagster.core.errors import import_extra
-from filedge_dagster.destinations.names import check_table_name
-from filedge_dagster.destinations.waiting import wait_once
+from filedge_dagster.destinations.retry import wait_once
+from filedge_dagster.destinations.sql.names import check_table_name
 
 if TYPE_CHECKING:
     from filedge_dagster.config.connectors import Connector
-    from filedge_dagster.destinations.contract import Table
+    from filedge_dagster.destinations.contract import DestinationTable
 
 __all__ = ["open_table", "probe", "wait_once"]
 
 
 class _Backend(Protocol):
-    def open_table(self, connector: Connector, name: str, shared: bool) -> AbstractContextManager[Table]: ...
+    def open_table(
+        self, connector: Connector, name: str, shared: bool
+    ) -> AbstractContextManager[DestinationTable]: ...
 
     def probe(self, connector: Connector) -> None: ...
 
 
-def open_table(connector: Connector, name: str, *, shared: bool = False) -> AbstractContextManager[Table]:
+def open_table(
+    connector: Connector, name: str, *, shared: bool = False
+) -> AbstractContextManager[DestinationTable]:
     """Open a table, which need not exist, and hold its lock. Waits for as long as another run holds it.
 
     In Postgres, runs that ask for `shared` hold the lock together. They may append at the same time, and

@@ -40,7 +40,7 @@ class TableColumn(NamedTuple):
     type: str
 
 
-class Table(ABC):
+class DestinationTable(ABC):
     """One table of an open destination, with its markers.
 
     Any method may raise `Unavailable`: the database is down, locked or out of space.

@@ -17,7 +17,7 @@ from filedge_dagster.core.paths import natural_order
 from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests import rivet
 from filedge_dagster.operations.verify import kind_of_folder
-from filedge_dagster.readers import Source, UnfitFile, suggest_settings
+from filedge_dagster.readers import SourceFile, UnloadableFile, suggest_settings
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.scan import Scan, scan
 
@@ -134,10 +134,10 @@ def _settings(folder: Folder, sample: list[str], given: ReadSettings, notes: lis
         try:
             with ExitStack() as files:
                 return suggest_settings(
-                    [Source(p, "", files.enter_context(folder.open(p))) for p in left], given=given
+                    [SourceFile(p, "", files.enter_context(folder.open(p))) for p in left], given=given
                 )
         except BadInput as error:
-            if not isinstance(error, UnfitFile) or 2 * (len(left) - 1) <= len(sample):
+            if not isinstance(error, UnloadableFile) or 2 * (len(left) - 1) <= len(sample):
                 raise ConfigError(error.code, error.detail) from error
             left.remove(error.name)
             notes.append(f"Passed over {error.detail}")

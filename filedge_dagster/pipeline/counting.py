@@ -4,14 +4,14 @@ from typing import BinaryIO
 
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.readers import ReadAgain, Reader, Source, count_records
+from filedge_dagster.readers import ReadAgain, Reader, SourceFile, count_records
 
 
 def count_file(
     name: str, content: BinaryIO, settings: ReadSettings | None, limits: Limits, accepted: bool = False
 ) -> int | None:
     """With `settings`, every value is checked too. None if the format cannot be told. Raises `BadInput`."""
-    source = Source(name, "", content, accepted)
+    source = SourceFile(name, "", content, accepted)
     if settings is None:
         return count_records(source, limits)
     stream = Reader(settings, dry_run=True).open(source)

@@ -11,7 +11,7 @@ from filedge_dagster.audit.state import Progress, Watermark
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.core.markers import Cause, Marker
-from filedge_dagster.destinations.contract import Table
+from filedge_dagster.destinations.contract import DestinationTable
 from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.actions import Commit, changed_markers, with_riders
@@ -29,7 +29,7 @@ class Committed(NamedTuple):
 
 
 class TargetTable:
-    def __init__(self, context: RunContext, table: Table, *, by_key: bool) -> None:
+    def __init__(self, context: RunContext, table: DestinationTable, *, by_key: bool) -> None:
         self.table = table
         self.by_key = by_key
         self.watermark = Watermark(table.qualified_name)

@@ -5,15 +5,15 @@ from filedge_dagster.readers.contract import (
     DOUBTS,
     CodeColumn,
     ReadAgain,
-    Reading,
     ReadReport,
-    Source,
+    SourceFile,
     TooLarge,
+    WholeFile,
 )
-from filedge_dagster.readers.explore import count_records
+from filedge_dagster.readers.inference.detect import count_records
+from filedge_dagster.readers.inference.suggest import UnloadableFile, suggest_settings
 from filedge_dagster.readers.reader import Reader
-from filedge_dagster.readers.stream import Stream
-from filedge_dagster.readers.suggest import UnfitFile, suggest_settings
+from filedge_dagster.readers.stream import RowStream
 
 __all__ = [
     "CODE_COLUMN",
@@ -22,11 +22,11 @@ __all__ = [
     "ReadAgain",
     "ReadReport",
     "Reader",
-    "Reading",
-    "Source",
-    "Stream",
+    "RowStream",
+    "SourceFile",
     "TooLarge",
-    "UnfitFile",
+    "UnloadableFile",
+    "WholeFile",
     "count_records",
     "suggest_settings",
 ]

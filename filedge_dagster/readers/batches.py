@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from filedge_dagster.readers.arrays import Array
 from filedge_dagster.readers.contract import UNCHANGED_PREFIX, UNDECIDED
-from filedge_dagster.readers.kernels import Array
 
 
 def is_undecided(field: pa.Field) -> bool:

@@ -17,10 +17,10 @@ UNCHANGED_PREFIX = "_filedge_unchanged_"
 UNDECIDED = {b"undecided": b"1"}
 """The metadata of a timestamp field that has no value yet to show whether its times have a zone."""
 DOUBTS = frozenset({"ambiguous_number", "columns_changed", "rows_above_header", "totals_row"})
-"""The codes of the refusals that `Source.accepted` passes."""
+"""The codes of the refusals that `SourceFile.accepted` passes."""
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     """A file to read. `name` is its path in the landing folder. A stream must seek, and is not closed."""
 
     name: str
@@ -51,7 +51,7 @@ class ReadAgain(Exception):
     """A late part of the file changed how it must be read: drop the batches so far and ask for them again."""
 
 
-class Reading(NamedTuple):
+class WholeFile(NamedTuple):
     """A whole file. Its rows are `table.slice(start, report.rows)`; other files may share `table`."""
 
     table: pa.Table

@@ -5,34 +5,41 @@ import pyarrow as pa
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import ConfigError, import_extra
-from filedge_dagster.readers import protect
 from filedge_dagster.readers.contract import CODE_COLUMN, UNDECIDED, CodeColumn
-from filedge_dagster.readers.convert import Boolean, Converter, Json
-from filedge_dagster.readers.convert_dates import Date, Timestamp
-from filedge_dagster.readers.convert_numbers import Fixed, Float, Integer, Numeric
-from filedge_dagster.readers.scan import Wanted
+from filedge_dagster.readers.rows import protect
+from filedge_dagster.readers.scan import ColumnMatcher
+from filedge_dagster.readers.types.converter import BooleanConverter, Converter, JsonConverter
+from filedge_dagster.readers.types.date_columns import DateConverter, TimestampConverter
+from filedge_dagster.readers.types.number_columns import (
+    DecimalConverter,
+    FloatConverter,
+    IntegerConverter,
+    NumberConverter,
+)
 
 _CONVERTERS: dict[str, type[Converter]] = {
     "string": Converter,
-    "json": Json,
-    "boolean": Boolean,
-    "integer": Integer,
-    "float": Float,
-    "date": Date,
-    "timestamp": Timestamp,
+    "json": JsonConverter,
+    "boolean": BooleanConverter,
+    "integer": IntegerConverter,
+    "float": FloatConverter,
+    "date": DateConverter,
+    "timestamp": TimestampConverter,
 }
 
 
 def converter_for(
     column: Column, settings: ReadSettings, delimiter: str | None = None, accepted: bool = False
 ) -> Converter:
-    kind = _CONVERTERS.get(column.type, Fixed)
+    kind = _CONVERTERS.get(column.type, DecimalConverter)
     return (
-        kind(column, settings, delimiter, accepted) if issubclass(kind, Numeric) else kind(column, settings)
+        kind(column, settings, delimiter, accepted)
+        if issubclass(kind, NumberConverter)
+        else kind(column, settings)
     )
 
 
-class Plan:
+class ReadPlan:
     """What a reader does to every file. It holds no state, so threads share it."""
 
     def __init__(self, settings: ReadSettings, codes: CodeColumn | None, use_keys: bool = True) -> None:
@@ -45,7 +52,7 @@ class Plan:
         self.settings = settings
         self.codes = codes
         self.protectors = {
-            column.dest: protect.Protector(column)
+            column.dest: protect.ColumnProtector(column)
             for column in settings.columns
             if column.protected and use_keys
         }
@@ -62,7 +69,7 @@ class Plan:
             columns.append(Column.model_construct(source=codes.source, dest=CODE_COLUMN, type="string"))
             fields.append(pa.field(CODE_COLUMN, pa.string(), nullable=False))
         self.batch_schema = pa.schema(fields)
-        self.wanted = Wanted(columns, may_lack)
+        self.matcher = ColumnMatcher(columns, may_lack)
 
 
 def _field(column: Column, settings: ReadSettings) -> pa.Field:

@@ -8,12 +8,19 @@ from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.compression import compression_of
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.batches import joined
-from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, Reading, Source, TooLarge
-from filedge_dagster.readers.plan import Plan
-from filedge_dagster.readers.scan import Scan
-from filedge_dagster.readers.stream import Stream
-from filedge_dagster.readers.together import SmallFileBatcher
-from filedge_dagster.readers.unpack import Tap, blocks
+from filedge_dagster.readers.contract import (
+    CODE_COLUMN,
+    CodeColumn,
+    ReadAgain,
+    SourceFile,
+    TooLarge,
+    WholeFile,
+)
+from filedge_dagster.readers.formats.payload import PeekableStream, blocks
+from filedge_dagster.readers.plan import ReadPlan
+from filedge_dagster.readers.scan import FileScan
+from filedge_dagster.readers.small_files import SmallFileBatcher
+from filedge_dagster.readers.stream import RowStream
 
 HELD_BYTES = 128 << 20
 """What the compressed files of one `read_whole` call may unpack to, in all."""
@@ -29,7 +36,7 @@ class Reader:
     def __init__(
         self, settings: ReadSettings, *, codes: CodeColumn | None = None, dry_run: bool = False
     ) -> None:
-        self._plan = Plan(settings, codes)
+        self._plan = ReadPlan(settings, codes)
         self._dry_run = dry_run
         self._is_text = settings.format not in ("parquet", "excel")
 
@@ -41,17 +48,19 @@ class Reader:
         """
         return self._plan.schema
 
-    def open(self, source: Source) -> Stream:
-        return Stream(self._plan, source, self._dry_run)
+    def open(self, source: SourceFile) -> RowStream:
+        return RowStream(self._plan, source, self._dry_run)
 
-    def read_whole(self, sources: Sequence[Source]) -> list[Reading | BadInput | TooLarge]:
+    def read_whole(self, sources: Sequence[SourceFile]) -> list[WholeFile | BadInput | TooLarge]:
         """One result for each source, whose content is in memory. Small clean files share one table."""
         plan, room = self._plan, HELD_BYTES
-        results: dict[int, Reading | BadInput | TooLarge] = {}
+        results: dict[int, WholeFile | BadInput | TooLarge] = {}
         batcher = SmallFileBatcher(plan)
         for place, source in enumerate(sources if self._is_text else ()):
-            scan = Scan(source.name, plan.settings, plan.wanted, accepted=source.accepted)
-            data = source.content if isinstance(source.content, bytes) else Tap(source.content).read()
+            scan = FileScan(source.name, plan.settings, plan.matcher, accepted=source.accepted)
+            data = (
+                source.content if isinstance(source.content, bytes) else PeekableStream(source.content).read()
+            )
             if compression_of(data):
                 try:
                     unpacked = _unpacked(data, scan, room)
@@ -67,12 +76,12 @@ class Reader:
         results.update(batcher.read())
         for place, source in enumerate(sources):
             if place not in results:
-                result = results[place] = self._alone(source, None if self._is_text else room)
-                if isinstance(result, Reading) and not self._is_text:
+                result = results[place] = self._read_alone(source, None if self._is_text else room)
+                if isinstance(result, WholeFile) and not self._is_text:
                     room -= result.table.get_total_buffer_size()
         return [results[place] for place in range(len(sources))]
 
-    def _alone(self, source: Source, room: int | None) -> Reading | BadInput | TooLarge:
+    def _read_alone(self, source: SourceFile, room: int | None) -> WholeFile | BadInput | TooLarge:
         stream = self.open(source)
         try:
             try:
@@ -85,12 +94,12 @@ class Reader:
         if tables is None:
             return TooLarge()
         if tables:
-            return Reading(joined(tables), 0, stream.report)
+            return WholeFile(joined(tables), 0, stream.report)
         fields = [*stream.schema, *(field for field in self._plan.batch_schema if field.name == CODE_COLUMN)]
-        return Reading(pa.schema(fields).empty_table(), 0, stream.report)
+        return WholeFile(pa.schema(fields).empty_table(), 0, stream.report)
 
 
-def _within(stream: Stream, room: int | None) -> list[pa.Table] | None:
+def _within(stream: RowStream, room: int | None) -> list[pa.Table] | None:
     tables, size = [], 0
     for table in stream.tables():
         tables.append(table)
@@ -100,9 +109,9 @@ def _within(stream: Stream, room: int | None) -> list[pa.Table] | None:
     return tables
 
 
-def _unpacked(data: bytes, scan: Scan, room: int) -> bytes | None:
+def _unpacked(data: bytes, scan: FileScan, room: int) -> bytes | None:
     parts, size = [], 0
-    for block in blocks(Tap(data), scan):
+    for block in blocks(PeekableStream(data), scan):
         parts.append(block)
         size += len(block)
         if size > min(room, HELD_BYTES // 4):

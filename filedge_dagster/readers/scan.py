@@ -9,8 +9,8 @@ from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.readers.arrays import Array
 from filedge_dagster.readers.contract import ReadReport
-from filedge_dagster.readers.kernels import Array
 
 MAX_COLUMNS = 20_000
 UNSPLIT = "_filedge_unsplit"
@@ -58,7 +58,7 @@ def listed(names: Iterable[str], show: Callable[[str], str] = shown) -> str:
     return ", ".join(map(show, names[:20])) + more
 
 
-class Wanted:
+class ColumnMatcher:
     """The columns to look for, by their names in the file."""
 
     def __init__(self, columns: Sequence[Column], may_lack: Collection[str] = ()) -> None:
@@ -72,7 +72,7 @@ class Wanted:
             names |= {name: fold(name) for name in (column.source, *column.aliases)}
         self.required = {column.source for column in columns if column.required} - set(may_lack)
         self.numeric = {name for name, types in self.types.items() if types & {"integer", "float", "decimal"}}
-        self.secret = {column.source for column in columns if column.protected}
+        self.protected = {column.source for column in columns if column.protected}
         self._exact = {name for names in self._names.values() for name in names}
         self.folded = {folded for names in self._names.values() for folded in names.values()}
 
@@ -94,12 +94,12 @@ class Wanted:
 
 
 @dataclass(slots=True)
-class Scan:
+class FileScan:
     """One pass over one file."""
 
     name: str
     settings: ReadSettings
-    wanted: Wanted
+    matcher: ColumnMatcher
     report: ReadReport = field(default_factory=ReadReport)
     undeclared: dict[str, None] = field(default_factory=dict)
     line: int = 1
@@ -127,21 +127,21 @@ class Scan:
         return self.report.dialect.get("delimiter") if len(self.header) > 1 else None
 
     @property
-    def shows_any_text(self) -> bool:
+    def may_show_text(self) -> bool:
         """Whether a message may quote text from an unknown column, which could be a protected one."""
-        return self.settings.show_values and not self.wanted.secret
+        return self.settings.show_values and not self.matcher.protected
 
     def quote(self, value: object) -> str:
         """A cell, or text that may hold one, for a message: its shape, unless values may be shown."""
-        return shown(value) if self.shows_any_text else f"a value like {shown(shape(str(value)))}"
+        return shown(value) if self.may_show_text else f"a value like {shown(shape(str(value)))}"
 
     def reveal(self, detail: object) -> str:
         """A library's message in brackets, if values may be shown. It may quote the file."""
-        return f" ({detail})" if self.shows_any_text else ""
+        return f" ({detail})" if self.may_show_text else ""
 
     def label(self, name: str) -> str:
         """An undeclared name for a message. One that may be data, such as a JSON key, shows its shape."""
-        is_name = self.names_are_certain or self.shows_any_text or _IDENTIFIER.fullmatch(name)
+        is_name = self.names_are_certain or self.may_show_text or _IDENTIFIER.fullmatch(name)
         return shown(name) if is_name else f"a name like {shown(shape(name))}"
 
     def refuse(self, code: str, cause: str, line: int | None = None) -> BadInput:
@@ -188,7 +188,7 @@ class Scan:
         return self.report
 
 
-class Ragged(NamedTuple):
+class RaggedRow(NamedTuple):
     """A row whose cells cannot be told apart, since there are too many or too few."""
 
     line: int
@@ -198,7 +198,7 @@ class Ragged(NamedTuple):
 
 
 @dataclass(slots=True)
-class Cells:
+class CellBlock:
     """Some rows of a file before they are typed. An empty cell is null."""
 
     rows: int
@@ -212,4 +212,4 @@ class Cells:
     """The undeclared columns."""
     records: Callable[[], Sequence[dict[str, Any]]] | None = None
     """The rows as the file has them, where the columns do not say it all."""
-    ragged: list[Ragged] = field(default_factory=list)
+    ragged: list[RaggedRow] = field(default_factory=list)

@@ -5,32 +5,37 @@ from functools import cached_property, partial
 
 import pyarrow as pa
 
-from filedge_dagster.readers import header, kernels
+from filedge_dagster.readers import arrays as kernels
 from filedge_dagster.readers.batches import joined, with_unchanged
-from filedge_dagster.readers.changes import without_unavailable
-from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, ReadReport, Source
-from filedge_dagster.readers.convert import NeedsSurvey
-from filedge_dagster.readers.formats import read_cells
-from filedge_dagster.readers.plan import Plan
-from filedge_dagster.readers.quarantine import QuarantineFile
-from filedge_dagster.readers.rows import Fault, RowConverter, Typed
-from filedge_dagster.readers.scan import Cells, Scan, shown
-from filedge_dagster.readers.totals import Totals
-from filedge_dagster.readers.unpack import Tap
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, ReadReport, SourceFile
+from filedge_dagster.readers.formats import header
+from filedge_dagster.readers.formats.payload import PeekableStream
+from filedge_dagster.readers.formats.registry import read_cells
+from filedge_dagster.readers.plan import ReadPlan
+from filedge_dagster.readers.rows.conversion import ConvertedBlock, RowConverter, RowError
+from filedge_dagster.readers.rows.quarantine import QuarantineFile
+from filedge_dagster.readers.rows.totals import TotalsCheck
+from filedge_dagster.readers.rows.unchanged import without_unavailable
+from filedge_dagster.readers.scan import CellBlock, FileScan, shown
+from filedge_dagster.readers.types.converter import NeedsSurvey
 
 BATCH_BYTES = 16 << 20
 
 
-class Stream:
+class RowStream:
     """A file that is being read. `report` is complete once `batches()` is exhausted."""
 
     def __init__(
-        self, plan: Plan, source: Source, dry_run: bool, on_fault: Callable[[Fault], None] | None = None
+        self,
+        plan: ReadPlan,
+        source: SourceFile,
+        dry_run: bool,
+        on_error: Callable[[RowError], None] | None = None,
     ) -> None:
         self._plan = plan
         self._source = source
         self._dry_run = dry_run
-        self._on_fault = on_fault
+        self._on_error = on_error
         self._row_converter: RowConverter | None = None
         self.scan = self._new_scan()
 
@@ -50,36 +55,38 @@ class Stream:
         """The rows from the start. Raises `BadInput`, or once `ReadAgain`: then call this again."""
         given = False
         try:
-            for table in _gathered(self.tables()):
+            for table in _regrouped(self.tables()):
                 given = True
                 yield table
         except ReadAgain:
             if given:
                 raise
-            yield from _gathered(self.tables())
+            yield from _regrouped(self.tables())
 
     def tables(self) -> Iterator[pa.Table]:
         """The rows block by block. It raises `ReadAgain` even if it has given none."""
         scan = self.scan = self._new_scan()
         try:
-            yield from self._as_they_are(scan) if self._plan.schema is None else self._typed(scan)
+            yield from self._untyped_parquet(scan) if self._plan.schema is None else self._typed(scan)
         except NeedsSurvey:
             assert self._row_converter
             self._row_converter.survey(read_cells(self._source.content, self._new_scan()))
             raise ReadAgain from None
         scan.finish()
 
-    def _new_scan(self) -> Scan:
-        return Scan(self._source.name, self._plan.settings, self._plan.wanted, accepted=self._source.accepted)
+    def _new_scan(self) -> FileScan:
+        return FileScan(
+            self._source.name, self._plan.settings, self._plan.matcher, accepted=self._source.accepted
+        )
 
-    def _typed(self, scan: Scan) -> Iterator[pa.Table]:
+    def _typed(self, scan: FileScan) -> Iterator[pa.Table]:
         settings, quarantine, seen = scan.settings.quarantine, None, 0
         if settings.enabled and not self._plan.codes:
             quarantine = QuarantineFile(settings, self._source, scan, self._dry_run)
         try:
             for typed in self._typed_blocks(scan):
                 if not typed.clean:
-                    self._set_aside(typed, seen, quarantine)
+                    self._handle_bad_rows(typed, seen, quarantine)
                 seen += typed.cells.rows + len(typed.cells.ragged)
                 table = typed.good_rows()
                 scan.report.rows += table.num_rows
@@ -89,12 +96,12 @@ class Stream:
         finally:
             if quarantine:
                 quarantine.discard()
-        if self._row_converter and (customs := self._row_converter.customs()):
-            scan.report.dialect["columns"] = customs
+        if self._row_converter and (inferred_settings := self._row_converter.inferred_settings()):
+            scan.report.dialect["columns"] = inferred_settings
 
-    def _typed_blocks(self, scan: Scan) -> Iterator[Typed]:
+    def _typed_blocks(self, scan: FileScan) -> Iterator[ConvertedBlock]:
         """Each block after conversion. Refuses a file whose columns changed, or that ends in totals."""
-        totals = Totals(scan)
+        totals = TotalsCheck(scan)
         blocks = (cells for cells in read_cells(self._source.content, scan) if cells.rows or cells.ragged)
         cells = next(blocks, None)
         while cells:
@@ -102,55 +109,57 @@ class Stream:
             self._row_converter = self._row_converter or RowConverter(self._plan, scan)
             typed = self._row_converter.type(cells)
             # Totals are named before their block's bad rows, since a label seldom fits its column.
-            fault = totals.add(typed)
-            following = next(blocks, None) if fault else None
-            if fault and not following and not self._on_fault:
-                raise scan.refuse(fault.code, fault.message, fault.line)
+            error = totals.add(typed)
+            following = next(blocks, None) if error else None
+            if error and not following and not self._on_error:
+                raise scan.refuse(error.code, error.message, error.line)
             yield typed
-            if fault and not following and self._on_fault:
-                self._on_fault(fault)
+            if error and not following and self._on_error:
+                self._on_error(error)
             cells = following or next(blocks, None)
         scan.check_columns()
 
-    def _set_aside(self, typed: Typed, rows_before: int, quarantine: QuarantineFile | None) -> None:
-        for faults, row in typed.bad_rows(rows_before):
-            worst = max(faults, key=lambda fault: fault.fatal)
-            if self._on_fault:
-                for fault in faults:
-                    self._on_fault(fault)
+    def _handle_bad_rows(
+        self, typed: ConvertedBlock, rows_before: int, quarantine: QuarantineFile | None
+    ) -> None:
+        for errors, row in typed.bad_rows(rows_before):
+            worst = max(errors, key=lambda error: error.fatal)
+            if self._on_error:
+                for error in errors:
+                    self._on_error(error)
             elif quarantine and not worst.fatal:
                 quarantine.add(worst, typed.for_quarantine(row, self.scan))
             else:
                 raise self.scan.refuse(worst.code, worst.message, worst.line)
 
-    def _parquet_tables(self, scan: Scan) -> Iterator[pa.Table]:
-        from filedge_dagster.readers.parquet import parquet_tables
+    def _parquet_tables(self, scan: FileScan) -> Iterator[pa.Table]:
+        from filedge_dagster.readers.formats.parquet import parquet_tables
 
-        for number, table in enumerate(parquet_tables(Tap(self._source.content), scan)):
+        for number, table in enumerate(parquet_tables(PeekableStream(self._source.content), scan)):
             names = [] if number else [name.lower() for name in table.column_names]
             if len(set(names)) < len(names):
                 name = next(name for name in names if names.count(name) > 1)
                 raise scan.refuse("repeated_header", f"it has the column {shown(name)} more than once")
             yield table
 
-    def _as_they_are(self, scan: Scan) -> Iterator[pa.Table]:
+    def _untyped_parquet(self, scan: FileScan) -> Iterator[pa.Table]:
         for table in self._parquet_tables(scan):
             if self._plan.codes:
                 table = self._with_codes(table, self._plan.codes, scan)
             scan.report.rows += table.num_rows
             yield table
 
-    def _with_codes(self, table: pa.Table, codes: CodeColumn, scan: Scan) -> pa.Table:
-        found = scan.wanted.match(table.column_names)
+    def _with_codes(self, table: pa.Table, codes: CodeColumn, scan: FileScan) -> pa.Table:
+        found = scan.matcher.match(table.column_names)
         if not found and "" not in codes.allowed:
             raise header.no_header(scan, table.column_names, "Check cdc.operation_column")
         first = scan.report.rows + 1
         columns = {source: kernels.single(table.column(places[0])) for source, places in found.items()}
         typed = RowConverter(self._plan, scan).type(
-            Cells(len(table), columns, partial(range, first, first + len(table)))
+            CellBlock(len(table), columns, partial(range, first, first + len(table)))
         )
         if not typed.clean:
-            self._set_aside(typed, first - 1, None)
+            self._handle_bad_rows(typed, first - 1, None)
         unchanged = {}
         for at, field in enumerate(table.schema):
             values, marked = without_unavailable(kernels.single(table.column(at)))
@@ -160,7 +169,7 @@ class Stream:
         return with_unchanged(table, unchanged)
 
 
-def _gathered(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def _regrouped(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Small blocks parse faster, and large batches load faster."""
     held, size = [], 0
     for table in tables:

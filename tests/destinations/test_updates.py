@@ -7,7 +7,7 @@ import pytest
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, UNCHANGED_PREFIX, ChangeKeys
-from filedge_dagster.destinations.sequences import parse
+from filedge_dagster.destinations.sql.cdc.sequences import parse
 from tests.destinations.support import NOW, append, hashed, marker
 from tests.destinations.test_changes import BY, SCHEMA, apply, delivery, rows
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from filedge_dagster.destinations.table import SqlTable
+from filedge_dagster.destinations.sql.table import SqlTable
 from filedge_dagster.pipeline.load import files as file_source
 from filedge_dagster.pipeline.load import loader
 from filedge_dagster.pipeline.load.files import FileSource

@@ -3,7 +3,7 @@ import signal
 import dagster as dg
 import pytest
 
-from filedge_dagster.destinations.table import SqlTable
+from filedge_dagster.destinations.sql.table import SqlTable
 from tests.core.test_interrupts import interrupt_duckdb
 from tests.support.deployment import checks, definitions, materialize, metadata
 from tests.support.zone import event, rows_csv

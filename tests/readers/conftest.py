@@ -2,7 +2,9 @@ import base64
 
 import pytest
 
-from filedge_dagster.readers import delimited, stream, unpack
+from filedge_dagster.readers import stream
+from filedge_dagster.readers.formats import payload as unpack
+from filedge_dagster.readers.formats.delimited import parser as delimited
 
 
 @pytest.fixture

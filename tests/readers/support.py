@@ -8,7 +8,7 @@ from pyarrow import parquet
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import ReadAgain, Reader, Source
+from filedge_dagster.readers import ReadAgain, Reader, SourceFile
 
 
 def columns(**types):
@@ -24,7 +24,7 @@ ID_NAME = columns(id="integer", name="string")
 
 def source(content, name="a.csv"):
     content = content.encode() if isinstance(content, str) else content
-    return Source(name, hashlib.sha256(content).hexdigest(), content)
+    return SourceFile(name, hashlib.sha256(content).hexdigest(), content)
 
 
 def reader(declared=ID_NAME, codes=None, **settings):

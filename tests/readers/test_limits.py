@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import Source
+from filedge_dagster.readers import SourceFile
 from tests.readers.support import ID_NAME, columns, parquet_file, reader, refusal, rows, source, workbook
 from tests.readers.test_workbooks import with_rows
 
@@ -41,7 +41,7 @@ def test_a_failing_stream_is_not_blamed_on_the_file(form):
             return super().read(size)
 
     with pytest.raises(OSError) as caught:
-        list(reader(format=kind).open(Source("a", "0", Failing(content))).batches())
+        list(reader(format=kind).open(SourceFile("a", "0", Failing(content))).batches())
     assert caught.value is failure
 
 

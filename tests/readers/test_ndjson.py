@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from filedge_dagster.readers import ndjson
+from filedge_dagster.readers.formats.ndjson import parser as ndjson
 from tests.readers.support import columns, read, refusal, rows
 
 

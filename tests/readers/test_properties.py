@@ -16,7 +16,11 @@ from hypothesis import strategies as st
 
 from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import convert, count_records, delimited, ndjson, suggest_settings, unpack
+from filedge_dagster.readers import count_records, suggest_settings
+from filedge_dagster.readers.formats import payload as unpack
+from filedge_dagster.readers.formats.delimited import parser as delimited
+from filedge_dagster.readers.formats.ndjson import parser as ndjson
+from filedge_dagster.readers.types import converter as convert
 from tests.readers.support import columns, parquet_file, read, reader, rows, rows_of, source, workbook
 
 seeded = settings(

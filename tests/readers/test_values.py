@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from filedge_dagster.readers import convert
+from filedge_dagster.readers.types import converter as convert
 from tests.readers.support import columns, reader, refusal, rows
 
 

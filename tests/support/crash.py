@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from filedge_dagster.audit.sightings import Sightings
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.cli import cli
-from filedge_dagster.destinations.table import SqlTable
+from filedge_dagster.destinations.sql.table import SqlTable
 from filedge_dagster.operations import alerts
 from filedge_dagster.pipeline import runner
 from filedge_dagster.pipeline.discover import files as discover_files
@@ -52,7 +52,7 @@ _FORKS.set_forkserver_preload(
         *(f"sqlalchemy.dialects.{name}" for name in ("sqlite", "postgresql")),
         *(f"filedge_dagster.destinations.{name}.connect" for name in ("duckdb", "sqlite", "postgres")),
         *(f"filedge_dagster.cli.{name}" for name in ("run", "retract", "reload")),
-        "filedge_dagster.readers.delimited",
+        "filedge_dagster.readers.formats.delimited.parser",
         "tests.support.zone",
     ]
 )

@@ -9,11 +9,11 @@ import duckdb
 
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.destinations import files
-from filedge_dagster.destinations.contract import Table
+from filedge_dagster.destinations.contract import DestinationTable
 from filedge_dagster.destinations.duckdb.database import DuckDB
 from filedge_dagster.destinations.duckdb.errors import cause
-from filedge_dagster.destinations.table import SqlTable
-from filedge_dagster.destinations.waiting import NotYet, patiently
+from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
+from filedge_dagster.destinations.sql.table import SqlTable
 
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -30,12 +30,12 @@ _HELD = ("Could not set lock", "different configuration", "already attached", "b
 
 
 @contextmanager
-def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]:
+def open_table(connector: Connector, name: str, shared: bool) -> Iterator[DestinationTable]:
     path = files.database_path(connector)
     with files.locked(path):
         if not files.has_content(path):
             _create(path)
-        connection = patiently(lambda: _connect(path), connector.lock_timeout_seconds, str(path))
+        connection = retry_while_busy(lambda: _connect(path), connector.lock_timeout_seconds, str(path))
         with closing(connection):
             yield SqlTable(DuckDB(connection, path, name), name)
 
@@ -46,7 +46,7 @@ def probe(connector: Connector) -> None:
     if files.has_content(path):
         try:
             _connect(path, read_only=True).close()
-        except NotYet:
+        except DatabaseBusy:
             return  # It is in use, most likely by a load, and a run would wait for it.
 
 
@@ -58,7 +58,9 @@ def _connect(path: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
         return duckdb.connect(f"duckdb:{path}", read_only=read_only, config=settings)
     except duckdb.Error as error:
         if any(sign in str(error) for sign in _HELD):
-            raise NotYet("destination_locked", f"another program holds {path}: {cause(error)}") from error
+            raise DatabaseBusy(
+                "destination_locked", f"another program holds {path}: {cause(error)}"
+            ) from error
         raise files.unavailable(path, cause(error)) from error
 
 

@@ -10,13 +10,18 @@ import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
-from filedge_dagster.destinations.arrays import exact_size, regroup
-from filedge_dagster.destinations.columns import Column, Existing, Storage, cannot_retype
 from filedge_dagster.destinations.contract import HASH_COLUMN
-from filedge_dagster.destinations.database import Database
 from filedge_dagster.destinations.duckdb import types
 from filedge_dagster.destinations.duckdb.errors import cause, is_out_of_memory, rejection
-from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
+from filedge_dagster.destinations.sql.arrays import exact_size, regroup
+from filedge_dagster.destinations.sql.columns import (
+    ColumnStorage,
+    ExistingColumn,
+    MappedColumn,
+    cannot_retype,
+)
+from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048
@@ -24,7 +29,7 @@ _BATCH = "_filedge_batch"
 _CANNOT_ALTER = (duckdb.DependencyException, duckdb.ProgrammingError, duckdb.TransactionException)
 
 
-class DuckDB(Database):
+class DuckDB(SqlDatabase):
     uses_indexes = False  # Scans are quick, and an index must fit in memory.
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
@@ -59,17 +64,23 @@ class DuckDB(Database):
         return count
 
     def insert(
-        self, into: str, columns: Sequence[Column], batches: Iterable[pa.Table], same: Mapping[Column, Any]
+        self,
+        into: str,
+        columns: Sequence[MappedColumn],
+        batches: Iterable[pa.Table],
+        constants: Mapping[MappedColumn, Any],
     ) -> None:
-        every = [*columns, *same]
+        every = [*columns, *constants]
         aliases = [f"_filedge_{place}" for place in range(len(every))]
         statement = f"INSERT INTO {into} ({', '.join(quote(column.name) for column in every)}) FROM {_BATCH}"
-        constants = [column.values(pa.chunked_array([value]))[0] for column, value in same.items()]
+        constant_values = [column.values(pa.chunked_array([value]))[0] for column, value in constants.items()]
         for number, batch in enumerate(regroup(batches, _ROW_GROUP, 32 << 20)):
             if batch.column(0).num_chunks > batch.num_rows // _VECTOR + 2:
                 batch = batch.combine_chunks()
             arrays = [batch[c.field] if c.field == HASH_COLUMN else c.values(batch[c.field]) for c in columns]
-            rows = pa.table([*arrays, *(pa.repeat(value, batch.num_rows) for value in constants)], aliases)
+            rows = pa.table(
+                [*arrays, *(pa.repeat(value, batch.num_rows) for value in constant_values)], aliases
+            )
             size = exact_size(rows)
             self._written += size
             self._widest_row = max(self._widest_row, size // rows.num_rows)
@@ -104,13 +115,13 @@ class DuckDB(Database):
     def in_schema(self, table: str) -> str:
         return quote(self._catalog, self._schema, table)
 
-    def describe(self, table: str) -> list[Existing] | None:
+    def describe(self, table: str) -> list[ExistingColumn] | None:
         return self._describe(self._schema, table) or None
 
     def has_beside_markers(self, table: str) -> bool:
         return bool(self._describe("main", table))
 
-    def retype(self, column: Column) -> None:
+    def retype(self, column: MappedColumn) -> None:
         """DuckDB alters no table that has an index, so the indexes are made again afterwards."""
         indexes = self.query(f"SELECT index_name, sql FROM duckdb_indexes() WHERE {self._ours}")
         self._altered = column.field
@@ -127,10 +138,10 @@ class DuckDB(Database):
         self._has_new_rows = True
         return super().writing_rows()
 
-    def storage(self, field: pa.Field) -> Storage:
+    def storage(self, field: pa.Field) -> ColumnStorage:
         return types.storage(field)
 
-    def filedge_storage(self, field: pa.Field) -> Storage | None:
+    def filedge_storage(self, field: pa.Field) -> ColumnStorage | None:
         return types.filedge_storage(field)
 
     def json_texts(self, array: str) -> str:
@@ -167,7 +178,7 @@ class DuckDB(Database):
             self._capped, self._cap_mib = False, 0
             self.execute("RESET memory_limit")
 
-    def _describe(self, schema: str, table: str) -> list[Existing]:
+    def _describe(self, schema: str, table: str) -> list[ExistingColumn]:
         # SQL's lower() also folds letters that DuckDB keeps apart in names, so `fold` has the last word.
         rows = self.query(f"""
             SELECT schema_name, table_name, column_name, data_type, column_default IS NOT NULL, is_nullable
@@ -175,7 +186,9 @@ class DuckDB(Database):
             WHERE database_name = {literal(self._catalog)} AND lower(table_name) = lower({literal(table)})
             ORDER BY column_index""")
         return [
-            Existing(*row[2:]) for row in rows if (fold(row[0]), fold(row[1])) == (fold(schema), fold(table))
+            ExistingColumn(*row[2:])
+            for row in rows
+            if (fold(row[0]), fold(row[1])) == (fold(schema), fold(table))
         ]
 
     def _keys(self) -> str:
@@ -189,7 +202,7 @@ class DuckDB(Database):
         return f". The table has {', '.join(row[0] for row in rows)}" if rows else ""
 
     @contextmanager
-    def _errors(self, columns: Sequence[Column] = ()) -> Iterator[None]:
+    def _errors(self, columns: Sequence[MappedColumn] = ()) -> Iterator[None]:
         try:
             yield
         except duckdb.Error as error:

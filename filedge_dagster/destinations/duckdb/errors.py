@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import duckdb
 
-from filedge_dagster.destinations.columns import Column
+from filedge_dagster.destinations.sql.columns import MappedColumn
 
 _REJECTED = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
 
@@ -20,7 +20,7 @@ def is_out_of_memory(error: duckdb.Error) -> bool:
     return isinstance(error, duckdb.OutOfMemoryException) or bool(re.search(signs, str(error)))
 
 
-def rejection(error: duckdb.Error, columns: Sequence[Column]) -> str | None:
+def rejection(error: duckdb.Error, columns: Sequence[MappedColumn]) -> str | None:
     """Why DuckDB refused a row; None if the error is not about a row."""
     message = cause(error)
     at_commit = isinstance(error, duckdb.TransactionException) and "constraint violat" in message

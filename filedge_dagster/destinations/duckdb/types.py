@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
-from filedge_dagster.destinations.arrays import is_json, plain_type
-from filedge_dagster.destinations.columns import Storage, to_int32
-from filedge_dagster.destinations.names import fold, quote
-from filedge_dagster.destinations.text import exact_text
+from filedge_dagster.destinations.sql.arrays import is_json, plain_type
+from filedge_dagster.destinations.sql.columns import ColumnStorage, to_int32
+from filedge_dagster.destinations.sql.names import fold, quote
+from filedge_dagster.destinations.sql.text import exact_text
 
 types = pa.types
 _NAMES = {
@@ -33,21 +33,21 @@ _NAMES = {
 }
 
 
-def storage(field: pa.Field) -> Storage:
+def storage(field: pa.Field) -> ColumnStorage:
     kind = plain_type(field.type)
     if is_json(field):
-        return Storage("JSON", sorts=False)
+        return ColumnStorage("JSON", sorts=False)
     if name := _native(kind):
-        return Storage(name, sorts=not types.is_nested(kind))
-    return Storage("JSON" if types.is_nested(kind) else "VARCHAR", exact_text, sorts=False)
+        return ColumnStorage(name, sorts=not types.is_nested(kind))
+    return ColumnStorage("JSON" if types.is_nested(kind) else "VARCHAR", exact_text, sorts=False)
 
 
-def filedge_storage(field: pa.Field) -> Storage | None:
+def filedge_storage(field: pa.Field) -> ColumnStorage | None:
     kind = plain_type(field.type)
     if kind == pa.int64():
-        return Storage("INTEGER", to_int32)
+        return ColumnStorage("INTEGER", to_int32)
     if kind == pa.timestamp("us", "UTC"):
-        return Storage("TIMESTAMP", _without_zone)
+        return ColumnStorage("TIMESTAMP", _without_zone)
     return None
 
 

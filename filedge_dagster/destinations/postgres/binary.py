@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.destinations.arrays import elements, join_lists
-from filedge_dagster.destinations.text import unscaled_digits
+from filedge_dagster.destinations.sql.arrays import elements, join_lists
+from filedge_dagster.destinations.sql.text import unscaled_digits
 
 Encoder = Callable[[pa.Array], pa.Array]
 
@@ -23,12 +23,12 @@ _DAYS_TO_2000 = 10_957
 _MICROSECONDS_TO_2000 = _DAYS_TO_2000 * 86_400_000_000
 
 
-def rows(columns: Sequence[pa.Array], same: Sequence[pa.Array]) -> pa.Buffer:
+def rows(columns: Sequence[pa.Array], constants: Sequence[pa.Array]) -> pa.Buffer:
     """The tuples of these encoded columns. Each ends with the single values of `same`."""
-    parts: list[pa.Array | bytes] = [struct.pack("!h", len(columns) + len(same))]
+    parts: list[pa.Array | bytes] = [struct.pack("!h", len(columns) + len(constants))]
     for column in columns:
         parts += _framed(column)
-    parts.append(b"".join(_join(*_framed(value))[0].as_py() for value in same))
+    parts.append(b"".join(_join(*_framed(value))[0].as_py() for value in constants))
     tuples = _join(*parts)
     _, offsets, data = tuples.buffers()
     return data.slice(0, memoryview(offsets).cast("i")[len(tuples)])

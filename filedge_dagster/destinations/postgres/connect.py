@@ -13,13 +13,13 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import ConfigError, Unavailable
-from filedge_dagster.destinations.contract import Table
-from filedge_dagster.destinations.names import MARKER_TABLE
+from filedge_dagster.destinations.contract import DestinationTable
 from filedge_dagster.destinations.postgres.database import Postgres
 from filedge_dagster.destinations.postgres.naming import locate
-from filedge_dagster.destinations.postgres.session import Session, one_line
-from filedge_dagster.destinations.table import SqlTable
-from filedge_dagster.destinations.waiting import NotYet, patiently
+from filedge_dagster.destinations.postgres.session import PostgresSession, one_line
+from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
+from filedge_dagster.destinations.sql.names import MARKER_TABLE
+from filedge_dagster.destinations.sql.table import SqlTable
 
 _RESTART_GAP_SECONDS = 2
 """A server that restarts refuses connections for a moment, just as one that is down does."""
@@ -33,19 +33,19 @@ _DEFAULTS = {
 
 
 @contextmanager
-def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]:
-    patience = connector.lock_timeout_seconds
-    with closing(Session(_connect(connector, patience), shared)) as session:
+def open_table(connector: Connector, name: str, shared: bool) -> Iterator[DestinationTable]:
+    timeout = connector.lock_timeout_seconds
+    with closing(PostgresSession(_connect(connector, timeout), shared)) as session:
         place = locate(session, name)
-        with closing(_connect(connector, patience)) as holder, session.locked(holder, place[0], place[1]):
+        with closing(_connect(connector, timeout)) as holder, session.locked(holder, place[0], place[1]):
             if not shared:  # Any other lock is then another program's.
-                session.lock_timeout_ms = max(int(min(patience * 1000, 2**31 - 1)), 1)
+                session.lock_timeout_ms = max(int(min(timeout * 1000, 2**31 - 1)), 1)
             # The run that had the lock may have created the table.
             yield SqlTable(Postgres(session, locate(session, name)), name)
 
 
 def probe(connector: Connector) -> None:
-    with closing(Session(_connect(connector, 0))) as session:
+    with closing(PostgresSession(_connect(connector, 0))) as session:
         read_only, may_write = session.query(f"""
             SELECT current_setting('transaction_read_only') = 'on', coalesce(
                 has_table_privilege(to_regclass('{MARKER_TABLE}'), 'INSERT'),
@@ -55,9 +55,9 @@ def probe(connector: Connector) -> None:
             raise Unavailable("destination_unavailable", f"{session.where}: {cause}")
 
 
-def _connect(connector: Connector, patience: float) -> psycopg.Connection[Any]:
+def _connect(connector: Connector, timeout: float) -> psycopg.Connection[Any]:
     conninfo = _conninfo(connector.postgres_url)
-    gap_ends = time.monotonic() + min(patience, _RESTART_GAP_SECONDS)
+    gap_ends = time.monotonic() + min(timeout, _RESTART_GAP_SECONDS)
     seen_starting = False
 
     def attempt() -> psycopg.Connection[Any]:
@@ -79,12 +79,12 @@ def _connect(connector: Connector, patience: float) -> psycopg.Connection[Any]:
                     re.search("Connection refused|the database system is", detail) and state == pq.Ping.OK
                 )
                 if full or just_up or (seen_starting and state != pq.Ping.OK):
-                    raise NotYet("destination_unavailable", detail) from None
+                    raise DatabaseBusy("destination_unavailable", detail) from None
                 if state != pq.Ping.NO_RESPONSE or time.monotonic() >= gap_ends:
                     raise Unavailable("destination_unavailable", detail) from None
                 time.sleep(0.2)
 
-    return patiently(attempt, patience, conninfo)
+    return retry_while_busy(attempt, timeout, conninfo)
 
 
 def _conninfo(url: str) -> str:

@@ -7,22 +7,22 @@ from typing import Any
 import pyarrow as pa
 
 from filedge_dagster.core.locks import advisory_key
-from filedge_dagster.destinations.arrays import INSTANT, plain_type, regroup
-from filedge_dagster.destinations.columns import Column, Existing, Storage
 from filedge_dagster.destinations.contract import MarkerConflict
-from filedge_dagster.destinations.database import Database
-from filedge_dagster.destinations.names import MARKER_TABLE, literal, quote
 from filedge_dagster.destinations.postgres import binary, types
-from filedge_dagster.destinations.postgres.naming import Place, shortened, table_key
-from filedge_dagster.destinations.postgres.session import Session
+from filedge_dagster.destinations.postgres.naming import TableLocation, shortened, table_key
+from filedge_dagster.destinations.postgres.session import PostgresSession
+from filedge_dagster.destinations.sql.arrays import INSTANT, plain_type, regroup
+from filedge_dagster.destinations.sql.columns import ColumnStorage, ExistingColumn, MappedColumn
+from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.names import MARKER_TABLE, literal, quote
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 
-class Postgres(Database):
+class Postgres(SqlDatabase):
     for_update = "FOR UPDATE"
 
-    def __init__(self, session: Session, place: Place) -> None:
+    def __init__(self, session: PostgresSession, place: TableLocation) -> None:
         self._session = session
         self._schema, self.table, self._marker_schema = place
         self.table_key = table_key(place)
@@ -44,19 +44,23 @@ class Postgres(Database):
         return self._session.execute(sql)
 
     def insert(
-        self, into: str, columns: Sequence[Column], batches: Iterable[pa.Table], same: Mapping[Column, Any]
+        self,
+        into: str,
+        columns: Sequence[MappedColumn],
+        batches: Iterable[pa.Table],
+        constants: Mapping[MappedColumn, Any],
     ) -> None:
         """One COPY for each group of rows, which a second thread sends while this one encodes the next."""
-        every = [*columns, *same]
+        every = [*columns, *constants]
         statement = (
             f"COPY {into} ({', '.join(quote(column.name) for column in every)}) FROM STDIN (FORMAT binary)"
         )
-        constants = [_encoded(column, pa.chunked_array([value])) for column, value in same.items()]
+        constant_values = [_encoded(column, pa.chunked_array([value])) for column, value in constants.items()]
         sending: Future[None] | None = None
         with ThreadPoolExecutor(1, "filedge-copy") as sender:
             try:
                 for batch in regroup(batches, 65_536, 8 << 20):
-                    tuples = binary.rows([_encoded(c, batch[c.field]) for c in columns], constants)
+                    tuples = binary.rows([_encoded(c, batch[c.field]) for c in columns], constant_values)
                     if sending:
                         sending.result()
                     sending = sender.submit(self._session.copy, statement, every, memoryview(tuples))
@@ -115,20 +119,20 @@ class Postgres(Database):
     def in_schema(self, table: str) -> str:
         return quote(self._schema, table)
 
-    def describe(self, table: str) -> list[Existing] | None:
+    def describe(self, table: str) -> list[ExistingColumn] | None:
         rows = self.query(f"""
             SELECT attname, format_type(atttypid, atttypmod), atthasdef OR attidentity <> '', NOT attnotnull
             FROM pg_catalog.pg_attribute WHERE attrelid = {_oid(self._schema, table)}
             AND attnum > 0 AND NOT attisdropped ORDER BY attnum""")
-        return [Existing(*row) for row in rows] or None
+        return [ExistingColumn(*row) for row in rows] or None
 
     def has_beside_markers(self, table: str) -> bool:
         return self.query(f"SELECT {_oid(self._marker_schema, table)}")[0][0] is not None
 
-    def storage(self, field: pa.Field) -> Storage:
+    def storage(self, field: pa.Field) -> ColumnStorage:
         return types.storage(field)
 
-    def filedge_storage(self, field: pa.Field) -> Storage | None:
+    def filedge_storage(self, field: pa.Field) -> ColumnStorage | None:
         if plain_type(field.type) == pa.timestamp("us"):
             # The server took Filedge's times without an offset to be in its own zone.
             zone = self.query("SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'TimeZone'")[0][0]
@@ -136,7 +140,7 @@ class Postgres(Database):
             return types.storage(field.with_type(INSTANT)) if is_utc else None
         return types.filedge_storage(field)
 
-    def retype(self, column: Column) -> None:
+    def retype(self, column: MappedColumn) -> None:
         with self._session.altering(column.field):
             super().retype(column)
 
@@ -155,7 +159,7 @@ class Postgres(Database):
     def column_key(self, name: str) -> str:
         return name
 
-    def comparable(self, sql: str, column: Column) -> str:
+    def comparable(self, sql: str, column: MappedColumn) -> str:
         return f'CAST({sql} AS text) COLLATE "C"' if column.storage.type in ("text", "json") else sql
 
     def _lock(self, *names: str) -> None:
@@ -174,6 +178,6 @@ def _oid(schema: str, table: str) -> str:
         WHERE nspname = {literal(schema)} AND relname = {literal(table)})"""
 
 
-def _encoded(column: Column, data: pa.ChunkedArray) -> pa.Array:
+def _encoded(column: MappedColumn, data: pa.ChunkedArray) -> pa.Array:
     values = column.values(data)
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from filedge_dagster.core.errors import Unavailable
-from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
-from filedge_dagster.destinations.postgres.session import Session
+from filedge_dagster.destinations.postgres.session import PostgresSession
+from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
 
 _MAX_BYTES = 63
 
 
-class Place(NamedTuple):
+class TableLocation(NamedTuple):
     schema: str
     table: str
     marker_schema: str
@@ -25,7 +25,7 @@ def shortened(name: str) -> str:
     return f"{encoded[: _MAX_BYTES - 9].decode(errors='ignore')}_{hashlib.sha256(encoded).hexdigest()[:8]}"
 
 
-def locate(session: Session, name: str) -> Place:
+def locate(session: PostgresSession, name: str) -> TableLocation:
     """Find the table as typed, or else in lower case, or else in any case.
 
     Markers count as a sign of a table, so that one that was dropped comes back under the same name. They
@@ -50,7 +50,7 @@ def locate(session: Session, name: str) -> Place:
         marked = dict.fromkeys(_marked_tables(session, home), home) | marked
     names = [row[1] or "" for row in known] + [key.partition(".")[2] for key in marked]
     places = [
-        Place(s, t, marked.get(f"{s}.{t}", [*on_path, *search_path][0]))
+        TableLocation(s, t, marked.get(f"{s}.{t}", [*on_path, *search_path][0]))
         for t in _spellings(table, names)
         for s in schemas
     ]
@@ -59,7 +59,7 @@ def locate(session: Session, name: str) -> Place:
     return [*found, *(place for place in places if place.schema in all_schemas), *places][0]
 
 
-def _marked_tables(session: Session, schema: str) -> list[str]:
+def _marked_tables(session: PostgresSession, schema: str) -> list[str]:
     """The keys in a schema's marker table, each found with one step through its index."""
     lowest = f"SELECT min(table_name) FROM {quote(schema, MARKER_TABLE)}"
     rows = session.query(f"""
@@ -69,7 +69,7 @@ def _marked_tables(session: Session, schema: str) -> list[str]:
     return [row[0] for row in rows]
 
 
-def table_key(place: Place) -> str:
+def table_key(place: TableLocation) -> str:
     return f"{place.schema}.{place.table}"
 
 

@@ -15,10 +15,10 @@ from psycopg.pq import TransactionStatus
 
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.locks import BEGIN_UNTIMED, advisory_key, advisory_lock
-from filedge_dagster.destinations.columns import Column, cannot_retype
 from filedge_dagster.destinations.contract import MarkerConflict
-from filedge_dagster.destinations.names import MARKER_TABLE, fold
 from filedge_dagster.destinations.postgres import binary
+from filedge_dagster.destinations.sql.columns import MappedColumn, cannot_retype
+from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold
 
 _BEGIN = f"""{BEGIN_UNTIMED};
     SET LOCAL standard_conforming_strings = on; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO';
@@ -35,7 +35,7 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
-class Session:
+class PostgresSession:
     def __init__(self, connection: psycopg.Connection[Any], shared: bool = False) -> None:
         self._connection = connection
         self.shared = shared
@@ -82,7 +82,7 @@ class Session:
         with self._errors():
             return self._run(sql).rowcount
 
-    def copy(self, sql: str, columns: Sequence[Column], tuples: memoryview) -> None:
+    def copy(self, sql: str, columns: Sequence[MappedColumn], tuples: memoryview) -> None:
         with (
             self._errors(columns),
             selectors.DefaultSelector() as selector,
@@ -139,13 +139,13 @@ class Session:
         return cursor
 
     @contextmanager
-    def _errors(self, columns: Sequence[Column] = ()) -> Iterator[None]:
+    def _errors(self, columns: Sequence[MappedColumn] = ()) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
             raise self._translated(error, columns) from None  # The driver's message may quote values.
 
-    def _translated(self, error: psycopg.Error, columns: Sequence[Column]) -> Exception:
+    def _translated(self, error: psycopg.Error, columns: Sequence[MappedColumn]) -> Exception:
         diag, state = error.diag, error.sqlstate or ""
         message = diag.message_primary or one_line(error)
         if diag.constraint_name == f"{MARKER_TABLE}_key":
@@ -169,7 +169,7 @@ class Session:
         lost = "the connection was lost: " if self._connection.closed else ""
         return Unavailable("destination_unavailable", f"{self.where}: {lost}{message}")
 
-    def _rejection(self, error: psycopg.Error, message: str, columns: Sequence[Column]) -> str:
+    def _rejection(self, error: psycopg.Error, message: str, columns: Sequence[MappedColumn]) -> str:
         """The column and the cause. The server's messages about data quote it, so those are not passed on."""
         diag = error.diag
         if isinstance(error, codes.CharacterNotInRepertoire) and "0x00" in message:

@@ -8,23 +8,23 @@ from pathlib import Path
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.destinations import files
-from filedge_dagster.destinations.contract import Table
-from filedge_dagster.destinations.names import fold
+from filedge_dagster.destinations.contract import DestinationTable
+from filedge_dagster.destinations.retry import DatabaseBusy, has_given_up
+from filedge_dagster.destinations.sql.names import fold
+from filedge_dagster.destinations.sql.table import SqlTable
 from filedge_dagster.destinations.sqlite.database import SQLite, errors
-from filedge_dagster.destinations.table import SqlTable
-from filedge_dagster.destinations.waiting import NotYet, has_given_up
 
 
 @contextmanager
-def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Table]:
+def open_table(connector: Connector, name: str, shared: bool) -> Iterator[DestinationTable]:
     if fold(name).removeprefix("main.").startswith("sqlite_"):
         raise ConfigError("invalid_config", "dest_table: SQLite reserves names that start with sqlite_")
-    path, patience = files.database_path(connector), connector.lock_timeout_seconds
+    path, timeout = files.database_path(connector), connector.lock_timeout_seconds
     # SQLite's own wait holds new readers off, so a stream of them cannot starve us. It is short, since
     # it is silent and deaf to Ctrl-C.
-    own_wait = 0 if has_given_up(str(path)) else min(patience, 1)
+    own_wait = 0 if has_given_up(str(path)) else min(timeout, 1)
     with files.locked(path), closing(_connect(path, own_wait)) as connection:
-        yield SqlTable(SQLite(connection, path, name, patience), name)
+        yield SqlTable(SQLite(connection, path, name, timeout), name)
 
 
 def probe(connector: Connector) -> None:
@@ -32,7 +32,7 @@ def probe(connector: Connector) -> None:
     files.check_writable(path)
     if files.has_content(path):
         # A file in use is most likely being loaded, and a run would wait for it.
-        with closing(_connect(path, 0)) as connection, suppress(NotYet), errors(path):
+        with closing(_connect(path, 0)) as connection, suppress(DatabaseBusy), errors(path):
             connection.execute("SELECT count(*) FROM sqlite_master")
 
 

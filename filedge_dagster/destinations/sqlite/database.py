@@ -15,12 +15,17 @@ import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
-from filedge_dagster.destinations.arrays import regroup
-from filedge_dagster.destinations.columns import Column, Existing, Storage, cannot_retype
-from filedge_dagster.destinations.database import Database
-from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
+from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
+from filedge_dagster.destinations.sql.arrays import regroup
+from filedge_dagster.destinations.sql.columns import (
+    ColumnStorage,
+    ExistingColumn,
+    MappedColumn,
+    cannot_retype,
+)
+from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.sqlite import types
-from filedge_dagster.destinations.waiting import NotYet, patiently
 
 
 @contextmanager
@@ -32,7 +37,7 @@ def errors(path: Path, writing_rows: bool = False) -> Iterator[None]:
         raise BadInput("value_rejected", "a trigger refused a row" if by_trigger else str(error)) from None
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
-            raise NotYet("destination_locked", f"another program holds {path}") from error
+            raise DatabaseBusy("destination_locked", f"another program holds {path}") from error
         if "too many columns" in str(error):
             raise BadInput("schema_mismatch", str(error)) from error
         if writing_rows and getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_ERROR:
@@ -45,15 +50,15 @@ def errors(path: Path, writing_rows: bool = False) -> Iterator[None]:
         raise files.unavailable(path, "out of memory") from error
 
 
-class SQLite(Database):
+class SQLite(SqlDatabase):
     or_abort = (
         "OR ABORT"  # It overrides a constraint's own ON CONFLICT, which could drop rows without a word.
     )
 
-    def __init__(self, connection: sqlite3.Connection, path: Path, name: str, patience: float) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, name: str, timeout: float) -> None:
         self._connection = connection
         self._path = path
-        self._patience = patience
+        self._timeout = timeout
         self._writing_rows = False
         self.marker_schema = ()
         self.marker_table = quote(MARKER_TABLE)
@@ -73,18 +78,22 @@ class SQLite(Database):
         return self._run(sql)[1]
 
     def insert(
-        self, into: str, columns: Sequence[Column], batches: Iterable[pa.Table], same: Mapping[Column, Any]
+        self,
+        into: str,
+        columns: Sequence[MappedColumn],
+        batches: Iterable[pa.Table],
+        constants: Mapping[MappedColumn, Any],
     ) -> None:
-        names = [quote(column.name) for column in [*columns, *same]]
+        names = [quote(column.name) for column in [*columns, *constants]]
         statement = f"INSERT OR ABORT INTO {into} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-        constants = [
+        constant_values = [
             itertools.repeat(column.values(pa.chunked_array([value]))[0].as_py())
-            for column, value in same.items()
+            for column, value in constants.items()
         ]
         for batch in regroup(batches, 16_384, 4 << 20):
             values = [column.values(batch[column.field]).to_pylist() for column in columns]
             with errors(self._path, self._writing_rows):
-                self._connection.executemany(statement, zip(*values, *constants, strict=False))
+                self._connection.executemany(statement, zip(*values, *constant_values, strict=False))
 
     def begin(self) -> None:
         # With a weaker lock, a reader that stays would make SQLite keep the whole load in memory.
@@ -97,11 +106,13 @@ class SQLite(Database):
     def in_schema(self, table: str) -> str:
         return quote(table)
 
-    def describe(self, table: str) -> list[Existing] | None:
+    def describe(self, table: str) -> list[ExistingColumn] | None:
         rows = self.query(f"""
             SELECT name, upper(type), (pk AND upper(type) = 'INTEGER') OR dflt_value IS NOT NULL,
             NOT "notnull" FROM pragma_table_info({literal(table)}, 'main')""")
-        return [Existing(name, kind, bool(filled), bool(null)) for name, kind, filled, null in rows] or None
+        return [
+            ExistingColumn(name, kind, bool(filled), bool(null)) for name, kind, filled, null in rows
+        ] or None
 
     def has_beside_markers(self, table: str) -> bool:
         return self.describe(table) is not None
@@ -113,7 +124,7 @@ class SQLite(Database):
             WHERE NOT i.partial GROUP BY i.name""")
         return [set(json.loads(row[0])) for row in rows]
 
-    def retype(self, column: Column) -> None:
+    def retype(self, column: MappedColumn) -> None:
         try:
             with self.writing_rows():
                 self.execute(f"ALTER TABLE {quote(self.table)} DROP COLUMN {quote(column.name)}")
@@ -121,7 +132,7 @@ class SQLite(Database):
             raise cannot_retype(column.field, "an index, view or trigger uses it") from None
         self.execute(f"ALTER TABLE {quote(self.table)} ADD COLUMN {column.definition}")
 
-    def zoning_statement(self, column: str) -> str:
+    def add_zone_statement(self, column: str) -> str:
         alter, name = f"ALTER TABLE {quote(self.table)}", quote(column)
         return f"{alter} RENAME {name} TO {quote(column + '_local')}; {alter} ADD {name} TIMESTAMPTZ_TEXT"
 
@@ -133,10 +144,10 @@ class SQLite(Database):
         finally:
             self._writing_rows = False
 
-    def storage(self, field: pa.Field) -> Storage:
+    def storage(self, field: pa.Field) -> ColumnStorage:
         return types.storage(field)
 
-    def filedge_storage(self, field: pa.Field) -> Storage | None:
+    def filedge_storage(self, field: pa.Field) -> ColumnStorage | None:
         return types.filedge_storage(field)
 
     def json_texts(self, array: str) -> str:
@@ -145,10 +156,10 @@ class SQLite(Database):
     def create_schema(self) -> None:
         """SQLite has no schemas."""
 
-    def comparable(self, sql: str, column: Column) -> str:
+    def comparable(self, sql: str, column: MappedColumn) -> str:
         return f"{sql} COLLATE filedge_decimal" if column.storage.type.startswith(types.DECIMAL) else sql
 
-    def as_we_write(self, sql: str, column: Column) -> str:
+    def normalized(self, sql: str, column: MappedColumn) -> str:
         if column.storage is types.FILEDGE_LOCAL_TIME:
             return f"replace(filedge_utc({sql}), '+00:00', '')"
         return f"filedge_utc({sql})" if column.storage is types.FILEDGE_INSTANT else sql
@@ -167,7 +178,7 @@ class SQLite(Database):
                 cursor = self._connection.execute(sql)
                 return cursor.fetchall(), cursor.rowcount
 
-        return patiently(attempt, self._patience, str(self._path))
+        return retry_while_busy(attempt, self._timeout, str(self._path))
 
 
 def _compare_decimals(left: str, right: str) -> int:

@@ -7,51 +7,51 @@ means, so that a change of type is noticed.
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.destinations.arrays import in_nanoseconds, is_json, plain_type
-from filedge_dagster.destinations.columns import Storage
-from filedge_dagster.destinations.text import exact_text
+from filedge_dagster.destinations.sql.arrays import in_nanoseconds, is_json, plain_type
+from filedge_dagster.destinations.sql.columns import ColumnStorage
+from filedge_dagster.destinations.sql.text import exact_text
 
 types = pa.types
 DECIMAL = "DECIMAL_TEXT"
-FILEDGE_INSTANT = Storage("TEXT", exact_text)
+FILEDGE_INSTANT = ColumnStorage("TEXT", exact_text)
 """Filedge kept each timestamp's own offset, so these columns need care when they are compared."""
-FILEDGE_LOCAL_TIME = Storage("TEXT", exact_text)
+FILEDGE_LOCAL_TIME = ColumnStorage("TEXT", exact_text)
 
 
-def storage(field: pa.Field) -> Storage:
+def storage(field: pa.Field) -> ColumnStorage:
     kind = plain_type(field.type)
     if is_json(field):
-        return Storage("JSON_TEXT", sorts=False)
+        return ColumnStorage("JSON_TEXT", sorts=False)
     if kind == pa.string():
-        return Storage("TEXT")
+        return ColumnStorage("TEXT")
     if kind == pa.binary():
-        return Storage("BLOB")
+        return ColumnStorage("BLOB")
     if kind == pa.bool_():
-        return Storage("BOOLEAN")
+        return ColumnStorage("BOOLEAN")
     if kind == pa.uint64():
-        return Storage(f"{DECIMAL}(20,0)", exact_text)
+        return ColumnStorage(f"{DECIMAL}(20,0)", exact_text)
     if kind == pa.uuid():
-        return Storage("UUID_TEXT", exact_text)
+        return ColumnStorage("UUID_TEXT", exact_text)
     if types.is_integer(kind):
-        return Storage("INTEGER")
+        return ColumnStorage("INTEGER")
     if types.is_floating(kind):
-        return Storage("REAL", _without_nan)
+        return ColumnStorage("REAL", _without_nan)
     if types.is_decimal(kind):
-        return Storage(f"{DECIMAL}({kind.precision},{kind.scale})", exact_text)
+        return ColumnStorage(f"{DECIMAL}({kind.precision},{kind.scale})", exact_text)
     if types.is_nested(kind):
-        return Storage("JSON_TEXT", exact_text, sorts=False)
+        return ColumnStorage("JSON_TEXT", exact_text, sorts=False)
     unit = "_NS" if in_nanoseconds(kind) else ""
     if types.is_timestamp(kind):
-        return Storage(f"TIMESTAMP{'TZ' if kind.tz else ''}{unit}_TEXT", exact_text)
+        return ColumnStorage(f"TIMESTAMP{'TZ' if kind.tz else ''}{unit}_TEXT", exact_text)
     if types.is_duration(kind):
-        return Storage(f"DURATION{unit}_TEXT", exact_text, sorts=False)
-    return Storage(f"{'DATE' if types.is_date(kind) else 'TIME'}{unit}_TEXT", exact_text)
+        return ColumnStorage(f"DURATION{unit}_TEXT", exact_text, sorts=False)
+    return ColumnStorage(f"{'DATE' if types.is_date(kind) else 'TIME'}{unit}_TEXT", exact_text)
 
 
-def filedge_storage(field: pa.Field) -> Storage | None:
+def filedge_storage(field: pa.Field) -> ColumnStorage | None:
     return {
-        pa.bool_(): Storage("INTEGER"),
-        pa.date32(): Storage("TEXT", exact_text),
+        pa.bool_(): ColumnStorage("INTEGER"),
+        pa.date32(): ColumnStorage("TEXT", exact_text),
         pa.timestamp("us", "UTC"): FILEDGE_INSTANT,
         pa.timestamp("us"): FILEDGE_LOCAL_TIME,
     }.get(plain_type(field.type))

@@ -13,7 +13,7 @@ from filedge_dagster.core.markers import Marker
 from filedge_dagster.destinations.contract import ChangeKeys
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.facts import Facts
-from filedge_dagster.readers import CODE_COLUMN, ReadAgain, Reader, Source
+from filedge_dagster.readers import CODE_COLUMN, ReadAgain, Reader, SourceFile
 from filedge_dagster.storage.content import Contents
 
 
@@ -64,7 +64,7 @@ def _changes_key(whole: Sighting, cut: Marker, contents: Contents, reader: Reade
 
 
 def _last_key(content: BinaryIO, file: Sighting, reader: Reader, keys: ChangeKeys) -> object:
-    stream, last = reader.open(Source(file.path, file.content_hash, content, accepted=True)), None
+    stream, last = reader.open(SourceFile(file.path, file.content_hash, content, accepted=True)), None
     while True:
         try:
             for batch in stream.batches():

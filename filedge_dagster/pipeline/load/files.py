@@ -16,7 +16,15 @@ from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
 from filedge_dagster.pipeline.plan.claims import confirm
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.files import plan_files
-from filedge_dagster.readers import CODE_COLUMN, CodeColumn, Reader, Reading, ReadReport, Source, Stream
+from filedge_dagster.readers import (
+    CODE_COLUMN,
+    CodeColumn,
+    Reader,
+    ReadReport,
+    RowStream,
+    SourceFile,
+    WholeFile,
+)
 from filedge_dagster.storage.content import Contents, HashingStream
 
 STREAM_BYTES = 32 << 20
@@ -55,7 +63,7 @@ class FileSource:
 
     def read(self, commits: Sequence[Commit]) -> Sequence[LoadedRows | Exception]:
         loads = [(commit.sighting, commit.load) for commit in commits if commit.sighting and commit.load]
-        files = [Source(file.path, file.content_hash, b"", marker.accepted) for file, marker in loads]
+        files = [SourceFile(file.path, file.content_hash, b"", marker.accepted) for file, marker in loads]
         sizes = [file.size or 0 for file, _ in loads]
         small = [index for index, size in enumerate(sizes) if size <= STREAM_BYTES]
         outcomes: dict[int, LoadedRows | Exception] = {}
@@ -63,12 +71,12 @@ class FileSource:
         for index, source in zip(
             small, self._contents.each(lambda i: self._fetch(files[i], sizes[i]), small), strict=True
         ):
-            if isinstance(source, Source):
+            if isinstance(source, SourceFile):
                 sources[index] = source
             else:
                 outcomes[index] = source
         for index, reading in zip(sources, self._parse(list(sources.values())), strict=True):
-            if isinstance(reading, Reading):
+            if isinstance(reading, WholeFile):
                 if id(reading.table) not in shaped:
                     shaped[id(reading.table)] = reading.table, self._shaped(reading.table)
                 rows = Slice(shaped[id(reading.table)][1], reading.start)
@@ -80,13 +88,13 @@ class FileSource:
                 outcomes[index] = self._streamed(sources[index], None)
         return [outcomes.get(index) or self._open(file) for index, file in enumerate(files)]
 
-    def _fetch(self, file: Source, size: int) -> Source | Exception:
+    def _fetch(self, file: SourceFile, size: int) -> SourceFile | Exception:
         try:
             return file._replace(content=self._contents.read(file.name, file.content_hash, size))
         except (OSError, FiledgeError) as error:
             return error
 
-    def _parse(self, sources: list[Source]) -> Sequence[object]:
+    def _parse(self, sources: list[SourceFile]) -> Sequence[object]:
         try:
             return self._reader.read_whole(sources)
         except Exception as error:  # noqa: BLE001 - Even a fault of ours must fail one file, not the run.
@@ -94,19 +102,19 @@ class FileSource:
                 return [error]
         return [*self._parse(sources[: len(sources) // 2]), *self._parse(sources[len(sources) // 2 :])]
 
-    def _open(self, file: Source) -> LoadedRows | Exception:
+    def _open(self, file: SourceFile) -> LoadedRows | Exception:
         try:
             hashing = self._contents.stream(file.name, file.content_hash)
         except (OSError, FiledgeError) as error:
             return error
         return self._streamed(file._replace(content=hashing.file), hashing)
 
-    def _streamed(self, source: Source, hashing: HashingStream | None) -> LoadedRows:
+    def _streamed(self, source: SourceFile, hashing: HashingStream | None) -> LoadedRows:
         """Streams from bytes that are checked already, or from a file that is checked as it is read."""
         stream = self._reader.open(source)
         return LoadedRows(partial(self._batches, stream, hashing), lambda: stream.report)
 
-    def _batches(self, stream: Stream, hashing: HashingStream | None) -> Iterator[pa.Table]:
+    def _batches(self, stream: RowStream, hashing: HashingStream | None) -> Iterator[pa.Table]:
         try:
             yield from map(self._shaped, stream.batches())
             if not stream.report.rows:

@@ -1,0 +1,1 @@
+"""Implements the destination contract in the SQL that all three databases share."""

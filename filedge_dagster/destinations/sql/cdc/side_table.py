@@ -1,0 +1,123 @@
+"""The side table, which remembers the last change of each key, so that a deleted row stays deleted.
+
+An entry counts only while the table agrees with it: a delete while the key has no row, and any other change
+while the key's row has its hash.
+"""
+
+import hashlib
+import logging
+
+import pyarrow as pa
+
+from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN
+from filedge_dagster.destinations.sql.cdc.columns import ChangeColumns, names
+from filedge_dagster.destinations.sql.columns import MappedColumn
+from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.names import PREFIX, quote
+
+log = logging.getLogger(__name__)
+
+_COPY = f"{PREFIX}copy"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def forget_changes(db: SqlDatabase) -> None:
+    if db.describe(name := _name(db.table_key)) is not None:
+        db.execute(f"DROP TABLE {db.in_schema(name)}")
+
+
+def forget_deliveries(db: SqlDatabase, hashes: str) -> None:
+    """Forget the changes of the deliveries in `hashes`, which is SQL."""
+    name = _name(db.table_key)
+    if any(column.name == HASH_COLUMN for column in db.describe(name) or []):
+        db.execute(f"DELETE FROM {db.in_schema(name)} WHERE {HASH_COLUMN} IN {hashes}")
+
+
+def inherit_changes(db: SqlDatabase, former_key: str) -> None:
+    """Take over the side table of the name that the table had before."""
+    if db.describe(former := _name(former_key)) is not None:
+        forget_changes(db)
+        db.execute(f"ALTER TABLE {db.in_schema(former)} RENAME TO {_name(db.table_key)}")
+
+
+def _name(table_key: str) -> str:
+    return f"{PREFIX}keys_{digest(table_key)}"
+
+
+class SideTable:
+    """The side table as one call of `DestinationTable.apply` needs it."""
+
+    def __init__(self, by: ChangeColumns) -> None:
+        self._by, self._db = by, by.db
+        self._name = _name(by.db.table_key)
+        self.sql = by.db.in_schema(self._name)
+        self.highest = by.sequence._replace(name=by.db.column_name(f"{PREFIX}highest_{by.sequence.field}"))
+        self._types = {self._db.column_key(c.name): c.type for c in by.db.describe(self._name) or []}
+
+    def origin(self, field: MappedColumn) -> MappedColumn:
+        """The column with the sequence of the change that last gave a field a value."""
+        return self._by.sequence._replace(name=f"{PREFIX}origin_{digest(self._db.column_key(field.name))}")
+
+    def has_origin(self, field: MappedColumn) -> bool:
+        return self.origin(field).name in self._types
+
+    def prepare(self, tracked: list[MappedColumn]) -> None:
+        """Create or fit the side table, with an origin for each field in `tracked`."""
+        by, db = self._by, self._db
+        ours = [by.extra(DELETE_COLUMN, pa.bool_()), by.extra(HASH_COLUMN, pa.string())]
+        columns = [*by.keys, self.highest, *ours, *map(self.origin, tracked)]
+        wanted = {db.column_key(column.name): column.storage.type for column in columns}
+        keys = {name for name in self._types if not name.startswith(PREFIX) and name != HASH_COLUMN}
+        if not self._types:
+            self._create(columns)
+        elif keys != {db.column_key(key.name) for key in by.keys} or not self._has(self.highest):
+            log.warning(
+                "The keys or the sequence of %s changed: earlier deletes are forgotten", db.qualified_name
+            )
+            forget_changes(db)
+            self._create(columns)
+        elif wanted != self._types:
+            self._rebuild(columns)
+        self._forget_if_emptied()
+
+    def _has(self, column: MappedColumn) -> bool:
+        return self._db.column_key(column.name) in self._types
+
+    def _create(self, columns: list[MappedColumn]) -> None:
+        db = self._db
+        db.execute(f"CREATE TABLE {self.sql} ({', '.join(column.definition for column in columns)})")
+        if all(key.storage.sorts for key in self._by.keys):
+            for table in (self._name, db.table):
+                db.index(table, [key.name for key in self._by.keys])
+
+    def _rebuild(self, columns: list[MappedColumn]) -> None:
+        """Keep the entries through new columns, or a type that the user has widened."""
+        by, db, copy = self._by, self._db, self._db.temporary(_COPY)
+        kept = [column for column in columns if self._has(column)]
+        casts = ", ".join(f"CAST({quote(column.name)} AS {column.storage.type})" for column in kept)
+        db.execute(f"CREATE TEMPORARY TABLE {_COPY} AS SELECT * FROM {self.sql}")
+        forget_changes(db)
+        self._create(columns)
+        db.execute(f"INSERT INTO {self.sql} ({names(kept)}) SELECT {casts} FROM {copy}")
+        db.execute(f"DROP TABLE {copy}")
+        if DELETE_COLUMN not in self._types:  # It has only keys and sequences, so the table tells the rest.
+            db.execute(f"UPDATE {self.sql} SET {DELETE_COLUMN} = TRUE")
+            db.execute(f"""
+                UPDATE {self.sql} AS m SET {DELETE_COLUMN} = FALSE, {HASH_COLUMN} = t.{HASH_COLUMN}
+                FROM {by.target} t WHERE {by.same_key("t", "m")}""")
+
+    def _forget_if_emptied(self) -> None:
+        """Forget the deletes too if the table has lost every row that the entries describe."""
+        by, db = self._by, self._db
+        live = f"NOT m.{DELETE_COLUMN}"
+        agree = f"{by.same_key('t', 'm')} AND t.{HASH_COLUMN} = m.{HASH_COLUMN}"
+        first = f"SELECT * FROM {self.sql} m WHERE {live} LIMIT 1"
+        if not db.query(first):
+            return
+        for entries in (f"({first})", self.sql):  # One entry nearly always settles it.
+            if db.query(f"SELECT 1 FROM {entries} m JOIN {by.target} t ON {agree} WHERE {live} LIMIT 1"):
+                return
+        db.execute(f"DELETE FROM {self.sql}")

@@ -1,0 +1,75 @@
+"""Records which columns of a table deliveries fill, and with what type.
+
+This tells a column that the user added, which is left alone, from one that the data has lost.
+"""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from filedge_dagster.destinations.contract import HASH_COLUMN, TIME_COLUMN
+from filedge_dagster.destinations.sql.columns import ExistingColumn
+from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.names import PREFIX, literal, quote
+
+RECORD_TABLE = f"{PREFIX}columns"
+UNDECIDED = "null"
+"""The recorded type of a column that was made before any value came."""
+UNKNOWN = ""
+"""The recorded type of a column that held values before the records began."""
+
+
+class ColumnRecords:
+    """The records of one table: the Arrow type of each column, by `SqlDatabase.column_key`."""
+
+    def __init__(self, db: SqlDatabase) -> None:
+        self._db = db
+        self._sql = quote(*db.marker_schema, RECORD_TABLE)
+
+    def exist(self) -> bool:
+        return self._db.has_beside_markers(RECORD_TABLE)
+
+    def create(self) -> None:
+        columns = "table_name TEXT NOT NULL, column_name TEXT NOT NULL, arrow_type TEXT NOT NULL"
+        self._db.execute(f"CREATE TABLE {self._sql} ({columns})")
+
+    def read(self, table_key: str | None = None) -> dict[str, str]:
+        return dict(self._db.query(f"SELECT column_name, arrow_type FROM {self._rows(table_key)}"))
+
+    def write(self, types: Mapping[str, str]) -> None:
+        key = literal(self._db.table_key)
+        rows = ", ".join(f"({key}, {literal(name)}, {literal(kind)})" for name, kind in types.items())
+        self._db.execute(f"DELETE FROM {self._rows()}")
+        self._db.execute(f"INSERT INTO {self._sql} VALUES {rows}")
+
+    def infer(self, existing: list[ExistingColumn]) -> dict[str, str]:
+        """The records of a table that has none, worked out from the rows that deliveries brought."""
+        db, types = self._db, {HASH_COLUMN: UNKNOWN}
+        columns = {db.column_key(column.name): column for column in existing}
+        if HASH_COLUMN not in columns or not db.has_values(HASH_COLUMN):
+            return types
+        text = db.storage(pa.field("", pa.null())).type
+        for key, column in columns.items():
+            if column.generated or key in (HASH_COLUMN, TIME_COLUMN):
+                continue
+            if db.has_values(column.name, f"{HASH_COLUMN} IS NOT NULL"):
+                types[key] = UNKNOWN
+            elif column.type == text or column.type.upper().startswith("TIMESTAMP"):
+                types[key] = UNDECIDED
+        return types
+
+    def former_key(self) -> str | None:
+        """The key that the table had before it was renamed: that of a missing table that got its rows."""
+        db = self._db
+        schema = db.table_key[: -len(db.table)]
+        hashes = f"SELECT {HASH_COLUMN} FROM {db.in_schema(db.table)}"
+        found = db.query(f"""
+            SELECT table_name FROM {db.marker_table} WHERE content_hash IN ({hashes})
+            GROUP BY 1 ORDER BY count(*) DESC, 1""")
+        keys: list[str] = [row[0] for row in found if row[0].startswith(schema)]
+        if db.table_key in keys:
+            return None
+        return next((key for key in keys if db.describe(key.removeprefix(schema)) is None), None)
+
+    def _rows(self, table_key: str | None = None) -> str:
+        return f"{self._sql} WHERE table_name = {literal(table_key or self._db.table_key)}"

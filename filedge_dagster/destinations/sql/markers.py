@@ -1,0 +1,96 @@
+"""Stores markers in the marker table: one for a database, keyed by table and delivery id."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import pyarrow as pa
+
+from filedge_dagster.core.markers import Marker, escape_path, unescape_path
+from filedge_dagster.destinations.contract import MarkerConflict
+from filedge_dagster.destinations.sql.arrays import INSTANT
+from filedge_dagster.destinations.sql.database import SqlDatabase
+
+MARKER_SCHEMA = pa.schema(
+    [
+        pa.field("table_name", pa.string(), nullable=False),
+        pa.field("delivery_id", pa.string(), nullable=False),
+        pa.field("row_count", pa.int64(), nullable=False),
+        pa.field("path", pa.string(), nullable=False),
+        pa.field("size", pa.int64()),
+        pa.field("sequence", pa.int64(), nullable=False),
+        pa.field("state", pa.string(), nullable=False),
+        pa.field("committed_at", INSTANT, nullable=False),
+        pa.field("in_table", pa.bool_(), nullable=False),
+        pa.field("scope", pa.string(), nullable=False),
+        pa.field("event_time", INSTANT),
+        pa.field("grew_into", pa.string()),
+        pa.field("content_hash", pa.string()),
+        pa.field("details", pa.string()),
+    ]
+)
+SELECT_LIST = ", ".join(
+    f'CAST("{field.name}" AS TEXT)' if field.type == INSTANT else f'"{field.name}"' for field in MARKER_SCHEMA
+)
+_FIELDS = {name: "rows" if name == "row_count" else name for name in MARKER_SCHEMA.names}
+"""The field of `Marker` that each column holds. The others are in `details`, as a JSON object."""
+_DETAILS = [name for name in Marker._fields if name not in _FIELDS.values()]
+_PATHS = ("path", "scope")
+
+
+def from_row(row: Sequence[Any]) -> Marker:
+    """The marker in a row of `SELECT_LIST`."""
+    values = dict(zip(_FIELDS.values(), row, strict=True))
+    del values["table_name"]
+    details = json.loads(values.pop("details"))
+    return Marker.from_json(values | details | {name: unescape_path(values[name]) for name in _PATHS})
+
+
+def to_rows(table_key: str, markers: Sequence[Marker]) -> pa.Table:
+    fields = dict(zip(Marker._fields, zip(*markers, strict=True), strict=True))
+    columns: dict[str, Any] = {column: fields.get(field) for column, field in _FIELDS.items()}
+    columns |= {name: list(map(escape_path, fields[name])) for name in _PATHS}
+    columns["table_name"] = [table_key] * len(markers)
+    columns["details"] = [json.dumps(marker.as_json(_DETAILS), separators=(",", ":")) for marker in markers]
+    return pa.table(columns, MARKER_SCHEMA)
+
+
+def markers_to_write(
+    stored: dict[str, Marker], changes: Sequence[tuple[Marker | None, Marker]]
+) -> list[Marker]:
+    """The markers to write, in the order of their ids, so that two runs lock them in the same order."""
+    result = dict(stored)
+    for seen, marker in changes:
+        if _version(result.get(marker.delivery_id)) != _version(seen):
+            raise MarkerConflict(f"another run changed the marker of {marker.delivery_id}")
+        result[marker.delivery_id] = marker
+    return [result[delivery_id] for delivery_id in sorted(result)]
+
+
+def migrate(db: SqlDatabase, transaction: Callable[[], AbstractContextManager[None]]) -> None:
+    """Brings a marker table of format 1, which was keyed by content hash, to the present format."""
+    if _is_current(db):
+        return
+    with transaction():
+        db.lock_markers()
+        if not _is_current(db):
+            table = db.marker_table
+            db.execute(f"ALTER TABLE {table} RENAME COLUMN content_hash TO delivery_id")
+            for name in ("content_hash", "details"):
+                db.execute(
+                    f"ALTER TABLE {table} ADD COLUMN {name} {db.storage(MARKER_SCHEMA.field(name)).type}"
+                )
+            db.execute(
+                f"""UPDATE {table} SET content_hash = delivery_id, details = '{{"needs_upgrade":true}}'"""
+            )
+
+
+def _is_current(db: SqlDatabase) -> bool:
+    """Counts the columns in a way that all three databases allow."""
+    ((*columns,),) = db.query(f"SELECT m.* FROM (SELECT 1 AS one) o LEFT JOIN {db.marker_table} m ON 1 = 0")
+    return len(columns) >= len(MARKER_SCHEMA)
+
+
+def _version(marker: Marker | None) -> tuple[str, bool, int] | None:
+    return marker and (marker.state, marker.in_table, marker.sequence)

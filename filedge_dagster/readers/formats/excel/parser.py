@@ -1,0 +1,161 @@
+"""The table on one sheet of a workbook."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from filedge_dagster.readers.formats import header
+from filedge_dagster.readers.formats.excel.number_formats import PaddedNumber
+from filedge_dagster.readers.formats.excel.workbook import Row, Sheet, Workbook, open_workbook
+from filedge_dagster.readers.formats.excel.xlsx_parts import UNCALCULATED
+from filedge_dagster.readers.formats.payload import PeekableStream
+from filedge_dagster.readers.scan import CellBlock, FileScan, listed, shown
+from filedge_dagster.readers.types.json_values import JsonNumber
+
+_BLOCK_CELLS = 100_000
+_BLOCK_BYTES = 8 << 20
+
+
+def text_of(value: Any, types: set[str]) -> str | None:
+    """A cell's value as the text from which a column of these types is converted."""
+    if value is None or type(value) is str:
+        return value or None
+    if isinstance(value, PaddedNumber):
+        return value.shown if "string" in types else text_of(value.number, types)
+    if isinstance(value, bool):
+        return str(value).lower() if "json" in types else str(value)
+    if isinstance(value, float) and types != {"float"} and abs(value) < 1e15:
+        # A spreadsheet works to 15 digits. The rest is noise, as in 0.30000000000000004.
+        return f"{value:.15g}"
+    return str(value.isoformat() if hasattr(value, "isoformat") else value)
+
+
+def texts_of(values: dict[int, Any]) -> list[str]:
+    """A row as text, up to its last value."""
+    return [text_of(values.get(column), {"string"}) or "" for column in range(max(values, default=-1) + 1)]
+
+
+def candidates(sheet: Sheet, scan: FileScan) -> list[header.HeaderCandidate]:
+    """The first rows. A name that is merged downwards stands in each of its rows, as in a header of two."""
+    rows = islice(sheet.rows(), scan.settings.header_row or header.SEARCHED_ROWS)
+    return [header.HeaderCandidate(number, texts_of(values)) for number, values in _unmerged(rows, sheet, ())]
+
+
+def _unmerged(rows: Iterable[Row], sheet: Sheet, across: Sequence[int]) -> Iterator[Row]:
+    """The rows with each merged value in all its rows, and in those of its columns that `across` lists."""
+    merged: dict[int, tuple[int, Any]] = {}
+    for number, values in rows:
+        for last_row, columns in sheet.merges.get(number, ()):
+            if (value := values.get(columns.start)) is not None:
+                covered = across[bisect_left(across, columns.start) : bisect_left(across, columns.stop)]
+                merged.update(dict.fromkeys((columns.start, *covered), (last_row, value)))
+        if merged:
+            merged = {column: entry for column, entry in merged.items() if entry[0] >= number}
+            values.update((column, value) for column, (_, value) in merged.items())
+        yield number, values
+
+
+def read_excel(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
+    with open_workbook(stream, scan) as book:
+        found = book and _find_table(book, scan)
+        if not found:
+            scan.report.blank = True
+            return
+        name, sheet, top = found
+        scan.report.dialect.update(excel={"sheet": name}, header_row=top.line)
+        places = header.place_columns(top.names, scan, top.line)
+        block: list[Row] = []
+        size = 0
+        for row in _data_rows(sheet, top, places, scan):
+            block.append(row)
+            size += sum(len(value) for value in row[1].values() if type(value) is str)
+            if size > _BLOCK_BYTES or len(block) * len(top.names) > _BLOCK_CELLS:
+                yield _cells(block, top.names, places, scan)
+                block, size = [], 0
+        yield _cells(block, top.names, places, scan)
+
+
+def _data_rows(
+    sheet: Sheet, top: header.HeaderCandidate, places: dict[str, int], scan: FileScan
+) -> Iterator[Row]:
+    """The rows between the header, which merged cells may extend downwards, and the footer."""
+    merges = (merge for merge in sheet.merges.get(top.line, ()) if merge.columns.start in places.values())
+    header_end = max((merge.last_row for merge in merges), default=top.line)
+    named = [column for column, name in enumerate(top.names) if name.strip()]
+    held: deque[Row] = deque()
+    for row in _unmerged((row for row in sheet.rows() if row[0] > header_end), sheet, named):
+        held.append(row)
+        while held and held[0][0] <= row[0] - (scan.settings.skip_footer or 0):
+            yield held.popleft()
+
+
+def _find_table(book: Workbook, scan: FileScan) -> tuple[str, Sheet, header.HeaderCandidate] | None:
+    """The one sheet with the declared columns, and its header. None if every sheet is empty."""
+    found, sheets, first = {}, {}, None
+    for name in book.chosen():
+        sheet = book.sheet(name)
+        rows = candidates(sheet, scan)
+        first = first or next(iter(rows), None)
+        if top := header.choose_header(rows, scan):
+            found[name], sheets[name] = top, sheet
+    matcher = scan.matcher
+    matched = {name: matcher.match(top.names).keys() for name, top in found.items()}
+    fit = [name for name in found if matcher.required <= matched[name]]
+    # One word on a sheet of notes is no rival to a header.
+    complete = {name: found[name] for name in [name for name in fit if len(matched[name]) > 1] or fit}
+    if len(complete) > 1:
+        raise scan.refuse(
+            "ambiguous_sheet", f"the columns are on each of {listed(complete)}. Set excel.sheet"
+        )
+    if not found and first:
+        raise header.no_header(scan, first.names, "Check each source, or set excel.sheet or header_row")
+    return next(((name, sheets[name], top) for name, top in (complete or found).items()), None)
+
+
+def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan: FileScan) -> CellBlock:
+    _check_rows(block, names, places, scan)
+    values = {source: [row.get(place) for _, row in block] for source, place in places.items()}
+    texts, native = {}, {}
+    for source, column in values.items():
+        types = scan.matcher.types[source]
+        texts[source] = [text_of(value, types) for value in column]
+        text_types = (str, PaddedNumber) if "string" in types else (str,)
+        native[source] = pa.array([type(value) not in text_types for value in column], pa.bool_())
+    others = {}
+    for place in sorted({place for _, row in block for place in row} - set(places.values())):
+        name = (names[place].strip() if place < len(names) else "") or header.unnamed(place)
+        scan.note_undeclared([name])
+        if place < len(names):
+            others[name] = pa.array([text_of(row.get(place), {"string"}) for _, row in block], pa.string())
+
+    def record(at: int) -> dict[str, Any]:
+        found: dict[str, Any] = {source: column[at] for source, column in texts.items()}
+        for source, text in found.items():
+            if type(values[source][at]) in (int, float) and "string" not in scan.matcher.types[source]:
+                found[source] = JsonNumber(text)
+        return found
+
+    return CellBlock(
+        len(block),
+        {source: pa.array(column, pa.string()) for source, column in texts.items()},
+        lambda: [number for number, _ in block],
+        native,
+        others,
+        lambda: list(map(record, range(len(block)))),
+    )
+
+
+def _check_rows(block: list[Row], names: Sequence[str], places: dict[str, int], scan: FileScan) -> None:
+    """Refuse a repeated header, and a formula without a result in a declared column."""
+    for number, row in block:
+        cells = list(row.values())
+        if all(type(cell) is str for cell in cells) and header.repeats(names, cells):
+            raise header.repeated_header(scan, number)
+        for source in places if UNCALCULATED in cells else ():
+            if row.get(places[source]) is UNCALCULATED:
+                cause = f"{shown(source)} is a formula without a result. Save the file in a spreadsheet"
+                raise scan.refuse("formula_without_value", cause, number)

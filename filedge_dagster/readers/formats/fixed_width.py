@@ -1,0 +1,127 @@
+"""Lines whose values stand at fixed positions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.formats.text import with_line_feeds
+from filedge_dagster.readers.scan import CellBlock, FileScan, fold, shown
+
+
+def read_fixed_width(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
+    scan.report.blank = True
+    parser = FixedWidthParser(scan)
+    for block in blocks:
+        cells, lines = parser.parse(with_line_feeds(block), scan.line)
+        scan.report.blank &= block.isspace()
+        yield cells
+        scan.line += lines
+
+
+class FixedWidthParser:
+    """Cuts the lines of one file into cells, and checks that their lengths fit `width_unit`."""
+
+    def __init__(self, scan: FileScan) -> None:
+        self._scan = scan
+        self._spans = {
+            c.source: (c.start - 1, c.start - 1 + c.width)
+            for c in scan.matcher.columns
+            if c.start and c.width
+        }
+        self._width = max(end for _, end in self._spans.values())
+        self._byte_lengths: set[int] = set()
+        self.lengths: set[int] = set()
+        """The shortest and longest line of each block so far, in characters."""
+
+    @property
+    def _encoding(self) -> str:
+        return str(self._scan.report.dialect["encoding"])
+
+    def parse(self, data: bytes, line: int) -> tuple[CellBlock, int]:
+        """The cells of the lines that start at `line`, and how many lines there are."""
+        scan = self._scan
+        lines = kernels.lines_of(data)
+        count = len(lines)
+        skipped = min(count, max(0, (scan.settings.header_row or 0) - line + 1))
+        lines, line = lines[skipped:], line + skipped
+        filled = call("not_equal", call("utf8_trim_whitespace", lines), "")
+        if filled.false_count:
+            lines = call("filter", lines, filled)
+
+        def numbers() -> list[int]:
+            return [line + row for row in kernels.positions(filled)]
+
+        if scan.settings.width_unit == "bytes":
+            encoded = self._encoded(lines, data.isascii())
+            self._refuse_short(lines, call("binary_length", encoded), numbers)
+            cuts = {source: self._cut_bytes(encoded, source, numbers) for source in self._spans}
+        else:
+            lengths = call("utf8_length", lines)
+            if scan.settings.width_unit is None and len(lines):
+                self._refuse_byte_padding(lines, lengths, data.isascii(), numbers)
+            self._refuse_short(lines, lengths, numbers)
+            cuts = {source: kernels.substrings(lines, *span) for source, span in self._spans.items()}
+        columns = {source: call("utf8_trim_whitespace", cut) for source, cut in cuts.items()}
+        if len(lines) and is_header(columns, 0):
+            cause = f"this is a header, not data. Set header_row: {numbers()[0]}"
+            raise scan.refuse("repeated_header", cause, numbers()[0])
+        return CellBlock(len(lines), columns, numbers), count
+
+    def _encoded(self, lines: Array, is_ascii: bool = False) -> Array:
+        """The lines in the file's own encoding."""
+        if self._encoding == "utf-8" or (is_ascii and "A".encode(self._encoding) == b"A"):
+            return lines.view(pa.binary())
+        return pa.array([line.encode(self._encoding, "replace") for line in lines.to_pylist()], pa.binary())
+
+    def _cut_bytes(self, encoded: Array, source: str, numbers: Callable[[], Sequence[int]]) -> Array:
+        cut = kernels.byte_slices(encoded, *self._spans[source])
+        if self._encoding == "utf-8":
+            with suppress(pa.ArrowInvalid):
+                return kernels.cast(cut, pa.string())
+        texts: list[str] = []
+        try:
+            texts.extend(value.decode(self._encoding) for value in cut.to_pylist())
+        except UnicodeError:
+            cause = f"{shown(source)} starts or ends within a character. Check start, width and width_unit"
+            raise self._scan.refuse("invalid_encoding", cause, numbers()[len(texts)]) from None
+        return pa.array(texts, pa.string())
+
+    def _refuse_byte_padding(
+        self, lines: Array, lengths: Array, is_ascii: bool, numbers: Callable[[], Sequence[int]]
+    ) -> None:
+        """Lines of one length in bytes, and not in characters, were padded by a program that counts bytes."""
+        self.lengths.update(kernels.bounds(lengths))
+        if len(self._byte_lengths) > 1:
+            return
+        self._byte_lengths.update(kernels.bounds(call("binary_length", self._encoded(lines, is_ascii))))
+        if len(self._byte_lengths) == 1 and len(self.lengths) > 1:
+            row = next(iter(kernels.positions(call("less", lengths, max(self.lengths)))), 0)
+            cause = (
+                "the lines have one length in bytes, but not in characters. Set width_unit: bytes if start "
+                "and width count bytes, or else width_unit: characters"
+            )
+            raise self._scan.refuse("ambiguous_width", cause, numbers()[row])
+
+    def _refuse_short(self, lines: Array, lengths: Array, numbers: Callable[[], Sequence[int]]) -> None:
+        short = call("less", lengths, self._width)
+        if not short.true_count:
+            return
+        row, unit = kernels.positions(short)[0], self._scan.settings.width_unit
+        cause = (
+            f"the line has {lengths[row].as_py()} {unit or 'characters'} and the columns need {self._width}"
+        )
+        hint = "Check each start and width"
+        if unit is None and len(self._encoded(lines[row : row + 1])[0].as_py()) >= self._width:
+            hint = "If start and width count bytes, set width_unit: bytes"
+        elif row and not short[row:].false_count:
+            hint = "If a footer starts here, set skip_footer"
+        elif row == 0 and short.false_count:
+            hint = "If it is a title, set header_row to the last line above the data"
+        raise self._scan.refuse("short_line", f"{cause}. {hint}", numbers()[row])
+
+
+def is_header(columns: dict[str, Array], row: int) -> bool:
+    return len(columns) > 1 and all(fold(cut[row].as_py()) == fold(name) for name, cut in columns.items())

@@ -1,0 +1,229 @@
+"""One JSON object on each line. Arrow reads the blocks whose shape is known, and Python the others."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.formats import header
+from filedge_dagster.readers.formats.ndjson.shape import RecordShape
+from filedge_dagster.readers.formats.text import with_line_feeds
+from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan, listed, shown
+from filedge_dagster.readers.types import json_values
+
+Record = dict[str, Any]
+
+# `}` before and `{` after every line feed prove that no object spans two lines.
+_ODD_LINE = r"\A[^{]|[^}]\n|\n[^{]"
+_LONG_NUMBER = r"[0-9.]{16}|[0-9][eE]-[0-9]{3}"
+_MOST_CELLS = 4_000_000
+_ARROW_BLOCK = 1 << 20
+_SAMPLED_LINES = 20
+
+
+def read_ndjson(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
+    parser = NdjsonParser(scan)
+    scan.report.blank = True
+    for block in blocks:
+        for data, lines in parser.pieces(with_line_feeds(block)):
+            if not data.isspace():
+                scan.report.blank = False
+                yield parser.by_arrow(data, lines, scan.line) or parser.by_python(data, scan.line)
+            scan.line += lines
+    if not scan.report.blank and not parser.found_any and scan.matcher.types:
+        raise header.no_header(scan, list(scan.undeclared), "Check each source")
+
+
+class NdjsonParser:
+    def __init__(self, scan: FileScan) -> None:
+        self._scan = scan
+        self._shape = RecordShape()
+        self._matched: dict[tuple[str, ...], dict[str, str]] = {}
+        self.found_any = False
+
+    def pieces(self, data: bytes) -> Iterator[tuple[bytes, int]]:
+        """The block with its count of lines, split where sparse rows would fill a huge table with nulls."""
+        lines = data.count(b"\n")
+        if lines < 2 or lines * max(self._shape.fields, len(self._scan.matcher.types)) <= _MOST_CELLS:
+            yield data, lines
+            return
+        middle = data.rfind(b"\n", 0, len(data) // 2) + 1 or data.find(b"\n") + 1
+        yield from self.pieces(data[:middle])
+        yield from self.pieces(data[middle:])
+
+    def by_arrow(self, data: bytes, lines: int, line: int) -> CellBlock | None:
+        """None where Arrow cannot be trusted with these lines. It never says why: `by_python` does."""
+        if any("json" in types for types in self._scan.matcher.types.values()):
+            return None
+        if data.endswith(b"\n\n"):
+            trimmed = data.rstrip(b"\n") + b"\n"
+            data, lines = trimmed, lines - (len(data) - len(trimmed))
+        long_numbers = kernels.found_in(data, f"{_ODD_LINE}|{_LONG_NUMBER}")
+        if long_numbers and kernels.found_in(data, _ODD_LINE):
+            return None
+        if not self._shape.keys:
+            self._learn_from_sample(data)
+        names = tuple(self._shape.keys)
+        found = {source: names[places[0]] for source, places in self._scan.matcher.match(names).items()}
+        keys = {source: source for source in self._scan.matcher.types} | found
+        if not names or (keys and not found) or UNSPLIT in names or len(set(keys.values())) < len(keys):
+            return None
+        schema = self._shape.schema(keys, self._scan.matcher)
+        if schema is None or lines * self._shape.fields > 8 * _MOST_CELLS:
+            return None
+        try:
+            table = arrow_json.read_json(
+                kernels.arrow_file(data),
+                arrow_json.ReadOptions(use_threads=len(data) > 2 * _ARROW_BLOCK, block_size=_ARROW_BLOCK),
+                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            )
+            if b"\\" in data:
+                table.validate(full=True)
+        except pa.ArrowException:
+            return None
+        if table.num_rows != lines:
+            return None
+        self._match(names, line)
+        columns = {source: kernels.single(table[key]) for source, key in keys.items()}
+        if _has_an_empty_row(list(columns.values())):
+            return None
+        native = {}
+        for source, column in columns.items():
+            if column.type == pa.float64() and long_numbers:
+                columns[source] = _as_written(data, keys[source], column)
+                if columns[source] is None:
+                    return None
+                native[source] = call("is_valid", column)
+        others = {key: table[key] for key in self._shape.keys if key not in keys.values()}
+        numbers = range(line, line + lines)
+        return CellBlock(lines, columns, lambda: numbers, native, others, lambda: self._originals(data, line))
+
+    def by_python(self, data: bytes, line: int) -> CellBlock:
+        numbers, records = self._records(data, line)
+        named = [self._named(record, number) for number, record in zip(numbers, records, strict=True)]
+        self._refuse_unknown_records(numbers, named)
+        columns, native = {}, {}
+        for source, types in self._scan.matcher.types.items():
+            values = [record.get(source) for record in named]
+            # Repaired rows of another format hold JSON as the text that the file had.
+            as_json = "json" in types and self._scan.settings.format == "ndjson"
+            texts = [_text(value, as_json) for value in values]
+            try:
+                columns[source] = pa.array(texts, pa.string())
+            except UnicodeEncodeError as error:
+                cause = f"{shown(source)} holds half of a surrogate pair, which is no character"
+                raise self._scan.refuse(
+                    "invalid_encoding", cause, numbers[texts.index(error.object)]
+                ) from None
+            if types - {"string", "json"}:
+                native[source] = pa.array([type(value) is not str for value in values], pa.bool_())
+        self._shape.learn(records)
+        return CellBlock(len(records), columns, lambda: numbers, native, records=lambda: named)
+
+    def _refuse_unknown_records(self, numbers: list[int], records: list[Record]) -> None:
+        """A record without any declared key would load as a row of nulls."""
+        scan = self._scan
+        if not scan.matcher.types or scan.accepted or scan.settings.on_new_column == "ignore":
+            return
+        for number, record in zip(numbers, records, strict=True):
+            if record.keys().isdisjoint(scan.matcher.types.keys()):
+                found = f" It has {listed(record, scan.quote)}." if record else ""
+                cause = (
+                    "the record has none of the declared keys "
+                    f"({listed(scan.matcher.types)}).{found} If they "
+                    "were renamed, add the new names to their aliases. If it is a footer, set skip_footer. "
+                    "To take it as a row of nulls, set on_new_column: ignore"
+                )
+                raise scan.refuse("columns_changed", cause, number)
+
+    def _records(self, data: bytes, line: int) -> tuple[list[int], list[Record]]:
+        scan, numbers, records = self._scan, [], []
+        for number, text in enumerate(data.decode().split("\n"), line):
+            if not (text := text.strip(" \t\ufeff")):
+                continue
+            try:
+                record = json_values.parse(text, scan.settings.limits.nesting, allow_nan=True)
+            except json_values.TooDeep:
+                raise scan.past_limit("nesting", "nested deeper", number) from None
+            except ValueError as error:
+                raise self._malformed(f"not JSON: {error}", text, number) from None
+            if type(record) is not dict:
+                raise self._malformed("not a JSON object", text, number)
+            numbers.append(number)
+            records.append(record)
+        return numbers, records
+
+    def _malformed(self, cause: str, text: str, line: int) -> Exception:
+        hint = "Each line must be one whole object"
+        if text[0] == "[":
+            hint += ", and an array is not read: `jq -c '.[]'` converts it (jq 1.7 keeps every digit)"
+        return self._scan.refuse("malformed_json", f"{cause}. {hint}", line)
+
+    def _originals(self, data: bytes, line: int) -> Sequence[Record]:
+        return [
+            self._named(record, number) for number, record in zip(*self._records(data, line), strict=True)
+        ]
+
+    def _named(self, record: Record, line: int) -> Record:
+        """The record with its declared keys spelt as they are declared."""
+        for source, key in self._match(tuple(record), line).items():
+            if source != key:
+                record = {source if name == key else name: value for name, value in record.items()}
+        return record
+
+    def _match(self, names: tuple[str, ...], line: int) -> dict[str, str]:
+        """The key that holds each declared column."""
+        if (keys := self._matched.get(names)) is None:
+            if UNSPLIT in names:
+                cause = f"this row is not repaired yet. Fill in its columns, and remove {UNSPLIT}"
+                raise self._scan.refuse("wrong_cell_count", cause, line)
+            found = self._scan.matcher.match(names)
+            keys = {source: names[places[0]] for source, places in found.items()}
+            for source, places in found.items():
+                if len(places) > 1 or (
+                    keys[source] != source and list(keys.values()).count(keys[source]) > 1
+                ):
+                    cause = f"more than one key could be {shown(source)}, by its spelling or aliases"
+                    raise self._scan.refuse("malformed_json", cause, line)
+            self._scan.note_undeclared(name for name in names if name not in keys.values())
+            self.found_any |= bool(keys)
+            if len(self._matched) < 1000:
+                self._matched[names] = keys
+        return keys
+
+    def _learn_from_sample(self, data: bytes) -> None:
+        """Take the shape from lines spread over the block."""
+        starts = {data.rfind(b"\n", 0, len(data) * n // _SAMPLED_LINES) + 1 for n in range(_SAMPLED_LINES)}
+        texts = (data[start : data.find(b"\n", start)].decode() for start in sorted(starts))
+        with suppress(ValueError, json_values.TooDeep):
+            nesting = self._scan.settings.limits.nesting
+            self._shape.learn(json_values.parse(text, nesting, allow_nan=True) for text in texts)
+
+
+def _has_an_empty_row(columns: list[Array]) -> bool:
+    if not columns or not all(column.null_count for column in columns):
+        return False
+    return bool(reduce(partial(call, "and"), (call("is_null", column) for column in columns)).true_count)
+
+
+def _as_written(data: bytes, key: str, parsed: Array) -> Array | None:
+    """The text of each number under `key`, to check for lost digits. None if it cannot be picked out."""
+    name = re.sub(r"([^\w ])", lambda found: rf"\x{{{ord(found[0]):x}}}", json.dumps(key, ensure_ascii=False))
+    texts = kernels.extracted(kernels.lines_of(data), name + r"\s*:\s*(?P<text>-?[0-9][-+0-9.eE]*)")
+    try:
+        return texts if kernels.cast(texts, pa.float64()).equals(parsed) else None
+    except pa.ArrowInvalid:
+        return None
+
+
+def _text(value: Any, as_json: bool) -> str | None:
+    if value is None or (as_json and value == ""):
+        return None
+    return str(value) if isinstance(value, str) and not as_json else json_values.dump(value)

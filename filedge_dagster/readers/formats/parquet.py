@@ -1,0 +1,291 @@
+"""Parquet, a few rows at a time."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from filedge_dagster.core.compression import grows_too_much
+from filedge_dagster.core.parquet_footer import column_chunks
+from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import Array
+from filedge_dagster.readers.formats import header
+from filedge_dagster.readers.formats.payload import (
+    PeekableStream,
+    check_growth,
+    check_limit,
+    is_blank,
+    unpacked_file,
+)
+from filedge_dagster.readers.scan import CellBlock, FileScan, listed, shown
+from filedge_dagster.readers.types import json_values
+
+_BATCH_BYTES = 16 << 20
+_BATCH_ROWS = 1 << 17
+_ROW_BYTES = 8
+"""What a row counts for, at least, against the limits on growth. Each value counts for one byte."""
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+_DAMAGE = (pa.ArrowException, ValueError, OverflowError)
+
+
+def read_parquet(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
+    """The declared columns."""
+    first = 1
+    places: dict[str, int] | None = None
+    for table in parquet_tables(stream, scan):
+        if places is None:
+            if not scan.matcher.match(table.column_names):
+                raise header.no_header(scan, table.column_names, "Check each source")
+            places = header.place_columns(table.column_names, scan, None)
+        columns = {source: _scalars(table, place, source, scan) for source, place in places.items()}
+        yield CellBlock(table.num_rows, columns, partial(range, first, first + table.num_rows))
+        first += table.num_rows
+
+
+def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> Array:
+    """A column as numbers, booleans, dates, timestamps or text."""
+    column = kernels.single(table.column(place))
+    kinds = pa.types
+    try:
+        if kinds.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if isinstance(column.type, pa.BaseExtensionType):
+            is_uuid = column.type.extension_name == "arrow.uuid"
+            column = (
+                pa.array([v and str(v) for v in column.to_pylist()], pa.string())
+                if is_uuid
+                else column.storage
+            )
+        if kinds.is_nested(column.type):
+            values = column.to_pylist(maps_as_pydicts="strict")
+            return pa.array([None if v is None else json_values.dump(v) for v in values], pa.string())
+        if scan.settings.columns and scan.matcher.types[source] == {"string"}:
+            column = _as_filedge_prints(column)
+        if kinds.is_timestamp(column.type) and column.type.tz:
+            return column.view(pa.timestamp(column.type.unit, "UTC"))
+        typed = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean, kinds.is_timestamp)
+        if kinds.is_date(column.type) or any(check(column.type) for check in typed):
+            return column
+        return kernels.cast(column, pa.string())
+    except (*_DAMAGE, KeyError):
+        cause = f"the {column.type} values of {shown(source)} are not text"
+        raise scan.refuse(
+            "unsupported_column", f"{cause}. Leave it out, or leave out columns to keep all types"
+        ) from None
+
+
+def _as_filedge_prints(column: Array) -> Array:
+    """Arrow's text differs from Python's, as `2` does from `2.0`, and so would the hash of the value."""
+    kind, kinds = column.type, pa.types
+    is_time = kinds.is_time(kind) and kind.unit != "ns"
+    if not (is_time or kinds.is_boolean(kind) or kinds.is_floating(kind) or kinds.is_timestamp(kind)):
+        return column
+    return pa.array([_printed(value) if value.is_valid else None for value in column], pa.string())
+
+
+def _printed(value: pa.Scalar) -> str:
+    try:
+        return str(value.as_py())
+    except _DAMAGE:
+        # Python has no nanoseconds and no year past 9999. Arrow's text keeps them.
+        return str(value.cast(pa.string()))
+
+
+def parquet_tables(stream: PeekableStream, scan: FileScan) -> Iterator[pa.Table]:
+    """An empty table with the file's schema, and then its rows. Nothing if the file is blank."""
+    scan.unit = "row"
+    with unpacked_file(stream, scan) as stream:
+        if is_blank(stream):
+            scan.report.blank = True
+            return
+        with stream.decoding(scan, "Parquet", *_DAMAGE), _naming_encryption(stream, scan):
+            file = _open(stream)
+            _check_shape(file.schema_arrow, scan)
+            batching = _BatchReader(stream, file, scan)
+            file = _with_exact_times(stream, file, batching, scan)
+            empty = set() if scan.settings.columns else _columns_without_values(file, batching)
+            schema = pa.schema(
+                pa.field(field.name, pa.null()) if field.name in empty else field.with_nullable(True)
+                for field in file.schema_arrow
+            )
+            yield pa.Table.from_batches([], schema)
+            rows = 0
+            for batch in batching.read(file):
+                rows += batch.num_rows
+                columns = zip(schema.names, batch.columns, strict=True)
+                arrays = [pa.nulls(len(batch)) if name in empty else column for name, column in columns]
+                yield pa.Table.from_arrays(arrays, schema=schema)
+            if rows != file.metadata.num_rows:
+                raise ValueError(f"its footer promises {file.metadata.num_rows} rows, and it has {rows}")
+
+
+@contextmanager
+def _naming_encryption(stream: PeekableStream, scan: FileScan) -> Iterator[None]:
+    refusal = scan.refuse("wrong_format", "the Parquet file is encrypted. Ask for it without encryption")
+    if stream.peek(4) == b"PARE":
+        raise refusal
+    try:
+        yield
+    except OSError as error:
+        # Where only the columns are encrypted, Arrow has no other way to say so.
+        if "crypt" in str(error).lower():
+            raise refusal from None
+        raise
+
+
+def _open(stream: PeekableStream, **options: Any) -> parquet.ParquetFile:
+    return parquet.ParquetFile(
+        pa.PythonFile(stream, mode="r"),
+        buffer_size=1 << 18,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        **options,
+    )
+
+
+def _check_shape(schema: pa.Schema, scan: FileScan) -> None:
+    scan.check_width(len(schema))
+    level, depth = schema.types, 0
+    while level := [kind.field(at).type for kind in level for at in range(kind.num_fields)]:
+        depth += 1
+    check_limit(scan, "nesting", depth, "nested deeper")
+
+
+class _BatchReader:
+    """Reads a file in batches of bounded size, and refuses one that grows too much before any row loads."""
+
+    def __init__(self, stream: PeekableStream, file: parquet.ParquetFile, scan: FileScan) -> None:
+        self._scan, self._size = scan, stream.size()
+        groups = [
+            (
+                max(file.metadata.row_group(number).num_rows, 1),
+                column_chunks(file.metadata, number, self._size),
+            )
+            for number in range(file.num_row_groups)
+        ]
+        chunks = [chunk for _, group in groups for chunk in group]
+        pages = sum(chunk.total_uncompressed_size for chunk in chunks)
+        values = max(sum(chunk.num_values for chunk in chunks), _ROW_BYTES * sum(rows for rows, _ in groups))
+        # No text is longer than the pages that hold it.
+        texts = (chunk for chunk in chunks if chunk.physical_type.endswith("BYTE_ARRAY"))
+        self._most = pages + values + sum(chunk.total_uncompressed_size * chunk.num_values for chunk in texts)
+        check_growth(scan, self._size, max(pages, values), self._most)
+        stored = [
+            sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in group) // rows
+            for rows, group in groups
+        ]
+        check_limit(scan, "line_bytes", max(stored, default=0), "its rows are longer")
+        self._batch_rows, expected = [], pages
+        for number, (rows, group) in enumerate(groups):
+            repeated = _repeated_bytes(stream, file, number, group, rows)
+            check_growth(scan, self._size, repeated, self._most)
+            self._batch_rows.append(max(1, min(_BATCH_ROWS, _BATCH_BYTES // (stored[number] + repeated + 1))))
+            expected += repeated * rows
+        if grows_too_much(self._size, expected, scan.settings.limits):
+            deque(self.read(file), maxlen=0)
+
+    def read(self, file: parquet.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+        decoded = 0
+        for number, rows in enumerate(self._batch_rows):
+            for batch in file.iter_batches(rows, row_groups=[number], columns=columns, use_threads=False):
+                batch.validate(full=True)
+                decoded += sum(map(_text_bytes, _leaves(batch.columns)))
+                check_growth(self._scan, self._size, decoded, self._most)
+                yield batch
+
+
+def _repeated_bytes(
+    stream: PeekableStream, file: parquet.ParquetFile, number: int, chunks: list[Any], rows: int
+) -> int:
+    """How long a row of this row group is if each of its values is the longest of a dictionary."""
+    coded = [
+        chunk
+        for chunk in chunks
+        if chunk.physical_type == "BYTE_ARRAY"
+        and chunk.has_dictionary_page
+        and chunk.total_uncompressed_size * min(rows, _BATCH_ROWS) > _BATCH_BYTES
+    ]
+    if not coded:
+        return 0
+    paths = [chunk.path_in_schema for chunk in coded]
+    probe = _open(stream, metadata=file.metadata, read_dictionary=paths)
+    batch = next(probe.iter_batches(1, row_groups=[number], columns=paths, use_threads=False), None)
+    leaves = _leaves(() if batch is None else batch.columns)
+    longest = sum(kernels.longest(leaf.dictionary) for leaf in leaves if pa.types.is_dictionary(leaf.type))
+    return longest * max(1, int(max(chunk.num_values for chunk in coded)) // rows)
+
+
+def _text_bytes(leaf: Array) -> int:
+    """The length of all texts in an array. Nulls and numbers cost a destination little, so count for none."""
+    is_coded = pa.types.is_dictionary(leaf.type)
+    values = leaf.dictionary if is_coded else leaf
+    if values.type not in _TEXT_TYPES and not pa.types.is_fixed_size_binary(values.type):
+        return 0
+    lengths = kernels.call("binary_length", values)
+    return (
+        kernels.call("sum", kernels.call("take", lengths, leaf.indices) if is_coded else lengths).as_py() or 0
+    )
+
+
+def _leaves(arrays: Iterable[Array]) -> Iterator[Array]:
+    """The arrays of plain values within structs, lists and maps."""
+    for array in arrays:
+        if isinstance(array, pa.ExtensionArray):
+            yield from _leaves([array.storage])
+        elif pa.types.is_nested(array.type):
+            yield from _leaves(array.flatten() if pa.types.is_struct(array.type) else [array.values])
+        else:
+            yield array
+
+
+def _with_exact_times(
+    stream: PeekableStream, file: parquet.ParquetFile, batching: _BatchReader, scan: FileScan
+) -> parquet.ParquetFile:
+    """The file, opened so that no INT96 time changes.
+
+    Arrow reads INT96 as nanoseconds, which wrap around outside the years 1677 to 2262, or as microseconds,
+    which drop digits. Reading both shows which of the two is exact.
+    """
+    paths = [column.path for column in file.schema if column.physical_type == "INT96"]
+    if scan.settings.columns:
+        names = file.schema_arrow.names
+        declared = [f"{names[places[0]]}." for places in scan.matcher.match(names).values()]
+        paths = [path for path in paths if f"{path}.".startswith(tuple(declared))]
+    if not paths:
+        return file
+    coarse = _open(stream, metadata=file.metadata, coerce_int96_timestamp_unit="us")
+    wraps = has_nanoseconds = False
+    for pair in zip(batching.read(file, paths), batching.read(coarse, paths), strict=True):
+        for leaves in zip(*(_leaves(batch.columns) for batch in pair), strict=True):
+            if pa.types.is_timestamp(leaves[0].type):
+                nanos, micros = (leaf.view(pa.int64()) for leaf in leaves)
+                wraps |= any(abs(bound or 0) >= 2**63 // 1000 for bound in kernels.bounds(micros))
+                differ = kernels.call("not_equal", nanos, kernels.call("multiply", micros, 1000))
+                has_nanoseconds |= bool(differ.true_count)
+    if wraps and has_nanoseconds:
+        cause = f"its INT96 times ({listed(paths)}) have both nanoseconds and years outside 1677 to 2262"
+        raise scan.refuse("unsupported_column", f"{cause}, which no type holds. Export them in microseconds")
+    return file if has_nanoseconds else coarse
+
+
+def _columns_without_values(file: parquet.ParquetFile, batching: _BatchReader) -> set[str]:
+    """The columns that are null in every row, so that their type is only their writer's guess.
+
+    The footer's statistics would say so too, but pyarrow aborts the process if they are damaged.
+    """
+    first = next(file.iter_batches(1, use_threads=False), None)
+    if first is None:
+        return set()
+    empty = {
+        name for name, column in zip(first.schema.names, first.columns, strict=True) if column.null_count
+    }
+    for batch in batching.read(file, sorted(empty)) if empty else ():
+        columns = zip(batch.schema.names, batch.columns, strict=True)
+        empty &= {name for name, column in columns if column.null_count == len(column)}
+        if not empty:
+            break
+    return empty

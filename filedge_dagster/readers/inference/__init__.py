@@ -1,0 +1,1 @@
+"""Infers settings from files that no config describes, for `init`, `inspect` and `verify`."""

@@ -1,0 +1,192 @@
+"""Works out the type of each column from its values in some files."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from filedge_dagster.config.columns import Column
+from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.inference.detect import DetectedTable
+from filedge_dagster.readers.plan import converter_for
+from filedge_dagster.readers.scan import CellBlock
+from filedge_dagster.readers.types.converter import Converter
+from filedge_dagster.readers.types.date_columns import TimestampConverter
+
+_CODE = (
+    r"^\s*(-?0[0-9]|\+|\([0-9]+\)|[0-9]+-\s*$)|[0-9][ _'][0-9]|^[0-9]+[eE][0-9]+$|"
+    r"^([2-6][0-9]{15}|[0-9]{19,})$|^\s*(?i:nan|inf)[a-z]*\s*$"
+)
+_DAY = r"^\s*[0-9]+\s*$"
+# For each type, in order of preference, the cells that it would take but change.
+_TYPES = {
+    "boolean": r"^\s*(?i:[01tfyn])\s*$",
+    "integer": rf"{_CODE}|[.eE]",
+    "float": _CODE,
+    "date": rf"{_DAY}|W|:",
+    "timestamp": rf"{_DAY}|W",
+    "json": r"^\s*[^\s\[{]",
+}
+# The types that a format writes as text for want of another way. Other text that it marks as such stays text.
+_WRITTEN_AS_TEXT = {"excel": (), "parquet": ("json",)}
+_CODE_NAME = re.compile(
+    r"(^| )(zip|zipcode|postal|postcode|plz|code|(tele)?phone|tel|mobile|fax|account|acct|iban|card|sku|"
+    r"ean|upc|gtin|isbn|ssn|barcode|routing)( ?(code|number|num|nr|no))?( ?[0-9]+)?$"
+)
+
+
+@dataclass
+class FileSample:
+    """One file's part in working out the types."""
+
+    found: DetectedTable
+    blocks: Callable[[], Iterator[CellBlock]]
+    spelling: dict[str, str]
+    """The name that each of its columns goes by in all the files."""
+    trials: dict[str, list[Converter]] = field(default_factory=dict)
+    """For each column with a value, a converter for each type that it may still have."""
+    rows: int = 0
+    filled: dict[str, int] = field(default_factory=dict)
+
+
+def infer_columns(samples: Sequence[FileSample]) -> dict[str, dict[str, Any]]:
+    """For each column, `type`, `required` and any `date_format` or `decimal_mark` that was worked out."""
+    for sample in samples:
+        _survey(sample)
+    proven: dict[tuple[str, str], list[dict[str, str]]] = {}
+    for sample in samples:
+        for name, converters in sample.trials.items():
+            for converter in converters:
+                converter.finish_survey()
+                if inferred := converter.inferred():
+                    proven.setdefault((name, converter.column.type), []).append(inferred)
+    # What one file proves holds for the others, unless another proves the opposite.
+    agreed = {key: found[0] for key, found in proven.items() if found.count(found[0]) == len(found)}
+    for sample in samples:
+        for name, converters in sample.trials.items():
+            for at, converter in enumerate(converters):
+                if inferred := agreed.get((name, converter.column.type), {}):
+                    converters[at] = _converter(
+                        name, converter.column.type, sample.found.settings, **inferred
+                    )
+        _try_converters(sample)
+    columns = {}
+    for name in dict.fromkeys(name for sample in samples for name in sample.spelling.values()):
+        tried = [
+            [each.column.type for each in sample.trials[name]] for sample in samples if name in sample.trials
+        ]
+        kind = next((kind for kind in (tried or [[]])[0] if all(kind in kinds for kinds in tried)), "string")
+        times = (each for sample in samples for each in sample.trials.get(name, ()))
+        if (
+            kind == "timestamp"
+            and len({each.has_zone for each in times if isinstance(each, TimestampConverter)}) > 1
+        ):
+            kind = "string"
+        always = all(sample.filled.get(name, 0) == sample.rows for sample in samples)
+        everywhere = all(name in sample.spelling.values() for sample in samples)
+        required = bool(tried) and always and everywhere
+        columns[name] = {"type": kind, "required": required, **agreed.get((name, kind), {})}
+    return columns
+
+
+def _converter(name: str, kind: str, settings: ReadSettings, **inferred: Any) -> Converter:
+    # Nothing is declared yet, so commas between cells do not make "1,234" a whole number.
+    delimiter = None if kind == "integer" else settings.delimiter
+    return converter_for(Column.model_construct(source=name, type=kind, **inferred), settings, delimiter)
+
+
+def _survey(sample: FileSample) -> None:
+    """Count the values, drop the types that would change one, and look for date orders and decimal marks."""
+    settings = sample.found.settings
+    for block in sample.blocks():
+        sample.rows += block.rows
+        for written, column in block.columns.items():
+            name = sample.spelling[written]
+            present = _present(column, settings)
+            if not present.true_count:
+                continue
+            sample.filled[name] = sample.filled.get(name, 0) + present.true_count
+            if name not in sample.trials:
+                kinds = [kind for kind in _kinds(column.type) if not _is_code(name, kind, settings)]
+                sample.trials[name] = [_converter(name, kind, settings) for kind in kinds]
+            if column.type != pa.string():
+                continue
+            values = call("filter", column, present)
+            native = block.native.get(written)
+            texts = values if native is None else call("filter", column, call("and_not", present, native))
+            marked = len(texts) > 0 and _marks_text(sample.found, written, texts)
+            sample.trials[name] = [
+                each
+                for each in sample.trials[name]
+                if not _changes(each.column.type, values, settings)
+                and not (
+                    marked
+                    and each.column.type
+                    not in _WRITTEN_AS_TEXT.get(str(settings.format), ("date", "timestamp"))
+                )
+            ]
+            for converter in sample.trials[name]:
+                converter.survey(texts)
+
+
+def _try_converters(sample: FileSample) -> None:
+    for block in sample.blocks():
+        for written, column in block.columns.items():
+            if converters := sample.trials.get(sample.spelling[written]):
+                converters[:] = [
+                    each for each in converters if _takes(each, column, block.native.get(written))
+                ]
+
+
+def _marks_text(found: DetectedTable, name: str, texts: Array) -> bool:
+    """Whether the file says that these values are text."""
+    if found.settings.format not in ("csv", "tsv"):
+        return True
+    # Quotes around a separator say nothing.
+    return (
+        name in found.quoted
+        and not kernels.matches(texts, re.escape(str(found.settings.delimiter))).true_count
+    )
+
+
+def _is_code(name: str, kind: str, settings: ReadSettings) -> bool:
+    """Whether a number type is wrong for a column of this name, such as a postcode."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
+    return kind in ("integer", "float") and settings.format != "parquet" and bool(_CODE_NAME.search(words))
+
+
+def _kinds(kind: pa.DataType) -> list[str]:
+    if pa.types.is_decimal(kind):
+        return [f"decimal({kind.precision},{kind.scale})"] if kind.precision <= 38 and kind.scale >= 0 else []
+    if pa.types.is_floating(kind):
+        return ["float"]
+    if pa.types.is_integer(kind):
+        return ["integer", "float"]
+    return ["timestamp"] if pa.types.is_timestamp(kind) else list(_TYPES)
+
+
+def _present(column: Array, settings: ReadSettings) -> Array:
+    """Which cells hold a value, and no word for a missing one."""
+    if column.type != pa.string():
+        return call("is_valid", column)
+    words = [word.lower() for word in settings.null_values]
+    missing = kernels.is_in(call("utf8_lower", call("utf8_trim_whitespace", column)), ["", *words])
+    return call("and_not", call("is_valid", column), missing)
+
+
+def _changes(kind: str, values: Array, settings: ReadSettings) -> bool:
+    pattern = _TYPES.get(kind, _CODE)
+    if kind == "date" and settings.format == "excel":
+        # A workbook holds a date as midnight.
+        pattern = pattern.removesuffix("|:")
+    return bool(kernels.matches(values, pattern).true_count)
+
+
+def _takes(converter: Converter, column: Array, native: Array | None) -> bool:
+    # Most wrong types fail on the first few cells, which spares the slow way through the rest.
+    parts = [(column[:20], None if native is None else native[:20]), (column, native)]
+    return not any(converter.convert(cells, flags)[1] for cells, flags in parts)

@@ -1,0 +1,175 @@
+"""Looks at a file that no config describes: its format, its column names and its number of records."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from filedge_dagster.config.columns import Column
+from filedge_dagster.config.limits import Limits
+from filedge_dagster.config.reading import Excel, Format, ReadSettings
+from filedge_dagster.core.errors import BadInput, ConfigError
+from filedge_dagster.readers.contract import SourceFile
+from filedge_dagster.readers.formats.header import width
+from filedge_dagster.readers.formats.payload import PeekableStream, blocks
+from filedge_dagster.readers.formats.registry import read_cells
+from filedge_dagster.readers.formats.text import text_blocks
+from filedge_dagster.readers.inference.table_bounds import TableStart, find_start
+from filedge_dagster.readers.scan import ColumnMatcher, FileScan, listed
+
+_ENDINGS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".ndjson": "ndjson",
+    ".jsonl": "ndjson",
+}
+
+
+def _scan(source: SourceFile, settings: ReadSettings, names: Iterable[str] = ()) -> FileScan:
+    return FileScan(source.name, settings, ColumnMatcher(text_columns(names)), accepted=source.accepted)
+
+
+def text_columns(names: Iterable[str], kind: str = "string") -> list[Column]:
+    return [Column.model_construct(source=name, dest=name, type=kind, required=False) for name in names]
+
+
+def _format_by_name(name: str) -> Format | None:
+    ending = re.search(r"(\.\w+?)(\.gz|\.zst|\.zstd)?$", name.lower())
+    return _ENDINGS.get(ending[1]) if ending else None
+
+
+def format_of(source: SourceFile, settings: ReadSettings) -> Format:
+    """By the content first, and then by the name."""
+    scan = _scan(source, settings)
+    head = next(blocks(PeekableStream(source.content), scan), b"")
+    if head.startswith(b"PAR1\x15") or (head.startswith((b"PAR1", b"PARE")) and b"\0" in head):
+        return "parquet"
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return "excel"
+    if re.match(rb'\[?\s*\{\s*["}]', head[:400].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")):
+        return "ndjson"
+    return _format_by_name(source.name) or "csv"
+
+
+class DetectedTable(NamedTuple):
+    """What the top of a file shows."""
+
+    settings: ReadSettings
+    """Under which a reader finds the columns."""
+    names: list[str]
+    """Empty if the file is blank."""
+    quoted: frozenset[str] = frozenset()
+    """The columns that quotes mark as text, in a file that leaves its numbers bare."""
+
+
+def detect_table(source: SourceFile, settings: ReadSettings) -> DetectedTable:
+    """The file's format, layout and column names. For an accepted file, an unclear header is guessed."""
+    kind = settings.format or format_of(source, settings)
+    settings = settings.model_copy(update={"format": kind})
+    scan, stream = _scan(source, settings), PeekableStream(source.content)
+    if kind == "fixed_width":
+        raise ConfigError("invalid_config", "a fixed-width file does not show its columns. Declare them")
+    if kind == "parquet":
+        from filedge_dagster.readers.formats.parquet import parquet_tables
+
+        empty = next(parquet_tables(stream, scan), None)
+        return DetectedTable(settings, [] if empty is None else empty.column_names)
+    if kind == "ndjson":
+        for _ in read_cells(source.content, scan):
+            pass
+        return DetectedTable(settings, list(scan.undeclared))
+    return _discover_sheet(stream, scan) if kind == "excel" else _discover_delimited(stream, scan)
+
+
+def _discover_sheet(stream: PeekableStream, scan: FileScan) -> DetectedTable:
+    """The table on the sheet that has the widest one."""
+    from filedge_dagster.readers.formats.excel.parser import candidates
+    from filedge_dagster.readers.formats.excel.workbook import open_workbook
+
+    with open_workbook(stream, scan) as book:
+        sheets = {name: candidates(book.sheet(name), scan) for name in book.chosen()} if book else {}
+    sheet = max(sheets, key=lambda name: max(map(width, sheets[name]), default=0), default=None)
+    if sheet is None or not sheets[sheet]:
+        return DetectedTable(scan.settings, [])
+    cells = max(len(row.names) for row in sheets[sheet])
+    rows = [row._replace(names=[*row.names, *[""] * (cells - len(row.names))]) for row in sheets[sheet]]
+    if not (start := find_start(rows, scan, rows[0].line)):
+        return DetectedTable(scan.settings, [])
+    names = list(filter(None, start.first_row.names))
+    alike = [name for name in sheets if any(names == list(filter(None, row.names)) for row in sheets[name])]
+    if len(alike) > 1:
+        raise scan.refuse("ambiguous_sheet", f"the same columns are on each of {listed(alike)}. Give --sheet")
+    return _discovery(start, scan, excel=Excel(sheet=sheet))
+
+
+def _discover_delimited(stream: PeekableStream, scan: FileScan) -> DetectedTable:
+    from filedge_dagster.readers.formats.delimited.layout import candidates
+    from filedge_dagster.readers.formats.delimited.parser import read_head
+
+    head = read_head(text_blocks(blocks(stream, scan), scan), scan)
+    rows = list(candidates(head, scan))
+    bare_scan = replace(scan, settings=scan.settings.model_copy(update={"quoting": False, "escape": None}))
+    bare = list(candidates(head, bare_scan))
+    if bare and not rows:
+        raise scan.refuse("bad_quoting", "no line can be split into cells. Mend its quotes")
+    if not (start := find_start(rows, scan, bare[0].line if bare else 0)):
+        return DetectedTable(scan.settings, [])
+    found = _discovery(start, scan, delimiter=start.first_row.delimiter)
+    top = start.first_row
+    body = [row.names for row in bare if row.line > top.line and row.delimiter == top.delimiter]
+    columns = zip(*(cells for cells in body if len(cells) == len(top.names)), strict=True)
+    filled = [[cell.strip() for cell in column if cell.strip()] for column in columns]
+    if not any(cell.lstrip("-").replace(".", "", 1).isdecimal() for column in filled for cell in column):
+        return found
+    names = [name.strip() for name in top.names] if start.is_header else found.names
+    quoted = (
+        name for name, cells in zip(names, filled, strict=True) if cells and all(c[0] == '"' for c in cells)
+    )
+    return found._replace(quoted=frozenset(quoted))
+
+
+def _discovery(start: TableStart, scan: FileScan, **found: Any) -> DetectedTable:
+    cells = start.first_row.names
+    if start.is_header:
+        names = list(dict.fromkeys(name.strip() for name in cells if name.strip()))
+    else:
+        names = [f"column_{number}" for number in range(1, len(cells) + 1)]
+    found["header_row"] = start.first_row.line if start.is_header else 0
+    return DetectedTable(scan.settings.model_copy(update=found), names)
+
+
+def count_records(source: SourceFile, limits: Limits) -> int | None:
+    """The records in a file of unknown format, without its header. None if that cannot be told.
+
+    Raises `BadInput` only for `limit_exceeded` and `corrupt_file`.
+    """
+    try:
+        settings = ReadSettings(limits=limits)
+        settings = settings.model_copy(update={"format": format_of(source, settings)})
+        if settings.format == "parquet":
+            from filedge_dagster.readers.formats.parquet import parquet_tables
+
+            return sum(map(len, parquet_tables(PeekableStream(source.content), _scan(source, settings))))
+        names: list[str] = []
+        if settings.format != "ndjson":
+            settings, names, _ = detect_table(source, settings)
+            if not names:
+                return 0
+            if len(names) == 1 and settings.format != "excel" and not _format_by_name(source.name):
+                # Plain lines may be fixed width, with no header.
+                return None
+        count = 0
+        for block in read_cells(
+            source.content, _scan(source, settings, names if settings.header_row == 0 else names[:1])
+        ):
+            if block.ragged:
+                return None
+            count += block.rows
+        return count
+    except ConfigError:
+        return None
+    except BadInput as error:
+        if error.code in ("limit_exceeded", "corrupt_file"):
+            raise
+        return None

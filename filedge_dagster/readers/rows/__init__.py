@@ -1,0 +1,1 @@
+"""The rules on rows: required values, change codes, totals, protected columns and quarantine."""

@@ -1,0 +1,249 @@
+"""Turns cells into typed, protected rows, and says which rows are bad and why."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from filedge_dagster.config.columns import Column
+from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers import batches
+from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
+from filedge_dagster.readers.plan import ReadPlan, converter_for
+from filedge_dagster.readers.rows import protect
+from filedge_dagster.readers.rows.unchanged import without_unavailable
+from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan, listed, quote, shown
+from filedge_dagster.readers.types.converter import CellProblem
+
+_EMPTY = CellProblem("missing_value", "has no value. Set required: false to allow that")
+_NO_CODE = CellProblem(
+    "unknown_operation", 'has no code. If that is meant, list "" under cdc.operations', fatal=True
+)
+_NO_KEY = CellProblem("missing_value", "is marked as unavailable, but a change needs its key and sequence")
+_BAD_SEAL = CellProblem(
+    "invalid_value", "was withheld, or protected with another key. Put the clear value back"
+)
+
+
+class RowError(NamedTuple):
+    """One bad cell or row. Nothing in it shows the clear value of a protected column."""
+
+    row_number: int
+    """From 1 for the first data row."""
+    line: int
+    column: str | None
+    code: str
+    message: str
+    fatal: bool
+
+
+class ConvertedBlock:
+    """A block of rows after conversion, the bad ones still among them."""
+
+    def __init__(self, cells: CellBlock, row_converter: "RowConverter") -> None:
+        self.cells = cells
+        self._row_converter = row_converter
+        self._plan = row_converter.plan
+        self.arrays: list[Array] = []
+        self.problems: dict[int, list[tuple[Column, CellProblem]]] = {}
+        self.unchanged: dict[str, Array] = {}
+        """By `dest`, the rows of a change file that keep the stored value."""
+        self._records: Sequence[dict[str, Any]] | None = None
+
+    @property
+    def clean(self) -> bool:
+        return not self.problems and not self.cells.ragged
+
+    def good_rows(self) -> pa.Table:
+        arrays, unchanged = self.arrays, self.unchanged
+        if self.problems:
+            good = pa.array([row not in self.problems for row in range(self.cells.rows)], pa.bool_())
+            arrays = [call("filter", array, good) for array in arrays]
+            unchanged = {dest: call("filter", mask, good) for dest, mask in unchanged.items()}
+        return batches.with_unchanged(batches.table_of(arrays, self._plan.batch_schema), unchanged)
+
+    def bad_rows(self, rows_before: int) -> Iterator[tuple[list[RowError], int | str]]:
+        """The faults of each bad row in order, with its place in the block or, if it is ragged, its text."""
+        lines = self.cells.lines()
+        ragged = {row.line: row for row in self.cells.ragged}
+        places = {lines[row]: row for row in self.problems}
+        for number, line in enumerate(sorted([*lines, *ragged]), rows_before + 1):
+            if line in ragged:
+                yield (
+                    [RowError(number, line, None, "wrong_cell_count", ragged[line].cause, False)],
+                    ragged[line].text,
+                )
+            elif (row := places.get(line)) is not None:
+                errors = [
+                    RowError(
+                        number,
+                        line,
+                        column.source,
+                        found.code,
+                        self._message(row, column, found),
+                        found.fatal,
+                    )
+                    for column, found in self.problems[row]
+                ]
+                yield errors, row
+
+    def _message(self, row: int, column: Column, problem: CellProblem) -> str:
+        if problem.code == "missing_value" or problem is _NO_CODE:
+            return f"column {shown(column.source)} {problem.cause}"
+        value = "the protected value"
+        if column.source not in self._plan.matcher.protected:
+            value = quote(_written(self.cells.columns[column.source], row), self._plan.settings)
+        return f"column {shown(column.source)}: {value} {problem.cause}"
+
+    def for_quarantine(self, row: int | str, scan: FileScan) -> dict[str, Any]:
+        """The declared columns of a bad row, as far as that is safe, and able to load again on their own."""
+        matcher, cells = self._plan.matcher, self.cells
+        if isinstance(row, str):
+            # Any cell of a ragged row may be a protected or an undeclared one.
+            text = protect.WITHHELD if matcher.protected or scan.undeclared else row
+            return {**dict.fromkeys(matcher.types), UNSPLIT: text}
+        if cells.records:
+            self._records = self._records or cells.records()
+            record = {name: value for name, value in self._records[row].items() if name in matcher.types}
+        else:
+            record = {name: _written(array, row) for name, array in cells.columns.items()}
+        bad = {column.source for column, _ in self.problems[row]}
+        kept = bad | matcher.protected
+        for converter, array in zip(self._row_converter.converters, self.arrays, strict=True):
+            source = converter.column.source
+            if source in record and source not in kept and converter.depends_on_its_file(record[source]):
+                record[source] = array[row].as_py()
+        for source in matcher.protected & record.keys():
+            if record[source] not in (None, ""):
+                record[source] = protect.WITHHELD if source in bad else self._token(source, row)
+        return record
+
+    def _token(self, source: str, row: int) -> str:
+        sealed = []
+        for column, array in zip(self._plan.matcher.columns, self.arrays, strict=True):
+            if column.source == source:
+                if not column.protected:
+                    return protect.WITHHELD
+                sealed.append(self._plan.protectors[column.dest].seal(array[row].as_py()))
+        return protect.token(sealed)
+
+
+def _written(array: Array, row: int) -> Any:
+    if pa.types.is_temporal(array.type):
+        return kernels.cast(array[row : row + 1], pa.string())[0].as_py()
+    try:
+        return array[row].as_py()
+    except (ValueError, OverflowError):
+        return str(array[row : row + 1])
+
+
+class RowConverter:
+    """Types the rows of one file, remembering each column's custom."""
+
+    def __init__(self, plan: ReadPlan, scan: FileScan) -> None:
+        self.plan = plan
+        self.converters = [
+            converter_for(column, plan.settings, scan.separator, scan.accepted)
+            for column in plan.matcher.columns
+        ]
+
+    def survey(self, blocks: Iterator[CellBlock]) -> None:
+        for cells in blocks:
+            for converter in self.converters:
+                texts = cells.columns.get(converter.column.source)
+                if texts is not None and texts.type == pa.string():
+                    native = cells.native.get(converter.column.source)
+                    converter.survey(
+                        texts if native is None else call("filter", texts, call("invert", native))
+                    )
+        for converter in self.converters:
+            converter.finish_survey()
+
+    def inferred_settings(self) -> dict[str, dict[str, str]]:
+        return {each.column.source: each.inferred() for each in self.converters if each.inferred()}
+
+    def type(self, cells: CellBlock) -> ConvertedBlock:
+        """Raises `NeedsSurvey` if `survey` must come first."""
+        typed = ConvertedBlock(cells, self)
+        codes = self.plan.codes
+        for converter in self.converters:
+            column = converter.column
+            written = _cells_of(cells, column.source)
+            tokens: dict[int, str] = {}
+            unchanged = None
+            if codes and column.dest != CODE_COLUMN:
+                written, unchanged = without_unavailable(written)
+            if column.protected and written.type == pa.string():
+                written, tokens = _without_tokens(written)
+            values, problems = converter.convert(written, cells.native.get(column.source))
+            if codes and column.dest == CODE_COLUMN:
+                values = call("coalesce", values, "")
+                problems |= _unlisted_codes(values, codes)
+            elif column.required and values.null_count:
+                empty = self._lacking(cells, column, values, unchanged)
+                problems = {row: _EMPTY for row in empty if row not in tokens} | problems
+            if column.protected:
+                values = self._protected(column, values, written, tokens, problems)
+            if codes and unchanged is not None:
+                values = kernels.only_where(call("invert", unchanged), values)
+                typed.unchanged[column.dest] = unchanged
+                if column.source in codes.identifying:
+                    problems |= dict.fromkeys(kernels.positions(unchanged), _NO_KEY)
+            typed.arrays.append(values)
+            for row, problem in problems.items():
+                typed.problems.setdefault(row, []).append((column, problem))
+        return typed
+
+    def _lacking(self, cells: CellBlock, column: Column, values: Array, unchanged: Array | None) -> list[int]:
+        """The rows that need a value in a required column, and have none."""
+        empty, codes = call("is_null", values), self.plan.codes
+        if codes and column.source == codes.source and "" in codes.allowed:
+            return []
+        if codes and column.source not in codes.identifying:
+            operations = call("coalesce", kernels.cast(_cells_of(cells, codes.source), pa.string()), "")
+            empty = call("and_not", empty, kernels.is_in(operations, list(codes.deletes)))
+        return kernels.positions(empty if unchanged is None else call("and_not", empty, unchanged))
+
+    def _protected(
+        self,
+        column: Column,
+        values: Array,
+        written: Array,
+        tokens: dict[int, str],
+        problems: dict[int, CellProblem],
+    ) -> Array:
+        if (protector := self.plan.protectors.get(column.dest)) is None:
+            return pa.repeat(protect.WITHHELD, len(values))
+        texts = (
+            kernels.cast(written, pa.string()).to_pylist()
+            if column.type == "timestamp"
+            else [None] * len(values)
+        )
+        stored: list[str | None] = list(map(protector.protect, values.to_pylist(), texts))
+        for row, token in tokens.items():
+            stored[row] = protector.unseal(token)
+            if stored[row] is None:
+                problems[row] = _BAD_SEAL
+        return pa.array(stored, pa.string())
+
+
+def _cells_of(cells: CellBlock, source: str) -> Array:
+    written = cells.columns.get(source)
+    return pa.nulls(cells.rows, pa.string()) if written is None else written
+
+
+def _unlisted_codes(values: Array, codes: CodeColumn) -> dict[int, CellProblem]:
+    allowed = sorted(codes.allowed)
+    problem = CellProblem("unknown_operation", f"is not among cdc.operations ({listed(allowed)})", fatal=True)
+    rows = kernels.positions(call("invert", kernels.is_in(values, allowed)))
+    return {row: problem if values[row].as_py() else _NO_CODE for row in rows}
+
+
+def _without_tokens(written: Array) -> tuple[Array, dict[int, str]]:
+    """Take out the values that come back from a quarantine file already protected."""
+    sealed = kernels.matches(written, f'^"?{protect.SEALED}')
+    if not sealed.true_count:
+        return written, {}
+    tokens = {row: written[row].as_py().strip('"') for row in kernels.positions(sealed)}
+    return kernels.only_where(call("invert", sealed), written), tokens

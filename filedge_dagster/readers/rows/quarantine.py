@@ -1,0 +1,84 @@
+"""The file that receives a delivery's bad rows."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+from filedge_dagster.config.reading import Quarantine
+from filedge_dagster.core.errors import Unavailable
+from filedge_dagster.readers.contract import SourceFile
+from filedge_dagster.readers.rows.conversion import RowError
+from filedge_dagster.readers.scan import FileScan
+from filedge_dagster.readers.types import json_values
+
+SUFFIX = ".quarantine.ndjson"
+
+
+class QuarantineFile:
+    """It appears under its name only once the whole delivery has been read and is within the thresholds."""
+
+    def __init__(self, settings: Quarantine, source: SourceFile, scan: FileScan, dry_run: bool) -> None:
+        self._settings = settings
+        self._scan = scan
+        self._dry_run = dry_run
+        stem = PurePosixPath(source.name).stem.encode(errors="replace")[:180].decode(errors="ignore")
+        self._path = Path(settings.dir or "", f"{stem}.{source.content_hash[:12]}{SUFFIX}")
+        self._partial = self._path.with_name(f".{os.urandom(8).hex()}.tmp")
+        self._file: BinaryIO | None = None
+        self._first: RowError | None = None
+        self._count = 0
+
+    def add(self, error: RowError, row: dict[str, Any]) -> None:
+        self._first = self._first or error
+        self._count += 1
+        most = self._settings.max_invalid_rows
+        if most is not None and self._count > most:
+            raise self._too_many(f"more bad rows than quarantine.max_invalid_rows ({most:,})")
+        if self._dry_run:
+            return
+        entry = {"row_number": error.row_number, "line": error.line, "column": error.column}
+        text = json_values.dump({**entry, "error": f"{error.code}: {error.message}", "row": row})
+        with self._writing():
+            if self._file is None:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = self._partial.open("wb")
+            self._file.write(text.encode(errors="backslashreplace") + b"\n")
+
+    def finish(self) -> None:
+        if not self._first:
+            return
+        report, share = self._scan.report, self._settings.max_invalid_fraction
+        total = report.rows + self._count
+        if share is not None and self._count / total > share:
+            cause = (
+                f"{self._count:,} of {total:,} rows are bad, above quarantine.max_invalid_fraction ({share})"
+            )
+            raise self._too_many(cause)
+        report.quarantined_rows = self._count
+        if self._file:
+            with self._writing():
+                self._file.flush()
+                os.fsync(self._file.fileno())
+                self._file.close()
+                self._partial.replace(self._path)
+            self._file = None
+            report.quarantine_path = str(self._path)
+
+    def discard(self) -> None:
+        if self._file:
+            with suppress(OSError):
+                self._file.close()
+            self._partial.unlink(missing_ok=True)
+
+    def _too_many(self, cause: str) -> Exception:
+        first = f"{self._scan.unit} {self._first.line}: {self._first.message}" if self._first else ""
+        return self._scan.refuse("too_many_bad_rows", f"{cause}. The first is {first}")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Unavailable("quarantine_unwritable", f"{self._path}: {error.strerror}") from error

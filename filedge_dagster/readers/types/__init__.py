@@ -1,0 +1,1 @@
+"""Converts cells to their declared types, without changing a value."""

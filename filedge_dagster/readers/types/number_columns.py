@@ -1,0 +1,204 @@
+"""Integer, float and decimal columns, and the decimal mark that they have."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from filedge_dagster.config.columns import DECIMAL, Column
+from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import Array, call, cast
+from filedge_dagster.readers.types import numbers
+from filedge_dagster.readers.types.converter import CellProblem, Converter, FatalValueError, NeedsSurvey
+
+_SWAPPED = bytes.maketrans(b".,", b",.")
+_MAY_BE_THOUSANDS = r"\.[0-9]{3}"
+_PROVES_POINT = r"^-?((0|[0-9]{4,})\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$"
+
+
+class NumberConverter(Converter):
+    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None, accepted: bool) -> None:
+        super().__init__(column, settings)
+        self._accepted = accepted
+        self._delimiter = delimiter
+        self._mark: str | None = column.decimal_mark or settings.decimal_mark
+        self._declared = self._settled = self._mark is not None
+        self._proofs = dict.fromkeys(numbers.MARKS, 0)
+        self._saw_point = self._point_in_doubt = False
+
+    def convert(self, cells: Array, native: Array | None) -> tuple[Array, dict[int, CellProblem]]:
+        """A cell that proves the point spares a survey, unless a decimal comma turns up later."""
+        if cells.type == pa.string() and not (self._mark or self._saw_point or self._delimiter == ","):
+            texts = cells if native is None else call("filter", cells, call("invert", native))
+            if b"." in kernels.characters(texts):
+                parts = (texts[:100], texts)
+                self._saw_point = any(kernels.matches(part, _PROVES_POINT).true_count for part in parts)
+                self._point_in_doubt = (
+                    not self._saw_point and kernels.matches(texts, _MAY_BE_THOUSANDS).true_count
+                )
+        return super().convert(cells, native)
+
+    def depends_on_its_file(self, written: object) -> bool:
+        readings = {numbers.read(written, mark) for mark in numbers.MARKS} if type(written) is str else set()
+        return bool(self.inferred()) or (not self._declared and len(readings - {None}) > 1)
+
+    def needs_other_rows(self, cells: Array) -> tuple[Array, Array] | None:
+        if not self._saw_point or not (doubtful := kernels.matches(cells, _MAY_BE_THOUSANDS)).true_count:
+            return None
+        return doubtful, kernels.matches(cells, _PROVES_POINT)
+
+    def survey(self, texts: Array) -> None:
+        data = kernels.characters(texts)
+        present = [mark for mark in numbers.MARKS if mark.encode() in data]
+        if self._settled or not present:
+            return
+        if len(present) == 1 and self._proofs[present[0]]:
+            # More of what is already proven. The count only breaks a tie between the marks.
+            self._proofs[present[0]] += len(texts)
+            return
+        point, comma = (kernels.matches(texts, numbers.column_pattern(mark)) for mark in numbers.MARKS)
+        self._proofs["."] += call("and_not", point, comma).true_count
+        self._proofs[","] += call("and_not", comma, point).true_count
+
+    def finish_survey(self) -> None:
+        if any(self._proofs.values()):
+            self._mark = max(self._proofs, key=self._proofs.__getitem__)
+        elif self._accepted:
+            self._mark = self._mark or "."
+        self._settled = self._whole = True
+
+    def inferred(self) -> dict[str, str]:
+        return {"decimal_mark": self._mark} if self._mark and not self._declared else {}
+
+    def _with_points(self, texts: Array) -> Array | None:
+        """The cells with a point as their decimal mark. None if a point may group thousands in them."""
+        if self._mark == ",":
+            # A point becomes a comma, which no cast takes.
+            validity, offsets, _ = texts.buffers()
+            data = pa.py_buffer(kernels.characters(texts).translate(_SWAPPED))
+            return pa.Array.from_buffers(
+                pa.string(), len(texts), [validity, offsets, data], offset=texts.offset
+            )
+        doubtful = all(self._proofs.values()) or (self._mark is None and self._point_in_doubt)
+        return None if doubtful and b"." in kernels.characters(texts) else texts
+
+    def cast_plain(self, texts: Array) -> Iterator[Array]:
+        if (pointed := self._with_points(texts)) is not None:
+            yield from super().cast_plain(pointed)
+
+    def parse(self, text: str, native: bool) -> Any:
+        value = numbers.read(text, ".") if native else self._read(text)
+        if value is None:
+            raise ValueError("is not a number. If it means no value, add it to null_values")
+        return self.exact(value, native)
+
+    def exact(self, value: Decimal, native: bool) -> Any:
+        raise NotImplementedError
+
+    def usual_mark(self, text: str) -> str | None:
+        """The mark to take for a value such as 1.234 in a column that shows none."""
+        return "." if "," not in text and self._delimiter == "," else None
+
+    def _read(self, text: str) -> Decimal | None:
+        point, comma = numbers.read(text, "."), numbers.read(text, ",")
+        if point == comma:
+            return point
+        if not self._settled:
+            raise NeedsSurvey
+        both = point is not None and comma is not None
+        if both and all(self._proofs.values()):
+            raise ValueError("has two readings, in a column with both decimal marks. Write all with one")
+        mark = self._mark or (self.usual_mark(text) if both else "," if point is None else ".")
+        if mark is None:
+            cause = "may have a decimal mark or a thousands mark. Set decimal_mark to '.' or ','"
+            raise FatalValueError("ambiguous_number", cause)
+        value = point if mark == "." else comma
+        if value is None:
+            raise ValueError(f"does not fit the column's decimal mark, {mark!r}. Correct it, or decimal_mark")
+        return value
+
+
+class IntegerConverter(NumberConverter):
+    type = pa.int64()
+    plain = "^-?[0-9]{1,18}$"
+
+    def from_typed(self, cells: Array) -> Array | None:
+        return cast(cells, self.type) if pa.types.is_integer(cells.type) else None
+
+    def cast_whole(self, texts: Array) -> Array | None:
+        data = kernels.characters(texts)
+        # Arrow takes 0x1F for 31.
+        return None if b"x" in data or b"X" in data else cast(texts, self.type)
+
+    def usual_mark(self, text: str) -> str | None:
+        return "." if "," in text and self._delimiter == "," else None
+
+    def exact(self, value: Decimal, native: bool) -> int:
+        return numbers.to_integer(value, typed_as_text=not native)
+
+
+class FloatConverter(NumberConverter):
+    type = pa.float64()
+
+    def from_typed(self, cells: Array) -> Array | None:
+        exact = pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)
+        return cast(cells, self.type) if exact else None
+
+    def cast_whole(self, texts: Array) -> Array | None:
+        if (pointed := self._with_points(texts)) is None:
+            return None
+        values = self._checked(pointed)
+        return values if values.null_count == texts.null_count else None
+
+    def cast_plain(self, texts: Array) -> Iterator[Array]:
+        if (pointed := self._with_points(texts)) is not None:
+            plain = kernels.matches(pointed, r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$")
+            yield self._checked(kernels.only_where(plain, pointed))
+
+    def _checked(self, texts: Array) -> Array:
+        """The cast, with null wherever it may have lost digits, overflowed or taken `nan(…)`."""
+        values = cast(texts, self.type)
+        data = kernels.characters(texts)
+        if b"e" in data or b"E" in data or b"(" in data:
+            values = kernels.only_where(
+                call("invert", kernels.matches(texts, r"[eE][-+]?[0-9]{3}|\(")), values
+            )
+        if kernels.longest(texts) > 15:
+            # A double keeps any 15 digits, and its own shortest print.
+            short = call("less_equal", call("binary_length", texts), 15)
+            safe = call("or", short, call("equal", texts, cast(values, pa.string())))
+            if safe.false_count:
+                few = kernels.matches(texts, r"^[-+]?[0.]{0,30}[0-9.]{0,15}0{0,30}([eE].*)?$")
+                values = kernels.only_where(call("or", safe, few), values)
+        return values
+
+    def parse(self, text: str, native: bool) -> Any:
+        special = numbers.not_finite(text)
+        return super().parse(text, native) if special is None else special
+
+    def exact(self, value: Decimal, native: bool) -> float:
+        return numbers.to_float(value)
+
+
+class DecimalConverter(NumberConverter):
+    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None, accepted: bool) -> None:
+        super().__init__(column, settings, delimiter, accepted)
+        self.type = decimal_type(column.type)
+        whole, scale = self.type.precision - self.type.scale, self.type.scale
+        fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
+        self.plain = f"^-?{f'[0-9]{{1,{whole}}}' if whole else '0'}{fraction}$"
+
+    def from_typed(self, cells: Array) -> Array | None:
+        return cast(cells, self.type) if pa.types.is_decimal(cells.type) else None
+
+    def cast_whole(self, texts: Array) -> Array | None:
+        return None
+
+    def exact(self, value: Decimal, native: bool) -> Decimal:
+        return numbers.to_decimal(value, self.type.precision, self.type.scale)
+
+
+def decimal_type(name: str) -> pa.DataType:
+    return pa.decimal128(*map(int, DECIMAL.findall(name)[0]))
