@@ -131,7 +131,10 @@ class Sequence:
         if self.folder:
             path = self.random.choice(sorted(self.folder))
             whole = self.folder[path].text.splitlines(keepends=True)
-            self.write(path, "".join(whole[: self.random.randint(1, len(whole))]))
+            count = self.random.randint(1, len(whole))
+            if count < len(whole):
+                self.longer.setdefault("".join(whole[:count]), "".join(whole[: count + 1]))
+            self.write(path, "".join(whole[:count]))
 
     def spoil(self):
         if self.folder:

@@ -114,3 +114,9 @@ def test_a_change_of_write_mode_brings_no_old_snapshot_back(zone):
     zone.configure(write_mode="truncate")
     zone.sql("drop table items")
     assert (land(zone, {"z.csv": 1}), land(zone, {"c.csv": 4})) == ([2, 3], [4])
+
+
+def test_a_refused_snapshot_takes_its_name_once_a_newer_one_loads(zone):
+    assert land(zone, {"a.csv": 1}) == land(zone, {"a.csv": "oops"}) == [1]
+    assert land(zone, {"b.csv": 2}) == [2]
+    assert land(zone, {"a.csv": 1}) == [1]

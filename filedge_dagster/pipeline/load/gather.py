@@ -69,7 +69,10 @@ class FileFacts:
             names = session.markers.by_name([sighting.path for sighting in arrivals])
             ids = {*names.values(), *(sighting.delivery_id for sighting in arrivals)}
             facts = common_facts(session, arrivals, ids, live=snapshots)
-            facts.names, facts.reloading = names, reloading
+            # A refused snapshot takes its name when a newer one loads.
+            earlier = session.markers.by_name([sighting.path for sighting, _ in facts.failed])
+            facts.markers = session.markers.get(set(earlier.values())) | facts.markers
+            facts.names, facts.reloading = names | earlier, reloading
             facts.origins = _origins(session, facts)
             unsettled = [s for s in arrivals if reloading or not _is_settled(s, facts)]
             if context.share:
