@@ -66,7 +66,7 @@ def test_an_undeclared_key_is_noticed_on_the_last_line(small_blocks):
 
 
 def test_a_clean_file_is_parsed_by_arrow_alone(monkeypatch):
-    monkeypatch.delattr(ndjson.Parser, "by_python")
+    monkeypatch.delattr(ndjson.NdjsonParser, "by_python")
     line = '{"id": 1, "f": 0.30000000000000004, "d": 1.10, "name": "", "more": {"tags": ["a"]}}\r\n'
     declared = columns(id="integer", name="string", f="float", d="decimal(5,2)", rare="integer")
     found = rows(line * 500 + '{"id": 2, "rare": 5}\n\n', declared, format="ndjson")

@@ -193,7 +193,7 @@ def test_what_loads_is_what_the_standard_library_reads(body):
 def test_arrow_and_python_agree_on_json(body, kind):
     declared = columns(a=kind, b="string")
     fast = outcome(body, declared, format="ndjson")
-    with patch.object(ndjson.Parser, "by_arrow", return_value=None):
+    with patch.object(ndjson.NdjsonParser, "by_arrow", return_value=None):
         assert outcome(body, declared, format="ndjson") == fast
 
 
