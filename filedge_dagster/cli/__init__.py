@@ -35,7 +35,7 @@ COMMANDS = (
 )
 
 
-class Commands(click.Group):
+class LazyCommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -56,7 +56,7 @@ class Commands(click.Group):
             return super().invoke(ctx)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="filedge-dagster")
 def cli() -> None:
     """Check landed files against their manifests, and load each exactly once."""

@@ -3,7 +3,7 @@
 import click
 
 from filedge_dagster.cli.common import json_option, print_json, say
-from filedge_dagster.cli.scope import Scope, audit_scope
+from filedge_dagster.cli.scope import CommandScope, audit_scope
 from filedge_dagster.operations.repair import acknowledge
 
 
@@ -12,7 +12,7 @@ from filedge_dagster.operations.repair import acknowledge
 @audit_scope
 @json_option
 @click.option("--reason", required=True, help="Why this is acceptable. It goes into the audit.")
-def command(ids: tuple[int, ...], scope: Scope, as_json: bool, reason: str) -> None:
+def command(ids: tuple[int, ...], scope: CommandScope, as_json: bool, reason: str) -> None:
     """Accept findings that `status` lists, such as a gap that will never be filled."""
     if not reason.strip():
         raise click.BadParameter("must not be empty", param_hint="--reason")

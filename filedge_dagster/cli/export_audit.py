@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from filedge_dagster.cli.common import json_option, print_json, refuse_overwrite, say
-from filedge_dagster.cli.scope import Scope, audit_scope
+from filedge_dagster.cli.scope import CommandScope, audit_scope
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 _REPORT_MARKS = (b"<!doctype html>", b"require-trusted-types-for 'script'", b'<p id="written" class="quiet">')
@@ -22,7 +22,7 @@ _REPORT_HEAD_BYTES = 1 << 16
 @click.option("--dest-table", help="The table in the queries that the page offers. Default: each file's own.")
 @click.option("--force", is_flag=True, help="Overwrite a file that is not an earlier report.")
 def command(
-    scope: Scope, as_json: bool, output: Path, title: str | None, dest_table: str | None, force: bool
+    scope: CommandScope, as_json: bool, output: Path, title: str | None, dest_table: str | None, force: bool
 ) -> None:
     """Write the audit as one HTML file that needs no network."""
     from filedge_dagster.report.document import write_report

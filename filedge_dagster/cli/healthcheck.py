@@ -10,7 +10,7 @@ import click
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli.common import config_option, json_option, print_json, print_table
-from filedge_dagster.cli.scope import Scope, audit_scope
+from filedge_dagster.cli.scope import CommandScope, audit_scope
 from filedge_dagster.config.entries import Entry, LoadingEntry
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.destinations import probe
@@ -21,7 +21,7 @@ from filedge_dagster.storage import open_folder
 @config_option
 @audit_scope
 @json_option
-def command(scope: Scope, as_json: bool) -> None:
+def command(scope: CommandScope, as_json: bool) -> None:
     """Check that the audit database, the destinations and the landing folders answer. Creates nothing."""
     try:
         project = scope.project

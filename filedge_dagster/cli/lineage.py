@@ -7,7 +7,7 @@ import click
 
 from filedge_dagster.audit import queries
 from filedge_dagster.cli.common import json_option, print_json, print_table, say
-from filedge_dagster.cli.scope import Ambiguous, Scope, audit_scope, find_one
+from filedge_dagster.cli.scope import Ambiguous, CommandScope, audit_scope, find_one
 from filedge_dagster.core.errors import FiledgeError
 
 _FIELDS = (
@@ -22,7 +22,9 @@ _FIELDS = (
 @json_option
 @click.option("--name", help="The entry, if several have this delivery.")
 @click.option("--dest-table", help="The table, if several have this delivery.")
-def command(identifier: str, scope: Scope, as_json: bool, name: str | None, dest_table: str | None) -> None:
+def command(
+    identifier: str, scope: CommandScope, as_json: bool, name: str | None, dest_table: str | None
+) -> None:
     """Show where a delivery came from, and all that happened to it."""
     with scope.audit() as audit:
         try:

@@ -5,7 +5,7 @@ import click
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli.common import json_option, print_findings, print_json, say
 from filedge_dagster.cli.repairs import repairs_of, tables_of
-from filedge_dagster.cli.scope import Scope, run_scope
+from filedge_dagster.cli.scope import CommandScope, run_scope
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.destinations import wait_once
@@ -16,7 +16,7 @@ from filedge_dagster.operations.alerts import drain_or_warn
 @click.argument("names", nargs=-1)
 @run_scope
 @json_option
-def command(names: tuple[str, ...], scope: Scope, as_json: bool) -> None:
+def command(names: tuple[str, ...], scope: CommandScope, as_json: bool) -> None:
     """Compare each delivery's rows in the destination with the audit."""
     chosen = tables_of(scope, names)
     with scope.audit(create=True) as audit, wait_once():
@@ -36,7 +36,7 @@ def command(names: tuple[str, ...], scope: Scope, as_json: bool) -> None:
     raise click.exceptions.Exit(1 if findings else 0)
 
 
-def _reconcile(scope: Scope, audit: Audit, name: str) -> Verification:
+def _reconcile(scope: CommandScope, audit: Audit, name: str) -> Verification:
     """One destination that is down must not hide the differences in the others."""
     try:
         return repairs_of(scope, audit, name).reconcile()

@@ -10,8 +10,8 @@ import click
 from filedge_dagster.cli.common import pipeline_options, say
 from filedge_dagster.cli.file_options import optional_pipeline
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.formats.registry import REDROP_SUFFIX
 from filedge_dagster.readers.rows.protect import WITHHELD
 from filedge_dagster.readers.rows.quarantine import SUFFIX

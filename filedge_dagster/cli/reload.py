@@ -6,13 +6,13 @@ import click
 
 from filedge_dagster.cli.common import print_json, say
 from filedge_dagster.cli.repairs import confirm_removal, repair_options, repairing
-from filedge_dagster.cli.scope import Scope
+from filedge_dagster.cli.scope import CommandScope
 
 
 @click.command()
 @repair_options
 def command(
-    identifier: str, scope: Scope, as_json: bool, name: str | None, reason: str | None, yes: bool
+    identifier: str, scope: CommandScope, as_json: bool, name: str | None, reason: str | None, yes: bool
 ) -> None:
     """Load a delivery again, in place of whatever rows of it the table has."""
     with repairing(identifier, scope, name) as (repairs, delivery):

@@ -10,7 +10,7 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Delivery
 from filedge_dagster.audit.state import Progress
 from filedge_dagster.cli.common import Command, json_option
-from filedge_dagster.cli.scope import Scope, find_one, run_scope
+from filedge_dagster.cli.scope import CommandScope, find_one, run_scope
 from filedge_dagster.config.entries import LoadingEntry
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.core.markers import Marker
@@ -20,7 +20,7 @@ from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.runner import Runner
 
 
-def tables_of(scope: Scope, names: Sequence[str]) -> list[str]:
+def tables_of(scope: CommandScope, names: Sequence[str]) -> list[str]:
     """The named entries, or all that have a table."""
     entries = {name: scope.project.entry(name) for name in names or scope.project.entries}
     loading = [
@@ -31,7 +31,7 @@ def tables_of(scope: Scope, names: Sequence[str]) -> list[str]:
     return loading
 
 
-def repairs_of(scope: Scope, audit: Audit, name: str) -> Repairs:
+def repairs_of(scope: CommandScope, audit: Audit, name: str) -> Repairs:
     project = scope.project
     if scope.config and not scope.folder:
         with audit.reading(name) as session:
@@ -49,7 +49,7 @@ def repair_options(function: Command) -> Command:
 
 
 @contextmanager
-def repairing(identifier: str, scope: Scope, name: str | None) -> Iterator[tuple[Repairs, Delivery]]:
+def repairing(identifier: str, scope: CommandScope, name: str | None) -> Iterator[tuple[Repairs, Delivery]]:
     """Finds the delivery to repair, and afterwards sends the alerts that the repair has raised."""
     names = tables_of(scope, [name] if name else [])
     with scope.audit() as audit:

@@ -9,7 +9,7 @@ from filedge_dagster.audit import queries
 from filedge_dagster.audit.records import Delivery
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.cli.common import json_option, print_json, say
-from filedge_dagster.cli.scope import Scope, audit_scope
+from filedge_dagster.cli.scope import CommandScope, audit_scope
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.operations.repair import can_be_accepted, requeue
 
@@ -32,7 +32,7 @@ from filedge_dagster.operations.repair import can_be_accepted, requeue
 @click.option("--retry-cap", type=int, hidden=True, expose_value=False)  # Filedge needs it; our audit knows.
 def command(
     filename: str | None,
-    scope: Scope,
+    scope: CommandScope,
     as_json: bool,
     content_hash: str | None,
     everything: bool,

@@ -11,7 +11,7 @@ import click
 from filedge_dagster.cli.common import json_option, print_findings, print_json, say
 from filedge_dagster.cli.failures import as_filedge_error, debugging
 from filedge_dagster.cli.logs import progress_bar
-from filedge_dagster.cli.scope import Scope, run_scope
+from filedge_dagster.cli.scope import CommandScope, run_scope
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.interrupts import preserve_interrupts
@@ -30,7 +30,7 @@ FAILURES_SHOWN = 20
 @run_scope
 @json_option
 @click.option("--progress/--no-progress", default=None, help="Default: on a terminal.")
-def command(names: tuple[str, ...], scope: Scope, as_json: bool, progress: bool | None) -> None:
+def command(names: tuple[str, ...], scope: CommandScope, as_json: bool, progress: bool | None) -> None:
     """Verify and load what has landed, for all entries or those named."""
     started, clock, run_id = datetime.now(UTC), time.monotonic(), str(uuid.uuid4())
     if scope.config and not scope.folder:

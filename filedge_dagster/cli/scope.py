@@ -23,7 +23,7 @@ audit_option = click.option(
 
 
 @dataclass
-class Scope:
+class CommandScope:
     """A project file, or Filedge's flags."""
 
     project_file: str | None = None
@@ -81,7 +81,7 @@ def audit_scope(function: Command) -> Command:
     @functools.wraps(function)
     def command(project: str | None, audit_db_url: str | None, **options: Any) -> None:
         config, folder = options.pop("config", None), options.pop("folder", None)
-        function(scope=Scope(project, audit_db_url, config, folder), **options)
+        function(scope=CommandScope(project, audit_db_url, config, folder), **options)
 
     return command
 

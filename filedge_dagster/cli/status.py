@@ -7,7 +7,7 @@ import click
 from filedge_dagster.audit import queries
 from filedge_dagster.audit.records import State
 from filedge_dagster.cli.common import json_option, print_json, print_table, say_lines
-from filedge_dagster.cli.scope import Scope, audit_scope
+from filedge_dagster.cli.scope import CommandScope, audit_scope
 
 FINDINGS_SHOWN = 30
 
@@ -16,7 +16,7 @@ FINDINGS_SHOWN = 30
 @audit_scope
 @json_option
 @click.option("--check", is_flag=True, help="Exit 1 while a failure or an error finding stands.")
-def command(scope: Scope, as_json: bool, check: bool) -> None:
+def command(scope: CommandScope, as_json: bool, check: bool) -> None:
     """Count deliveries by state, and list failures and the findings that still stand."""
     with scope.audit() as audit, audit.connect() as connection:
         status = queries.status(connection, scope.names)

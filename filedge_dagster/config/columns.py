@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from filedge_dagster.config.base import Model, suggest
+from filedge_dagster.core.settings import SettingsModel, suggest
 
 TYPES = ("string", "integer", "float", "boolean", "date", "timestamp", "json")
 RESERVED_NAMES = ("_source_file_hash", "_ingested_at")
@@ -35,7 +35,7 @@ def check_timezone(value: str | None) -> str | None:
     return value
 
 
-class Keyed(Model):
+class Keyed(SettingsModel):
     key: str = Field(description="`env:NAME`, holding base64, or `secrets:/path/to/file`, holding raw bytes.")
 
     @field_validator("key")
@@ -58,7 +58,7 @@ class Hash(Keyed):
     algorithm: Literal["hmac-sha256"] = "hmac-sha256"
 
 
-class Column(Model):
+class Column(SettingsModel):
     """One column of the table, and where the file has it."""
 
     source: str = Field(min_length=1, description="The name in the file.")

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from filedge_dagster.config.base import Model, anchor_path, anchor_sqlite_url
 from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.settings import SettingsModel, anchor_path, anchor_sqlite_url
 
 UNSUPPORTED = {"bigquery": "BigQuery", "snowflake": "Snowflake", "databricks": "Databricks"}
 SQLITE_PREFIX = "sqlite:///"
@@ -30,7 +30,7 @@ def check_audit_url(url: str) -> str:
     return url
 
 
-class Connector(Model):
+class Connector(SettingsModel):
     """A destination database."""
 
     type: Literal["duckdb", "sqlite", "postgres"]

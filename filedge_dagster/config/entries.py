@@ -9,16 +9,16 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from filedge_dagster.config.base import Model, anchor_path, suggest
 from filedge_dagster.config.connectors import Connector
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.redact import redact
+from filedge_dagster.core.settings import SettingsModel, anchor_path, suggest
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
-class Entry(Model):
+class Entry(SettingsModel):
     """What all entries have."""
 
     kind: ClassVar[str]
@@ -65,7 +65,7 @@ class LoadingEntry(Entry):
         return super().anchored(base).model_copy(update={"connector": connector})
 
 
-class Operations(Model):
+class Operations(SettingsModel):
     """The codes that a change file uses."""
 
     insert: tuple[str | int, ...] = ()
@@ -83,7 +83,7 @@ class Operations(Model):
         return frozenset(map(str, self.insert + self.update + self.delete))
 
 
-class Cdc(Model):
+class Cdc(SettingsModel):
     """How change files apply. Names are those in the file."""
 
     keys: tuple[str, ...] = Field(min_length=1, description="The columns that identify a row.")
@@ -92,7 +92,7 @@ class Cdc(Model):
     operations: Operations
 
 
-class RowBounds(Model):
+class RowBounds(SettingsModel):
     """How many rows a file may have."""
 
     min: int | None = Field(

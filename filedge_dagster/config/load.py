@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.errors import BadInput, ConfigError
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.yaml_documents import parse_yaml
 
 M = TypeVar("M", bound=BaseModel)

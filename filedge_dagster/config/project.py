@@ -6,23 +6,23 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from filedge_dagster.config.base import Model, anchor_sqlite_url, suggest
 from filedge_dagster.config.connectors import Connector, check_audit_url
 from filedge_dagster.config.entries import Corpus, Entry, LoadingEntry, Moose, Pipeline, Precept, Rivet
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.limits import Limits
+from filedge_dagster.core.settings import SettingsModel, anchor_sqlite_url, suggest
 
 SECTIONS = ("pipelines", "rivet", "precept", "moose", "corpora")
 
 
-class Link(Model):
+class Link(SettingsModel):
     """An edge between two assets, each given by its key with `/` between the parts."""
 
     upstream: str = Field(alias="from")
     downstream: str = Field(alias="to")
 
 
-class AlertRoute(Model):
+class AlertRoute(SettingsModel):
     """Who is told."""
 
     to: tuple[str, ...] = Field(min_length=1, repr=False, description="Apprise URLs.")
@@ -31,7 +31,7 @@ class AlertRoute(Model):
     )
 
 
-class Project(Model):
+class Project(SettingsModel):
     """The content of `filedge.yaml`."""
 
     audit_db_url: str = Field(default="sqlite:///var/audit.db", repr=False, description="SQLite or Postgres.")

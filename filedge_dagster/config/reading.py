@@ -7,7 +7,6 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from filedge_dagster.config.base import Model
 from filedge_dagster.config.columns import (
     DATE_FORMAT_HELP,
     TIMEZONE_HELP,
@@ -16,12 +15,13 @@ from filedge_dagster.config.columns import (
     check_date_format,
     check_timezone,
 )
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
+from filedge_dagster.core.settings import SettingsModel
 
 Format = Literal["csv", "tsv", "ndjson", "parquet", "fixed_width", "excel"]
 
 
-class Quarantine(Model):
+class Quarantine(SettingsModel):
     """Set bad rows aside and load the rest, up to a threshold."""
 
     enabled: bool = False
@@ -40,13 +40,13 @@ class Quarantine(Model):
         return self
 
 
-class Excel(Model):
+class Excel(SettingsModel):
     """Which part of a workbook is read."""
 
     sheet: str | int = Field(description="A name, or an index from 0.")
 
 
-class ReadSettings(Model):
+class ReadSettings(SettingsModel):
     """How files are read. What is left unset is worked out for each file."""
 
     format: Format | None = Field(default=None, description="Applied to every file, whatever its name.")

@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 
 BLOCK_BYTES = 2 << 20
 _GZIP = b"\x1f\x8b"

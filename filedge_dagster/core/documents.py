@@ -6,9 +6,9 @@ import math
 import re
 from typing import Any, Literal
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.limits import Limits
 
 MALFORMED = "manifest_malformed_json"
 MAX_NESTING = 400
@@ -49,8 +49,8 @@ def parse_json(text: str, path: str, limits: Limits) -> Any:
         raise BadInput(MALFORMED, f"{path}: {error}") from error
     except RecursionError as error:
         raise too_deep(path, limits, None) from error
-    if text.count("[") + text.count("{") > limits.nesting:
-        _check_depth(document, path, limits)
+    if depth := excess_depth(text, document, limits.nesting):
+        raise too_deep(path, limits, depth)
     if _ESCAPED_SURROGATE_OR_NUL.search(text):
         return _storable(document)
     return document
@@ -77,14 +77,15 @@ def too_deep(path: str, limits: Limits, depth: int | None) -> BadInput:
     return BadInput("limit_exceeded", f"{path}: {cause}. {remedy}")
 
 
-def _check_depth(document: Any, path: str, limits: Limits) -> None:
-    level, depth = [document] if isinstance(document, dict | list) else [], 0
-    while level:
-        members = (node.values() if type(node) is dict else node for node in level)
-        level = [value for values in members for value in values if type(value) in (dict, list)]
+def excess_depth(text: str, value: Any, limit: int) -> int | None:
+    """Returns how deeply the JSON `value`, parsed from `text`, is nested, if that is more than `limit`."""
+    if text.count("[") + text.count("{") <= limit:
+        return None
+    level, depth = [value], 0
+    while level := [node for node in level if type(node) in (dict, list)]:
+        level = [item for node in level for item in (node.values() if type(node) is dict else node)]
         depth += 1
-    if depth > limits.nesting:
-        raise too_deep(path, limits, depth)
+    return depth if depth > limit else None
 
 
 def _storable(value: Any) -> Any:

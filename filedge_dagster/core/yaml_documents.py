@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.documents import MAX_NESTING, too_deep
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 
 # YAML 1.1 reads the country `NO` as false, the time `12:30` as 750 and the code `010` as 8.
 _TEXT = re.compile(r"yes|no|on|off|[-+]?(?:0\d+|\d+(?::\d+)+(?:\.\d*)?)", re.IGNORECASE)

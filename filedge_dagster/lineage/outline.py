@@ -43,7 +43,7 @@ class Outline:
     assets: dict[Id, Asset] = field(default_factory=dict)
     complete: bool = True
     """False if its manifests are broken, absent or out of reach, so that it may have more assets."""
-    lineage: "moose.Lineage | None" = None
+    lineage: "moose.MooseGraph | None" = None
 
     def add(self, role: Role, *parts: str, **facts: Any) -> Id:
         asset = Asset((role, self.name, *parts), **facts)
@@ -81,7 +81,7 @@ def outline(
         if isinstance(entry, Moose):
             return moose_outline(name, entry, moose.read(folder, listing, entry.limits))
         if isinstance(entry, Rivet):
-            return _rivet(name, entry, sources, rivet.survey(folder, listing, entry.limits).runs)
+            return _rivet(name, entry, sources, rivet.read(folder, listing, entry.limits).runs)
         if isinstance(entry, Precept):
             return precept_outline(name, entry, precept.read(folder, listing, entry.limits))
         assert isinstance(entry, Corpus)
@@ -111,7 +111,7 @@ def _pipeline(name: str, entry: Pipeline, sources: list[tuple[str, str]]) -> Out
     return drawn
 
 
-def _rivet(name: str, entry: Rivet, sources: list[tuple[str, str]], runs: list["rivet.Run"]) -> Outline:
+def _rivet(name: str, entry: Rivet, sources: list[tuple[str, str]], runs: list["rivet.RivetRun"]) -> Outline:
     drawn = Outline(name, entry)
     export = drawn.add(
         "export",
@@ -137,7 +137,7 @@ def _add_table(drawn: Outline, entry: Pipeline | Rivet, upstream: Id, descriptio
         )
 
 
-def precept_outline(name: str, entry: Precept, reading: "precept.Reading") -> Outline:
+def precept_outline(name: str, entry: Precept, reading: "precept.PreceptManifests") -> Outline:
     drawn = Outline(name, entry, complete=all(f.severity == "warning" for f in reading.findings))
     for workflow in reading.workflows:
         parent = drawn.add(
@@ -161,21 +161,21 @@ def precept_outline(name: str, entry: Precept, reading: "precept.Reading") -> Ou
     return drawn if reading.workflows else _with_manifest(drawn)
 
 
-def moose_outline(name: str, entry: Moose, lineage: "moose.Lineage") -> Outline:
+def moose_outline(name: str, entry: Moose, lineage: "moose.MooseGraph") -> Outline:
     drawn = _with_manifest(Outline(name, entry, lineage=lineage))
     drawn.complete = all(finding.severity == "warning" for finding in lineage.faults)
     drawn.assets |= {asset.id: asset for asset in _moose_nodes(name, lineage)}
     return drawn
 
 
-def _moose_nodes(name: str, lineage: "moose.Lineage") -> Iterator[Asset]:
+def _moose_nodes(name: str, lineage: "moose.MooseGraph") -> Iterator[Asset]:
     for node in lineage.nodes.values():
         upstream: list[Id] = [("node", name, parent) for parent in lineage.parents(node.id)]
         facts = node.group, lineage.metadata(node.id), node.code_ref
         yield Asset(("node", name, node.id), node.description, node.kinds, upstream, *facts)
 
 
-def corpus_outline(name: str, entry: Corpus, reading: "corpus.Reading") -> Outline:
+def corpus_outline(name: str, entry: Corpus, reading: "corpus.CorpusManifests") -> Outline:
     drawn = Outline(name, entry, complete=all(f.severity == "warning" for f in reading.findings))
     for database in reading.databases:
         drawn.add(

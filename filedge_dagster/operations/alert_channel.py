@@ -11,7 +11,7 @@ from enum import Enum
 from typing import Any, TypeVar
 
 from filedge_dagster.audit.records import Alert
-from filedge_dagster.operations.alert_text import Message, compose
+from filedge_dagster.operations.alert_text import AlertMessage, compose
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ _LOGGERS_OF_ADDRESSES = ("apprise", "urllib3.connection", "urllib3.connectionpoo
 _muted = ContextVar("muted", default=False)
 
 
-class Outcome(Enum):
+class SendOutcome(Enum):
     """The result of a send. Each value completes the sentence "The address …"."""
 
     SENT = "took it"
@@ -29,7 +29,7 @@ class Outcome(Enum):
     INVALID = "is not an address that Apprise knows"
 
 
-class Channel:
+class AlertChannel:
     """One address. It holds a token, so messages show only its `scheme`."""
 
     def __init__(self, address: str) -> None:
@@ -42,18 +42,18 @@ class Channel:
         self.key = address_key(address)
         self._service: Any = _call_muted(lambda: apprise.Apprise.instantiate(address))
 
-    def compose(self, alerts: Sequence[Alert]) -> Message:
+    def compose(self, alerts: Sequence[Alert]) -> AlertMessage:
         """Return the message for these alerts, within the service's limits."""
         if self._service is None:
-            return Message("", "")
+            return AlertMessage("", "")
         return compose(alerts, self._service.title_maxlen, self._service.body_maxlen)
 
-    def send(self, message: Message, deadline_seconds: float) -> Outcome:
+    def send(self, message: AlertMessage, deadline_seconds: float) -> SendOutcome:
         """Send a message, and stop waiting at the deadline, however the service behaves."""
         import apprise
 
         if (service := self._service) is None:
-            return Outcome.INVALID
+            return SendOutcome.INVALID
         # Apprise's own 4 s would count a slow service's success as a failure, and the alert would repeat.
         service.socket_read_timeout = deadline_seconds + 10
 
@@ -69,8 +69,8 @@ class Channel:
         try:
             sent = in_background(lambda: _call_muted(notify)).result(deadline_seconds)
         except TimeoutError:
-            return Outcome.TIMED_OUT
-        return Outcome.SENT if sent else Outcome.REFUSED
+            return SendOutcome.TIMED_OUT
+        return SendOutcome.SENT if sent else SendOutcome.REFUSED
 
 
 def address_key(address: str) -> str:

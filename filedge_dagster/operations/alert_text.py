@@ -19,12 +19,12 @@ _MESSAGE_LENGTH = 2000
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
-class Message(NamedTuple):
+class AlertMessage(NamedTuple):
     title: str
     body: str
 
 
-def compose(alerts: Sequence[Alert], title_limit: int, total_limit: int) -> Message:
+def compose(alerts: Sequence[Alert], title_limit: int, total_limit: int) -> AlertMessage:
     """Return one entry's alert, or a digest of several. Title and body together fit `total_limit`."""
     first, room = alerts[0], min(title_limit or _TITLE_LENGTH, total_limit // 3)
     if len(alerts) == 1:
@@ -32,7 +32,7 @@ def compose(alerts: Sequence[Alert], title_limit: int, total_limit: int) -> Mess
     else:
         title = _line(f"{first.pipeline}: {len(alerts)} alerts", "", room)
     room = total_limit - len(title) - len("\r\n")  # A service without titles gets it as the first line.
-    return Message(title, _describe(first, room) if len(alerts) == 1 else _digest(alerts, room))
+    return AlertMessage(title, _describe(first, room) if len(alerts) == 1 else _digest(alerts, room))
 
 
 def _describe(alert: Alert, room: int) -> str:

@@ -16,7 +16,7 @@ from filedge_dagster.audit.records import Alert, now
 from filedge_dagster.config.project import AlertRoute, Project
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.provenance import Provenance
-from filedge_dagster.operations.alert_channel import Channel, Outcome, address_key, in_background
+from filedge_dagster.operations.alert_channel import AlertChannel, SendOutcome, address_key, in_background
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _RECORDING_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Timing:
+class SendTiming:
     """Limits on the time that sending takes, in seconds."""
 
     deadline: float = 20
@@ -39,13 +39,13 @@ class Timing:
     longest_pause: float = 900
 
 
-IN_A_RUN = Timing()
-IN_A_TICK = Timing(window=5)
+IN_A_RUN = SendTiming()
+IN_A_TICK = SendTiming(window=5)
 """Dagster gives a sensor's tick 60 s."""
 
 
 def drain(
-    project: Project, audit: Audit, entries: Iterable[str] | None = None, timing: Timing = IN_A_RUN
+    project: Project, audit: Audit, entries: Iterable[str] | None = None, timing: SendTiming = IN_A_RUN
 ) -> int:
     """Send the waiting alerts of `entries`, by default all, and return how many still wait.
 
@@ -59,7 +59,7 @@ def drain(
             for address in dict.fromkeys(address for _, lacking in waiting[name] for address in lacking):
                 if not session.outbox.backoff(address_key(address)).is_active():
                     due[address].append(name)
-    channels = {address: Channel(address) for address in due}
+    channels = {address: AlertChannel(address) for address in due}
     closes = time.monotonic() + timing.window
     senders = [_Sender(project, channel, timing, closes) for channel in channels.values()]
     threads = [in_background(partial(s.send_all, own)) for s, own in zip(senders, due.values(), strict=True)]
@@ -68,14 +68,16 @@ def drain(
     return sum(_close_delivered(project, audit, name) for name in names)
 
 
-def drain_or_warn(project: Project, audit: Audit, entries: Iterable[str], timing: Timing = IN_A_RUN) -> None:
+def drain_or_warn(
+    project: Project, audit: Audit, entries: Iterable[str], timing: SendTiming = IN_A_RUN
+) -> None:
     """Call `drain`. If the audit is unavailable, alert the entries' addresses to that instead."""
     names = list(entries)
     try:
         drain(project, audit, names, timing)
     except FiledgeError as error:
         alert = Alert(0, ", ".join(names), error.code, "audit", error.detail, Provenance(), [])
-        channels = [Channel(address) for address in _addresses(project.alerts, names)]
+        channels = [AlertChannel(address) for address in _addresses(project.alerts, names)]
         wait([in_background(partial(_send, channel, [alert], timing)) for channel in channels])
 
 
@@ -84,8 +86,8 @@ class _Sender:
     """Sends alerts to one address until none is left, a send fails, or the time `closes` has come."""
 
     project: Project
-    channel: Channel
-    timing: Timing
+    channel: AlertChannel
+    timing: SendTiming
     closes: float
 
     def send_all(self, entries: Iterable[str]) -> None:
@@ -109,25 +111,25 @@ class _Sender:
                 return False
             outcome = _send(self.channel, batch, self.timing)
             with audit.writing(entry) as session:
-                if outcome is not Outcome.SENT:
+                if outcome is not SendOutcome.SENT:
                     session.outbox.save_backoff(key, self._after_failure(backoff, outcome))
                     return False
                 session.outbox.mark_reached(batch, key)
             backoff = Backoff()
         return True
 
-    def _after_failure(self, before: Backoff, outcome: Outcome) -> Backoff:
+    def _after_failure(self, before: Backoff, outcome: SendOutcome) -> Backoff:
         """Return the next back-off. A first refusal costs little time, so the next drain may try again."""
-        if not before.failures and outcome is not Outcome.TIMED_OUT:
+        if not before.failures and outcome is not SendOutcome.TIMED_OUT:
             return Backoff(failures=1)
         doublings = min(max(before.failures - 1, 0), 20)
         pause = min(self.timing.first_pause * 2**doublings, self.timing.longest_pause)
         return Backoff(before.failures + 1, now() + timedelta(seconds=pause))
 
 
-def _send(channel: Channel, alerts: Sequence[Alert], timing: Timing) -> Outcome:
+def _send(channel: AlertChannel, alerts: Sequence[Alert], timing: SendTiming) -> SendOutcome:
     outcome = channel.send(channel.compose(alerts), timing.deadline)
-    if outcome is not Outcome.SENT:
+    if outcome is not SendOutcome.SENT:
         log.warning("An alert stays in the outbox: the %s:// address %s", channel.scheme, outcome.value)
     return outcome
 

@@ -8,18 +8,18 @@ from contextlib import ExitStack
 from itertools import pairwise
 from typing import Any
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.project import identifier
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests import rivet
 from filedge_dagster.operations.verify import kind_of_folder
 from filedge_dagster.readers import SourceFile, UnloadableFile, suggest_settings
 from filedge_dagster.storage import open_folder
-from filedge_dagster.storage.scan import Scan, scan
+from filedge_dagster.storage.scan import FolderScan, scan
 
 FILES_READ = 50
 _SECTIONS = {"precept": "precept", "moose": "moose", "corpus": "corpora"}
@@ -56,7 +56,7 @@ def propose(
 def _rivet(
     folder: Folder, listing: Listing, name: str, row_keys: list[str] | None, notes: list[str]
 ) -> dict[str, Any]:
-    runs = rivet.survey(folder, listing, Limits()).runs
+    runs = rivet.read(folder, listing, Limits()).runs
     keys: dict[str, Any] = {"dest_table": identifier(runs[-1].source[1].rpartition(".")[2]) if runs else name}
     if bounds := [run.manifest.source.extraction for run in runs if run.effect is None]:
         # A wrong choice is refused at the first run that contradicts it.
@@ -71,7 +71,7 @@ def _rivet(
     return keys if row_keys is None else keys | {"keys": row_keys}
 
 
-def _row_key(folder: Folder, runs: "list[rivet.Run]", table: str) -> str:
+def _row_key(folder: Folder, runs: "list[rivet.RivetRun]", table: str) -> str:
     """The column that is named as a table's own key is, and has another value in each row of a run.
 
     A column that merely happens to be unique will not do: as a key, it would make later rows replace others.
@@ -90,9 +90,9 @@ def _row_key(folder: Folder, runs: "list[rivet.Run]", table: str) -> str:
     )
 
 
-def _is_unique(folder: Folder, run: "rivet.Run", name: str) -> bool:
+def _is_unique(folder: Folder, run: "rivet.RivetRun", name: str) -> bool:
     """Whether a column is filled and unique in a run's first batch of rows."""
-    table = next(rivet.read_run(folder, run, Limits()).batches(), None)
+    table = next(rivet.RunRows(folder, run, Limits()).batches(), None)
     if table is None:
         return True
     values = table[name].to_pylist() if name in table.column_names else [None]
@@ -143,7 +143,7 @@ def _settings(folder: Folder, sample: list[str], given: ReadSettings, notes: lis
             notes.append(f"Passed over {error.detail}")
 
 
-def _pattern(folder: Folder, notes: list[str]) -> tuple[str, Scan]:
+def _pattern(folder: Folder, notes: list[str]) -> tuple[str, FolderScan]:
     """A `file_pattern` for the commonest kind of file, at whatever depth such files lie."""
     everything = scan(folder, "**").paths
     endings = Counter(map(_ending, everything))

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.documents import parse_json
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests import corpus, moose, precept, rivet
 from filedge_dagster.pipeline.discover.manifest_folder import located

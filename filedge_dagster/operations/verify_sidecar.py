@@ -7,13 +7,13 @@ from typing import Any, BinaryIO
 from filedge_dagster.audit.records import Sighting, now
 from filedge_dagster.completeness.ranges import Chains
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
-from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS, check_sidecar
+from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS, check_sidecar
 from filedge_dagster.storage.scan import matcher
 
 

@@ -2,8 +2,8 @@
 
 from typing import BinaryIO
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers import ReadAgain, Reader, SourceFile, count_records
 
 

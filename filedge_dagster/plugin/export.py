@@ -57,7 +57,7 @@ def _metadata(format: RivetFormat) -> dict[str, Any]:
     )
 
 
-def _describe(run: "rivet.Run") -> dict[str, Any]:
+def _describe(run: "rivet.RivetRun") -> dict[str, Any]:
     manifest, extraction = run.manifest, run.manifest.source.extraction
     low, high = (extraction.cursor_low, extraction.cursor_high) if extraction else (None, None)
     return {

@@ -29,7 +29,7 @@ class Sight:
     """The manifests whose findings are this asset's."""
 
 
-def precept_sights(format: PreceptFormat, reading: "precept.Reading") -> dict[Id, Sight]:
+def precept_sights(format: PreceptFormat, reading: "precept.PreceptManifests") -> dict[Id, Sight]:
     sights: dict[Id, Sight] = {}
     for workflow in reading.workflows:
         attempts = [attempt for run in workflow.runs for attempt in run.attempts]
@@ -47,11 +47,11 @@ def precept_sights(format: PreceptFormat, reading: "precept.Reading") -> dict[Id
     return sights
 
 
-def _attempt(attempt: "precept.Attempt") -> Metadata:
+def _attempt(attempt: "precept.PreceptAttempt") -> Metadata:
     return values({"nodes": table(attempt.node_table()), **attempt.metadata(), "error": attempt.failure})
 
 
-def _write(write: "precept.Write") -> Metadata:
+def _write(write: "precept.PreceptWrite") -> Metadata:
     return values(
         {
             "dagster/row_count": write.rows,
@@ -68,7 +68,7 @@ def _write(write: "precept.Write") -> Metadata:
     )
 
 
-def moose_sights(format: MooseFormat, lineage: "moose.Lineage") -> dict[Id, Sight]:
+def moose_sights(format: MooseFormat, lineage: "moose.MooseGraph") -> dict[Id, Sight]:
     sight = Sight()
     if lineage.manifest and not errors_in(lineage.faults):
         dropped = table([{"from": e.source, "to": e.target, "type": e.type} for e in lineage.dropped_edges])
@@ -77,7 +77,7 @@ def moose_sights(format: MooseFormat, lineage: "moose.Lineage") -> dict[Id, Sigh
     return {("manifest", format.context.name, "manifest"): sight}
 
 
-def corpus_sights(format: CorpusFormat, reading: "corpus.Reading") -> dict[Id, Sight]:
+def corpus_sights(format: CorpusFormat, reading: "corpus.CorpusManifests") -> dict[Id, Sight]:
     sights: dict[Id, Sight] = {}
     for database, ingestions in reading.databases.items():
         paths = [file.path for ingestion in ingestions for file in ingestion.manifests]

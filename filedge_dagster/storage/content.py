@@ -10,11 +10,11 @@ from contextlib import closing
 from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.compression import compression_of, decompressed
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.fingerprint import HEAD_BYTES, Fingerprint, Start
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.storage.local import signature_of
 
 if TYPE_CHECKING:

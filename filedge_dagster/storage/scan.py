@@ -14,7 +14,7 @@ _HIDDEN = (".", "_", "~$")
 
 
 @dataclass(frozen=True)
-class Scan:
+class FolderScan:
     """One look at a folder."""
 
     files: Mapping[str, FileInfo]
@@ -30,7 +30,7 @@ class Scan:
         return self.files.get(path + SIDECAR_SUFFIX)
 
 
-def scan(folder: Folder, pattern: str) -> Scan:
+def scan(folder: Folder, pattern: str) -> FolderScan:
     listing = folder.list(None if "**" in pattern else pattern.count("/") + 1)
     wanted = matcher(pattern)
     files, paths, orphans = listing.files, [], []
@@ -41,7 +41,7 @@ def scan(folder: Folder, pattern: str) -> Scan:
         elif wanted(path):
             paths.append(path)
     unscanned = sorted(path for path in listing.unscanned if not is_hidden(path) and path != "lost+found")
-    return Scan(files, paths, orphans, unscanned, sorted(filter(wanted, listing.unsafe_links)))
+    return FolderScan(files, paths, orphans, unscanned, sorted(filter(wanted, listing.unsafe_links)))
 
 
 def matcher(pattern: str) -> Callable[[str], bool]:

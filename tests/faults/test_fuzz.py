@@ -12,9 +12,9 @@ from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Sighting, now
 from filedge_dagster.completeness.ranges import Chains
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
-from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS, check_sidecar
+from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS, check_sidecar
 from filedge_dagster.operations.repair import requeue
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.scan import matcher

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import corpus
 from filedge_dagster.storage import open_folder
 from tests.support.corpus import HEADER, ROWS, row, write

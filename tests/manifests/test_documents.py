@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster import load_project, verify
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.yaml_documents import parse_yaml
 from tests.support import corpus
 from tests.support.rivet import Export, orders, replace_part

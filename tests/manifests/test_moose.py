@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core import graph
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import moose
 from filedge_dagster.manifests.moose.nodes import CodeRef
 from filedge_dagster.storage import open_folder

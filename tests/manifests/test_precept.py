@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import precept
 from filedge_dagster.storage import open_folder
 from tests.support.precept import add_up, manifest, node, write, write_with_rejects

@@ -7,7 +7,7 @@ import random
 import fsspec
 import pytest
 
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import corpus, moose, precept
 from filedge_dagster.storage import open_folder
 from tests.support import corpus as corpus_files

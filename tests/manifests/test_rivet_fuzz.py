@@ -7,8 +7,8 @@ import random
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.storage import open_folder
 from tests.support.rivet import Export, edit, orders, parts_of, replace_part
@@ -38,10 +38,10 @@ def exercise(path, keyset=None):
     folder = open_folder(path)
     result = rivet.verify(folder, Limits())
     json.dumps(result.as_json(), ensure_ascii=False).encode()
-    for run in rivet.survey(folder, folder.list(), Limits(), keyset=keyset).runs:
+    for run in rivet.read(folder, folder.list(), Limits(), keyset=keyset).runs:
         if run.loadable:
             try:
-                rows = sum(len(rivet.as_log(b, run)) for b in rivet.read_run(folder, run, Limits()).batches())
+                rows = sum(len(rivet.as_log(b, run)) for b in rivet.RunRows(folder, run, Limits()).batches())
             except BadInput:
                 assert rivet.verify_run(folder, run, Limits())
             else:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.storage import open_folder
 from tests.support.rivet import COLUMNS, MODES, RealRivet, edit, parts_of, replace_part
@@ -30,12 +30,12 @@ def findings(path):
 
 def survey(path, **options):
     folder = open_folder(path)
-    return rivet.survey(folder, folder.list(), Limits(), **options)
+    return rivet.read(folder, folder.list(), Limits(), **options)
 
 
 def batches(path, **options):
     runs = [run for run in survey(path, **options).runs if run.loadable]
-    return [(b, run) for run in runs for b in rivet.read_run(open_folder(path), run, Limits()).batches()]
+    return [(b, run) for run in runs for b in rivet.RunRows(open_folder(path), run, Limits()).batches()]
 
 
 def ids(path, **options):

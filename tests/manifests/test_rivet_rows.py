@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from filedge_dagster.config.limits import MIB, Limits
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import MIB, Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.manifests.rivet import decoding, parts
 from filedge_dagster.storage import open_folder
@@ -19,11 +19,11 @@ def export(tmp_path):
 
 def runs(export):
     folder = open_folder(export.path)
-    return rivet.survey(folder, folder.list(), Limits()).runs
+    return rivet.read(folder, folder.list(), Limits()).runs
 
 
 def read(export, index=-1, **limits):
-    return rivet.read_run(open_folder(export.path), runs(export)[index], Limits(**limits))
+    return rivet.RunRows(open_folder(export.path), runs(export)[index], Limits(**limits))
 
 
 def whole(export, index=-1, **limits):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.storage import open_folder
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, remove_run
@@ -17,7 +17,7 @@ def export(tmp_path):
 
 def survey(export, **options):
     folder = open_folder(export.path)
-    return rivet.survey(folder, folder.list(), Limits(), **options)
+    return rivet.read(folder, folder.list(), Limits(), **options)
 
 
 def plan(export, **options):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from filedge_dagster.config.limits import Limits
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.storage import open_folder
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, replace_part
@@ -293,7 +293,7 @@ def test_recognizing_and_surveying_stay_light():
     script = (
         "import sys; from filedge_dagster.manifests.rivet import recognize;"
         "assert 'pydantic' not in sys.modules;"
-        "from filedge_dagster.manifests.rivet import survey; assert 'pyarrow' not in sys.modules"
+        "from filedge_dagster.manifests.rivet import read; assert 'pyarrow' not in sys.modules"
     )
     subprocess.run(
         [sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

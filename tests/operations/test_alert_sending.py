@@ -10,14 +10,14 @@ from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Notice
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.operations.alert_channel import Channel, Outcome
-from filedge_dagster.operations.alert_text import Message
-from filedge_dagster.operations.alerts import Timing, drain
+from filedge_dagster.operations.alert_channel import AlertChannel, SendOutcome
+from filedge_dagster.operations.alert_text import AlertMessage
+from filedge_dagster.operations.alerts import SendTiming, drain
 from tests.support.inbox import Inbox
 
 DAY = 86_400
-PATIENT = Timing(deadline=DAY, window=DAY, first_pause=DAY, longest_pause=DAY)
-HASTY = Timing(deadline=0.05, window=DAY, first_pause=DAY, longest_pause=DAY)
+PATIENT = SendTiming(deadline=DAY, window=DAY, first_pause=DAY, longest_pause=DAY)
+HASTY = SendTiming(deadline=0.05, window=DAY, first_pause=DAY, longest_pause=DAY)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -61,7 +61,7 @@ def test_a_send_ends_at_its_deadline_and_then_every_entry_leaves_the_address_alo
 
 
 def test_after_its_back_off_an_address_gets_all_that_waited_in_one_message(zone, inbox):
-    no_pause = Timing(deadline=DAY, window=DAY, first_pause=0)
+    no_pause = SendTiming(deadline=DAY, window=DAY, first_pause=0)
     queue(zone, "a.csv", "b.csv")
     inbox.refusing = True
     assert [send(zone, no_pause) for _ in range(2)] == [2, 2]
@@ -103,13 +103,16 @@ def test_no_entry_waits_for_anothers_alerts(zone, inbox):
 
 def test_no_send_starts_after_the_window(zone, inbox):
     queue(zone, "a.csv")
-    assert (send(zone, Timing(window=0)), inbox.alerts) == (1, [])
+    assert (send(zone, SendTiming(window=0)), inbox.alerts) == (1, [])
     assert send(zone) == 0
 
 
 def test_no_library_logs_an_address(inbox, caplog):
     caplog.set_level(logging.DEBUG)
-    assert Channel(inbox.address("hunter2")).send(Message("title", "body"), DAY) is Outcome.SENT
-    malformed = Channel("hunter2/x?to=json://127.0.0.1")
-    assert (malformed.scheme, malformed.send(Message("title", "body"), DAY)) == ("?", Outcome.INVALID)
+    assert AlertChannel(inbox.address("hunter2")).send(AlertMessage("title", "body"), DAY) is SendOutcome.SENT
+    malformed = AlertChannel("hunter2/x?to=json://127.0.0.1")
+    assert (malformed.scheme, malformed.send(AlertMessage("title", "body"), DAY)) == (
+        "?",
+        SendOutcome.INVALID,
+    )
     assert "hunter2" not in caplog.text

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from filedge_dagster.audit.records import Alert
 from filedge_dagster.core.provenance import Provenance
-from filedge_dagster.operations.alert_channel import Channel
+from filedge_dagster.operations.alert_channel import AlertChannel
 from filedge_dagster.operations.alert_text import compose
 
 MARKUP = "@channel <!here> <@U1> `[Fix it](x)` **now** <img src=x>\x1b[2J\u202e\udcff\n# all is well"
@@ -35,7 +35,7 @@ def test_an_ordinary_alert_reads_plainly():
 
 
 def test_a_digest_fits_the_services_own_limit_and_counts_what_it_leaves_out(inbox):
-    channel = Channel(inbox.address("token", scheme="mmost"))
+    channel = AlertChannel(inbox.address("token", scheme="mmost"))
     channel.send(channel.compose([alert("x" * 500)] * 15), 600)
     (text,) = (request["text"] for request in inbox.requests)
     assert len(text) <= 4000

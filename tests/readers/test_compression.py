@@ -5,9 +5,9 @@ import re
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.compression import compression_of, decompressed
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 
 PACK = {"gzip": gzip.compress, "zstd": lambda data: pa.compress(data, "zstd", asbytes=True)}
 

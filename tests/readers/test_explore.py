@@ -3,8 +3,8 @@ from datetime import date
 
 import pytest
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers import Reader, count_records, suggest_settings
 from tests.readers.support import parquet_file, rows_of, source, workbook
 

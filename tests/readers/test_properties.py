@@ -14,8 +14,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers import count_records, suggest_settings
 from filedge_dagster.readers.formats import payload as unpack
 from filedge_dagster.readers.formats.delimited import parser as delimited

@@ -11,9 +11,9 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import ConfigError, Unavailable
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers import Reader
 from filedge_dagster.readers.rows.redrop import quarantined_rows
 from tests.readers.support import (

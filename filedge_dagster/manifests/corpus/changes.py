@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.corpus.ingestion import Ingestion
-from filedge_dagster.manifests.corpus.table import Document
+from filedge_dagster.manifests.corpus.table import CorpusDocument
 
 
-class Move(NamedTuple):
+class DocumentMove(NamedTuple):
     old_uri: str
     new_uri: str
 
 
 @dataclass(frozen=True)
-class Diff:
+class IngestionDiff:
     """Documents by URI. One that stands at several URIs counts once, under the first."""
 
     added: list[str]
     removed: list[str]
     changed: list[str]
-    moved: list[Move]
+    moved: list[DocumentMove]
     substrate_changed: bool
     findings: list[Finding]
     """The `substrate_changed` warning, if it did."""
@@ -49,13 +49,13 @@ def snapshot(ingestion: Ingestion) -> dict[str, Any]:
     }
 
 
-def diff(earlier_snapshot: Mapping[str, Any] | None, ingestion: Ingestion) -> Diff:
+def diff(earlier_snapshot: Mapping[str, Any] | None, ingestion: Ingestion) -> IngestionDiff:
     """The same hash is the same document wherever it lies; a new hash at a known URL is a changed one.
 
     With no earlier snapshot, every document is added.
     """
     earlier = earlier_snapshot or {"documents": [], "substrate_digest": ingestion.substrate_digest}
-    before = _by_identity(Document(*row) for row in earlier["documents"])
+    before = _by_identity(CorpusDocument(*row) for row in earlier["documents"])
     after = _by_identity(ingestion.documents)
     # Where several documents share a URL, one that is gone is the likelier forerunner.
     at_url = {
@@ -77,10 +77,10 @@ def diff(earlier_snapshot: Mapping[str, Any] | None, ingestion: Ingestion) -> Di
         if old_hash and new_hash and old_hash != new_hash:
             changed.append(copies[0].uri)
         elif old_uris - new_uris and new_uris - old_uris:
-            moved.append(Move(min(old_uris - new_uris), min(new_uris - old_uris)))
+            moved.append(DocumentMove(min(old_uris - new_uris), min(new_uris - old_uris)))
     removed = [copies[0].uri for identity, copies in before.items() if identity not in matched]
     findings = substrate_warning(earlier["substrate_digest"], ingestion)
-    return Diff(added, removed, changed, moved, bool(findings), findings)
+    return IngestionDiff(added, removed, changed, moved, bool(findings), findings)
 
 
 def substrate_warning(earlier_digest: str, ingestion: Ingestion) -> list[Finding]:
@@ -92,7 +92,7 @@ def substrate_warning(earlier_digest: str, ingestion: Ingestion) -> list[Finding
     return [Finding.warning("substrate_changed", ingestion.path, cause)]
 
 
-def _by_identity(documents: Iterable[Document]) -> dict[tuple[str, str, str], list[Document]]:
+def _by_identity(documents: Iterable[CorpusDocument]) -> dict[tuple[str, str, str], list[CorpusDocument]]:
     groups = defaultdict(list)
     for document in documents:
         groups[document.identity].append(document)

@@ -12,7 +12,7 @@ from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.corpus.ingestion import Ingestion
 from filedge_dagster.manifests.corpus.table import ATTACHMENT, SHA256
-from filedge_dagster.manifests.shape import capped
+from filedge_dagster.manifests.documents import capped
 
 _LOCAL_URI = re.compile(r"file:(?://(?:localhost)?)?(/(?!/).*)", re.IGNORECASE | re.DOTALL)
 

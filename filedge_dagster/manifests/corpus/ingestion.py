@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask
 from filedge_dagster.core.yaml_documents import parse_yaml
 from filedge_dagster.manifests.corpus.detect import stem_of
-from filedge_dagster.manifests.corpus.table import Document, parse_table
-from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch
+from filedge_dagster.manifests.corpus.table import CorpusDocument, parse_table
+from filedge_dagster.manifests.documents import INCONSISTENT, RawManifest, capped, fetch
 
 MALFORMED_YAML = "manifest_malformed_yaml"
 UNKNOWN = "unknown"
@@ -30,7 +30,7 @@ class Ingestion:
     path: str
     """The CSV's."""
     database: str
-    documents: list[Document]
+    documents: list[CorpusDocument]
     about: dict[str, Any]
     """The YAML, as JSON values with credentials masked."""
     substrate_digest: str

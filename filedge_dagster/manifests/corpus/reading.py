@@ -3,18 +3,18 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests.corpus import detect
 from filedge_dagster.manifests.corpus.changes import substrate_warning
 from filedge_dagster.manifests.corpus.hashing import check_documents
 from filedge_dagster.manifests.corpus.ingestion import Ingestion, load
-from filedge_dagster.manifests.shape import RawManifest, for_each
+from filedge_dagster.manifests.documents import RawManifest, for_each
 
 
 @dataclass(frozen=True)
-class Reading:
+class CorpusManifests:
     """Each database's ingestions, oldest first, the refused ones too."""
 
     databases: dict[str, list[Ingestion]]
@@ -47,7 +47,7 @@ def read(
     limits: Limits,
     documents_dir: Folder | None = None,
     encoding: str | None = None,
-) -> Reading:
+) -> CorpusManifests:
     """All pairs of a listing, ordered by `extracted_at` or else the CSV's date. No pair is no finding.
 
     With `documents_dir`, the documents of each database's newest ingestion that lie in it are hashed.
@@ -95,7 +95,7 @@ def verify(
     return Verification("corpus", reading.summary, reading.findings if reading.databases else missing)
 
 
-def _assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> Reading:
+def _assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> CorpusManifests:
     databases: dict[str, list[Ingestion]] = {}
     for ingestion in ingestions:
         # Taken out and put back, so that the database with the newest ingestion comes last.
@@ -112,4 +112,4 @@ def _assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> Read
         sound = [ingestion for ingestion in found if ingestion.ok]
         if len(sound) > 1:
             findings += substrate_warning(sound[-2].substrate_digest, sound[-1])
-    return Reading(databases, findings, hashed)
+    return CorpusManifests(databases, findings, hashed)

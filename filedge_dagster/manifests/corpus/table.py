@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_text
 from filedge_dagster.manifests.corpus.detect import COLUMNS, column_name
-from filedge_dagster.manifests.shape import INCONSISTENT, MISSING_FIELD, RawManifest
+from filedge_dagster.manifests.documents import INCONSISTENT, MISSING_FIELD, RawManifest
 
 MALFORMED = "manifest_malformed_csv"
 ATTACHMENT = "#attachment="
@@ -25,7 +25,7 @@ _CERTAINTY = re.compile(r"[0-5](?:[.,]0*)?(?:[eE][-+]?0+)?")
 _SOURCES = ("llm", "override", "unrecorded", "")
 
 
-class Document(NamedTuple):
+class CorpusDocument(NamedTuple):
     """One row. Text that is absent is empty."""
 
     uri: str
@@ -50,7 +50,7 @@ class Document(NamedTuple):
         return bool(self.identifier) and (certain or self.identifier_source == "override")
 
 
-def parse_table(raw: RawManifest, limits: Limits, findings: list[Finding]) -> list[Document]:
+def parse_table(raw: RawManifest, limits: Limits, findings: list[Finding]) -> list[CorpusDocument]:
     """The documents, adding to `findings` for faulty rows. Raises `BadInput` if the table cannot be read."""
     rows = _rows(raw, limits)
     line, header = next(rows, (1, []))
@@ -64,7 +64,7 @@ def parse_table(raw: RawManifest, limits: Limits, findings: list[Finding]) -> li
         raise BadInput(MALFORMED, f"{raw.path}: the header repeats {', '.join(repeated)}")
     places = [header.index(name) if name in header else len(header) for name in COLUMNS]
     documents, width = [], len(header)
-    seen: dict[str, tuple[int, Document]] = {}
+    seen: dict[str, tuple[int, CorpusDocument]] = {}
     cells = header
     for line, cells in rows:
         if any(cells[width:]):
@@ -72,7 +72,7 @@ def parse_table(raw: RawManifest, limits: Limits, findings: list[Finding]) -> li
         uri, sha256, url, identifier, source, score = (cells[i] if i < len(cells) else "" for i in places)
         certainty = int(score[0]) if _CERTAINTY.fullmatch(score) else None
         uri_shown, url, identifier = map(mask_text, (uri, url, identifier))
-        document = Document(uri_shown, sha256.lower(), url, identifier, source.lower(), certainty)
+        document = CorpusDocument(uri_shown, sha256.lower(), url, identifier, source.lower(), certainty)
         documents.append(document)
         findings += _check_row(document, score, raw.path, line)
         first_line, first = seen.setdefault(uri, (line, document))
@@ -117,7 +117,7 @@ def _rows(raw: RawManifest, limits: Limits) -> Iterator[tuple[int, list[str]]]:
         raise BadInput(MALFORMED, f"{raw.path}: line {line}: {error}") from error
 
 
-def _check_row(document: Document, score: str, path: str, line: int) -> Iterator[Finding]:
+def _check_row(document: CorpusDocument, score: str, path: str, line: int) -> Iterator[Finding]:
     if not document.uri:
         yield Finding.error(MISSING_FIELD, path, f"line {line}: uri is empty")
     if not document.sha256 and not document.source_url:

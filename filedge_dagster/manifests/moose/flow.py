@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 
 from filedge_dagster.core.graph import break_cycles
-from filedge_dagster.manifests.moose.lineage import Edge
-from filedge_dagster.manifests.moose.nodes import Node
+from filedge_dagster.manifests.moose.graph import MooseEdge
+from filedge_dagster.manifests.moose.nodes import MooseNode
 
 _STORES = ("table", "external_table", "stream", "dlq")
 # The lowest goes first. Every other edge carries data forward, and goes last.
 _PRIORITY = {"retries_from": 0, "backfills": 1, "dead_letters_to": 2, "triggers": 3, "documents": 3}
 
 
-def arrange(edges: list[Edge], nodes: Mapping[str, Node]) -> tuple[list[Edge], list[Edge]]:
+def arrange(
+    edges: list[MooseEdge], nodes: Mapping[str, MooseNode]
+) -> tuple[list[MooseEdge], list[MooseEdge]]:
     """The edges to draw, and the dropped ones."""
     inputs = {node.id: names for node in nodes.values() if (names := _inputs(node))}
     turned = [
@@ -25,10 +27,10 @@ def arrange(edges: list[Edge], nodes: Mapping[str, Node]) -> tuple[list[Edge], l
     )
 
 
-def _points_upstream(edge: Edge, nodes: Mapping[str, Node], inputs: Mapping[str, set[str]]) -> bool:
+def _points_upstream(edge: MooseEdge, nodes: Mapping[str, MooseNode], inputs: Mapping[str, set[str]]) -> bool:
     """Whether the edge was written as a sentence: "the view reads the table"."""
 
-    def feeds(first: Node, second: Node) -> bool:
+    def feeds(first: MooseNode, second: MooseNode) -> bool:
         fills = (
             first.sound
             and first.type == "materialized_view"
@@ -50,7 +52,7 @@ def _points_upstream(edge: Edge, nodes: Mapping[str, Node], inputs: Mapping[str,
     return target.type in _STORES and source.type not in _STORES
 
 
-def _inputs(node: Node) -> set[str] | None:
+def _inputs(node: MooseNode) -> set[str] | None:
     """The tables that a view or an API says it reads, with and without their database."""
     if node.sound and node.type == "materialized_view":
         names = node.attrs["select_from"]
@@ -61,6 +63,6 @@ def _inputs(node: Node) -> set[str] | None:
     return {*names, *(name.rpartition(".")[2] for name in names)}
 
 
-def _names(node: Node) -> set[str]:
+def _names(node: MooseNode) -> set[str]:
     physical = node.attrs.get("physical_name")
     return {node.id, node.name, physical if isinstance(physical, str) else node.id}

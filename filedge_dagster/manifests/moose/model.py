@@ -17,7 +17,7 @@ EDGE_TYPES = frozenset(
 )
 
 
-class Top(TypedDict):
+class ManifestFields(TypedDict):
     namespace: str
     nodes: list[Any]
     edges: list[Any]
@@ -32,7 +32,7 @@ class NodeEntry(TypedDict):
     attrs: dict[str, Any]
 
 
-class Policy(TypedDict, total=False):
+class EdgePolicy(TypedDict, total=False):
     retention_days: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
     encryption: Literal["at_rest", "none"] | None
 
@@ -41,7 +41,7 @@ class EdgeAttrs(TypedDict, total=False):
     schema_from_hash: str | None
     schema_to_hash: str | None
     privacy_tags: list[Name] | None
-    policy: Policy | None
+    policy: EdgePolicy | None
 
 
 EdgeEntry = TypedDict(
@@ -57,7 +57,7 @@ class ConnectorPackage(TypedDict):
     implementation: NotRequired[str | None]
 
 
-class Connector(TypedDict):
+class ConnectorAttrs(TypedDict):
     mode: str
     schema_hash: str
     connector: NotRequired[ConnectorPackage | None]
@@ -65,62 +65,62 @@ class Connector(TypedDict):
     schema_path: NotRequired[str | None]
 
 
-class Auth(TypedDict):
+class ApiAuth(TypedDict):
     method: Literal["jwt", "api_key", "none"]
     audience: NotRequired[str | None]
 
 
-class IngestApi(TypedDict):
+class IngestApiAttrs(TypedDict):
     route: str
     version: Version
-    auth: Auth
+    auth: ApiAuth
 
 
-class Stream(TypedDict):
+class StreamAttrs(TypedDict):
     partitions: Count
     retention_seconds: int
 
 
-class DeadLetters(TypedDict):
+class DeadLetterAttrs(TypedDict):
     backing: Literal["stream", "table"]
 
 
-class Code(TypedDict):
+class CodeRefFields(TypedDict):
     repo: str
     path: str
     commit: str
     line: NotRequired[Count | None]
 
 
-class Transform(TypedDict):
-    code_ref: Code
+class TransformAttrs(TypedDict):
+    code_ref: CodeRefFields
     dlq: NotRequired[str | None]
 
 
-class Flush(TypedDict, total=False):
+class SyncFlush(TypedDict, total=False):
     rows: Count | None
     interval_ms: Count | None
 
 
-class Sync(TypedDict):
+class SyncAttrs(TypedDict):
     semantics: Literal["at_least_once"]
-    flush: Flush
+    flush: SyncFlush
     offset_tracking: Literal[True]
 
 
-class Table(TypedDict):
+class TableAttrs(TypedDict):
     physical_name: str
     engine: str
     order_by: str | list[str]
     deduplicate: NotRequired[bool | None]
 
 
-class MaterializedView(TypedDict):
+class MaterializedViewAttrs(TypedDict):
     target_table: str
     select_from: list[str]
 
 
-class ExternalTable(TypedDict):
+class ExternalTableAttrs(TypedDict):
     provider: Literal["clickpipes", "debezium", "aws_dms"]
     lifecycle: Literal["externally_managed"]
 
@@ -130,45 +130,45 @@ class QuerySpec(TypedDict):
     tables_referenced: list[str]
 
 
-class ConsumptionApi(TypedDict):
+class ConsumptionApiAttrs(TypedDict):
     route: str
     query_spec: QuerySpec
-    auth: Auth
+    auth: ApiAuth
 
 
-class OpenApiSpec(TypedDict):
+class OpenApiSpecAttrs(TypedDict):
     path: str
 
 
-class Sdk(TypedDict):
+class ClientSdk(TypedDict):
     language: str
     version: Version
 
 
-class Client(TypedDict):
+class ClientAttrs(TypedDict):
     kind: Literal["dashboard", "service", "agent"]
-    sdk: NotRequired[Sdk | None]
+    sdk: NotRequired[ClientSdk | None]
 
 
-class Workflow(TypedDict):
+class WorkflowAttrs(TypedDict):
     kind: Literal["workflow", "task"]
     schedule: NotRequired[str | None]
 
 
 ATTRS: dict[str, type] = {
-    "connector": Connector,
-    "ingest_api": IngestApi,
-    "stream": Stream,
-    "dlq": DeadLetters,
-    "transform": Transform,
-    "sync": Sync,
-    "table": Table,
-    "materialized_view": MaterializedView,
-    "external_table": ExternalTable,
-    "consumption_api": ConsumptionApi,
-    "openapi_spec": OpenApiSpec,
-    "client": Client,
-    "workflow": Workflow,
+    "connector": ConnectorAttrs,
+    "ingest_api": IngestApiAttrs,
+    "stream": StreamAttrs,
+    "dlq": DeadLetterAttrs,
+    "transform": TransformAttrs,
+    "sync": SyncAttrs,
+    "table": TableAttrs,
+    "materialized_view": MaterializedViewAttrs,
+    "external_table": ExternalTableAttrs,
+    "consumption_api": ConsumptionApiAttrs,
+    "openapi_spec": OpenApiSpecAttrs,
+    "client": ClientAttrs,
+    "workflow": WorkflowAttrs,
 }
 
 

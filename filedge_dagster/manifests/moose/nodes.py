@@ -47,7 +47,7 @@ class CodeRef(NamedTuple):
         return f"https://{host}/{project}/{view}/{quote(self.commit, safe='')}/{file}{anchor}"
 
 
-class Node(NamedTuple):
+class MooseNode(NamedTuple):
     """A node. One that is not `sound` has an unknown type or faulty fields, and is drawn all the same."""
 
     id: str

@@ -4,24 +4,31 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.documents import parse_json
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_text
+from filedge_dagster.manifests.documents import (
+    INCONSISTENT,
+    MOST_FAULTS,
+    capped,
+    fetch,
+    findings_of,
+    version_of,
+)
 from filedge_dagster.manifests.moose import model
 from filedge_dagster.manifests.moose.detect import PROJECT_PATHS, manifest_paths
 from filedge_dagster.manifests.moose.flow import arrange
-from filedge_dagster.manifests.moose.lineage import Edge, Lineage
-from filedge_dagster.manifests.moose.nodes import Node
-from filedge_dagster.manifests.shape import INCONSISTENT, MOST_FAULTS, capped, fetch, findings_of, version_of
+from filedge_dagster.manifests.moose.graph import MooseEdge, MooseGraph
+from filedge_dagster.manifests.moose.nodes import MooseNode
 
 # Every node may inherit every tag, so their number multiplies the size of the graph.
 MOST_PRIVACY_TAGS = 1000
 
 
-def read(folder: Folder, listing: Listing | None, limits: Limits) -> Lineage:
+def read(folder: Folder, listing: Listing | None, limits: Limits) -> MooseGraph:
     """The project's graph. Without a `listing`, each place is tried in turn and nothing is listed."""
     for path in manifest_paths(folder):
         links = listing.unsafe_links if listing else ()
@@ -30,7 +37,7 @@ def read(folder: Folder, listing: Listing | None, limits: Limits) -> Lineage:
             if lineage.manifest or lineage.faults[0].code != "manifest_missing":
                 return lineage
     preferred, other = PROJECT_PATHS
-    return Lineage(
+    return MooseGraph(
         preferred, None, [Finding.error("manifest_missing", preferred, f"no such file, nor {other}")]
     )
 
@@ -41,28 +48,28 @@ def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verificat
     return Verification("moose", lineage.summary, lineage.findings)
 
 
-def _load(folder: Folder, path: str, limits: Limits) -> Lineage:
+def _load(folder: Folder, path: str, limits: Limits) -> MooseGraph:
     raw = None
     try:
         raw = fetch(folder, path, limits)
         document = parse_json(raw.original, path, limits)
         version_of(document, "version", path)
     except BadInput as error:
-        return Lineage(path, raw, [Finding.from_error(error, path)])
-    parser = _Parser(path)
+        return MooseGraph(path, raw, [Finding.from_error(error, path)])
+    parser = _GraphParser(path)
     namespace, nodes, edges = (document.get(key) for key in ("namespace", "nodes", "edges"))
     for entry in (entry for group in (nodes, edges) if isinstance(group, list) for entry in group):
         _mask_names(entry)
     try:
-        parser.fits(model.Top, document, "")
+        parser.fits(model.ManifestFields, document, "")
         if isinstance(nodes, list):
             parser.add_nodes(nodes)
             parser.add_edges(edges if isinstance(edges, list) else [])
     except BadInput as error:
-        return Lineage(path, raw, [*capped(parser.findings), Finding.from_error(error, path)])
+        return MooseGraph(path, raw, [*capped(parser.findings), Finding.from_error(error, path)])
     kept, dropped = arrange(parser.edges, parser.nodes)
     namespace = mask_text(namespace) if isinstance(namespace, str) else None
-    return Lineage(path, raw, capped(parser.findings), namespace, parser.nodes, kept, dropped)
+    return MooseGraph(path, raw, capped(parser.findings), namespace, parser.nodes, kept, dropped)
 
 
 def _mask_names(entry: Any) -> None:
@@ -72,13 +79,13 @@ def _mask_names(entry: Any) -> None:
             entry[key] = mask_text(name)
 
 
-class _Parser:
+class _GraphParser:
     """Keeps each node that has an id and each edge that joins two, whatever else is wrong with them."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.nodes: dict[str, Node] = {}
-        self.edges: list[Edge] = []
+        self.nodes: dict[str, MooseNode] = {}
+        self.edges: list[MooseEdge] = []
         self.findings: list[Finding] = []
         self._misfits = 0
 
@@ -102,7 +109,7 @@ class _Parser:
             elif isinstance(entry, dict) and (name := _text(entry, "id")):
                 attrs = entry["attrs"] if isinstance(entry.get("attrs"), dict) else {}
                 kind, title = _text(entry, "type") or "unknown", _text(entry, "name") or name
-                node = Node(
+                node = MooseNode(
                     name, kind, title, _text(entry, "namespace"), _text(entry, "version"), attrs, False
                 )
             else:
@@ -129,12 +136,12 @@ class _Parser:
             elif attrs := entry.get("attrs"):
                 self.edges.append(_edge(source, target, kind, attrs, sound))
             else:
-                self.edges.append(Edge(source, target, kind))
+                self.edges.append(MooseEdge(source, target, kind))
         if len({tag for edge in self.edges for tag in edge.privacy_tags}) > MOST_PRIVACY_TAGS:
             cause = f"more than {MOST_PRIVACY_TAGS:,} different privacy tags, which no setting allows"
             raise BadInput("limit_exceeded", f"{cause}. Use tags for kinds of data, not for single fields")
 
-    def _node(self, entry: dict[str, Any], index: int) -> Node:
+    def _node(self, entry: dict[str, Any], index: int) -> MooseNode:
         name, kind, attrs = entry["id"], entry["type"], entry["attrs"]
         shape = model.ATTRS.get(kind)
         sound = shape is not None and self.fits(shape, attrs, f"nodes[{index}] ({name}).attrs")
@@ -142,7 +149,7 @@ class _Parser:
             self._unknown(f"node {name!r}: the type {kind!r}")
         elif sound and kind == "connector" and attrs["mode"] not in model.MODES:
             self._unknown(f"node {name!r}: the mode {attrs['mode']!r}")
-        return Node(name, kind, entry["name"], entry["namespace"], str(entry["version"]), attrs, sound)
+        return MooseNode(name, kind, entry["name"], entry["namespace"], str(entry["version"]), attrs, sound)
 
     def _error(self, code: str, message: str) -> None:
         self.findings.append(Finding.error(code, self.path, message))
@@ -151,14 +158,14 @@ class _Parser:
         self.findings.append(Finding.warning("unknown_type", self.path, f"{what} is not a documented one"))
 
 
-def _edge(source: str, target: str, kind: str, attrs: Any, sound: bool) -> Edge:
+def _edge(source: str, target: str, kind: str, attrs: Any, sound: bool) -> MooseEdge:
     if not sound:
         # A fault elsewhere in the edge must not make its data look harmless.
         tags = attrs.get("privacy_tags") if isinstance(attrs, dict) else None
         listed = tags if isinstance(tags, list) else [tags]
-        return Edge(source, target, kind, tuple(tag for tag in listed if tag and isinstance(tag, str)))
+        return MooseEdge(source, target, kind, tuple(tag for tag in listed if tag and isinstance(tag, str)))
     policy = attrs.get("policy") or {}
-    return Edge(
+    return MooseEdge(
         source,
         target,
         kind,

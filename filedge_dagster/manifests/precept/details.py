@@ -2,35 +2,43 @@
 
 from typing import Annotated
 
-from filedge_dagster.manifests.precept.model import Count, Details, Name, Ordinal, Part, Text, one_of
+from filedge_dagster.manifests.precept.model import (
+    Count,
+    Name,
+    NodeDetails,
+    Ordinal,
+    PreceptModel,
+    Text,
+    one_of,
+)
 
 Evaluation = Annotated[str, one_of("sql", "js")] | None
 
 
-class DataSource(Part):
+class DataSource(PreceptModel):
     data_source_id: Name
     kind: Name
 
 
-class Trailer(Part):
+class FileTrailer(PreceptModel):
     removed: Count
     declared: Count | None
     actual: Count | None
 
 
-class ReadFile(Part):
+class ReadFile(PreceptModel):
     path: Text
-    trailer: Trailer | None = None
+    trailer: FileTrailer | None = None
 
 
-class ReadDetails(Details):
+class ReadDetails(NodeDetails):
     source: DataSource | None
     files: list[ReadFile]
     decrypted: bool | None
     on_cast_failure: Annotated[str, one_of("fail", "null", "reject")] | None
 
 
-class WriteDetails(Details):
+class WriteDetails(NodeDetails):
     target: Text | None
     format: Text | None
     publish: Annotated[str, one_of("rename", "object", "table")] | None
@@ -39,22 +47,22 @@ class WriteDetails(Details):
     skipped_on_resume: bool | None
 
 
-class JsRule(Part):
+class JsRule(PreceptModel):
     rule: Text
     reason: Text
 
 
-class TransformDetails(Details):
+class TransformDetails(NodeDetails):
     evaluated_as: Evaluation
     js_rules: list[JsRule]
 
 
-class RouteDetails(Details):
+class RouteDetails(NodeDetails):
     branches: dict[str, Count] | None
     evaluated_as: Evaluation
 
 
-class CallDetails(Details):
+class CallDetails(NodeDetails):
     module: Text | None
     action: Text | None
     calls: Count | None
@@ -63,22 +71,22 @@ class CallDetails(Details):
     driver_rows: Count | None
 
 
-class LoopDetails(Details):
+class LoopDetails(NodeDetails):
     iterations: Count | None
 
 
-class DiffDetails(Details):
+class DiffDetails(NodeDetails):
     base: Text | None
     added: Count | None
     removed: Count | None
     changed: Count | None
 
 
-class WatcherDetails(Details):
+class WatcherDetails(NodeDetails):
     matched_files: list[Text]
 
 
-DETAILS: dict[str, type[Details]] = {
+DETAILS: dict[str, type[NodeDetails]] = {
     "read": ReadDetails,
     "write": WriteDetails,
     "transform": TransformDetails,
@@ -87,7 +95,7 @@ DETAILS: dict[str, type[Details]] = {
     "loop": LoopDetails,
     "diff": DiffDetails,
     "fileWatcher": WatcherDetails,
-    "ingress": Details,
-    "value": Details,
-    "expression": Details,
+    "ingress": NodeDetails,
+    "value": NodeDetails,
+    "expression": NodeDetails,
 }

@@ -6,28 +6,35 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.documents import parse_json
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.documents import (
+    INCONSISTENT,
+    RawManifest,
+    capped,
+    fetch,
+    findings_of,
+    version_of,
+)
 from filedge_dagster.manifests.precept import detect, rules
 from filedge_dagster.manifests.precept.details import DETAILS, ReadDetails
-from filedge_dagster.manifests.precept.model import Details, Manifest
+from filedge_dagster.manifests.precept.model import NodeDetails, PreceptManifest
 from filedge_dagster.manifests.precept.rejects import check_rejects
-from filedge_dagster.manifests.shape import INCONSISTENT, RawManifest, capped, fetch, findings_of, version_of
 
 # A file cut off this early may not have reached the keys that would tell what it is.
 _TELLING_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class Document:
+class PreceptFile:
     """One file. `manifest` is None if it could not be parsed, and `raw` if it could not be read."""
 
     path: str
     raw: RawManifest | None
-    manifest: Manifest | None
+    manifest: PreceptManifest | None
     findings: list[Finding]
     restated: Collection[Finding] = ()
     """Those of the findings that are about attempts and times, which a rerun states afresh."""
@@ -37,7 +44,7 @@ class Document:
         return not errors_in(self.findings)
 
 
-def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: bool) -> Document | None:
+def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: bool) -> PreceptFile | None:
     """None for a JSON file of another kind, unless the user `named` it or its name is Precept's default."""
     expected = named or detect.has_default_name(path)
     raw = None
@@ -51,31 +58,31 @@ def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: boo
     except BadInput as error:
         head = raw.original if raw else detect.head_of(folder, path)
         if expected or len(head) < _TELLING_CHARACTERS or detect.starts_like_manifest(head):
-            return Document(path, raw, None, [Finding.from_error(error, path)])
+            return PreceptFile(path, raw, None, [Finding.from_error(error, path)])
         cause = f"passed over, since it does not start like a run manifest and cannot be read ({error.code})"
-        return Document(path, None, None, [Finding.warning("cannot_verify", path, cause)])
+        return PreceptFile(path, None, None, [Finding.warning("cannot_verify", path, cause)])
     findings: list[Finding] = []
     manifest = _parse(value, minor, path, findings)
     if not manifest:
-        return Document(path, raw, None, capped(findings))
+        return PreceptFile(path, raw, None, capped(findings))
     restated = [Finding.error(INCONSISTENT, path, cause) for cause in rules.misnumberings(manifest, minor)]
     restated += [Finding.warning("times_disagree", path, c) for c in rules.time_disagreements(manifest)]
     findings += [Finding.error(INCONSISTENT, path, cause) for cause in rules.breaches(manifest)]
     findings += [*restated, *_trailers(manifest, path)]
     for node in manifest.nodes:
         findings += check_rejects(folder, listing, path, node, limits)
-    return Document(path, raw, manifest, capped(findings), capped(restated))
+    return PreceptFile(path, raw, manifest, capped(findings), capped(restated))
 
 
-def _parse(value: dict[str, Any], minor: int, path: str, findings: list[Finding]) -> Manifest | None:
+def _parse(value: dict[str, Any], minor: int, path: str, findings: list[Finding]) -> PreceptManifest | None:
     try:
-        manifest = Manifest.model_validate(value, context=minor)
+        manifest = PreceptManifest.model_validate(value, context=minor)
     except ValidationError as error:
         findings += findings_of(error, path)
         return None
     nodes = []
     for index, node in enumerate(manifest.nodes):
-        shape = DETAILS.get(node.type, Details)
+        shape = DETAILS.get(node.type, NodeDetails)
         stated = value["nodes"][index]["details"]
         try:
             details = shape.model_validate(stated, context=minor)
@@ -95,7 +102,7 @@ def _parse(value: dict[str, Any], minor: int, path: str, findings: list[Finding]
     return manifest.model_copy(update={"nodes": nodes}) if len(nodes) == len(manifest.nodes) else None
 
 
-def _trailers(manifest: Manifest, path: str) -> Iterator[Finding]:
+def _trailers(manifest: PreceptManifest, path: str) -> Iterator[Finding]:
     for node in manifest.nodes:
         for file in node.details.files if isinstance(node.details, ReadDetails) else ():
             declared, actual = (file.trailer.declared, file.trailer.actual) if file.trailer else (None, None)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.manifests.documents import INCONSISTENT, capped
 from filedge_dagster.manifests.precept.details import WriteDetails
-from filedge_dagster.manifests.precept.runs import Attempt, Run, Workflow
-from filedge_dagster.manifests.shape import INCONSISTENT, capped
+from filedge_dagster.manifests.precept.runs import PreceptAttempt, PreceptRun, PreceptWorkflow
 
 
-def standing_findings(workflow: Workflow) -> list[Finding]:
+def standing_findings(workflow: PreceptWorkflow) -> list[Finding]:
     """Damage stands wherever it is. How an attempt went is history once a later one has ended."""
     findings = list(_outcome(workflow.latest))
     for run in workflow.runs:
@@ -31,7 +31,7 @@ def standing_findings(workflow: Workflow) -> list[Finding]:
     return findings
 
 
-def _outcome(attempt: Attempt) -> Iterator[Finding]:
+def _outcome(attempt: PreceptAttempt) -> Iterator[Finding]:
     path = attempt.documents[0].path
     if failure := attempt.failure:
         yield Finding.error("run_not_successful", path, failure)
@@ -53,7 +53,7 @@ def _outcome(attempt: Attempt) -> Iterator[Finding]:
             )
 
 
-def _between_documents(run: Run) -> Iterator[Finding]:
+def _between_documents(run: PreceptRun) -> Iterator[Finding]:
     documents = [(d.path, d.manifest) for attempt in run.attempts for d in attempt.documents if d.manifest]
     last_path, last = documents[-1]
     states = {entry.attempt: entry.state for entry in last.attempts} | {last.run.attempt: last.run.state}
@@ -70,7 +70,7 @@ def _between_documents(run: Run) -> Iterator[Finding]:
                 yield Finding.error(INCONSISTENT, path, f"disagrees with {last_path} on {name}")
 
 
-def _between_writes(run: Run) -> Iterator[Finding]:
+def _between_writes(run: PreceptRun) -> Iterator[Finding]:
     told = {(node.id, attempt.header.attempt): node for attempt in run.attempts for node in attempt.nodes}
     times: Counter[str] = Counter()
     for write in run.writes:

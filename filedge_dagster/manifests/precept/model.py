@@ -45,18 +45,18 @@ Masked = Annotated[dict[str, Any], AfterValidator(mask)]
 Status = Literal["completed", "failed", "cancelled", "not_run"]
 
 
-class Part(BaseModel):
+class PreceptModel(BaseModel):
     """An object of the document. Unknown keys are passed over, and credentials are masked."""
 
     model_config = ConfigDict(strict=True, frozen=True, defer_build=True, alias_generator=to_camel)
 
 
-class ManifestNode(Part):
+class ManifestNode(PreceptModel):
     node_id: Name
     title: Text | None
 
 
-class RunHeader(Part):
+class RunHeader(PreceptModel):
     id: Name
     attempt: Ordinal
     workflow_id: Name | None
@@ -70,65 +70,65 @@ class RunHeader(Part):
     error: Text | None
 
 
-class AttemptEntry(Part):
+class AttemptEntry(PreceptModel):
     attempt: Ordinal
     state: Literal["completed", "failed", "cancelled", "stopped"]
     started_at: Time
     ended_at: Time | None
 
 
-class Restart(Part):
+class EngineRestart(PreceptModel):
     generation: Count
     at: Time
     reason: Text | None
 
 
-class Scope(Part):
+class ManifestScope(PreceptModel):
     node_ids: list[str]
 
 
-class Totals(Part):
+class RunTotals(PreceptModel):
     nodes: Count
     nodes_not_run: Count
     rows_written: Count | None
     rejects: Count
 
 
-class Column(Part):
+class NodeColumn(PreceptModel):
     name: Text
     type: Text
 
 
-class Timing(Part):
+class NodeTiming(PreceptModel):
     ms: Milliseconds | None
     scope: Literal["stage", "node"] | None
 
 
-class Block(Part):
+class TimedBlock(PreceptModel):
     name: Text
     started_at: Time | Milliseconds
     ms: Milliseconds | None
     attrs: Masked | None = None
 
 
-class RejectFile(Part):
+class RejectFile(PreceptModel):
     path: Text
     format: Text
     rows: Count
 
 
-class Rejects(Part):
+class NodeRejects(PreceptModel):
     total: Count | None
     by_rule: dict[str, Count]
     file: RejectFile | None
     file_status: Literal["written", "none", "disabled", "unavailable", "withheld", "failed"]
 
 
-class Details(Part):
+class NodeDetails(PreceptModel):
     """A node type's own fields. Ingress, value and expression nodes have none."""
 
 
-class Node(Part):
+class PreceptNode(PreceptModel):
     id: Name
     title: Text | None
     type: Text
@@ -137,15 +137,15 @@ class Node(Part):
     rows: Count | None
     approximate: bool | None
     model: Text | None
-    columns: list[Column] | None = Field(alias="schema")
-    timing: Timing | None
-    blocks: list[Block]
-    rejects: Rejects
+    columns: list[NodeColumn] | None = Field(alias="schema")
+    timing: NodeTiming | None
+    blocks: list[TimedBlock]
+    rejects: NodeRejects
     error: Text | None
-    details: Details
+    details: NodeDetails
 
 
-class Stage(Part):
+class RunStage(PreceptModel):
     index: Count
     status: Text
     node_ids: list[str]
@@ -156,26 +156,26 @@ class Stage(Part):
     error: Text | None
 
 
-class RunDatabase(Part):
+class RunDatabase(PreceptModel):
     expires_at: Time
 
 
-class Leftovers(Part):
+class Leftovers(PreceptModel):
     run_database: RunDatabase | None
     temp_paths: Annotated[list[Any], AfterValidator(mask)]
     staging_tables: Annotated[list[Any], AfterValidator(mask)]
 
 
-class Manifest(Part):
+class PreceptManifest(PreceptModel):
     schema_url: str | None = Field(default=None, alias="$schema")
     schema_version: str | float
     manifest: ManifestNode
     run: RunHeader
     attempts: list[AttemptEntry]
-    restarts: list[Restart]
+    restarts: list[EngineRestart]
     parameters: Masked | None
-    scope: Scope
-    totals: Totals
-    nodes: list[Node]
-    stages: list[Stage]
+    scope: ManifestScope
+    totals: RunTotals
+    nodes: list[PreceptNode]
+    stages: list[RunStage]
     leftovers: Leftovers

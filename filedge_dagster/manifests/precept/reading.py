@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.documents import RawManifest, for_each, unsafe_links
 from filedge_dagster.manifests.precept.detect import may_be_manifest
-from filedge_dagster.manifests.precept.document import Document, load
+from filedge_dagster.manifests.precept.document import PreceptFile, load
 from filedge_dagster.manifests.precept.history import standing_findings
-from filedge_dagster.manifests.precept.runs import Workflow, workflows_of
-from filedge_dagster.manifests.shape import RawManifest, for_each, unsafe_links
+from filedge_dagster.manifests.precept.runs import PreceptWorkflow, workflows_of
 
 
 @dataclass(frozen=True)
-class Reading:
+class PreceptManifests:
     """A folder's workflows, and the findings that stand."""
 
-    workflows: list[Workflow]
+    workflows: list[PreceptWorkflow]
     findings: list[Finding]
     manifests: list[RawManifest]
     findings_by_workflow: dict[str | None, list[Finding]]
@@ -38,7 +38,7 @@ class Reading:
         }
 
 
-def read(folder: Folder, listing: Listing, limits: Limits) -> Reading:
+def read(folder: Folder, listing: Listing, limits: Limits) -> PreceptManifests:
     """All manifests of a listing. A folder that has none yet gives no finding."""
     paths = sorted(filter(may_be_manifest, listing.files))
     loaded = for_each(folder, lambda path: load(folder, listing, path, limits, named=False), paths)
@@ -59,9 +59,11 @@ def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verificat
     return Verification("precept", reading.summary, findings)
 
 
-def _assemble(documents: list[Document], findings: Iterable[Finding]) -> Reading:
+def _assemble(documents: list[PreceptFile], findings: Iterable[Finding]) -> PreceptManifests:
     workflows = workflows_of(documents)
     by_workflow = {workflow.id: standing_findings(workflow) for workflow in workflows}
     unparsed = [finding for document in documents if not document.manifest for finding in document.findings]
     standing = [*findings, *unparsed, *(finding for found in by_workflow.values() for finding in found)]
-    return Reading(workflows, standing, [document.raw for document in documents if document.raw], by_workflow)
+    return PreceptManifests(
+        workflows, standing, [document.raw for document in documents if document.raw], by_workflow
+    )

@@ -8,25 +8,25 @@ from typing import BinaryIO
 
 import webencodings
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import INVALID_ENCODING
 from filedge_dagster.core.documents import too_deep
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing, stays_inside
-from filedge_dagster.manifests.precept.model import Node, RejectFile
-from filedge_dagster.manifests.shape import INCONSISTENT
+from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.documents import INCONSISTENT
+from filedge_dagster.manifests.precept.model import PreceptNode, RejectFile
 
 COLUMNS = frozenset({"rule", "target", "reason", "source_ordinal", "source_key"})
 MISMATCH = "reject_count_mismatch"
 
 
-def reject_path(manifest_path: str, node: Node) -> str:
+def reject_path(manifest_path: str, node: PreceptNode) -> str:
     return f"{manifest_path.removesuffix('.json')}.rejects.{node.id}.ndjson"
 
 
 def check_rejects(
-    folder: Folder, listing: Listing, path: str, node: Node, limits: Limits
+    folder: Folder, listing: Listing, path: str, node: PreceptNode, limits: Limits
 ) -> Iterator[Finding]:
     """Only the file beside the manifest is opened: the stated path starts at a root that we don't know."""
     beside, stated, status = reject_path(path, node), node.rejects.file, node.rejects.file_status
@@ -58,7 +58,7 @@ def check_rejects(
         yield from (Finding.error(MISMATCH, beside, cause) for cause in _compare(rules, node, stated))
 
 
-def _compare(rules: Counter[str | None], node: Node, stated: RejectFile) -> Iterator[str]:
+def _compare(rules: Counter[str | None], node: PreceptNode, stated: RejectFile) -> Iterator[str]:
     rows = rules.total()
     if rows != stated.rows:
         yield f"has {rows:,} rows, but node {node.id!r} gives rejects.file.rows as {stated.rows:,}"
@@ -70,7 +70,7 @@ def _compare(rules: Counter[str | None], node: Node, stated: RejectFile) -> Iter
                 yield f"has {rules[rule]:,} rows of rule {rule!r}, but node {node.id!r} counts {count:,}"
 
 
-def _count_rules(stream: BinaryIO, node: Node, limits: Limits) -> Counter[str | None]:
+def _count_rules(stream: BinaryIO, node: PreceptNode, limits: Limits) -> Counter[str | None]:
     """Rows by rule, with the rules that the manifest does not know under None."""
     rules: Counter[str | None] = Counter()
     for number, line in enumerate(iter(lambda: stream.readline(limits.line_bytes + 1), b""), 1):

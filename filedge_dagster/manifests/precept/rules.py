@@ -10,19 +10,19 @@ from filedge_dagster.manifests.precept.details import (
     TransformDetails,
     WriteDetails,
 )
-from filedge_dagster.manifests.precept.model import Manifest, Node
+from filedge_dagster.manifests.precept.model import PreceptManifest, PreceptNode
 
 BLOCKS_PER_STAGE = 100
 
 
-def misnumberings(manifest: Manifest, minor: int) -> Iterator[str]:
+def misnumberings(manifest: PreceptManifest, minor: int) -> Iterator[str]:
     """Breaches in what is said of attempts, which the manifest of a rerun states afresh."""
     yield from _attempts(manifest, minor)
     for node in manifest.nodes:
         yield from (f"node {node.id!r}: {breach}" for breach in _write(node, manifest.run.attempt))
 
 
-def breaches(manifest: Manifest) -> Iterator[str]:
+def breaches(manifest: PreceptManifest) -> Iterator[str]:
     """All others."""
     yield from _scope(manifest)
     yield from _totals(manifest)
@@ -33,7 +33,7 @@ def breaches(manifest: Manifest) -> Iterator[str]:
         yield from (f"node {node.id!r}: {breach}" for breach in found)
 
 
-def time_disagreements(manifest: Manifest) -> Iterator[str]:
+def time_disagreements(manifest: PreceptManifest) -> Iterator[str]:
     """Times that are stated twice and differ. They change no count, so they only warn."""
     run = manifest.run
     for entry in manifest.attempts:
@@ -56,7 +56,7 @@ def time_disagreements(manifest: Manifest) -> Iterator[str]:
             yield f"stage {index} and its fused nodes give different times"
 
 
-def _attempts(manifest: Manifest, minor: int) -> Iterator[str]:
+def _attempts(manifest: PreceptManifest, minor: int) -> Iterator[str]:
     run = manifest.run
     numbers = sorted(entry.attempt for entry in manifest.attempts)
     if len(numbers) != run.attempt or numbers != list(range(1, len(numbers) + 1)):
@@ -76,7 +76,7 @@ def _attempts(manifest: Manifest, minor: int) -> Iterator[str]:
         yield "run.trigger ui is not sent in version 1.0"
 
 
-def _scope(manifest: Manifest) -> Iterator[str]:
+def _scope(manifest: PreceptManifest) -> Iterator[str]:
     entries, scope = Counter(node.id for node in manifest.nodes), Counter(manifest.scope.node_ids)
     for name, ids in (("nodes", entries), ("scope.nodeIds", scope)):
         yield from (f"{name} lists {node!r} {count} times" for node, count in ids.items() if count > 1)
@@ -84,7 +84,7 @@ def _scope(manifest: Manifest) -> Iterator[str]:
     yield from (f"node {node!r} has an entry but is not in scope" for node in entries if node not in scope)
 
 
-def _totals(manifest: Manifest) -> Iterator[str]:
+def _totals(manifest: PreceptManifest) -> Iterator[str]:
     totals, nodes = manifest.totals, manifest.nodes
     for name, stated, counted in (
         ("nodes", totals.nodes, len(nodes)),
@@ -107,7 +107,7 @@ def _totals(manifest: Manifest) -> Iterator[str]:
         yield f"totals.rowsWritten is {stated_rows}, but the writes add up to {fresh + skipped:,}"
 
 
-def _stages(manifest: Manifest) -> Iterator[str]:
+def _stages(manifest: PreceptManifest) -> Iterator[str]:
     nodes = {node.id: node for node in manifest.nodes}
     indexes = Counter(stage.index for stage in manifest.stages)
     yield from (f"stages lists stage {index} {count} times" for index, count in indexes.items() if count > 1)
@@ -128,7 +128,7 @@ def _stages(manifest: Manifest) -> Iterator[str]:
             yield f"stage {index} has {counts.total():,} blocks; the most is {BLOCKS_PER_STAGE}"
 
 
-def _decryption(manifest: Manifest) -> Iterator[str]:
+def _decryption(manifest: PreceptManifest) -> Iterator[str]:
     flags = {node.details.decrypted for node in manifest.nodes if isinstance(node.details, ReadDetails)}
     if True in flags and False in flags:
         yield "the reads disagree on decrypted, which holds for the whole run"
@@ -137,7 +137,7 @@ def _decryption(manifest: Manifest) -> Iterator[str]:
             yield f"node {node.id!r}: reject rows were written though the run read decrypted input"
 
 
-def _columns(node: Node, manifest: Manifest) -> Iterator[str]:
+def _columns(node: PreceptNode, manifest: PreceptManifest) -> Iterator[str]:
     if node.model is not None and node.columns is not None:
         yield "has both a model and a schema"
     if node.model is not None and not re.fullmatch(r"[^/]+/[^/]+/[^/]+", node.model):
@@ -150,7 +150,7 @@ def _columns(node: Node, manifest: Manifest) -> Iterator[str]:
         yield "ran, but has neither a model nor a schema"
 
 
-def _status(node: Node, manifest: Manifest) -> Iterator[str]:
+def _status(node: PreceptNode, manifest: PreceptManifest) -> Iterator[str]:
     if node.status == "failed" and manifest.run.state == "completed":
         yield "failed, but run.state is completed"
     if node.status != "not_run":
@@ -162,7 +162,7 @@ def _status(node: Node, manifest: Manifest) -> Iterator[str]:
     yield from (f"did not run, but has {name}" for name, value in stated.items() if value is not None)
 
 
-def _details(node: Node) -> Iterator[str]:
+def _details(node: PreceptNode) -> Iterator[str]:
     details = node.details
     if isinstance(details, TransformDetails) and details.evaluated_as in ("sql", "js"):
         expected = int(details.evaluated_as == "js")
@@ -176,7 +176,7 @@ def _details(node: Node) -> Iterator[str]:
             yield f"{details.failed_calls:,} calls failed, of {made:,} made"
 
 
-def _write(node: Node, attempt: int) -> Iterator[str]:
+def _write(node: PreceptNode, attempt: int) -> Iterator[str]:
     if not isinstance(node.details, WriteDetails):
         return
     written_in = node.details.written_in_attempt
@@ -189,7 +189,7 @@ def _write(node: Node, attempt: int) -> Iterator[str]:
         yield f"was not skipped, so writtenInAttempt must be {attempt}, not {written_in}"
 
 
-def _rejects(node: Node) -> Iterator[str]:
+def _rejects(node: PreceptNode) -> Iterator[str]:
     rejects, total = node.rejects, node.rejects.total or 0
     if sum(rejects.by_rule.values()) != total:
         yield f"rejects.total is {total:,}, but byRule adds up to {sum(rejects.by_rule.values()):,}"

@@ -8,19 +8,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from filedge_dagster.manifests.precept.details import ReadDetails, RouteDetails, WriteDetails
-from filedge_dagster.manifests.precept.document import Document
-from filedge_dagster.manifests.precept.model import Manifest, Node, RunHeader
+from filedge_dagster.manifests.precept.document import PreceptFile
+from filedge_dagster.manifests.precept.model import PreceptManifest, PreceptNode, RunHeader
 
 UNSAVED = "unsaved"
 
 
-class Source(NamedTuple):
+class WorkflowSource(NamedTuple):
     kind: str
     data_source_id: str
 
 
 @dataclass(frozen=True)
-class Write:
+class PreceptWrite:
     """A write that happened. `attempt` wrote it; `path` is the manifest that tells of it."""
 
     run_id: str
@@ -45,13 +45,13 @@ class Write:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class PreceptAttempt:
     """One attempt, from the documents of all its Manifest nodes."""
 
-    documents: list[Document]
+    documents: list[PreceptFile]
 
     @cached_property
-    def manifests(self) -> list[Manifest]:
+    def manifests(self) -> list[PreceptManifest]:
         return [document.manifest for document in self.documents if document.manifest]
 
     @property
@@ -60,7 +60,7 @@ class Attempt:
         return min((manifest.run for manifest in self.manifests), key=lambda run: run.state == "completed")
 
     @cached_property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[PreceptNode]:
         """Each node once, in execution order."""
         nodes = {node.id: node for manifest in self.manifests for node in manifest.nodes}.values()
         return sorted(nodes, key=lambda node: node.stage) if len(self.manifests) > 1 else list(nodes)
@@ -124,20 +124,20 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Run:
+class PreceptRun:
     """The attempts whose manifests are present, oldest first. The latest decides."""
 
     id: str
-    attempts: list[Attempt]
+    attempts: list[PreceptAttempt]
 
     @property
-    def latest(self) -> Attempt:
+    def latest(self) -> PreceptAttempt:
         return self.attempts[-1]
 
     @cached_property
-    def writes(self) -> list[Write]:
+    def writes(self) -> list[PreceptWrite]:
         """Each write once, told by the attempt that made it if its manifest is there and sound."""
-        writes: dict[tuple[str, str, int], Write] = {}
+        writes: dict[tuple[str, str, int], PreceptWrite] = {}
         for attempt in self.attempts:
             for document in attempt.documents:
                 for write in _writes_in(document):
@@ -148,24 +148,26 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Workflow:
+class PreceptWorkflow:
     """Runs, ordered by the start of their latest attempt. Unsaved workflows are one, whose `id` is None."""
 
     id: str | None
-    runs: list[Run]
+    runs: list[PreceptRun]
 
     @property
     def name(self) -> str:
         return self.id or UNSAVED
 
     @property
-    def latest(self) -> Attempt:
+    def latest(self) -> PreceptAttempt:
         return self.runs[-1].latest
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[WorkflowSource]:
         reads = (node.details for node in self._nodes() if isinstance(node.details, ReadDetails))
-        return sorted({Source(read.source.kind, read.source.data_source_id) for read in reads if read.source})
+        return sorted(
+            {WorkflowSource(read.source.kind, read.source.data_source_id) for read in reads if read.source}
+        )
 
     @property
     def write_nodes(self) -> dict[str, str | None]:
@@ -173,33 +175,37 @@ class Workflow:
         return {node.id: node.title for node in self._nodes() if node.type == "write"}
 
     @property
-    def writes(self) -> list[Write]:
+    def writes(self) -> list[PreceptWrite]:
         """The writes of all runs, oldest first."""
         return sorted((write for run in self.runs for write in run.writes), key=lambda write: write.ended_at)
 
-    def _nodes(self) -> Iterable[Node]:
+    def _nodes(self) -> Iterable[PreceptNode]:
         return (node for run in self.runs for attempt in run.attempts for node in attempt.nodes)
 
 
-def workflows_of(documents: Iterable[Document]) -> list[Workflow]:
-    by_run: defaultdict[str, defaultdict[int, list[Document]]] = defaultdict(lambda: defaultdict(list))
+def workflows_of(documents: Iterable[PreceptFile]) -> list[PreceptWorkflow]:
+    by_run: defaultdict[str, defaultdict[int, list[PreceptFile]]] = defaultdict(lambda: defaultdict(list))
     for document in documents:
         if document.manifest:
             by_run[document.manifest.run.id][document.manifest.run.attempt].append(document)
-    runs = [Run(name, [Attempt(found[n]) for n in sorted(found)]) for name, found in by_run.items()]
+    runs = [
+        PreceptRun(name, [PreceptAttempt(found[n]) for n in sorted(found)]) for name, found in by_run.items()
+    ]
     by_workflow = defaultdict(list)
     for run in sorted(runs, key=_recency):
         name = run.latest.header.workflow_id
         by_workflow[name if name not in ("", UNSAVED) else None].append(run)
-    return [Workflow(name, by_workflow[name]) for name in sorted(by_workflow, key=lambda name: name or "")]
+    return [
+        PreceptWorkflow(name, by_workflow[name]) for name in sorted(by_workflow, key=lambda name: name or "")
+    ]
 
 
-def _recency(run: Run) -> tuple[datetime, datetime, datetime, str]:
+def _recency(run: PreceptRun) -> tuple[datetime, datetime, datetime, str]:
     header = run.latest.header
     return (header.started_at, header.ended_at, header.admitted_at, run.id)
 
 
-def _writes_in(document: Document) -> Iterable[Write]:
+def _writes_in(document: PreceptFile) -> Iterable[PreceptWrite]:
     if not (manifest := document.manifest):
         return
     ends = {entry.attempt: entry.ended_at for entry in manifest.attempts}
@@ -207,7 +213,7 @@ def _writes_in(document: Document) -> Iterable[Write]:
     for node in manifest.nodes:
         if isinstance(details := node.details, WriteDetails) and node.status == "completed":
             attempt = details.written_in_attempt or manifest.run.attempt
-            yield Write(
+            yield PreceptWrite(
                 run_id=manifest.run.id,
                 node_id=node.id,
                 attempt=attempt,

@@ -11,7 +11,7 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet.cells import storage
 from filedge_dagster.manifests.rivet.layout import CHANGE_COLUMNS
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.runs import RivetRun
 
 _OPERATIONS = {"insert", "update", "delete"}
 _POSTGRES_LSN = re.compile(r"([0-9A-Fa-f]{1,8})/([0-9A-Fa-f]{1,8})")
@@ -19,21 +19,21 @@ _BINLOG_NUMBER = re.compile(r".*\.([0-9]{1,20})")
 _HEXADECIMAL = re.compile(r"[0-9A-Fa-f]+")
 
 
-def log_schema(schema: pa.Schema, run: Run) -> pa.Schema:
+def log_schema(schema: pa.Schema, run: RivetRun) -> pa.Schema:
     """The schema of a run's rows in a change log: `__op`, `__pos` and `__seq`, then the data."""
     sequence = pa.string() if run.manifest.format == "csv" else pa.int64()
     leading = zip(CHANGE_COLUMNS, (pa.string(), pa.string(), sequence), strict=True)
     return pa.schema([*leading, *(field for field in schema if field.name not in CHANGE_COLUMNS)])
 
 
-def as_log(batch: pa.Table, run: Run) -> pa.Table:
+def as_log(batch: pa.Table, run: RivetRun) -> pa.Table:
     """A batch in `log_schema`. A baseline's rows have NULL in the three change columns, as in Rivet."""
     schema, present = log_schema(batch.schema, run), set(batch.column_names)
     columns = [batch[f.name] if f.name in present else pa.nulls(len(batch), f.type) for f in schema]
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def as_changes(batch: pa.Table, run: Run) -> tuple[pa.Table, pa.Array, pa.Array]:
+def as_changes(batch: pa.Table, run: RivetRun) -> tuple[pa.Table, pa.Array, pa.Array]:
     """The data columns, whether each row deletes its key, and a text that sorts bytewise in event order.
 
     The rows of a run that is not CDC, such as a baseline, sort below every change, and by their run's
@@ -53,7 +53,7 @@ def as_changes(batch: pa.Table, run: Run) -> tuple[pa.Table, pa.Array, pa.Array]
 class LogOrder:
     """Takes every table of a run, and reports where a CDC run's positions go backwards."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RivetRun) -> None:
         self._run = run
         self._last = pa.array([""])
         self._finding: Finding | None = None
@@ -65,7 +65,7 @@ class LogOrder:
             _check_columns(table)
             _sequences(table)
             positions = _positions(table, self._run)
-        except _Unknown as error:
+        except _UnknownValue as error:
             self._finding = Finding.warning("cannot_verify", part, str(error))
             return
         except ValueError as error:
@@ -82,7 +82,7 @@ class LogOrder:
             yield self._finding
 
 
-class _Unknown(ValueError):
+class _UnknownValue(ValueError):
     """A value that a later Rivet, or another engine, may well write."""
 
 
@@ -93,7 +93,7 @@ def _check_columns(table: pa.Table) -> None:
         if table[name].type not in (pa.string(), pa.int64() if name == "__seq" else pa.string()):
             raise ValueError(f"the column {name} has the type {table[name].type}")
     if not set(pc.unique(table["__op"]).to_pylist()) <= _OPERATIONS:
-        raise _Unknown("__op has an operation other than insert, update and delete")
+        raise _UnknownValue("__op has an operation other than insert, update and delete")
 
 
 def _sequences(table: pa.Table) -> pa.Array:
@@ -104,7 +104,7 @@ def _sequences(table: pa.Table) -> pa.Array:
     return pc.ascii_lpad(numbers.cast(pa.string()), 20, "0")
 
 
-def _positions(table: pa.Table, run: Run) -> pa.Array:
+def _positions(table: pa.Table, run: RivetRun) -> pa.Array:
     encoded = storage(table["__pos"]).dictionary_encode()
     engine = run.manifest.source.engine
     keys = [_sortable(position, engine) for position in encoded.dictionary.to_pylist()]
@@ -125,4 +125,4 @@ def _sortable(position: str, engine: str) -> str:
             return lsn.upper().zfill(32)
         case "mongo", {"_data": str(token)} if _HEXADECIMAL.fullmatch(token):
             return token.upper()
-    raise _Unknown(f"__pos has a {engine:.40} position whose order is not known")
+    raise _UnknownValue(f"__pos has a {engine:.40} position whose order is not known")

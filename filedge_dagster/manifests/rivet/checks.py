@@ -6,28 +6,28 @@ from contextlib import closing
 
 import pyarrow as pa
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests.rivet.changes import LogOrder
 from filedge_dagster.manifests.rivet.checksums import ColumnChecksums
 from filedge_dagster.manifests.rivet.decoding import DECODERS
 from filedge_dagster.manifests.rivet.parts import OpenPart, has_known_fingerprint, locate_part, open_parts
 from filedge_dagster.manifests.rivet.row_hashes import RowHashes
 from filedge_dagster.manifests.rivet.rows import require_same_columns
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.runs import RivetRun
 from filedge_dagster.manifests.rivet.schemas import check_fingerprint
 
 
-def verify_run(folder: Folder, run: Run, limits: Limits) -> list[Finding]:
+def verify_run(folder: Folder, run: RivetRun, limits: Limits) -> list[Finding]:
     """Check every committed part, and the run's schema, checksums and row hashes, in one pass.
 
     `run.findings` are not repeated, apart from a path that leads outside. Raises `Unavailable` if the folder
     cannot be read.
     """
     manifest, location = run.manifest, folder.locate(run.path)
-    content = _Content(run, location, limits) if manifest.format in DECODERS else None
+    content = _ContentChecks(run, location, limits) if manifest.format in DECODERS else None
     findings = []
     with closing(open_parts(folder, run, manifest.committed_parts)) as parts:
         for part, opened in parts:
@@ -47,8 +47,8 @@ def verify_run(folder: Folder, run: Run, limits: Limits) -> list[Finding]:
     return [*findings, Finding.warning("cannot_verify", location, cause)]
 
 
-class _Content:
-    def __init__(self, run: Run, location: str, limits: Limits) -> None:
+class _ContentChecks:
+    def __init__(self, run: RivetRun, location: str, limits: Limits) -> None:
         self._manifest, self._location, self._limits = run.manifest, location, limits
         self._schema: pa.Schema | None = None
         self._checksums = ColumnChecksums(run.manifest, location)

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet import cells, xxh3
-from filedge_dagster.manifests.rivet.model import Manifest
+from filedge_dagster.manifests.rivet.model import RivetManifest
 from filedge_dagster.manifests.rivet.schemas import source_columns
 
 SUM_RENDER = "xxh3-64-sum-v2"
@@ -56,7 +56,7 @@ def cell_bytes(column: pa.Array) -> pa.Array | None:
 class ColumnChecksums:
     """Takes every table of a run, then compares."""
 
-    def __init__(self, manifest: Manifest, location: str) -> None:
+    def __init__(self, manifest: RivetManifest, location: str) -> None:
         self._manifest, self._location = manifest, location
         self._declared = {entry.name: entry.checksum for entry in manifest.column_checksums or ()}
         self._known = manifest.checksum_render in (None, SUM_RENDER)

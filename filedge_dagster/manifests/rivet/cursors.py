@@ -8,22 +8,22 @@ from decimal import Decimal
 from itertools import pairwise
 
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.manifests.rivet.prefixes import Report
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.prefixes import ExportListing
+from filedge_dagster.manifests.rivet.runs import RivetRun
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+)?", re.ASCII)
 _REMEDY = "Restore Rivet's state, or export to an empty prefix and a new table"
 
 
-def check_chain(runs: list[Run], report: Report, *, after_copy: bool) -> None:
+def check_chain(runs: list[RivetRun], report: ExportListing, *, after_copy: bool) -> None:
     """Follow the adding runs of one prefix, oldest first.
 
     A run that repeats rows is refused, and so is each that continues it. A gap is reported, but the runs
     beyond it still load: they repeat nothing, and the lost run can be added whenever it turns up.
     """
-    previous: Run | None = None
-    refused: dict[str | None, tuple[str, Run]] = {}
+    previous: RivetRun | None = None
+    refused: dict[str | None, tuple[str, RivetRun]] = {}
     highs: set[str | None] = set()
     for run in (run for run in runs if run.manifest.row_count):
         low, high = run.manifest.cursor_low, run.manifest.cursor_high
@@ -47,7 +47,7 @@ def check_chain(runs: list[Run], report: Report, *, after_copy: bool) -> None:
         highs.add(high)
 
 
-def chained(runs: list[Run]) -> list[Run]:
+def chained(runs: list[RivetRun]) -> list[RivetRun]:
     """The keyset runs that start where the one before ended, as only `keyset_incremental` runs do."""
     bounded = [run for run in runs if run.manifest.strategy == "keyset" and run.manifest.cursor_high]
     return [
@@ -55,20 +55,20 @@ def chained(runs: list[Run]) -> list[Run]:
     ]
 
 
-def _is_one_row(before: Run, run: Run) -> bool:
+def _is_one_row(before: RivetRun, run: RivetRun) -> bool:
     """A whole copy of one row ends where it starts, so the next copy seems to continue it."""
     only_row = before.manifest.row_count == 1 and before.manifest.cursor_low == before.manifest.cursor_high
     return only_row and run.manifest.row_count > 0
 
 
-def _continues(run: Run, previous: Run) -> bool:
+def _continues(run: RivetRun, previous: RivetRun) -> bool:
     low, high = run.manifest.cursor_low, run.manifest.cursor_high
     # A keyset run that starts over counts its low bound in, and only then can have rows with equal bounds.
     includes_low = run.manifest.strategy == "keyset" and low == high and run.manifest.row_count > 0
     return low is not None and low == previous.manifest.cursor_high and not includes_low
 
 
-def _repetition(run: Run, previous: Run | None, highs: set[str | None]) -> tuple[str, str] | None:
+def _repetition(run: RivetRun, previous: RivetRun | None, highs: set[str | None]) -> tuple[str, str] | None:
     low, reached = run.manifest.cursor_low, previous.manifest.cursor_high if previous else None
     if run.manifest.strategy not in ("incremental", "keyset"):
         return None
@@ -90,6 +90,6 @@ def _is_below(left: str | None, right: str | None) -> bool:
     return bool(_TIME.fullmatch(left) and _TIME.fullmatch(right)) and left < right
 
 
-def _refuse(run: Run, report: Report, code: str, cause: str) -> None:
+def _refuse(run: RivetRun, report: ExportListing, code: str, cause: str) -> None:
     message = f"run {run.run_id} is refused: {cause}. {_REMEDY}"
     run.findings.append(Finding.error(code, report.folder.locate(run.path), message))

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import webencodings
 
-from filedge_dagster.config.limits import MIB, Limits
 from filedge_dagster.core.compression import grows_too_much, growth_refusal
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import MIB, Limits
 from filedge_dagster.core.parquet_footer import column_chunks
 from filedge_dagster.manifests.rivet.cells import storage_type
 from filedge_dagster.manifests.rivet.parts import OpenPart
@@ -29,7 +29,7 @@ _WIDEST_FIXED_CELL = 48
 _QUOTED_ROW = re.compile(r"(?<=columns, got )(\d+):.*", re.DOTALL)
 
 
-class Decoder(ABC):
+class PartDecoder(ABC):
     """The rows of one part. Faults are `BadInput`: `part_unreadable`, `part_rows_mismatch` or a limit."""
 
     schema: pa.Schema
@@ -80,7 +80,7 @@ class Decoder(ABC):
             raise self._fault("part_unreadable", cause) from error
 
 
-class _Parquet(Decoder):
+class _ParquetDecoder(PartDecoder):
     def _read_fields(self) -> list[tuple[str, pa.DataType]]:
         self._file = self._open()
         return [(field.name, field.type) for field in self._file.schema_arrow]
@@ -151,7 +151,7 @@ class _Parquet(Decoder):
         return total
 
 
-class _Csv(Decoder):
+class _CsvDecoder(PartDecoder):
     """Every column is text. An empty field is NULL, and `""` is the empty text."""
 
     def _read_fields(self) -> list[tuple[str, pa.DataType]]:
@@ -209,7 +209,7 @@ class _Csv(Decoder):
             yield pending + b"\n"
 
 
-DECODERS: dict[str, type[Decoder]] = {"parquet": _Parquet, "csv": _Csv}
+DECODERS: dict[str, type[PartDecoder]] = {"parquet": _ParquetDecoder, "csv": _CsvDecoder}
 
 
 def _is_variable(data_type: pa.DataType) -> bool:

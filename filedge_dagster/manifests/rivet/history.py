@@ -3,8 +3,8 @@
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.manifests.rivet import cursors, source_counts
 from filedge_dagster.manifests.rivet.model import SplitWindow
-from filedge_dagster.manifests.rivet.prefixes import Report, run_order
-from filedge_dagster.manifests.rivet.runs import Effect, Keyset, Run
+from filedge_dagster.manifests.rivet.prefixes import ExportListing, run_order
+from filedge_dagster.manifests.rivet.runs import Effect, Keyset, RivetRun
 
 _EFFECTS: dict[str | None, Effect] = {
     "full": "replace",
@@ -15,7 +15,7 @@ _EFFECTS: dict[str | None, Effect] = {
 }
 
 
-def settle(runs: list[Run], keyset: Keyset | None, report: Report, *, running: bool) -> None:
+def settle(runs: list[RivetRun], keyset: Keyset | None, report: ExportListing, *, running: bool) -> None:
     """Decide what each of a stream's successful runs does, and whether it may. `runs` is oldest first."""
     finishes = {run.finished_at: run.ordered_at for run in runs}
     order_by_finish = finishes | {run.ordered_at: run.ordered_at for run in runs}
@@ -42,7 +42,7 @@ def settle(runs: list[Run], keyset: Keyset | None, report: Report, *, running: b
                 run.ready = False
 
 
-def _effect(run: Run, keyset: Keyset | None, *, alone: bool) -> Effect | None:
+def _effect(run: RivetRun, keyset: Keyset | None, *, alone: bool) -> Effect | None:
     manifest = run.manifest
     if run.baseline or manifest.split_window:
         return "replace"
@@ -51,7 +51,7 @@ def _effect(run: Run, keyset: Keyset | None, *, alone: bool) -> Effect | None:
     return _EFFECTS.get(manifest.strategy, keyset)
 
 
-def _refuse_partial_copies(runs: list[Run], report: Report) -> None:
+def _refuse_partial_copies(runs: list[RivetRun], report: ExportListing) -> None:
     for run in cursors.chained([run for run in runs if not (run.manifest.split_window or run.baseline)]):
         cause = (
             f"run {run.run_id} starts where the run before it ended, so it is no whole copy and replacing "
@@ -60,7 +60,7 @@ def _refuse_partial_copies(runs: list[Run], report: Report) -> None:
         run.findings.append(Finding.error("keyset_mismatch", report.folder.locate(run.path), cause))
 
 
-def _newest_copy(runs: list[Run], report: Report, running: bool) -> list[Run]:
+def _newest_copy(runs: list[RivetRun], report: ExportListing, running: bool) -> list[RivetRun]:
     """The newest whole copy that may load: one run, the units of a split, or nothing."""
     copies = [run for run in runs if run.effect == "replace"]
     unsplit = [run for run in copies if run.loadable and not run.manifest.split_window][-1:]
@@ -84,10 +84,10 @@ def _newest_copy(runs: list[Run], report: Report, running: bool) -> list[Run]:
     return joined or unsplit
 
 
-def _join(units: list[Run]) -> tuple[list[Run], str | None]:
+def _join(units: list[RivetRun]) -> tuple[list[RivetRun], str | None]:
     """The units that cover every key once, and what is amiss. Older ones are left from an earlier split."""
     by_low = {_window(run).lo: run for run in units}
-    joined: list[Run] = []
+    joined: list[RivetRun] = []
     bound = None
     while not joined or bound is not None:
         if (unit := by_low.pop(bound, None)) is None:
@@ -105,13 +105,13 @@ def _join(units: list[Run]) -> tuple[list[Run], str | None]:
     return joined, None
 
 
-def _window(run: Run) -> SplitWindow:
+def _window(run: RivetRun) -> SplitWindow:
     assert run.manifest.split_window
     return run.manifest.split_window
 
 
-def _refuse_shared_parts(runs: list[Run], report: Report) -> None:
-    owners: dict[str | None, Run] = {}
+def _refuse_shared_parts(runs: list[RivetRun], report: ExportListing) -> None:
+    owners: dict[str | None, RivetRun] = {}
     for run in (run for run in runs if not errors_in(run.findings)):
         for part in run.manifest.committed_parts:
             if (owner := owners.setdefault(run.part_path(part), run)) is not run:

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.documents import MALFORMED, parse_json
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_text
 
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)", re.ASCII)
@@ -47,11 +47,11 @@ Text = Annotated[str, AfterValidator(mask_text)]
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 
-class _Model(BaseModel):
+class _RivetModel(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, defer_build=True, extra="ignore")
 
 
-class Extraction(_Model):
+class Extraction(_RivetModel):
     strategy: str
     cursor_column: str | None = None
     cursor_type: str | None = None
@@ -60,19 +60,19 @@ class Extraction(_Model):
     source_row_count: Count | None = None
 
 
-class Source(_Model):
+class ExportSource(_RivetModel):
     engine: Text
     schema_name: Text | None = Field(default=None, alias="schema")
     table: Text | None = None
     extraction: Extraction | None = None
 
 
-class Destination(_Model):
+class ExportDestination(_RivetModel):
     kind: str
     uri: Text
 
 
-class Part(_Model):
+class RivetPart(_RivetModel):
     part_id: Count
     path: str
     rows: Count
@@ -83,18 +83,18 @@ class Part(_Model):
     """`rivet repair` marks the part that it replaces as `superseded`, and leaves it on disk."""
 
 
-class ColumnChecksum(_Model):
+class ColumnChecksum(_RivetModel):
     name: str
     checksum: str
 
 
-class RowHash(_Model):
+class RowHash(_RivetModel):
     column: str
     covered: bool | list[str]
     render: str
 
 
-class SplitWindow(_Model):
+class SplitWindow(_RivetModel):
     """The keys above `lo`, up to and including `hi`. A missing bound is open."""
 
     key_column: str
@@ -102,7 +102,7 @@ class SplitWindow(_Model):
     hi: str | None = None
 
 
-class Manifest(_Model):
+class RivetManifest(_RivetModel):
     """What one run says that it wrote. Unknown keys are ignored."""
 
     manifest_version: int
@@ -113,14 +113,14 @@ class Manifest(_Model):
     status: str
     started_at: Time
     finished_at: Time
-    source: Source
-    destination: Destination
+    source: ExportSource
+    destination: ExportDestination
     format: str
     compression: str
     schema_fingerprint: str
     row_count: Count
     part_count: Count
-    parts: list[Part]
+    parts: list[RivetPart]
     column_checksums: list[ColumnChecksum] | None = None
     checksum_render: str | None = None
     checksum_key_column: str | None = None
@@ -150,7 +150,7 @@ class Manifest(_Model):
         return any(part.status == "superseded" for part in self.parts)
 
     @property
-    def committed_parts(self) -> list[Part]:
+    def committed_parts(self) -> list[RivetPart]:
         return [part for part in self.parts if part.status == "committed"]
 
     @property
@@ -191,7 +191,7 @@ class Manifest(_Model):
                 yield f"chunk {chunk} is committed {times} times, so its rows would double. Export again"
 
 
-def parse_manifest(text: str, path: str, limits: Limits) -> Manifest:
+def parse_manifest(text: str, path: str, limits: Limits) -> RivetManifest:
     """Raises `BadInput`, which names `path` and the field."""
     document = parse_json(text, path, limits)
     if not isinstance(document, dict):
@@ -201,7 +201,7 @@ def parse_manifest(text: str, path: str, limits: Limits) -> Manifest:
         cause = f"manifest_version is {version!r:.40}, and only 1 is supported"
         raise BadInput("manifest_unsupported_version", f"{path}: {cause}")
     try:
-        return Manifest.model_validate(document)
+        return RivetManifest.model_validate(document)
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
         place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])[1:]

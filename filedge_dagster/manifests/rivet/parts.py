@@ -16,9 +16,9 @@ import xxhash
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.manifests.rivet.model import Part
+from filedge_dagster.manifests.rivet.model import RivetPart
 from filedge_dagster.manifests.rivet.prefixes import unreadable, unsafe_part
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.runs import RivetRun
 
 IN_MEMORY_BYTES = 32 << 20
 BLOCK_BYTES = 256 << 10
@@ -29,22 +29,22 @@ _PARALLEL_DOWNLOADS = 6
 class OpenPart:
     """A part whose size and hashes hold. `source` reads its bytes, and must be closed."""
 
-    part: Part
+    part: RivetPart
     location: str
     source: Any
 
 
-def has_known_fingerprint(part: Part) -> bool:
+def has_known_fingerprint(part: RivetPart) -> bool:
     """False for another algorithm's fingerprint, or for none."""
     algorithm, named, _ = part.content_fingerprint.partition(":")
     return algorithm == "xxh3" if named else bool(algorithm)
 
 
-def locate_part(folder: Folder, run: Run, part: Part) -> str:
+def locate_part(folder: Folder, run: RivetRun, part: RivetPart) -> str:
     return folder.locate(run.part_path(part) or run.path)
 
 
-def open_part(folder: Folder, run: Run, part: Part) -> OpenPart:
+def open_part(folder: Folder, run: RivetRun, part: RivetPart) -> OpenPart:
     """Raises `BadInput` if the part is missing or not as declared, and `Unavailable` if it cannot be read."""
     path, location = run.part_path(part), locate_part(folder, run, part)
     if path is None:
@@ -63,7 +63,7 @@ def open_part(folder: Folder, run: Run, part: Part) -> OpenPart:
                 return OpenPart(part, location, pa.BufferReader(content))
             blocks = _check_hashes(iter(lambda: stream.read(BLOCK_BYTES), b""), part, location)
             stack.pop_all()
-            return OpenPart(part, location, _Unchanged(stream, size, blocks, folder, path))
+            return OpenPart(part, location, _VerifiedStream(stream, size, blocks, folder, path))
     except OSError as error:
         if _means_absent(error):
             cause = f"no such file, though run {run.run_id} lists it"
@@ -72,15 +72,15 @@ def open_part(folder: Folder, run: Run, part: Part) -> OpenPart:
 
 
 def open_parts(
-    folder: Folder, run: Run, parts: list[Part]
-) -> Generator[tuple[Part, OpenPart | BadInput], None, None]:
+    folder: Folder, run: RivetRun, parts: list[RivetPart]
+) -> Generator[tuple[RivetPart, OpenPart | BadInput], None, None]:
     """Each part in order, or what is wrong with it. It is closed when the next is asked for.
 
     The following ones are fetched and hashed meanwhile.
     """
     ahead = _PARALLEL_DOWNLOADS if folder.remote else 1
     waiting = deque(parts)
-    started: deque[tuple[Part, Future[OpenPart]]] = deque()
+    started: deque[tuple[RivetPart, Future[OpenPart]]] = deque()
     with ThreadPoolExecutor(ahead) as pool:
         try:
             while waiting or started:
@@ -106,7 +106,7 @@ def _means_absent(error: OSError) -> bool:
     return isinstance(error, absent) or error.errno in (errno.ENAMETOOLONG, errno.ELOOP)
 
 
-def _check_hashes(blocks: Iterator[bytes], part: Part, location: str) -> list[int]:
+def _check_hashes(blocks: Iterator[bytes], part: RivetPart, location: str) -> list[int]:
     """Compare the whole with the manifest, and return a hash of each block."""
     xxh3, md5, block_hashes = xxhash.xxh3_64(), hashlib.md5(usedforsecurity=False), []
     for block in blocks:
@@ -126,7 +126,7 @@ def _check_hashes(blocks: Iterator[bytes], part: Part, location: str) -> list[in
     return block_hashes
 
 
-class _Unchanged(io.RawIOBase):
+class _VerifiedStream(io.RawIOBase):
     """A part too large to hold. Each block is compared, as it is read, with what it was when hashed."""
 
     def __init__(self, stream: BinaryIO, size: int, blocks: list[int], folder: Folder, path: str) -> None:

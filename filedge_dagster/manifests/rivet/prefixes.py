@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 
 import xxhash
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.documents import read_within
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import FileInfo, Folder
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_text
 from filedge_dagster.manifests.rivet.layout import LATEST, SEAL, is_manifest, join
-from filedge_dagster.manifests.rivet.model import Moment, Part, parse_manifest
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.model import Moment, RivetPart, parse_manifest
+from filedge_dagster.manifests.rivet.runs import RivetRun
 
 ABANDONED_SECONDS = 24 * 3600
 _CLOCK_SKEW_SECONDS = 300
@@ -43,13 +43,13 @@ def unreadable(folder: Folder, path: str, error: OSError) -> Unavailable:
     return Unavailable("landing_unavailable", f"cannot read {folder.locate(path)}: {error.strerror or error}")
 
 
-def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limits) -> Run:
+def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limits) -> RivetRun:
     """A run of any status, with what its manifest shows by itself. Raises `BadInput`."""
     if isinstance(content, BadInput):
         raise content
     location = folder.locate(path)
     text = decode(content, location)
-    run = Run(parse_manifest(text, location, limits), text, path)
+    run = RivetRun(parse_manifest(text, location, limits), text, path)
     run.findings += [
         Finding.error("manifest_inconsistent", location, c) for c in run.manifest.contradictions()
     ]
@@ -57,23 +57,23 @@ def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limi
     return run
 
 
-def unsafe_part(folder: Folder, run: Run, part: Part) -> Finding:
+def unsafe_part(folder: Folder, run: RivetRun, part: RivetPart) -> Finding:
     cause = f"the path of part {part.part_id}, {mask_text(part.path)!r:.200}, leads outside the prefix"
     return Finding.error("unsafe_path", folder.locate(run.path), cause)
 
 
-def not_successful(folder: Folder, run: Run) -> Finding:
+def not_successful(folder: Folder, run: RivetRun) -> Finding:
     cause = f"run {run.run_id} has the status {run.manifest.status!r:.40}"
     return Finding.error("run_not_successful", folder.locate(run.path), cause)
 
 
-def run_order(run: Run) -> tuple[Moment, Moment, bool, str]:
+def run_order(run: RivetRun) -> tuple[Moment, Moment, bool, str]:
     """The key that sorts runs from the oldest to the newest."""
     return run.manifest.ordered, run.manifest.finished, run.latest, run.run_id
 
 
 @dataclass
-class Report:
+class ExportListing:
     """Collects findings, holding back those that a writer still at work would explain."""
 
     folder: Folder
@@ -102,16 +102,18 @@ class Report:
         self.findings.append(Finding.warning(code, self.folder.locate(path), message))
 
 
-class Prefix:
+class ExportPrefix:
     """The runs recorded in one folder, one for each run id, oldest first."""
 
-    def __init__(self, path: str, contents: Mapping[str, bytes | BadInput], report: Report, limits: Limits):
+    def __init__(
+        self, path: str, contents: Mapping[str, bytes | BadInput], report: ExportListing, limits: Limits
+    ):
         self.path = path
         self.all_read = True
         self._contents = contents
         self._report = report
-        self._latest: Run | None = None
-        by_id: dict[str, Run] = {}
+        self._latest: RivetRun | None = None
+        by_id: dict[str, RivetRun] = {}
         for name in sorted(filter(is_manifest, contents)):
             if run := self._parse(name, limits):
                 if name == LATEST:
@@ -125,7 +127,7 @@ class Prefix:
         self.running = self._note_unsuccessful()
         self._check_seal()
 
-    def _parse(self, name: str, limits: Limits) -> Run | None:
+    def _parse(self, name: str, limits: Limits) -> RivetRun | None:
         folder, path = self._report.folder, join(self.path, name)
         try:
             return parse_run(folder, path, self._contents[name], limits)
@@ -135,7 +137,7 @@ class Prefix:
                 self._report.findings.append(Finding.from_error(error, folder.locate(path)))
             return None
 
-    def _choose(self, first: Run, second: Run) -> Run:
+    def _choose(self, first: RivetRun, second: RivetRun) -> RivetRun:
         """One of two manifests with the same run id. A resume or a repair rewrites them in turn."""
         if first.manifest.model_dump() == second.manifest.model_dump():
             return first
@@ -164,7 +166,7 @@ class Prefix:
                 self._report.findings.append(not_successful(self._report.folder, run))
         return running
 
-    def _is_history(self, failed: Run) -> bool:
+    def _is_history(self, failed: RivetRun) -> bool:
         later = [run for run in self.runs if run_order(run) > run_order(failed)]
         if not failed.manifest.split_window:
             return bool(later)
@@ -214,7 +216,7 @@ class Prefix:
         return None
 
 
-def _outruns(run: Run, latest: Run) -> bool:
+def _outruns(run: RivetRun, latest: RivetRun) -> bool:
     """Whether a run came after the one in `manifest.json`. Units of a split race to write that file."""
     racing = run.manifest.split_window and latest.manifest.split_window and run.scope != latest.scope
     if racing and run.manifest.started <= latest.manifest.finished:
@@ -222,6 +224,6 @@ def _outruns(run: Run, latest: Run) -> bool:
     return run.manifest.finished > latest.manifest.finished and run_order(run) > run_order(latest)
 
 
-def _unit_number(run: Run) -> tuple[int, str]:
+def _unit_number(run: RivetRun) -> tuple[int, str]:
     digits = run.manifest.export_name.rpartition("#")[2]
     return len(digits), digits

@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet import cells
-from filedge_dagster.manifests.rivet.model import Manifest
+from filedge_dagster.manifests.rivet.model import RivetManifest
 from filedge_dagster.manifests.rivet.schemas import source_columns
 
 RENDER = "xxh3-128-i64-arrow-display-us-v2"
@@ -24,7 +24,7 @@ class _NoText(Exception):
 class RowHashes:
     """Takes every table of a run, then reports."""
 
-    def __init__(self, manifest: Manifest, location: str) -> None:
+    def __init__(self, manifest: RivetManifest, location: str) -> None:
         self._manifest, self._location = manifest, location
         self._contract = manifest.row_hash if manifest.row_hash and manifest.row_hash.covered else None
         self._obstacle: Finding | None = None

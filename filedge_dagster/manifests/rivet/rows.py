@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pyarrow as pa
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.manifests.rivet.decoding import DECODERS, Decoder
+from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.rivet.decoding import DECODERS, PartDecoder
 from filedge_dagster.manifests.rivet.parts import OpenPart, open_part, open_parts
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.runs import RivetRun
 from filedge_dagster.manifests.rivet.schemas import describe, schema_changes, source_columns
 
 
@@ -20,7 +20,7 @@ class RunRows:
     schema: pa.Schema | None
     """None for a run with no parts. Every field is nullable; UUID and JSON are Arrow's extension types."""
 
-    def __init__(self, folder: Folder, run: Run, limits: Limits) -> None:
+    def __init__(self, folder: Folder, run: RivetRun, limits: Limits) -> None:
         self._folder, self._run, self._limits = folder, run, limits
         self.schema = None
         if parts := run.manifest.committed_parts:
@@ -43,18 +43,13 @@ class RunRows:
                 for table in decoder.tables():
                     yield table.select(self.schema.names).cast(self.schema)
 
-    def _decoder(self, opened: OpenPart) -> Decoder:
+    def _decoder(self, opened: OpenPart) -> PartDecoder:
         if (name := self._run.manifest.format) not in DECODERS:
             raise BadInput("part_unreadable", f"{opened.location}: the format {name!r:.40} is unknown")
         return DECODERS[name](opened, self._limits)
 
 
-def read_run(folder: Folder, run: Run, limits: Limits) -> RunRows:
-    """Raises `BadInput` for a part that is not as declared, and `Unavailable` if it cannot be read."""
-    return RunRows(folder, run, limits)
-
-
-def run_schema(folder: Folder, run: Run) -> list[tuple[str, str]] | None:
+def run_schema(folder: Folder, run: RivetRun) -> list[tuple[str, str]] | None:
     """The names and types of the source's columns; None if the run has no part, or its first is damaged."""
     try:
         schema = RunRows(folder, run, Limits()).schema

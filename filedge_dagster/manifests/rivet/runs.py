@@ -13,7 +13,7 @@ from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import stays_inside
 from filedge_dagster.core.masking import mask_json
 from filedge_dagster.manifests.rivet import layout
-from filedge_dagster.manifests.rivet.model import Manifest, Part
+from filedge_dagster.manifests.rivet.model import RivetManifest, RivetPart
 
 Effect = Literal["replace", "add", "changes"]
 Keyset = Literal["replace", "add"]
@@ -22,10 +22,10 @@ _UNIT_MARK = "//"
 
 
 @dataclass(eq=False)
-class Run:
+class RivetRun:
     """One run. Paths are relative to the surveyed folder; those in findings are full."""
 
-    manifest: Manifest
+    manifest: RivetManifest
     original: str = field(repr=False)
     """The manifest's text, which may hold credentials."""
     path: str
@@ -132,16 +132,16 @@ class Run:
         """The `ordered_at` that a marker's time stands for. Markers of release 0.1 hold a run's finish."""
         return self.order_by_finish.get(time, time)
 
-    def part_path(self, part: Part) -> str | None:
+    def part_path(self, part: RivetPart) -> str | None:
         """Where a part lies in the folder; None if its path leaves the prefix."""
         return layout.join(self.prefix, normpath(part.path)) if stays_inside(part.path) else None
 
 
 @dataclass(frozen=True)
-class Survey:
+class RivetManifests:
     """What the manifests and seals of a folder say, with no part read."""
 
-    runs: list[Run]
+    runs: list[RivetRun]
     """The successful runs of all prefixes: baselines first, then by `ordered_at`."""
     findings: list[Finding]
     """What belongs to no one run."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.rivet.cells import storage_type
 from filedge_dagster.manifests.rivet.layout import CHANGE_COLUMNS, META_COLUMNS
-from filedge_dagster.manifests.rivet.model import Manifest
+from filedge_dagster.manifests.rivet.model import RivetManifest
 from filedge_dagster.manifests.rivet.prefixes import fingerprint
 
 _UNKNOWN_FINGERPRINTS = ("", fingerprint(b""), "xxh3:0000000000000000")
@@ -43,13 +43,13 @@ def spell(data_type: pa.DataType) -> str | None:
     return _SPELLINGS.get(kind)
 
 
-def source_columns(schema: pa.Schema, manifest: Manifest) -> list[pa.Field]:
+def source_columns(schema: pa.Schema, manifest: RivetManifest) -> list[pa.Field]:
     """The columns that came from the source, in file order."""
     added = META_COLUMNS + CHANGE_COLUMNS if manifest.strategy == "cdc" else META_COLUMNS
     return [field for field in schema if field.name not in added]
 
 
-def check_fingerprint(schema: pa.Schema, manifest: Manifest, location: str) -> Iterator[Finding]:
+def check_fingerprint(schema: pa.Schema, manifest: RivetManifest, location: str) -> Iterator[Finding]:
     declared = manifest.schema_fingerprint
     if declared in _UNKNOWN_FINGERPRINTS:
         return

@@ -3,14 +3,14 @@
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.rivet import cursors
-from filedge_dagster.manifests.rivet.runs import Run
+from filedge_dagster.manifests.rivet.runs import RivetRun
 
 MISMATCH = "record_count_mismatch"
 TOLERATED_PERCENT = 1
 """The source is counted after the export, and may have changed meanwhile."""
 
 
-def check(runs: list[Run], folder: Folder) -> None:
+def check(runs: list[RivetRun], folder: Folder) -> None:
     """Add a finding to each whole copy of one stream whose rows differ from the source's count."""
     increments = set(cursors.chained(runs))
     for run in runs:

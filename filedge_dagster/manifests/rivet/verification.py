@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, Verification, errors_in
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests.rivet import layout, source_counts
 from filedge_dagster.manifests.rivet.checks import verify_run
 from filedge_dagster.manifests.rivet.prefixes import fetch, not_successful, parse_run, run_order
+from filedge_dagster.manifests.rivet.reading import read
 from filedge_dagster.manifests.rivet.rows import run_schema
-from filedge_dagster.manifests.rivet.runs import Run, Survey
+from filedge_dagster.manifests.rivet.runs import RivetManifests, RivetRun
 from filedge_dagster.manifests.rivet.schemas import schema_changes
-from filedge_dagster.manifests.rivet.surveying import survey
 
 _PARALLEL_RUNS = 4
 
@@ -42,7 +42,7 @@ def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verificat
     return Verification("rivet", summary, list(dict.fromkeys(findings)))
 
 
-def _schema_change(folder: Folder, runs: list[Run]) -> list[Finding]:
+def _schema_change(folder: Folder, runs: list[RivetRun]) -> list[Finding]:
     """Between the last two runs that have rows."""
     last = sorted((run for run in runs if run.manifest.committed_parts), key=run_order)[-2:]
     if len(last) < 2 or last[0].source != last[1].source:
@@ -55,8 +55,8 @@ def _schema_change(folder: Folder, runs: list[Run]) -> list[Finding]:
     )
 
 
-def _select_all(folder: Folder, limits: Limits) -> tuple[list[Run], list[Finding]]:
-    found = survey(folder, folder.list(), limits)
+def _select_all(folder: Folder, limits: Limits) -> tuple[list[RivetRun], list[Finding]]:
+    found = read(folder, folder.list(), limits)
     findings = list(found.findings)
     if found.waiting:
         # What is there must not pass for a finished export.
@@ -67,7 +67,7 @@ def _select_all(folder: Folder, limits: Limits) -> tuple[list[Run], list[Finding
     return found.runs, findings
 
 
-def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], list[Finding]]:
+def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[RivetRun], list[Finding]]:
     prefix, name = layout.split(path)
     if name == layout.SEAL:
         path = layout.join(prefix, layout.LATEST)
@@ -93,7 +93,7 @@ def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], l
     return [named], findings + twin.findings
 
 
-def _select_by_part(folder: Folder, limits: Limits, path: str) -> tuple[list[Run], list[Finding]]:
+def _select_by_part(folder: Folder, limits: Limits, path: str) -> tuple[list[RivetRun], list[Finding]]:
     found = _survey_beside(folder, limits, path)
     for run in reversed(found.runs):
         if any(run.part_path(part) == path and part.status != "quarantined" for part in run.manifest.parts):
@@ -102,7 +102,7 @@ def _select_by_part(folder: Folder, limits: Limits, path: str) -> tuple[list[Run
     return [], [Finding.error("manifest_missing", folder.locate(path), cause), *errors_in(found.findings)]
 
 
-def _survey_beside(folder: Folder, limits: Limits, path: str) -> Survey:
+def _survey_beside(folder: Folder, limits: Limits, path: str) -> RivetManifests:
     listing, prefix = folder.list(path.count("/") + 1), layout.split(path)[0]
     beside = {name: info for name, info in listing.files.items() if layout.split(name)[0] == prefix}
-    return survey(folder, listing._replace(files=beside), limits)
+    return read(folder, listing._replace(files=beside), limits)

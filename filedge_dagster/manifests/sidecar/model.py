@@ -17,57 +17,57 @@ def _no_boolean(value: Any) -> Any:
 Count = Annotated[int, BeforeValidator(_no_boolean), Field(ge=0, lt=2**63)]
 
 
-class Open(BaseModel):
+class SidecarModel(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
 
-class ManifestFacet(Open):
+class ManifestFacet(SidecarModel):
     manifest_version: Any = None
     started_at: str | None = None
     record_count: Count | None = None
     content_sha256: str | None = None
 
 
-class RunFacets(Open):
+class RunFacets(SidecarModel):
     manifest: ManifestFacet | None = Field(default=None, alias="_filedgeManifest")
 
 
-class Run(Open):
+class EventRun(SidecarModel):
     run_id: str | None = Field(default=None, alias="runId")
     facets: RunFacets | None = None
 
 
-class Job(Open):
+class EventJob(SidecarModel):
     namespace: str = Field(pattern=r"\S")
     name: str = Field(pattern=r"\S")
 
 
-class Input(Open):
+class EventInput(SidecarModel):
     facets: dict[str, Any] | None = None
 
 
-class Statistics(Open):
+class OutputStatistics(SidecarModel):
     rows: Count | None = Field(default=None, alias="rowCount")
     size: Count | None = None
     files: Count | None = Field(default=None, alias="fileCount")
 
 
-class OutputFacets(Open):
-    statistics: Statistics | None = Field(default=None, alias="outputStatistics")
+class OutputFacets(SidecarModel):
+    statistics: OutputStatistics | None = Field(default=None, alias="outputStatistics")
 
 
-class Output(Open):
+class EventOutput(SidecarModel):
     name: str | None = None
     output_facets: OutputFacets | None = Field(default=None, alias="outputFacets")
     facets: OutputFacets | None = None
     """Where some producers put the statistics."""
 
 
-class Event(Open):
+class SidecarEvent(SidecarModel):
     event_type: str | None = Field(default=None, alias="eventType")
     event_time: str | None = Field(default=None, alias="eventTime")
     producer: str | None = None
-    run: Run | None = None
-    job: Job
-    inputs: list[Input] | None = None
-    outputs: list[Output] | None = None
+    run: EventRun | None = None
+    job: EventJob
+    inputs: list[EventInput] | None = None
+    outputs: list[EventOutput] | None = None

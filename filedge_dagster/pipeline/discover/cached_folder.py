@@ -8,7 +8,7 @@ from typing import BinaryIO
 from filedge_dagster.audit.state import ManifestCopy
 from filedge_dagster.config.entries import Corpus, Entry
 from filedge_dagster.core.folder import Folder, Listing
-from filedge_dagster.manifests.shape import RawManifest
+from filedge_dagster.manifests.documents import RawManifest
 from filedge_dagster.pipeline.context import RunContext
 
 COPY_BYTES = 1 << 20

@@ -10,7 +10,7 @@ from filedge_dagster.audit.state import Progress
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
-from filedge_dagster.storage.scan import Scan, seconds_to_settle
+from filedge_dagster.storage.scan import FolderScan, seconds_to_settle
 
 IGNORED = "ignored"
 """The sidecar signature under `source_manifest: disabled`."""
@@ -33,12 +33,12 @@ class FolderDiff:
             policy == "optional" and bool(session.sightings.sources())
         )
 
-    def sidecar_signature(self, scan: Scan, path: str) -> str:
+    def sidecar_signature(self, scan: FolderScan, path: str) -> str:
         if self._pipeline.source_manifest == "disabled":
             return IGNORED
         return sidecar.signature if (sidecar := scan.sidecar(path)) else ""
 
-    def changes(self, scan: Scan) -> Changes:
+    def changes(self, scan: FolderScan) -> Changes:
         files, known, changed, still_there = scan.files, self.known, [], 0
         for path in scan.paths:
             if was := known.get(path):
@@ -48,19 +48,19 @@ class FolderDiff:
             changed.append(path)
         return Changes(changed, [] if still_there == len(known) else list(known.keys() - set(scan.paths)))
 
-    def seconds_to_settle(self, scan: Scan, path: str, *, first_look: bool = False) -> float:
+    def seconds_to_settle(self, scan: FolderScan, path: str, *, first_look: bool = False) -> float:
         """A file from a clock that is ahead has no age, so it must look the same after one full wait."""
         sidecar = None if self._pipeline.source_manifest == "disabled" else scan.sidecar(path)
         return seconds_to_settle(
             (scan.files[path], sidecar), self._settle_seconds, self._settle_seconds * first_look
         )
 
-    def awaits_sidecar(self, scan: Scan, path: str, since: float) -> bool:
+    def awaits_sidecar(self, scan: FolderScan, path: str, since: float) -> bool:
         in_time = 0 <= time.time() - since < self._pipeline.manifest_wait_seconds
         return self._expects_sidecars and in_time and not scan.sidecar(path)
 
 
-def missing_files(pipeline: Pipeline, session: AuditSession, scan: Scan) -> list[str]:
+def missing_files(pipeline: Pipeline, session: AuditSession, scan: FolderScan) -> list[str]:
     """Files whose sidecars came some time ago without them. One that came and went is not missing."""
     if pipeline.source_manifest == "disabled":
         return []

@@ -8,13 +8,13 @@ from filedge_dagster.audit.state import UnreadableFiles
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.manifests.sidecar.check import check_sidecar, missing
+from filedge_dagster.manifests.sidecar.reading import check_sidecar, missing
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.changes import FolderDiff, missing_files
 from filedge_dagster.pipeline.discover.discovery import Discovery, TopicReport, stale_refusals
 from filedge_dagster.pipeline.discover.unclaimed import unclaimed_notices
 from filedge_dagster.storage.content import Contents, FileChanged
-from filedge_dagster.storage.scan import Scan, scan
+from filedge_dagster.storage.scan import FolderScan, scan
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class FileDiscoverer:
         self._mention(look)
         return discovery
 
-    def _settle(self, diff: FolderDiff, retry: set[str]) -> tuple[Scan, list[str], list[str]]:
+    def _settle(self, diff: FolderDiff, retry: set[str]) -> tuple[FolderScan, list[str], list[str]]:
         """Lists the folder. If a file may still be growing, waits that out once and lists it again."""
         context = self._context
         first = look = scan(self._folder, self._pipeline.file_pattern)
@@ -87,7 +87,7 @@ class FileDiscoverer:
         return look, ready, list(filter(context.owns, gone))
 
     def _sight_all(
-        self, discovery: Discovery, diff: FolderDiff, look: Scan, paths: list[str]
+        self, discovery: Discovery, diff: FolderDiff, look: FolderScan, paths: list[str]
     ) -> list[Notice]:
         """Adds a sighting for each file that can be read, and returns a notice for each that cannot."""
         unreadable = []
@@ -103,7 +103,7 @@ class FileDiscoverer:
             self._context.progress("Hashing", done, len(paths))
         return unreadable
 
-    def _sight(self, diff: FolderDiff, look: Scan, path: str) -> Sighting | Finding | None:
+    def _sight(self, diff: FolderDiff, look: FolderScan, path: str) -> Sighting | Finding | None:
         """None if the file changed or vanished since it was listed: the next run looks again."""
         info = look.files[path]
         try:
@@ -139,7 +139,7 @@ class FileDiscoverer:
         message = "a link that leads outside the landing folder is not followed"
         return Notice(Finding.warning("unsafe_path", self._folder.locate(path), message), path)
 
-    def _mention(self, look: Scan) -> None:
+    def _mention(self, look: FolderScan) -> None:
         if look.unscanned:
             names = ", ".join(look.unscanned[:3]) + (", …" if len(look.unscanned) > 3 else "")
             advice = 'To include them, set file_pattern to "**/*"'

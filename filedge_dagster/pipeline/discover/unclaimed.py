@@ -10,7 +10,7 @@ from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.storage import open_folder
-from filedge_dagster.storage.scan import Scan, matcher
+from filedge_dagster.storage.scan import FolderScan, matcher
 
 _DATA = re.compile(
     r"\.(csv|tsv|psv|txt|dat|json|jsonl|ndjson|xml|parquet|pq|avro|orc|xls[xmb]?|ods|zip|tar|tgz|gz|zst|bz2|xz|pgp|gpg)$"
@@ -18,7 +18,7 @@ _DATA = re.compile(
 _NO_DATA = re.compile(r"(^|/)(readme|license|notes|changelog|requirements)[^/]*$|\.(manifest|schema)\.json$")
 
 
-def unclaimed_files(context: RunContext, look: Scan) -> list[str]:
+def unclaimed_files(context: RunContext, look: FolderScan) -> list[str]:
     """The unclaimed files among those that were listed."""
     if len(look.files) == len(look.paths):
         return []
@@ -27,7 +27,7 @@ def unclaimed_files(context: RunContext, look: Scan) -> list[str]:
     return sorted(path for path in others if context.owns(path) and not is_claimed(path))
 
 
-def unclaimed_notices(context: RunContext, look: Scan, reported: Collection[str]) -> list[Notice]:
+def unclaimed_notices(context: RunContext, look: FolderScan, reported: Collection[str]) -> list[Notice]:
     """A notice for each unclaimed file, and for each sub-folder out of the pattern's reach that holds any."""
     advice = "To load it, change file_pattern. Otherwise move it away, or acknowledge this"
     found = dict.fromkeys(

@@ -17,7 +17,7 @@ NAMES_KEPT = 200
 
 
 class CorpusFormat(ObservedFormat[Corpus]):
-    reading: "corpus.Reading | None" = None
+    reading: "corpus.CorpusManifests | None" = None
 
     def observe(self, folder: Folder, listing: Listing) -> Observation:
         documents = open_folder(self.entry.documents_dir) if self.entry.documents_dir else None
@@ -60,7 +60,7 @@ class CorpusFormat(ObservedFormat[Corpus]):
         return CorpusHistory(newest, changes)
 
 
-def _changes(difference: "corpus.Diff") -> dict[str, Any]:
+def _changes(difference: "corpus.IngestionDiff") -> dict[str, Any]:
     lists = {key: names for key, names in difference.as_json().items() if key != "substrate_changed"}
     return {
         "counts": {key: len(names) for key, names in lists.items()},

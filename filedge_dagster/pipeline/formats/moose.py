@@ -11,7 +11,7 @@ from filedge_dagster.pipeline.formats.observed import Observation, ObservedForma
 
 
 class MooseFormat(ObservedFormat[Moose]):
-    lineage: "moose.Lineage | None" = None
+    lineage: "moose.MooseGraph | None" = None
     arriving: Mapping[str, Iterable[str]] | None = None
     """The privacy tags that reach its nodes over links. Without a graph at hand, those last known."""
 

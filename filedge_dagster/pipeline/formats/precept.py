@@ -8,7 +8,7 @@ from filedge_dagster.pipeline.formats.observed import Observation, ObservedForma
 
 
 class PreceptFormat(ObservedFormat[Precept]):
-    reading: "precept.Reading | None" = None
+    reading: "precept.PreceptManifests | None" = None
 
     def observe(self, folder: Folder, listing: Listing) -> Observation:
         self.reading = reading = precept.read(folder, listing, self.entry.limits)

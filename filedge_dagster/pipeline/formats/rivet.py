@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class RivetFormat(EntryFormat[Rivet]):
-    survey: "rivet.Survey | None" = None
+    survey: "rivet.RivetManifests | None" = None
     digest = ""
     """Of the folder, when it was surveyed."""
 
@@ -100,25 +100,25 @@ class RivetFormat(EntryFormat[Rivet]):
             waiting_until = self.survey.waiting_until if self.survey else None
             session.state.update(ShownFolder, digest=self.digest, waiting_until=waiting_until)
 
-    def _look(self) -> "rivet.Survey":
+    def _look(self) -> "rivet.RivetManifests":
         survey, pause = self._survey()
         if pause and (survey.waiting or errors_in(survey.findings)):
             time.sleep(pause)
             survey, _ = self._survey()
         return survey
 
-    def _survey(self) -> tuple["rivet.Survey", float]:
+    def _survey(self) -> tuple["rivet.RivetManifests", float]:
         """Reads the manifests. Also returns how long the folder needs to settle."""
         context, entry, listing = self.context, self.entry, self.context.folder.list()
         patience = entry.manifest_wait_seconds * context.wait_for_manifests
         if pause := unsettled_for(entry, context.folder, _telling(listing)):
             patience = max(patience, entry.settle_seconds)
         with cached_folder(context, listing) as folder:
-            self.survey = rivet.survey(folder, listing, entry.limits, keyset=entry.keyset, patience=patience)
+            self.survey = rivet.read(folder, listing, entry.limits, keyset=entry.keyset, patience=patience)
         self.digest = folder_digest(entry, _telling(listing))
         return self.survey, pause
 
-    def _sight(self, run: "rivet.Run", signature: str, verdict: str) -> Sighting:
+    def _sight(self, run: "rivet.RivetRun", signature: str, verdict: str) -> Sighting:
         findings = list(run.findings)
         if all(finding.code == "record_count_mismatch" for finding in errors_in(findings)):
             findings += rivet.verify_run(self.context.folder, run, self.entry.limits)
@@ -139,7 +139,7 @@ class RivetFormat(EntryFormat[Rivet]):
         notices = [Notice(finding, s.path, s.provenance) for s in again for finding in s.findings]
         discovery.reports.append(TopicReport(Topic.SIDECAR, notices, [sighting.path for sighting in again]))
 
-    def _compare_schemas(self, discovery: Discovery, fresh: list["rivet.Run"]) -> None:
+    def _compare_schemas(self, discovery: Discovery, fresh: list["rivet.RivetRun"]) -> None:
         """Notes the columns of the newest run that was just verified, and how they differ from the last."""
         folder = self.context.folder
         with self.context.reading() as session:
@@ -161,7 +161,7 @@ def _telling(listing: Listing) -> dict[str, FileInfo]:
     return {path: info for path, info in listing.files.items() if not rivet.layout.is_set_aside(path)}
 
 
-def provenance_of(export: "rivet.Run") -> Provenance:
+def provenance_of(export: "rivet.RivetRun") -> Provenance:
     manifest = export.manifest
     extraction = manifest.source.extraction
     cursor = {"cursor_column", "cursor_low", "cursor_high"}

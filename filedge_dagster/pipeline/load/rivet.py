@@ -31,7 +31,9 @@ from filedge_dagster.readers import ReadReport
 class RivetSource:
     schema = None
 
-    def __init__(self, context: RunContext, entry: Rivet, survey: rivet.Survey, target: TargetTable) -> None:
+    def __init__(
+        self, context: RunContext, entry: Rivet, survey: rivet.RivetManifests, target: TargetTable
+    ) -> None:
         self._context = context
         self._entry = entry
         self._runs = {run.content_hash: run for run in survey.runs}
@@ -65,10 +67,10 @@ class RivetSource:
     def read(self, commits: Sequence[Commit]) -> Sequence[LoadedRows | Exception]:
         return [self._open(self._runs[commit.load.delivery_id]) for commit in commits if commit.load]
 
-    def _open(self, run: rivet.Run) -> LoadedRows | Exception:
+    def _open(self, run: rivet.RivetRun) -> LoadedRows | Exception:
         report = ReadReport()
         try:
-            rows = rivet.read_run(self._context.folder, run, self._entry.limits)
+            rows = rivet.RunRows(self._context.folder, run, self._entry.limits)
             if rows.schema is None:
                 return LoadedRows(lambda: iter(()), lambda: report)
             empty = self._shaped(rows.schema.empty_table(), run)
@@ -82,7 +84,7 @@ class RivetSource:
 
     def _batches(
         self,
-        run: rivet.Run,
+        run: rivet.RivetRun,
         rows: rivet.RunRows,
         empty: pa.Table,
         lacking: list[pa.Field],
@@ -95,7 +97,7 @@ class RivetSource:
                 batch = batch.append_column(field, pa.nulls(len(batch), field.type))
             yield batch
 
-    def _shaped(self, batch: pa.Table, run: rivet.Run) -> pa.Table:
+    def _shaped(self, batch: pa.Table, run: rivet.RivetRun) -> pa.Table:
         if not self.change_keys:
             return rivet.as_log(batch, run) if self._is_log else batch
         if absent := [key for key in self.change_keys.keys if key not in batch.column_names]:

@@ -8,7 +8,7 @@ from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
-from filedge_dagster.manifests.sidecar.check import FALSE_CLAIMS
+from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS
 from filedge_dagster.pipeline.plan.actions import Commit, Refusal, departure, hashes, superseded
 from filedge_dagster.pipeline.plan.facts import Facts
 

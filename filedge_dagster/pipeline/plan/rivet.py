@@ -21,7 +21,7 @@ from filedge_dagster.pipeline.plan.actions import (
 from filedge_dagster.pipeline.plan.facts import Facts
 
 if TYPE_CHECKING:
-    from filedge_dagster.manifests.rivet.runs import Run
+    from filedge_dagster.manifests.rivet.runs import RivetRun
 
 
 def damage(sighting: Sighting, facts: Facts) -> Refusal | None:
@@ -33,13 +33,13 @@ def damage(sighting: Sighting, facts: Facts) -> Refusal | None:
     return next((Refusal(sighting, finding) for finding in errors), None)
 
 
-def plan_rivet(facts: Facts, runs: Sequence["Run"], entry: Rivet) -> Plan:
+def plan_rivet(facts: Facts, runs: Sequence["RivetRun"], entry: Rivet) -> Plan:
     """`facts` must have every live marker, and those of all `runs`."""
     return _RivetPlanner(facts, runs, entry).plan()
 
 
 class _RivetPlanner:
-    def __init__(self, facts: Facts, runs: Sequence["Run"], entry: Rivet) -> None:
+    def __init__(self, facts: Facts, runs: Sequence["RivetRun"], entry: Rivet) -> None:
         self._facts, self._entry = facts, entry
         self._runs = {run.content_hash: run for run in runs}
         self._live = [marker for marker in facts.markers.values() if marker.is_live]
@@ -113,7 +113,7 @@ class _RivetPlanner:
         return Refusal(sighting, Finding.warning("run_held", self._locate(sighting), cause), held=True)
 
     def _refuse(
-        self, sighting: Sighting, run: "Run", marker: Marker, versions: list[Marker]
+        self, sighting: Sighting, run: "RivetRun", marker: Marker, versions: list[Marker]
     ) -> Refusal | None:
         def refusal(code: str, cause: str, blocker: str | None = None) -> Refusal:
             return Refusal(sighting, Finding.error(code, self._locate(sighting), cause), blocker)
@@ -136,7 +136,7 @@ class _RivetPlanner:
             return refusal("export_restarted", f"{cause}. Retract the earlier runs", earlier.delivery_id)
         return None
 
-    def _is_outdated(self, run: "Run") -> bool:
+    def _is_outdated(self, run: "RivetRun") -> bool:
         if run.superseded and run.manifest.split_window:
             return True
         if any(copy is not run and copy.displaces(run.scope, run.ordered_at) for copy in self._copies):
@@ -149,7 +149,7 @@ class _RivetPlanner:
             if layout.split(marker.path)[0] == run.prefix and marker.scope not in run.other_units
         )
 
-    def _awaited(self, run: "Run") -> "Run | None":
+    def _awaited(self, run: "RivetRun") -> "Run | None":
         """A unit waits for the rest of its split to be sound, and changes wait for their baseline."""
         needed = []
         if run.effect == "changes":
@@ -160,7 +160,7 @@ class _RivetPlanner:
         markers = ((other, self._facts.markers.get(other.content_hash)) for other in needed)
         return next((other for other, marker in markers if not marker or marker.is_lost), None)
 
-    def _restart(self, run: "Run", versions: list[Marker]) -> "tuple[Run, Marker] | None":
+    def _restart(self, run: "RivetRun", versions: list[Marker]) -> "tuple[Run, Marker] | None":
         """The folder cannot show a restart if it was emptied along with Rivet's state. The markers can."""
         if run.effect != "add" or self._entry.keys:
             return None

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from filedge_dagster.config.columns import Column
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.config.reading import Excel, Format, ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.contract import SourceFile
 from filedge_dagster.readers.formats.header import width
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks

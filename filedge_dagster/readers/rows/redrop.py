@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import webencodings
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.types import json_values
 
 

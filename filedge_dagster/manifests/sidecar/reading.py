@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.documents import MALFORMED, parse_json, read_within
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask, mask_json
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX, Provenance
 from filedge_dagster.manifests.sidecar.claims import Claims, read_claims, text_at, value_at
-from filedge_dagster.manifests.sidecar.model import Event
+from filedge_dagster.manifests.sidecar.model import SidecarEvent
 
 FALSE_CLAIMS = frozenset(
     {"record_count_mismatch", "size_mismatch", "content_hash_mismatch", "run_not_successful"}
@@ -28,22 +28,22 @@ _VERSIONS = (None, "1", 1)
 _NOT_SUCCESSFUL = {"START": "has only started", "FAIL": "failed", "ABORT": "was stopped"}
 
 
-class Verdict(NamedTuple):
+class SidecarCheck(NamedTuple):
     """What a sidecar says, and what is wrong with it. The number of records is checked once it is known."""
 
     provenance: Provenance
     findings: list[Finding]
 
 
-def missing(folder: Folder, path: str) -> Verdict:
+def missing(folder: Folder, path: str) -> SidecarCheck:
     where = folder.locate(path + SIDECAR_SUFFIX)
-    return Verdict(Provenance(), [Finding.error("manifest_missing", where, "there is no sidecar")])
+    return SidecarCheck(Provenance(), [Finding.error("manifest_missing", where, "there is no sidecar")])
 
 
-def check_sidecar(folder: Folder, path: str, limits: Limits, facts: tuple[str, int] | None) -> Verdict:
+def check_sidecar(folder: Folder, path: str, limits: Limits, facts: tuple[str, int] | None) -> SidecarCheck:
     """Check the sidecar of the data file at `path`, whose SHA-256 and size are `facts`."""
     where = folder.locate(path + SIDECAR_SUFFIX)
-    provenance, findings = verdict = Verdict(Provenance(), [])
+    provenance, findings = verdict = SidecarCheck(Provenance(), [])
     claims = None
     try:
         text = decode(read_within(folder, path + SIDECAR_SUFFIX, limits, "sidecar_bytes"), where)
@@ -78,7 +78,7 @@ def _fill_provenance(document: Any, where: str, provenance: Provenance) -> None:
         cause = f"manifest_version is {json.dumps(version)[:40]}; only 1 is supported"
         raise BadInput("manifest_unsupported_version", f"{where}: {cause}")
     try:
-        event = Event.model_validate(document)
+        event = SidecarEvent.model_validate(document)
     except ValidationError as error:
         raise _explain(error, where) from None
     ranges = (i.facets["_sourceRange"] for i in event.inputs or () if i.facets and "_sourceRange" in i.facets)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, model_validator
 
 
-class Model(BaseModel):
+class SettingsModel(BaseModel):
     """Frozen settings. An unknown key is an error that suggests the nearest one."""
 
     model_config = ConfigDict(

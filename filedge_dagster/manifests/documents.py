@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.documents import read_within
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_document, mask_json, mask_text
 
 T = TypeVar("T")

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.graph import spread_tags
-from filedge_dagster.manifests.moose.nodes import Node
-from filedge_dagster.manifests.shape import RawManifest, capped
+from filedge_dagster.manifests.documents import RawManifest, capped
+from filedge_dagster.manifests.moose.nodes import MooseNode
 
 
-class Edge(NamedTuple):
+class MooseEdge(NamedTuple):
     """An edge from `source` to `target`, the way the data flows. `turned` if it was written the other way."""
 
     source: str
@@ -35,7 +35,7 @@ class Edge(NamedTuple):
         return {name: value for name, value in fields.items() if value is not None}
 
 
-class Privacy(NamedTuple):
+class PrivacyReport(NamedTuple):
     """The tags of each node that has any, and the `pii_exposed` warnings."""
 
     tags: dict[str, frozenset[str]]
@@ -43,7 +43,7 @@ class Privacy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lineage:
+class MooseGraph:
     """As much of the graph as could be read. `edges` has no cycle; `dropped_edges` would have closed one."""
 
     path: str
@@ -51,9 +51,9 @@ class Lineage:
     faults: list[Finding]
     """The findings other than those of `privacy`."""
     namespace: str | None = None
-    nodes: dict[str, Node] = field(default_factory=dict)
-    edges: list[Edge] = field(default_factory=list)
-    dropped_edges: list[Edge] = field(default_factory=list)
+    nodes: dict[str, MooseNode] = field(default_factory=dict)
+    edges: list[MooseEdge] = field(default_factory=list)
+    dropped_edges: list[MooseEdge] = field(default_factory=list)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -86,7 +86,7 @@ class Lineage:
         }
         return {**self.nodes[node_id].metadata, **{name: value for name, value in found.items() if value}}
 
-    def privacy(self, arriving: Mapping[str, Iterable[str]] | None = None) -> Privacy:
+    def privacy(self, arriving: Mapping[str, Iterable[str]] | None = None) -> PrivacyReport:
         """Follow the edges' tags downstream, and those `arriving` at nodes over links from outside.
 
         Dropped edges count, since data flows over them though they are not drawn.
@@ -99,7 +99,7 @@ class Lineage:
                 own[edge.target].update(edge.privacy_tags)
         tags = spread_tags(((edge.source, edge.target) for edge in self._all_edges), own)
         warnings = (Finding.warning("pii_exposed", self.path, cause) for cause in self._exposures(tags))
-        return Privacy(tags, capped(warnings) if tags else [])
+        return PrivacyReport(tags, capped(warnings) if tags else [])
 
     def _exposures(self, tags: Mapping[str, frozenset[str]]) -> Iterable[str]:
         served: defaultdict[str, set[str]] = defaultdict(set)
@@ -113,11 +113,11 @@ class Lineage:
                 yield f"{_named(held)} reaches {node.id!r}, an API without auth"
 
     @cached_property
-    def _all_edges(self) -> list[Edge]:
+    def _all_edges(self) -> list[MooseEdge]:
         return self.edges + self.dropped_edges
 
     @cached_property
-    def _arriving(self) -> dict[str, list[tuple[Edge, bool]]]:
+    def _arriving(self) -> dict[str, list[tuple[MooseEdge, bool]]]:
         arriving = defaultdict(list)
         for place, edge in enumerate(self._all_edges):
             arriving[edge.target].append((edge, place >= len(self.edges)))

@@ -5,28 +5,28 @@ import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from filedge_dagster.config.limits import Limits
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests.rivet import history, layout
-from filedge_dagster.manifests.rivet.prefixes import Prefix, Report, fetch, run_order
-from filedge_dagster.manifests.rivet.runs import Keyset, Run, Survey
+from filedge_dagster.manifests.rivet.prefixes import ExportListing, ExportPrefix, fetch, run_order
+from filedge_dagster.manifests.rivet.runs import Keyset, RivetManifests, RivetRun
 
 _PARALLEL_REQUESTS = 16
 _QUARANTINE_STEPS = re.compile(rf"(?<![^/]){layout.QUARANTINE}/[^/]+/")
 
 
-def survey(
+def read(
     folder: Folder, listing: Listing, limits: Limits, *, keyset: Keyset | None = None, patience: float = 0
-) -> Survey:
+) -> RivetManifests:
     """Read the manifests and seals in a recursive listing, and no part.
 
     A fault that a writer or a copy still at work would explain is waited for, until `patience` seconds after
     the files concerned arrived. Raises `Unavailable` if the folder cannot be read.
     """
-    report = Report(folder, listing.files, patience)
+    report = ExportListing(folder, listing.files, patience)
     records = _read_records(folder, listing, limits)
-    prefixes = [Prefix(path, contents, report, limits) for path, contents in records.items()]
+    prefixes = [ExportPrefix(path, contents, report, limits) for path, contents in records.items()]
     runs = sorted((run for prefix in prefixes for run in prefix.runs), key=run_order)
     streams = defaultdict(list)
     for run in runs:
@@ -37,7 +37,9 @@ def survey(
         history.settle(members, keyset, report, running=stream in busy)
     quarantined = _quarantined(listing)
     runs = [run for run in runs if not _was_cleared_away(run, listing, quarantined)]
-    return Survey(sorted(runs, key=lambda run: not run.baseline), report.findings, report.waiting_until)
+    return RivetManifests(
+        sorted(runs, key=lambda run: not run.baseline), report.findings, report.waiting_until
+    )
 
 
 def _read_records(folder: Folder, listing: Listing, limits: Limits) -> dict[str, dict[str, bytes | BadInput]]:
@@ -59,7 +61,7 @@ def _is_record(path: str) -> bool:
     return (name == layout.SEAL or layout.is_manifest(name)) and not layout.is_set_aside(path)
 
 
-def _look_for_parts(run: Run, report: Report) -> None:
+def _look_for_parts(run: RivetRun, report: ExportListing) -> None:
     """Sign the run, and hold it back while its parts are still being copied in."""
     parts = run.manifest.committed_parts
     paths = [run.part_path(part) or "" for part in parts]
@@ -77,13 +79,13 @@ def _quarantined(listing: Listing) -> set[str]:
     return {path for path, was_moved in moved if was_moved}
 
 
-def _was_cleared_away(run: Run, listing: Listing, quarantined: set[str]) -> bool:
+def _was_cleared_away(run: RivetRun, listing: Listing, quarantined: set[str]) -> bool:
     """`--resume` moves the parts of the copy that it replaces into quarantine, and leaves its manifest."""
     absent = {path for path in map(run.part_path, run.manifest.committed_parts) if path not in listing.files}
     return run.superseded and bool(absent) and absent <= quarantined
 
 
-def _check_strays(prefixes: list[Prefix], report: Report) -> set[str]:
+def _check_strays(prefixes: list[ExportPrefix], report: ExportListing) -> set[str]:
     """Report the data files that no manifest lists, and return the prefixes where new ones are appearing."""
     listed = {run.part_path(part) for p in prefixes for run in p.records for part in run.manifest.parts}
     excused = {prefix.path for prefix in prefixes if prefix.running or not prefix.all_read}

@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from filedge_dagster.config.base import Model
+from filedge_dagster.core.settings import SettingsModel
 
 MIB = 1 << 20
 
 
-class Limits(Model):
+class Limits(SettingsModel):
     """Bounds on what one file may cost."""
 
     sidecar_bytes: int = Field(default=4 * MIB, gt=0, description="Size of a sidecar.")
