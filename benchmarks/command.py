@@ -76,12 +76,12 @@ def _measure(name: str, harness: Harness) -> list[Figure] | None:
 
 def _summarise(results: Mapping[str, list[Figure] | None]) -> None:
     table = [
-        [case, *(cell.replace("`", "") for cell in figure.cells())]
+        [case, *(cell.replace("`", "") for cell in figure.cells()), *figure.verdict()]
         for case, found in results.items()
         for figure in found or ()
     ]
     if table:
-        table.insert(0, page.HEADINGS)
+        table.insert(0, [*page.HEADINGS, "Target", "Verdict"])
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         print()
         for row in table:

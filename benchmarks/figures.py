@@ -17,14 +17,14 @@ class Figure:
     timings: tuple[Timing, ...] = ()
     """Ours, then the other, where the value is their ratio."""
 
-    @property
-    def met(self) -> bool:
-        return self.value >= self.target if self.at_least else self.value <= self.target
-
     def cells(self) -> list[str]:
         value = f"{self.value:,}" if isinstance(self.value, int) else f"{self.value:.2f}"
-        target = f"{'≥' if self.at_least else '≤'} {self.target:g}{self.unit}"
-        return [self.what, self.ours, self.other, value + self.unit, target, "met" if self.met else "missed"]
+        return [self.what, self.ours, self.other, value + self.unit]
+
+    def verdict(self) -> list[str]:
+        """The target, and whether the value meets it."""
+        is_met = self.value >= self.target if self.at_least else self.value <= self.target
+        return [f"{'≥' if self.at_least else '≤'} {self.target:g}{self.unit}", "met" if is_met else "missed"]
 
 
 def seconds(value: float) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.figures import Figure, within
-from benchmarks.harness import Contender, Harness
+from benchmarks.harness import Contender, Harness, Timing
 from benchmarks.processes import Failed, Sample
 from filedge_dagster import load_project, write_sidecar
 from filedge_dagster.audit.database import Audit
@@ -33,14 +33,32 @@ Step = Callable[[Path, int], None]
 
 def growth(harness: Harness) -> list[Figure]:
     """One more line in a file that has grown 400 times, and 40 times"""
-    return _compare(harness, "A file that has grown", _grow, harness.scaled(400), harness.scaled(40), 1)
+    long, short = harness.scaled(400, least=2), harness.scaled(40)
+    with harness.folder() as first, harness.folder() as second:
+        runs = [_live(first, _grow, long, per_run=1), _live(second, _grow, short, per_run=1)]
+        return within(f"After {long:,} versions against {short:,}", *_race(harness, runs), 1.5)
 
 
 def folders(harness: Harness) -> list[Figure]:
-    """One new data.csv after 20,000 dated folders have come and gone, and after 200"""
-    return _compare(
-        harness, "A new dated folder", _add_folder, harness.scaled(20_000), harness.scaled(200), 10**6
-    )
+    """One new data.csv after 20,000 dated folders, and after 200"""
+    long, short = harness.scaled(20_000, least=2), harness.scaled(200)
+    with harness.folder() as first, harness.folder() as second:
+        runs = [
+            _live(first, _add_folder, long, per_run=long),
+            _live(second, _add_folder, short, per_run=short),
+        ]
+        walk = Contender("Walking the folders", partial(_time_walk, first / "landing"))
+        after_long, after_short, walking = _race(harness, [*runs, walk])
+        for home in (first, second):
+            for folder in (home / "landing").iterdir():
+                shutil.rmtree(folder)
+            _run(home)
+        what = f"After {long:,} folders against {short:,}"
+        return [
+            *within(f"{what}, archived", *_race(harness, runs), 1.5),
+            *within(f"{what}, left in place", after_long, after_short, 1.5),
+            *within(f"After {long:,} left in place, against `os.walk` and `stat`", after_long, walking, 3),
+        ]
 
 
 def _grow(landing: Path, number: int) -> None:
@@ -58,29 +76,28 @@ def _add_folder(landing: Path, number: int) -> None:
     write_sidecar(path, **names, record_count=1, source_range=span)
 
 
-def _compare(harness: Harness, what: str, step: Step, long: int, short: int, per_run: int) -> list[Figure]:
-    with harness.folder() as first, harness.folder() as second:
-        contenders = []
-        for home, length in ((first, long), (second, short)):
-            _live(home, step, length, per_run)
-            contenders.append(Contender(f"After {length:,}", partial(_time_one, home, step, count(length))))
-        # A run takes milliseconds, so it is repeated more often than a whole process.
-        after_long, after_short = replace(harness, repeats=harness.repeats * 5).race(contenders).values()
-    return within(f"{what}: after {long:,} against {short:,}", after_long, after_short, 1.5)
-
-
-def _live(home: Path, step: Step, length: int, per_run: int) -> None:
-    """Lives through a history. Loaded folders are then archived, since listing them is the store's cost."""
+def _live(home: Path, step: Step, length: int, per_run: int) -> Contender:
+    """Lives through a history. The contender lands and loads one more change each time."""
     (landing := home / "landing").mkdir()
     (home / "filedge.yaml").write_text(yaml.safe_dump({"pipelines": {"orders": _PIPELINE}}))
     for number in range(length):
         step(landing, number)
-        if (number + 1) % per_run == 0 or number + 1 == length:
+        if (number + 1) % per_run == 0:
             _run(home)
-    for entry in os.scandir(landing):
-        if entry.is_dir():
-            shutil.rmtree(entry.path)
-    _run(home)
+    return Contender(f"After {length:,}", partial(_time_one, home, step, count(length)))
+
+
+def _race(harness: Harness, contenders: list[Contender]) -> list[Timing]:
+    """A run takes milliseconds, so it is repeated more often than a whole process."""
+    return list(replace(harness, repeats=harness.repeats * 5).race(contenders).values())
+
+
+def _time_walk(landing: Path, scratch: Path) -> Sample:
+    clock, cpu = time.perf_counter(), time.process_time()
+    for folder, _, names in os.walk(landing):
+        for name in names:
+            os.stat(f"{folder}/{name}")
+    return Sample(time.perf_counter() - clock, time.process_time() - cpu)
 
 
 def _time_one(home: Path, step: Step, numbers: "count[int]", scratch: Path) -> Sample:
