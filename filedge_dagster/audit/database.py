@@ -3,7 +3,6 @@
 import hashlib
 import re
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -154,11 +153,8 @@ class Audit:
         psycopg = import_extra("psycopg", "postgres")
         try:
             settings = psycopg.conninfo.conninfo_to_dict(libpq_url(self._url))
-        except (
-            psycopg.Error,
-            ValueError,
-        ):  # The message quotes a part of the URL, which may be the password.
-            settings = None
+        except (psycopg.Error, ValueError):
+            settings = None  # The error quotes a part of the URL, which may be the password.
         # With a stray @, libpq would look up a piece of the password as a host.
         if settings is None or re.match(r"\w+://[^/]*(?:@[^/?]*@|/[^?]*@)", libpq_url(self._url)):
             raise ConfigError("invalid_config", f"the audit database's URL is not valid. {ENCODE_HINT}")
@@ -206,16 +202,16 @@ class Audit:
 
     def _use_write_ahead_log(self) -> None:
         """Lets readers work during a run. This statement does not wait for a lock by itself."""
-        deadline = time.monotonic() + BUSY_SECONDS
+        from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+        patiently = Retrying(
+            retry=retry_if_exception(lambda error: "BUSY" in getattr(error, "sqlite_errorname", "")),
+            stop=stop_after_delay(BUSY_SECONDS),
+            wait=wait_fixed(0.02),
+            reraise=True,
+        )
         with closing(self._open_sqlite()) as connection:
-            while True:
-                try:
-                    connection.execute("pragma journal_mode = wal")
-                    return
-                except sqlite3.OperationalError as error:
-                    if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.02)
+            patiently(connection.execute, "pragma journal_mode = wal")
 
 
 _VERSION = sa.Table(

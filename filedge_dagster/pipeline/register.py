@@ -32,10 +32,10 @@ def check_silence(context: RunContext, session: AuditSession) -> None:
 
 
 def delivery_ids(session: AuditSession, sightings: Sequence[Sighting]) -> list[str]:
-    """The delivery of each sighting. Its id is the payload's hash, unless it was recorded without that.
+    """Finds the delivery id of each sighting, which is normally the hash of its payload.
 
-    A compressed file that Filedge or format 1 loaded is known by its own hash, and lends that id to its
-    payload.
+    Filedge and format 1 recorded a compressed file by the hash of its landed bytes, so that stays the id
+    of any file with the same payload.
     """
     wrapped = {s.content_hash: s.payload_hash for s in sightings if s.content_hash != s.payload_hash}
     known = session.markers.get(wrapped)

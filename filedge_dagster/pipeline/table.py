@@ -151,8 +151,7 @@ def report_sidecars(
 ) -> None:
     """Reports what is wrong with the manifests of deliveries that got in, unless someone has accepted that.
 
-    For a data file that is a warning. Damage to a Rivet run is damage to the export itself, and stays an
-    error.
+    For a data file that is a warning. For a Rivet run it stays an error, since the export is damaged.
     """
     is_lenient = isinstance(context.entry, Pipeline)
     notices = [

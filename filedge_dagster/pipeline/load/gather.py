@@ -117,9 +117,7 @@ class FileFacts:
             yield from (pair for pair in _sharing_lines(live | new) if not new.keys().isdisjoint(pair))
 
     def _compare(self, pairs: Iterable[Pair], facts: Facts, files: dict[str, Sighting]) -> None:
-        """Reads the longer payload of each pair if it is in the folder, and otherwise goes by the
-        fingerprints.
-        """
+        """Compares each pair: by reading the longer file if it is still there, else by fingerprints."""
         by_longer = defaultdict(list)
         for short, long in pairs:
             by_longer[long].append(short)

@@ -64,10 +64,7 @@ class Loader:
         return []
 
     def apply(self, facts: Facts) -> list[Refusal] | None:
-        """Applies one plan, or the next best while files fail.
-
-        Returns the refusals if nothing was committed.
-        """
+        """Applies one plan, planning again when a file fails. Returns the refusals if nothing got in."""
         self._facts, facts.failures, self._is_stale = facts, self._failures, False
         try:
             while not self._is_stale:
@@ -137,10 +134,7 @@ class Loader:
         return None
 
     def _commit(self, work: list[_Work]) -> int:
-        """Gets in as many commits as can be, leaving out any that spoils the transaction.
-
-        Returns how many.
-        """
+        """Applies the commits, leaving out any that spoils the transaction. Returns how many got in."""
         while work:
             try:
                 write_rows = partial(self._write_rows, work) if any(item.rows for item in work) else None

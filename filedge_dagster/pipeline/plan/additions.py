@@ -63,9 +63,7 @@ class Addition:
         return [self.id, *(m.delivery_id for m in markers if m), *related, *([origin] if origin else [])]
 
     def remove_cut_rows(self, refusal: Refusal) -> Commit | None:
-        """Takes out the rows of an earlier version that stopped in mid-line, once the whole file has
-        failed.
-        """
+        """Removes the rows of an earlier version that stopped in mid-line, if the whole file is refused."""
         base = self.base
         is_unwanted = self.own and self.own.is_retracted
         if (

@@ -44,9 +44,7 @@ class NameDate(NamedTuple):
 
 @lru_cache(maxsize=100_000)
 def readings(path: str) -> dict[Order, NameDate]:
-    """The date in a file's name, or else in its folders, under each order of day and month that is
-    possible.
-    """
+    """The date in a file's name, or else in its folders, for each possible order of day and month."""
     lowered = path.lower()
     for patterns in (_CERTAIN + _AMBIGUOUS, _MONTHLY):
         for text in (lowered.rpartition("/")[2], lowered):

@@ -80,9 +80,7 @@ def recover_conflict(
 
 
 def _compare_all(context: RunContext, target: TargetTable) -> None:
-    """Reads the audit, the rows and the markers in that order, which is the reverse of how they are
-    written.
-    """
+    """Compares the audit, the rows and the markers. They are read in the reverse order of their writing."""
     table, entry = target.table, context.entry
     with context.reading() as session:
         copies, is_imported = session.markers.all(), session.state.get(Progress).filedge_imported
