@@ -76,7 +76,7 @@ class _RivetPlanner:
         moment = run.ordered_at.timestamp() if run else 0
         return (0, -moment) if run and run.effect == "replace" else (1, moment)
 
-    def _decide(self, sighting: Sighting, run: "Run | None") -> Commit | Refusal:
+    def _decide(self, sighting: Sighting, run: "RivetRun | None") -> Commit | Refusal:
         own = self._facts.own(sighting)
         reloading = self._facts.reloading == sighting.delivery_id
         if own and not own.is_lost and not reloading:
@@ -149,7 +149,7 @@ class _RivetPlanner:
             if layout.split(marker.path)[0] == run.prefix and marker.scope not in run.other_units
         )
 
-    def _awaited(self, run: "RivetRun") -> "Run | None":
+    def _awaited(self, run: "RivetRun") -> "RivetRun | None":
         """A unit waits for the rest of its split to be sound, and changes wait for their baseline."""
         needed = []
         if run.effect == "changes":
@@ -160,7 +160,7 @@ class _RivetPlanner:
         markers = ((other, self._facts.markers.get(other.content_hash)) for other in needed)
         return next((other for other, marker in markers if not marker or marker.is_lost), None)
 
-    def _restart(self, run: "RivetRun", versions: list[Marker]) -> "tuple[Run, Marker] | None":
+    def _restart(self, run: "RivetRun", versions: list[Marker]) -> "tuple[RivetRun, Marker] | None":
         """The folder cannot show a restart if it was emptied along with Rivet's state. The markers can."""
         if run.effect != "add" or self._entry.keys:
             return None
