@@ -268,7 +268,7 @@ def snapshot_step(state, world, failed):
     winner = max(waiting, key=lambda path: time_of(world, path), default=None)
     if winner and all(state.records[text].time < time_of(world, winner) for text in state.live()):
         text = world.folder[winner].text
-        if is_bad(text) or not (lines(text) or state.status(text) == "live" or text in world.accepted):
+        if is_bad(text) or not (lines(text) or state.live() == [text] or text in world.accepted):
             failed.add(winner)
             return new
         new = replace_table(state, world, winner, time_of(world, winner))

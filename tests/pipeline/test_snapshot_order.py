@@ -120,3 +120,10 @@ def test_a_refused_snapshot_takes_its_name_once_a_newer_one_loads(zone):
     assert land(zone, {"a.csv": 1}) == land(zone, {"a.csv": "oops"}) == [1]
     assert land(zone, {"b.csv": 2}) == [2]
     assert land(zone, {"a.csv": 1}) == [1]
+
+
+def test_a_lost_snapshot_is_refilled_from_a_copy_with_an_earlier_date(zone):
+    land(zone, {"d_2026-05-03.csv": 1})
+    (zone.landing / "d_2026-05-03.csv").unlink()
+    (zone.root / "warehouse.db").unlink()
+    assert land(zone, {"d_2026-05-01.csv": 1}) == [1]

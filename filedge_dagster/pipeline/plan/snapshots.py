@@ -107,7 +107,9 @@ def _plan_contest(plan: Plan, sightings: list[Sighting], live: list[Marker], fac
         return
     if not arrived:
         for sighting in sightings:
-            plan.add(_outdate(sighting, facts, winners[0]), [sighting.delivery_id])
+            is_needed = (own := facts.own(sighting)) and own.is_lost
+            commit = _refill(sighting, facts) if is_needed else _outdate(sighting, facts, winners[0])
+            plan.add(commit, [sighting.delivery_id])
         return
     winner, own = _of_file(arrived[0], facts), facts.own(arrived[0])
     is_in_table = own and own.in_table and live == [own]
