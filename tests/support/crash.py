@@ -36,7 +36,7 @@ STEPS = {
     "recorded": [(TargetTable, "record")],
     "failing": [(StateWriter, "fail")],
     "concluding": [(FileFormat, "finalize")],
-    "alerting": [(alerts.Channel, "compose")],
+    "alerting": [(alerts.AlertChannel, "compose")],
     "alerted": [(alerts, "_send")],
 }
 """Each step ends when one of its functions returns. `committed` lies between the two databases' commits."""
