@@ -13,7 +13,7 @@ from filedge_dagster.config.project import Project
 from filedge_dagster.core.decoding import decode
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.core.yaml_documents import parse_yaml
+from filedge_dagster.core.yaml_documents import MALFORMED_YAML, parse_yaml
 
 M = TypeVar("M", bound=BaseModel)
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
@@ -67,7 +67,7 @@ def _included(keys: Any, base: Path) -> Any:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        settings = parse_yaml(decode(file.read_bytes(), str(file)), str(file), Limits())
+        settings = parse_yaml(decode(file.read_bytes(), str(file), MALFORMED_YAML), str(file), Limits())
     except OSError as error:
         raise ConfigError("invalid_config", f"{file}: {error.strerror}") from error
     except BadInput as error:

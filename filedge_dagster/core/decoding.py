@@ -7,19 +7,20 @@ import webencodings
 from filedge_dagster.core.errors import BadInput
 
 INVALID_ENCODING = "invalid_encoding"
+_REMEDY = "Save it as UTF-8"
 
 
-def decode(content: bytes, path: str, encoding: str | None = None, remedy: str = "Save it as UTF-8") -> str:
-    """Return the text of a file. Raises `BadInput` (`invalid_encoding`) with the line and the remedy."""
+def decode(content: bytes, path: str, code: str, encoding: str | None = None, remedy: str = _REMEDY) -> str:
+    """Returns the text of a file. Raises `BadInput` with `code`, the line and the remedy."""
     try:
         text = webencodings.decode(content, _lookup(encoding), "strict")[0]
     except UnicodeDecodeError as error:
         line = peek(content[: len(content) - len(error.object) + error.start], encoding).count("\n") + 1
         name = error.encoding if error.encoding.startswith("utf") else encoding
-        raise BadInput(INVALID_ENCODING, f"{path}: line {line:,} is not {name} text. {remedy}") from None
+        raise BadInput(code, f"{path}: line {line:,} is not {name} text. {remedy}") from None
     if "\0" in text[:2]:
-        cause = "line 1 has NUL characters, as UTF-32 has, and UTF-16 without a byte order mark"
-        raise BadInput(INVALID_ENCODING, f"{path}: {cause}. {remedy}")
+        cause = "line 1 has NUL characters, so the file may be UTF-32, or UTF-16 without a byte order mark"
+        raise BadInput(code, f"{path}: {cause}. {remedy}")
     return text
 
 

@@ -10,7 +10,7 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.core.limits import Limits
 
-MALFORMED = "manifest_malformed_json"
+MALFORMED_JSON = "manifest_malformed_json"
 MAX_NESTING = 400
 """The highest value that `limits.nesting` takes."""
 _ESCAPED_SURROGATE_OR_NUL = re.compile(r"\\u(?:[dD][89a-fA-F]|0000)")
@@ -43,10 +43,10 @@ def parse_json(text: str, path: str, limits: Limits) -> Any:
         document = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise BadInput(
-            MALFORMED, f"{path}: line {error.lineno}, column {error.colno}: {error.msg}"
+            MALFORMED_JSON, f"{path}: line {error.lineno}, column {error.colno}: {error.msg}"
         ) from error
     except ValueError as error:
-        raise BadInput(MALFORMED, f"{path}: {error}") from error
+        raise BadInput(MALFORMED_JSON, f"{path}: {error}") from error
     except RecursionError as error:
         raise too_deep(path, limits, None) from error
     if depth := excess_depth(text, document, limits.nesting):

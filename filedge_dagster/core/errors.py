@@ -9,6 +9,9 @@ from filedge_dagster.core.redact import ENCODE_HINT, has_unencoded_password, red
 class FiledgeError(Exception):
     """The root of every error that this package raises on purpose."""
 
+    key = ""
+    """The `Finding.key` of a finding that reports this error."""
+
     def __init__(self, code: str, detail: str) -> None:
         self.code = code
         self.detail = redact(detail)

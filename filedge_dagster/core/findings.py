@@ -18,8 +18,8 @@ class Finding:
     severity: Severity
     path: str
     message: str
-    key: str = field(default="", repr=False)
-    """Tells findings with the same code and path apart. The message is no part of a finding's identity."""
+    key: str = field(default="", repr=False, compare=False)
+    """Data, such as a node id, by which the audit tells apart findings with the same code and path."""
 
     @classmethod
     def error(cls, code: str, path: str, message: str, key: str = "") -> Self:
@@ -30,8 +30,8 @@ class Finding:
         return cls(code, "warning", path, redact(message), key)
 
     @classmethod
-    def from_error(cls, error: FiledgeError, path: str) -> Self:
-        return cls(error.code, "error", path, error.detail.removeprefix(f"{path}: "))
+    def from_error(cls, error: FiledgeError, path: str, key: str = "") -> Self:
+        return cls(error.code, "error", path, error.detail.removeprefix(f"{path}: "), key or error.key)
 
     def as_warning(self) -> Self:
         return replace(self, severity="warning")

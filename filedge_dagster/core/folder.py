@@ -1,8 +1,9 @@
 """What the layers know of a landing folder, wherever it is. `landing.open_folder` gives one."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from filedge_dagster.core.errors import BadInput
 
@@ -67,3 +68,8 @@ def stays_inside(path: str) -> bool:
     parts = path.replace("\\", "/").split("/")
     absolute = parts[0] == "" or parts[0].endswith(":")
     return not absolute and ".." not in parts and "\0" not in path
+
+
+def sha256_of(stream: Any) -> str:
+    """Returns the SHA-256 of a file that has just been opened, in hex."""
+    return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -38,13 +38,6 @@ class Provenance:
     def event_time(self) -> datetime | None:
         return parse_instant(self.finished_at) if self.finished_at else None
 
-    def miscount(self, records: int) -> str | None:
-        """How the manifest's claims differ from the number of records found, if they do."""
-        for field, claimed in (("record_count", self.record_count), ("rowCount", self.output_rows)):
-            if claimed is not None and claimed != records:
-                return f"{field} is {claimed}, but the file has {records} records"
-        return None
-
     def range_claim(self) -> dict[str, Any] | None:
         """The fields that place a delivery in its source's range, if it claims one."""
         names = ("source_type", "source_name", "producer", "finished_at", "record_count", "output_rows")

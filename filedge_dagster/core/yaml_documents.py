@@ -9,6 +9,7 @@ from filedge_dagster.core.documents import MAX_NESTING, too_deep
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.limits import Limits
 
+MALFORMED_YAML = "manifest_malformed_yaml"
 # YAML 1.1 reads the country `NO` as false, the time `12:30` as 750 and the code `010` as 8.
 _TEXT = re.compile(r"yes|no|on|off|[-+]?(?:0\d+|\d+(?::\d+)+(?:\.\d*)?)", re.IGNORECASE)
 
@@ -23,7 +24,7 @@ def parse_yaml(text: str, path: str, limits: Limits) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         cause = getattr(error, "problem", None) or getattr(error, "reason", None) or "is not YAML"
-        raise BadInput("manifest_malformed_yaml", f"{path}: {place}{cause}") from None
+        raise BadInput(MALFORMED_YAML, f"{path}: {place}{cause}") from None
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]

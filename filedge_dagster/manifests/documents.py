@@ -2,22 +2,24 @@
 
 import hashlib
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from filedge_dagster.core.decoding import decode
-from filedge_dagster.core.documents import read_within
+from filedge_dagster.core.documents import MALFORMED_JSON, read_within
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.findings import Finding, Severity
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_document, mask_json, mask_text
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 INCONSISTENT = "manifest_inconsistent"
@@ -25,7 +27,7 @@ MISSING_FIELD = "manifest_missing_required_field"
 FINDINGS_PER_CODE = 50
 MOST_FAULTS = 10_000
 MESSAGE_CHARACTERS = 2000
-PARALLEL_READS = 16
+_JSON_TEXT = partial(decode, code=MALFORMED_JSON)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ def _mask_yaml(text: str) -> str:
 
 
 def fetch(
-    folder: Folder, path: str, limits: Limits, as_text: Callable[[bytes, str], str] = decode
+    folder: Folder, path: str, limits: Limits, as_text: Callable[[bytes, str], str] = _JSON_TEXT
 ) -> RawManifest:
     """Raises `BadInput` for a file that is absent, unreadable, too large, outside the folder or not text."""
     try:
@@ -62,25 +64,26 @@ def fetch(
         raise BadInput("manifest_unreadable", f"{path}: {error.strerror or error}") from error
     except BadInput as error:
         raise BadInput(error.code, error.detail.replace(folder.locate(path), path, 1)) from error
-    return RawManifest(path, hashlib.sha256(content).hexdigest(), as_text(content, path))
+    sha256 = hashlib.sha256(content).hexdigest()
+    try:
+        return RawManifest(path, sha256, as_text(content, path))
+    except BadInput as error:
+        error.key = sha256
+        raise
 
 
-def for_each(folder: Folder, read: Callable[[str], T], paths: Sequence[str]) -> list[T]:
-    """`read` of each path, in parallel where each is a request."""
-    if not folder.remote or len(paths) < 2:
-        return [read(path) for path in paths]
-    with ThreadPoolExecutor(PARALLEL_READS) as pool:
-        return list(pool.map(read, paths))
-
-
-def unsafe_links(links: Iterable[str]) -> list[Finding]:
-    return [Finding.error("unsafe_path", path, "is a link that leads outside the folder") for path in links]
+def for_each(folder: Folder, read: Callable[[K], T], items: Sequence[K], threads: int = 16) -> list[T]:
+    """Calls `read` on each item, in parallel if the folder is in an object store."""
+    if not folder.remote or len(items) < 2:
+        return [read(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(read, items))
 
 
 def version_of(document: Any, key: str, path: str) -> int:
     """The minor version of a JSON manifest. Raises `BadInput` unless it is an object of version 1."""
     if not isinstance(document, dict):
-        raise BadInput("manifest_malformed_json", f"{path}: the top level must be an object")
+        raise BadInput(MALFORMED_JSON, f"{path}: the top level must be an object")
     if document.get(key) is None:
         raise BadInput(MISSING_FIELD, f"{path}: {key} is missing")
     version = re.fullmatch(r"v?1(?:\.([0-9]{1,9}))?(?:\.[0-9]+)?", str(document[key]))
@@ -91,31 +94,46 @@ def version_of(document: Any, key: str, path: str) -> int:
 
 
 def findings_of(error: ValidationError, path: str, place: str = "") -> list[Finding]:
-    """A finding for each fault, naming the field below `place` and never its value."""
+    """Returns a finding for each invalid field. It names the field below `place`, and never its value."""
     if error.error_count() > MOST_FAULTS:
         cause = f"{place or 'the document'} has {error.error_count():,} faulty fields"
-        return [Finding.error(INCONSISTENT, path, cause)]
+        return [Finding.error(INCONSISTENT, path, cause, place)]
     findings = []
     for fault in error.errors(include_url=False, include_context=False, include_input=False):
-        steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
-        where = (place + steps).lstrip(".")
+        where = field_path(fault["loc"], place)
         if fault["type"] == "missing":
-            findings.append(Finding.error(MISSING_FIELD, path, f"{where} is missing"))
+            findings.append(Finding.error(MISSING_FIELD, path, f"{where} is missing", where))
         else:
             is_object = fault["type"] in ("model_type", "dict_type")
             cause = "should be an object" if is_object else fault["msg"].removeprefix("Value error, ")
-            findings.append(Finding.error(INCONSISTENT, path, f"{where}: {cause.removeprefix('Input ')}"))
+            findings.append(
+                Finding.error(INCONSISTENT, path, f"{where}: {cause.removeprefix('Input ')}", where)
+            )
     return findings
 
 
+def field_path(steps: Iterable[int | str], below: str = "") -> str:
+    """Returns a field's place as text, such as `nodes[2].id`."""
+    return (below + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)).lstrip(
+        "."
+    )
+
+
 def capped(findings: Iterable[Finding]) -> list[Finding]:
-    """The first findings of each code and file, and one that counts the rest."""
-    counts: Counter[tuple[str, Any, str]] = Counter()
+    """Returns the first findings of each code and file, masked, and one finding that counts the rest."""
+    keys: defaultdict[tuple[str, Severity, str], list[str]] = defaultdict(list)
     kept = []
     for finding in findings:
-        key = (finding.code, finding.severity, finding.path)
-        counts[key] += 1
-        if counts[key] <= FINDINGS_PER_CODE:
-            kept.append(replace(finding, message=mask_text(finding.message)[:MESSAGE_CHARACTERS]))
-    over = {key: count - FINDINGS_PER_CODE for key, count in counts.items() if count > FINDINGS_PER_CODE}
-    return kept + [Finding(*key, f"and {count:,} more of this kind") for key, count in over.items()]
+        (alike := keys[finding.code, finding.severity, finding.path]).append(finding.key)
+        if len(alike) <= FINDINGS_PER_CODE:
+            message = mask_text(finding.message)[:MESSAGE_CHARACTERS]
+            kept.append(replace(finding, message=message, key=mask_text(finding.key)))
+    for kind, alike in keys.items():
+        if rest := alike[FINDINGS_PER_CODE:]:
+            kept.append(Finding(*kind, f"and {len(rest):,} more of this kind", digest_key(sorted(rest))))
+    return kept
+
+
+def digest_key(value: object) -> str:
+    """Returns a finding's key for a value that is too long or too sensitive to store."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

@@ -16,13 +16,15 @@ from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests import rivet
-from filedge_dagster.operations.verify import kind_of_folder
+from filedge_dagster.manifests.base import VerifyRequest
+from filedge_dagster.manifests.registry import formats_of_folder
+from filedge_dagster.manifests.rivet.detect import RIVET
+from filedge_dagster.manifests.sidecar.detect import SIDECAR
 from filedge_dagster.readers import SourceFile, UnloadableFile, suggest_settings
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.scan import FolderScan, scan
 
 FILES_READ = 50
-_SECTIONS = {"precept": "precept", "moose": "moose", "corpus": "corpora"}
 _DATA_ENDINGS = (".csv", ".tsv", ".ndjson", ".jsonl", ".json", ".parquet", ".xlsx")
 _PACKED = (".gz", ".zst")
 
@@ -43,19 +45,20 @@ def propose(
         raise ConfigError(error.code, error.detail) from error
     name = name or identifier(posixpath.basename(folder.location).strip("._") or "files").lower()
     name = "sources" if name == "source" else name
-    kind, keys = kind_of_folder(folder, listing), {"dir": location}
-    if kind in _SECTIONS:
-        return {_SECTIONS[kind]: {name: keys}}, [f"Found {kind} manifests."]
+    format = next(iter(formats_of_folder(VerifyRequest(folder, listing, Limits()))), SIDECAR)
     notes: list[str] = []
-    if kind == "rivet":
-        entry = keys | _rivet(folder, listing, name, row_keys, notes)
-        return {"rivet": {name: entry}}, ["Found a Rivet export.", *notes]
-    return {"pipelines": {name: keys | _pipeline(folder, name, given, notes)}}, notes
+    proposers = {
+        RIVET: lambda: _rivet(folder, listing, name, row_keys, notes),
+        SIDECAR: lambda: _pipeline(folder, name, given, notes),
+    }
+    keys = proposers.get(format, dict)()  # The other formats load nothing, so `dir` is all that they need.
+    return {format.section: {name: {"dir": location, **keys}}}, notes or [f"Found {format.kind} manifests."]
 
 
 def _rivet(
     folder: Folder, listing: Listing, name: str, row_keys: list[str] | None, notes: list[str]
 ) -> dict[str, Any]:
+    notes.append("Found a Rivet export.")
     runs = rivet.read(folder, listing, Limits()).runs
     keys: dict[str, Any] = {"dest_table": identifier(runs[-1].source[1].rpartition(".")[2]) if runs else name}
     if bounds := [run.manifest.source.extraction for run in runs if run.effect is None]:

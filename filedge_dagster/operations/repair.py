@@ -33,7 +33,7 @@ def requeue(audit: Audit, entry: str, ids: Sequence[str], accept_reason: str | N
 
 def can_be_accepted(delivery: Delivery) -> bool:
     """Whether a delivery is kept out by a claim or a doubt, and not by what it holds."""
-    from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS
+    from filedge_dagster.manifests.claims import FALSE_CLAIMS
     from filedge_dagster.pipeline.plan.doubts import DOUBTS
     from filedge_dagster.readers import DOUBTS as READING_DOUBTS
 

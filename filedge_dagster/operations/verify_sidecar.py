@@ -1,6 +1,6 @@
 """Checks data files against their sidecars, with no audit."""
 
-import hashlib
+import io
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -9,27 +9,31 @@ from filedge_dagster.completeness.ranges import Chains
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.findings import Finding, Verification
-from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.core.folder import sha256_of
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
-from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS, check_sidecar
+from filedge_dagster.manifests.base import VerifyRequest
+from filedge_dagster.manifests.claims import Claims, fails_file
+from filedge_dagster.manifests.sidecar.reading import check_sidecar
 from filedge_dagster.storage.scan import matcher
 
 
-def verify_sidecars(
-    folder: Folder, listing: Listing, limits: Limits, only: str | None, pipeline: Pipeline | None
-) -> Verification:
-    """Check all data files and sidecars in the listing, or `only` the pair that this name belongs to."""
-    names = {path.removesuffix(SIDECAR_SUFFIX) for path in ([only] if only else listing.files)}
-    pattern = pipeline.file_pattern if pipeline and pipeline.dir == folder.location else "**"
+def verify_sidecars(request: VerifyRequest) -> Verification:
+    """Checks all listed data files and sidecars, or only the pair that `request.only` belongs to."""
+    only, pipeline = request.only, request.pipeline
+    names = {path.removesuffix(SIDECAR_SUFFIX) for path in ([only] if only else request.listing.files)}
+    pattern = pipeline.file_pattern if pipeline and pipeline.dir == request.folder.location else "**"
     paths = sorted(names if only else filter(matcher(pattern), names), key=natural_order)
-    seen = [_check(folder, path, path in listing.files, limits, pipeline) for path in paths]
-    if pipeline and pipeline.source_manifest != "required":
+    seen = [_check(request, path) for path in paths]
+    if pipeline and (policy := pipeline.source_manifest) != "required":
         for sighting in seen:
-            sighting.findings = _lenient(sighting.findings, pipeline, folder.locate(sighting.path))
-            if not only:  # A file that is named must not pass for checked.
-                sighting.findings = [f for f in sighting.findings if f.code != "manifest_missing"]
+            sidecar = request.folder.locate(sighting.path + SIDECAR_SUFFIX)
+            sighting.findings = [
+                finding if finding.path != sidecar or fails_file(finding, policy) else finding.as_warning()
+                for finding in sighting.findings
+                if only or finding.code != "manifest_missing"  # A named file must not look checked.
+            ]
     findings = [finding for sighting in seen for finding in sighting.findings]
     sound = [sighting for sighting in seen if sighting.content_hash and not sighting.problem]
     findings += [notice.finding for notice in Chains(sound).notices()]
@@ -43,39 +47,24 @@ def verify_sidecars(
     return Verification("sidecar", summary, findings)
 
 
-def _lenient(findings: list[Finding], pipeline: Pipeline, data_file: str) -> list[Finding]:
-    """The findings as a pipeline that needs no sidecar judges them. Only what fails the file is an error."""
-    failing = FALSE_CLAIMS if pipeline.source_manifest == "optional" else ()
-    return [
-        finding
-        if finding.path != data_file + SIDECAR_SUFFIX or finding.code in failing
-        else finding.as_warning()
-        for finding in findings
-    ]
-
-
-def _check(folder: Folder, path: str, present: bool, limits: Limits, pipeline: Pipeline | None) -> Sighting:
+def _check(request: VerifyRequest, path: str) -> Sighting:
+    folder, limits = request.folder, request.limits
     sighting, where = Sighting(path, "", None, now()), folder.locate(path)
-    if not present:
+    if path not in request.listing.files:
         sighting.provenance, sighting.findings = check_sidecar(folder, path, limits, None)
         sighting.findings.append(Finding.warning("file_missing", where, "its sidecar is here, and it is not"))
         return sighting
     try:
         with folder.open(path) as stream:
-            digest = hashlib.sha256()
-            while block := stream.read(1 << 20):
-                digest.update(block)
-            facts = digest.hexdigest(), stream.tell()
-            sighting.content_hash, sighting.size = facts
-            sighting.delivery_id = sighting.content_hash
-            sighting.provenance, sighting.findings = claims, findings = check_sidecar(
-                folder, path, limits, facts
-            )
-            if claims.record_count is not None or claims.output_rows is not None:
-                if (records := _records(path, stream, pipeline, limits)) is None:
-                    findings.append(Finding.warning("cannot_verify", where, "its records cannot be counted"))
-                elif cause := claims.miscount(records):
-                    findings.append(Finding.error("record_count_mismatch", where + SIDECAR_SUFFIX, cause))
+            sighting.content_hash = sighting.delivery_id = sha256_of(stream)
+            sighting.size = stream.seek(0, io.SEEK_END)
+            facts = sighting.content_hash, sighting.size
+            sighting.provenance, sighting.findings = check_sidecar(folder, path, limits, facts)
+            if (claims := Claims.of(sighting.provenance)) != Claims():
+                if (records := _records(path, stream, request.pipeline, limits)) is None:
+                    cause = "its records cannot be counted"
+                    sighting.findings.append(Finding.warning("cannot_verify", where, cause))
+                sighting.findings += claims.compare(where + SIDECAR_SUFFIX, records=records)
     except BadInput as error:
         sighting.findings.append(Finding.from_error(error, path))
     except OSError as error:

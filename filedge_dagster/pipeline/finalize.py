@@ -10,7 +10,7 @@ from filedge_dagster.audit.state import Progress
 from filedge_dagster.audit.writer import Failure
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Marker
-from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS
+from filedge_dagster.manifests.claims import FALSE_CLAIMS
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.formats.base import EntryFormat
 from filedge_dagster.pipeline.plan.actions import Refusal

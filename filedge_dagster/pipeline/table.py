@@ -12,7 +12,7 @@ from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.destinations.contract import DestinationTable
-from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS
+from filedge_dagster.manifests.claims import FALSE_CLAIMS
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.actions import Commit, changed_markers, with_riders
 from filedge_dagster.pipeline.plan.facts import Facts

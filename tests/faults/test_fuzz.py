@@ -14,7 +14,8 @@ from filedge_dagster.audit.records import Sighting, now
 from filedge_dagster.completeness.ranges import Chains
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
-from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS, check_sidecar
+from filedge_dagster.manifests.claims import FALSE_CLAIMS
+from filedge_dagster.manifests.sidecar.reading import check_sidecar
 from filedge_dagster.operations.repair import requeue
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.scan import matcher

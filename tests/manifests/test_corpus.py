@@ -7,6 +7,7 @@ from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import corpus
 from filedge_dagster.storage import open_folder
 from tests.support.corpus import HEADER, ROWS, row, write
+from tests.support.manifests import recognize_as, verify_as
 from tests.support.tools import CONDA, program
 
 
@@ -21,7 +22,9 @@ def ingestion(path, rows=ROWS, **about):
 
 
 def codes(path, only=None, **limits):
-    return [finding.code for finding in corpus.verify(open_folder(path), Limits(**limits), only).findings]
+    return [
+        finding.code for finding in verify_as("corpus", open_folder(path), Limits(**limits), only).findings
+    ]
 
 
 def test_a_sound_pair(tmp_path):
@@ -38,7 +41,7 @@ def test_a_spreadsheet_changes_nothing(tmp_path, encoding, first, separator):
     expected = ingestion(tmp_path).documents
     lines = [separator.join(cells).rstrip(separator) for cells in (HEADER, *ROWS)]
     (tmp_path / "manuals.csv").write_text("\r\n".join([first, *lines, separator * 5, ""]), encoding=encoding)
-    assert corpus.sniff((tmp_path / "manuals.csv").read_bytes())
+    assert recognize_as("corpus", open_folder(tmp_path), open_folder(tmp_path).list())
     assert (read(tmp_path).databases["manuals"][0].documents, codes(tmp_path)) == (expected, [])
 
 
@@ -97,7 +100,7 @@ def test_a_row_cut_short(tmp_path, cut):
 def test_half_a_pair_is_recognised_and_refused(tmp_path, name):
     write(tmp_path).with_name(name).unlink()
     folder = open_folder(tmp_path)
-    assert corpus.recognize(folder, folder.list())
+    assert recognize_as("corpus", folder, folder.list())
     assert [(f.code, f.path) for f in read(tmp_path).findings] == [("manifest_missing", name)]
 
 
@@ -105,7 +108,7 @@ def test_ordinary_files_are_no_corpus(tmp_path):
     (tmp_path / "pipeline.csv").write_text("id,uri\n1,x\n")
     (tmp_path / "pipeline.yaml").write_text("format: csv\n")
     folder = open_folder(tmp_path)
-    assert (corpus.recognize(folder, folder.list()), read(tmp_path).databases) == (False, {})
+    assert (recognize_as("corpus", folder, folder.list()), read(tmp_path).databases) == (False, {})
 
 
 def test_limits(tmp_path):

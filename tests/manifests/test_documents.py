@@ -17,7 +17,7 @@ from tests.support.zone import event, put, rows_csv
 
 @pytest.mark.parametrize("saved_as", ["utf-8-sig", "utf-16"])
 def test_a_byte_order_mark_wins_over_the_declared_encoding(saved_as):
-    assert decode("Plzeň".encode(saved_as), "a", "cp1250") == "Plzeň"
+    assert decode("Plzeň".encode(saved_as), "a", "invalid_encoding", "cp1250") == "Plzeň"
 
 
 @pytest.mark.parametrize(
@@ -32,8 +32,8 @@ def test_a_byte_order_mark_wins_over_the_declared_encoding(saved_as):
     ids=["cp1250", "after a mark", "utf-16 cut short", "utf-16 without a mark", "utf-32"],
 )
 def test_text_in_another_encoding_is_refused_with_its_line(content, line):
-    with pytest.raises(BadInput, match=f"invalid_encoding: a: line {line} .*Save it as UTF-8"):
-        decode(content, "a")
+    with pytest.raises(BadInput, match=f"manifest_malformed_json: a: line {line} .*Save it as UTF-8"):
+        decode(content, "a", "manifest_malformed_json")
 
 
 def test_yaml_words_and_codes_stay_text():

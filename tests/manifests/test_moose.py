@@ -9,7 +9,9 @@ from filedge_dagster.core import graph
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import moose
 from filedge_dagster.manifests.moose.nodes import CodeRef
+from filedge_dagster.manifests.registry import FORMATS, list_relevant
 from filedge_dagster.storage import open_folder
+from tests.support.manifests import recognize_as, verify_as
 from tests.support.moose import ATTRS, EDGES, chain, edge, manifest, new_edge, node, write
 
 
@@ -28,7 +30,7 @@ def test_a_sound_manifest(tmp_path, name):
     for folder in (open_folder(tmp_path), open_folder(path.parent)):
         listing = folder.list(2)
         lineage = moose.read(folder, listing, Limits())
-        assert moose.recognize(folder, listing)
+        assert recognize_as("moose", folder, listing)
         assert (lineage.findings, lineage.manifest.text) == ([], path.read_text())
         assert [(e.source, e.type, e.target) for e in lineage.edges] == EDGES
     table = lineage.nodes["table"]
@@ -41,16 +43,17 @@ def test_a_sound_manifest(tmp_path, name):
 def test_the_preferred_path_wins_even_when_damaged(tmp_path):
     write(tmp_path, manifest(), "lineage/manifest.json")
     write(tmp_path, {}).write_text("{")
-    assert codes(moose.verify(open_folder(tmp_path), Limits())) == ["manifest_malformed_json"]
-    assert codes(moose.verify(open_folder(tmp_path / "none"), Limits())) == ["manifest_missing"]
+    assert codes(verify_as("moose", open_folder(tmp_path), Limits())) == ["manifest_malformed_json"]
+    (tmp_path / "none").mkdir()
+    assert codes(verify_as("moose", open_folder(tmp_path / "none"), Limits())) == ["manifest_missing"]
 
 
 def test_listing_stays_out_of_other_folders(tmp_path):
     write(tmp_path, manifest())
     write(tmp_path, {}, "node_modules/x.json")
     opened = []
-    listing = moose.list_manifests(
-        open_folder(tmp_path), lambda n: opened.append(n) or open_folder(tmp_path / n)
+    listing = list_relevant(
+        FORMATS["moose"], open_folder(tmp_path), lambda n: opened.append(n) or open_folder(tmp_path / n)
     )
     assert (list(listing.files), opened) == (["moose/lineage.manifest.json"], ["moose"])
 

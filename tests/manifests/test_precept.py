@@ -5,7 +5,9 @@ import pytest
 
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import precept
+from filedge_dagster.manifests.precept.detect import PRECEPT
 from filedge_dagster.storage import open_folder
+from tests.support.manifests import recognize_as, verify_as
 from tests.support.precept import add_up, manifest, node, write, write_with_rejects
 
 
@@ -159,7 +161,7 @@ def test_a_rerun_clears_the_trailer_that_failed_it(tmp_path):
     assert codes(tmp_path) == ["run_not_successful", "trailer_mismatch"]
     write(tmp_path, manifest(attempt=2))
     assert codes(tmp_path) == []
-    assert not precept.verify(open_folder(tmp_path), Limits(), "run-1/attempt-1.json").ok
+    assert not verify_as("precept", open_folder(tmp_path), Limits(), "run-1/attempt-1.json").ok
 
 
 @pytest.mark.parametrize("state", ["failed", "cancelled"])
@@ -260,9 +262,9 @@ def test_a_reject_path_cannot_lead_outside(tmp_path, stated):
 
 def test_one_manifest_finds_its_rejects_from_its_own_folder(tmp_path):
     path = write_with_rejects(tmp_path, manifest())
-    assert precept.verify(open_folder(path.parent), Limits(), "attempt-1.json").ok
+    assert verify_as("precept", open_folder(path.parent), Limits(), "attempt-1.json").ok
     path.unlink()
-    assert not precept.verify(open_folder(path.parent), Limits(), "attempt-1.json").ok
+    assert not verify_as("precept", open_folder(path.parent), Limits(), "attempt-1.json").ok
 
 
 def test_secrets_are_masked(tmp_path):
@@ -287,14 +289,14 @@ def test_secrets_are_masked(tmp_path):
 def test_recognition(tmp_path, name, text, expected):
     write(tmp_path, {}, name).write_text(text, encoding="utf-16")
     folder = open_folder(tmp_path)
-    assert precept.recognize(folder, folder.list()) is expected
-    assert precept.relevant(name) and precept.relevant("a.rejects.n.ndjson") and not precept.relevant("a.csv")
+    assert recognize_as("precept", folder, folder.list()) is expected
+    assert PRECEPT.relevant(name) and PRECEPT.relevant("a.rejects.n.ndjson") and not PRECEPT.relevant("a.csv")
 
 
 def test_limits_and_links(tmp_path):
     path = write(tmp_path / "in", manifest())
     assert codes(tmp_path, manifest_bytes=100) == codes(tmp_path, nesting=3) == ["limit_exceeded"]
     (tmp_path / "other").mkdir()
-    assert not precept.verify(open_folder(tmp_path / "other"), Limits()).ok
+    assert not verify_as("precept", open_folder(tmp_path / "other"), Limits()).ok
     (tmp_path / "other/attempt-1.json").symlink_to(path)
     assert codes(tmp_path / "other") == ["unsafe_path"]

@@ -13,6 +13,7 @@ from filedge_dagster.storage import open_folder
 from tests.support import corpus as corpus_files
 from tests.support import moose as moose_files
 from tests.support import precept as precept_files
+from tests.support.manifests import verify_as
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 VALUES = [None, True, -1, 0, 2, 0.5, 10**400, "INFINITE", "", "../x", "x" * 300, "\ud800\0", "{a}", [], {}]
@@ -107,7 +108,7 @@ def test_damage_gives_only_findings(tmp_path, show):
 @pytest.mark.parametrize(("reader", "files"), [(precept, precept_files), (moose, moose_files)])
 def test_a_flood_of_faults_gives_few_findings(tmp_path, reader, files):
     files.write(tmp_path, files.manifest() | {"nodes": [0] * 100_000})
-    result = reader.verify(open_folder(tmp_path), Limits())
+    result = verify_as(reader.__name__.rpartition(".")[2], open_folder(tmp_path), Limits())
     assert not result.ok
     assert len(result.findings) < 60
 
@@ -118,8 +119,9 @@ def test_an_object_store_reads_the_same(tmp_path):
     corpus_files.write(tmp_path)
     store = fsspec.filesystem("memory")
     store.put(str(tmp_path), "/formats", recursive=True)
-    for reader in (precept, moose, corpus):
-        remote = reader.verify(open_folder("memory://formats"), Limits())
+    for kind in ("precept", "moose", "corpus"):
+        remote = verify_as(kind, open_folder("memory://formats"), Limits())
         assert remote.ok
-        assert remote == reader.verify(open_folder(tmp_path), Limits())
+        local = verify_as(kind, open_folder(tmp_path), Limits())
+        assert repr(remote) == repr(local).replace(str(tmp_path), "memory://formats")
     store.rm("/formats", recursive=True)

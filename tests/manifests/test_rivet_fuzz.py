@@ -11,6 +11,7 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.storage import open_folder
+from tests.support.manifests import verify_as
 from tests.support.rivet import Export, edit, orders, parts_of, replace_part
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
@@ -36,7 +37,7 @@ VALUES = [
 
 def exercise(path, keyset=None):
     folder = open_folder(path)
-    result = rivet.verify(folder, Limits())
+    result = verify_as("rivet", folder, Limits())
     json.dumps(result.as_json(), ensure_ascii=False).encode()
     for run in rivet.read(folder, folder.list(), Limits(), keyset=keyset).runs:
         if run.loadable:
@@ -83,7 +84,7 @@ def test_any_value_in_any_field(tmp_path, history):
         manifest = chance.choice(manifests)
         edit(manifest, mutate)
         verdicts.add(exercise(tmp_path, chance.choice([None, "add", "replace"])).ok)
-        rivet.verify(open_folder(tmp_path), Limits(), manifest.relative_to(tmp_path).as_posix())
+        verify_as("rivet", open_folder(tmp_path), Limits(), manifest.relative_to(tmp_path).as_posix())
         for path, content in sound.items():
             path.write_bytes(content)
     assert False in verdicts

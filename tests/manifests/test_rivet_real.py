@@ -13,6 +13,7 @@ import pytest
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.storage import open_folder
+from tests.support.manifests import recognize_as, verify_as
 from tests.support.rivet import COLUMNS, MODES, RealRivet, edit, parts_of, replace_part
 
 ROW_HASH = {"meta_columns": {"row_hash": True}}
@@ -25,7 +26,7 @@ def real(postgres_url, tmp_path):
 
 
 def findings(path):
-    return list(rivet.verify(open_folder(path), Limits()).findings)
+    return list(verify_as("rivet", open_folder(path), Limits()).findings)
 
 
 def survey(path, **options):
@@ -49,7 +50,7 @@ def test_reruns_verify_clean_and_give_each_row_once(real, mode):
     real.insert(901, 1500)
     real.export(mode, **ROW_HASH)
     path = real.export(mode, **ROW_HASH)
-    assert rivet.recognize(open_folder(path).list().files)
+    assert recognize_as("rivet", open_folder(path), open_folder(path).list())
     assert findings(path) == []
     assert ids(path, keyset="add" if mode == "keyset_incremental" else "replace") == list(range(1, 1501))
     assert {run.source for run in survey(path).runs} == {("postgres", "public.orders")}

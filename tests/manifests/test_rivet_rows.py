@@ -9,6 +9,7 @@ from filedge_dagster.core.limits import MIB, Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.manifests.rivet import decoding, parts
 from filedge_dagster.storage import open_folder
+from tests.support.manifests import verify_as
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, replace_part
 
 
@@ -151,7 +152,9 @@ def test_a_change_that_is_not_understood_is_not_applied(export, operation, posit
     export.changes((operation, position, 1, "a"), engine=engine)
     with pytest.raises(BadInput, match="change_unreadable"):
         rivet.as_changes(whole(export), runs(export)[0])
-    assert [f.code for f in rivet.verify(open_folder(export.path), Limits()).findings] == ["cannot_verify"]
+    assert [f.code for f in verify_as("rivet", open_folder(export.path), Limits()).findings] == [
+        "cannot_verify"
+    ]
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])

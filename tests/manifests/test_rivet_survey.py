@@ -7,6 +7,7 @@ import pytest
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import rivet
 from filedge_dagster.storage import open_folder
+from tests.support.manifests import verify_as
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, remove_run
 
 
@@ -83,10 +84,10 @@ def test_a_copy_far_short_of_its_source_leaves_the_one_before_until_a_whole_one_
     before = export.full(orders([1]))
     export.full(orders(range(197)), source=counted(200))
     assert plan(export) == ([[before]], ["record_count_mismatch"])
-    assert not rivet.verify(open_folder(export.path), Limits()).ok
+    assert not verify_as("rivet", open_folder(export.path), Limits()).ok
     after = export.full(orders(range(200)), source=counted(200))
     assert plan(export)[0] == [[after]]
-    assert rivet.verify(open_folder(export.path), Limits()).ok
+    assert verify_as("rivet", open_folder(export.path), Limits()).ok
 
 
 @pytest.mark.parametrize("keyset", [None, "add"])
@@ -178,7 +179,7 @@ def test_no_finding_quotes_a_key(export):
     units.unit(0, orders([1]), hi=7775)
     Export(export.path / "c").changes(("7776", "0/1", 1, "a"))
     Export(export.path / "d").changes(("insert", "7777", 1, "a"))
-    findings = rivet.verify(open_folder(export.path), Limits()).findings
+    findings = verify_as("rivet", open_folder(export.path), Limits()).findings
     assert sorted(f.code for f in findings) == [*["cannot_verify"] * 2, *["range_gap"] * 2, "range_overlap"]
     assert not any("777" in finding.message for finding in findings)
 

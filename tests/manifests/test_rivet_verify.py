@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from filedge_dagster.core.folder import Listing
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.manifests import rivet
+from filedge_dagster.manifests.rivet.detect import RIVET
 from filedge_dagster.storage import open_folder
+from tests.support.manifests import recognize_as, verify_as
 from tests.support.rivet import Export, edit, flip_byte, orders, parts_of, replace_part
 
 
@@ -24,7 +26,7 @@ def export(tmp_path):
 
 
 def verify(path, only=None, **limits):
-    return rivet.verify(open_folder(path), Limits(**limits), only)
+    return verify_as("rivet", open_folder(path), Limits(**limits), only)
 
 
 def codes(export, only=None, **limits):
@@ -281,17 +283,17 @@ def test_an_object_store_gives_the_same_verdicts(export):
     ],
 )
 def test_recognize(paths, expected):
-    assert rivet.recognize(paths) is expected
+    assert recognize_as("rivet", None, Listing(dict.fromkeys(paths), [], [])) is expected
 
 
 def test_sniff(export):
-    assert rivet.sniff(json.loads(export.full().read_text()))
-    assert not any(map(rivet.sniff, [[], None, {"manifest_version": 1, "run_id": "a", "row_count": 1}]))
+    assert RIVET.sniff(json.loads(export.full().read_text()))
+    assert not any(map(RIVET.sniff, [[], None, {"manifest_version": 1, "run_id": "a", "row_count": 1}]))
 
 
 def test_recognizing_and_surveying_stay_light():
     script = (
-        "import sys; from filedge_dagster.manifests.rivet import recognize;"
+        "import sys; from filedge_dagster.manifests.rivet.detect import RIVET;"
         "assert 'pydantic' not in sys.modules;"
         "from filedge_dagster.manifests.rivet import read; assert 'pyarrow' not in sys.modules"
     )

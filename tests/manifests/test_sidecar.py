@@ -10,7 +10,7 @@ import yaml
 from filedge_dagster import verify, write_sidecar
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.provenance import parse_instant
-from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS
+from filedge_dagster.manifests.claims import FALSE_CLAIMS
 from tests.support.tools import PEERS, program
 from tests.support.zone import event, put, rows_csv
 

@@ -1,10 +1,7 @@
 from .changes import IngestionDiff as IngestionDiff
 from .changes import diff as diff
 from .changes import snapshot as snapshot
-from .detect import recognize as recognize
-from .detect import relevant as relevant
-from .detect import sniff as sniff
 from .ingestion import Ingestion as Ingestion
 from .reading import CorpusManifests as CorpusManifests
 from .reading import read as read
-from .reading import verify as verify
+from .verification import verify as verify

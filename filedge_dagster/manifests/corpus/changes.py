@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.corpus.ingestion import Ingestion
-from filedge_dagster.manifests.corpus.table import CorpusDocument
+from filedge_dagster.manifests.corpus.model import CorpusDocument
 
 
 class DocumentMove(NamedTuple):
@@ -84,12 +84,10 @@ def diff(earlier_snapshot: Mapping[str, Any] | None, ingestion: Ingestion) -> In
 
 
 def substrate_warning(earlier_digest: str, ingestion: Ingestion) -> list[Finding]:
-    if earlier_digest == ingestion.substrate_digest:
+    if earlier_digest == (digest := ingestion.substrate_digest):
         return []
-    cause = (
-        f"the substrate of {ingestion.database} went from {earlier_digest} to {ingestion.substrate_digest}"
-    )
-    return [Finding.warning("substrate_changed", ingestion.path, cause)]
+    cause = f"the substrate of {ingestion.database} went from {earlier_digest} to {digest}"
+    return [Finding.warning("substrate_changed", ingestion.path, cause, f"{earlier_digest} {digest}")]
 
 
 def _by_identity(documents: Iterable[CorpusDocument]) -> dict[tuple[str, str, str], list[CorpusDocument]]:

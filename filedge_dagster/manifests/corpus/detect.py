@@ -2,12 +2,9 @@
 
 import re
 
-from filedge_dagster.core.decoding import peek
-from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder, Listing
+from filedge_dagster.manifests.base import PEEKED_FILES, ManifestFormat, VerifyRequest, head_of
 
-PEEKED_FILES = 8
-PEEKED_BYTES = 4096
 COLUMNS = ("uri", "sha256", "source_url", "document_identifier", "identifier_source", "identifier_certainty")
 SIDECAR_ENDINGS = (".yaml", ".yml")
 
@@ -25,28 +22,28 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.lower())
 
 
-def sniff(head: bytes, encoding: str | None = None) -> bool:
+def is_header(head: str) -> bool:
     """Whether a CSV's first bytes are a manifest's header, sound or not."""
-    lines = (line for line in peek(head, encoding).lower().splitlines() if line.strip(',;\t" '))
+    lines = (line for line in head.lower().splitlines() if line.strip(',;\t" '))
     header = next((line for line in lines if not line.startswith("sep=")), "")
     names = {column_name(name.strip('" ')) for name in re.split(r"[,;\t]", header)}
     return len(names.intersection(COLUMNS)) >= 3
 
 
-def recognize(folder: Folder, listing: Listing, encoding: str | None = None) -> bool:
+def _recognize(request: VerifyRequest) -> bool:
     """Whether a recursive listing holds a corpus manifest, or half of one."""
-    found = pairs(listing)
+    folder, found = request.folder, list(pairs(request.listing).values())
     found.sort(key=lambda pair: (None in pair, not _in_ingestion(folder, pair[0] or pair[1] or "")))
-    return any(is_manifest(folder, *pair, encoding) for pair in found[:PEEKED_FILES])
+    return any(is_manifest(folder, *pair, request.encoding) for pair in found[:PEEKED_FILES])
 
 
-def pairs(listing: Listing) -> list[tuple[str | None, str | None]]:
+def pairs(listing: Listing) -> dict[str, tuple[str | None, str | None]]:
     """The CSV and the YAML of each stem."""
     tables: dict[str, str] = {}
     sidecars: dict[str, str] = {}
     for path in sorted(filter(relevant, (*listing.files, *listing.unsafe_links)), reverse=True):
         (tables if path.lower().endswith(".csv") else sidecars)[stem_of(path)] = path
-    return [(tables.get(stem), sidecars.get(stem)) for stem in sorted({*tables, *sidecars})]
+    return {stem: (tables.get(stem), sidecars.get(stem)) for stem in sorted({*tables, *sidecars})}
 
 
 def stem_of(path: str) -> str:
@@ -54,13 +51,11 @@ def stem_of(path: str) -> str:
 
 
 def is_manifest(folder: Folder, table: str | None, sidecar: str | None, encoding: str | None) -> bool:
-    if table and _in_ingestion(folder, table):
-        return True
-    if table and sniff(_head(folder, table), encoding):
+    if table and (_in_ingestion(folder, table) or is_header(head_of(folder, table, encoding))):
         return True
     # Worksheets lie beside `ingestion`, and record a substrate too.
     if sidecar and (table or "/" not in sidecar or _in_ingestion(folder, sidecar)):
-        return bool(_SIDECAR_KEY.search(peek(_head(folder, sidecar))))
+        return bool(_SIDECAR_KEY.search(head_of(folder, sidecar)))
     return False
 
 
@@ -68,9 +63,8 @@ def _in_ingestion(folder: Folder, path: str) -> bool:
     return bool(re.search(r"/corpus/[^/]+/ingestion/[^/]+$", folder.locate(path)))
 
 
-def _head(folder: Folder, path: str) -> bytes:
-    try:
-        with folder.open(path) as stream:
-            return stream.read(PEEKED_BYTES)
-    except (OSError, BadInput):
-        return b""
+def _owns_file(request: VerifyRequest, name: str) -> bool:
+    return relevant(name) and _recognize(request.narrowed(lambda path: stem_of(path) == stem_of(name)))
+
+
+CORPUS = ManifestFormat("corpus", "corpora", _recognize, _owns_file, relevant=relevant)

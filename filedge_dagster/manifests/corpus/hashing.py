@@ -1,18 +1,16 @@
 """Compares the documents that lie in one local folder with their stated hashes."""
 
-import hashlib
 import os
 import re
 from collections import defaultdict
-from functools import partial
 from urllib.parse import unquote
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.folder import Folder, sha256_of
 from filedge_dagster.manifests.corpus.ingestion import Ingestion
-from filedge_dagster.manifests.corpus.table import ATTACHMENT, SHA256
-from filedge_dagster.manifests.documents import capped
+from filedge_dagster.manifests.corpus.model import ATTACHMENT, SHA256
+from filedge_dagster.manifests.documents import capped, digest_key
 
 _LOCAL_URI = re.compile(r"file:(?://(?:localhost)?)?(/(?!/).*)", re.IGNORECASE | re.DOTALL)
 
@@ -30,12 +28,11 @@ def check_documents(documents_dir: Folder, ingestion: Ingestion) -> tuple[int, l
             unread.append(uri)
         elif wrong := hashes - {actual}:
             cause = f"{uri} has the SHA-256 {actual}, not {min(wrong)}"
-            findings.append(Finding.error("content_hash_mismatch", ingestion.path, cause))
+            findings.append(Finding.error("content_hash_mismatch", ingestion.path, cause, f"{uri} {actual}"))
     if unread:
-        cause = (
-            f"{len(unread):,} of {len(stated):,} documents are not readable files in {documents_dir.location}"
-        )
-        findings.append(Finding.warning("cannot_verify", ingestion.path, f"{cause}, such as {unread[0]}"))
+        share = f"{len(unread):,} of {len(stated):,} documents"
+        cause = f"{share} are not readable files in {documents_dir.location}, such as {unread[0]}"
+        findings.append(Finding.warning("cannot_verify", ingestion.path, cause, digest_key(sorted(unread))))
     return len(stated) - len(unread), capped(findings)
 
 
@@ -47,11 +44,8 @@ def _hash(folder: Folder, uri: str) -> str | None:
     for path in dict.fromkeys((unquote(local[1], errors="surrogateescape"), local[1])):
         try:
             if (real := os.path.realpath(path)).startswith(root):
-                digest = hashlib.sha256()
                 with folder.open(real.removeprefix(root)) as stream:
-                    for block in iter(partial(stream.read, 1 << 20), b""):
-                        digest.update(block)
-                return digest.hexdigest()
+                    return sha256_of(stream)
         except (OSError, ValueError, BadInput):
             continue
     return None

@@ -3,23 +3,28 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any
 
-from filedge_dagster.core.decoding import decode
+from filedge_dagster.core.decoding import INVALID_ENCODING, decode
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask
-from filedge_dagster.core.yaml_documents import parse_yaml
+from filedge_dagster.core.provenance import parse_instant
+from filedge_dagster.core.yaml_documents import MALFORMED_YAML, parse_yaml
 from filedge_dagster.manifests.corpus.detect import stem_of
-from filedge_dagster.manifests.corpus.table import CorpusDocument, parse_table
+from filedge_dagster.manifests.corpus.model import CorpusDocument, parse_table
 from filedge_dagster.manifests.documents import INCONSISTENT, RawManifest, capped, fetch
 
-MALFORMED_YAML = "manifest_malformed_yaml"
 UNKNOWN = "unknown"
+_FIELD_TYPES = {
+    "database": ((str, int, float), "a name"),
+    "documents": ((int, float), "a number"),
+    "substrate": ((dict,), "a mapping"),
+}
 _REMEDY = "Save it as UTF-8, or set the entry's `encoding`. Excel's CSV is often cp1252"
 
 
@@ -74,23 +79,26 @@ def load(
     about: dict[str, Any] = {}
     documents, digest = None, UNKNOWN
     try:
-        manifests.append(fetch(folder, table, limits, partial(decode, encoding=encoding, remedy=_REMEDY)))
+        as_text = partial(decode, code=INVALID_ENCODING, encoding=encoding, remedy=_REMEDY)
+        manifests.append(fetch(folder, table, limits, as_text))
         documents = parse_table(manifests[-1], limits, findings)
     except BadInput as error:
-        findings.append(_refusal(error, table, sidecar))
+        findings.append(_refusal(error, table, sidecar, manifests))
     try:
-        manifests.append(fetch(folder, sidecar, limits))
+        manifests.append(fetch(folder, sidecar, limits, partial(decode, code=MALFORMED_YAML)))
         about, digest = _parse_sidecar(manifests[-1], limits)
     except BadInput as error:
-        findings.append(_refusal(error, sidecar, table))
-    findings += [Finding.error(INCONSISTENT, sidecar, cause) for cause in _wrong_types(about)]
+        findings.append(_refusal(error, sidecar, table, manifests))
+    for key, (types, expected) in _FIELD_TYPES.items():
+        if type(about.get(key)) not in (*types, type(None)):
+            findings.append(Finding.error(INCONSISTENT, sidecar, f"{key} must be {expected}", key))
     declared = about.get("documents")
     if documents is not None and type(declared) in (int, float) and declared != len(documents):
         cause = f"has {len(documents):,} documents, but {sidecar} declares {declared:,}"
-        findings.append(Finding.error("record_count_mismatch", table, cause))
+        findings.append(Finding.error("record_count_mismatch", table, cause, f"{declared} {len(documents)}"))
     name = about.get("database")
     database = str(name) if name and not isinstance(name, dict | list) else stem.rpartition("/")[2]
-    when = _time(about.get("extracted_at"))
+    when = parse_instant(text) if isinstance(text := about.get("extracted_at"), str) else None
     return Ingestion(table, database, documents or [], about, digest, when, manifests, capped(findings))
 
 
@@ -110,25 +118,7 @@ def _parse_sidecar(raw: RawManifest, limits: Limits) -> tuple[dict[str, Any], st
     return values, digest if substrate else UNKNOWN
 
 
-def _wrong_types(about: dict[str, Any]) -> list[str]:
-    kinds = {
-        "database": ((str, int, float), "a name"),
-        "documents": ((int, float), "a number"),
-        "substrate": ((dict,), "a mapping"),
-    }
-    wrong = (key for key, (types, _) in kinds.items() if type(about.get(key)) not in (*types, type(None)))
-    return [f"{key} must be {kinds[key][1]}" for key in wrong]
-
-
-def _refusal(error: BadInput, path: str, other: str) -> Finding:
+def _refusal(error: BadInput, path: str, other: str, read: list[RawManifest]) -> Finding:
     if error.code == "manifest_missing":
         return Finding.error(error.code, path, f"no such file, and {other} is only half of a manifest")
-    return Finding.from_error(error, path)
-
-
-def _time(value: Any) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(value)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (TypeError, ValueError, OverflowError):
-        return None
+    return Finding.from_error(error, path, "".join(raw.sha256 for raw in read if raw.path == path))

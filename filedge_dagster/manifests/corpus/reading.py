@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests.corpus import detect
@@ -53,7 +53,7 @@ def read(
     With `documents_dir`, the documents of each database's newest ingestion that lie in it are hashed.
     `encoding` is that of the CSV files without a byte order mark.
     """
-    pairs = {detect.stem_of(pair[0] or pair[1] or ""): pair for pair in detect.pairs(listing)}
+    pairs = detect.pairs(listing)
     links = set(listing.unsafe_links)
 
     def load_pair(stem: str) -> Ingestion | None:
@@ -72,30 +72,10 @@ def read(
         )
 
     ingestions = filter(None, for_each(folder, load_pair, list(pairs)))
-    return _assemble(sorted(ingestions, key=age), documents_dir)
+    return assemble(sorted(ingestions, key=age), documents_dir)
 
 
-def verify(
-    folder: Folder,
-    limits: Limits,
-    only: str | None = None,
-    documents_dir: Folder | None = None,
-    encoding: str | None = None,
-) -> Verification:
-    """Check all pairs in the folder, or `only` the one whose CSV or YAML is at that path."""
-    if only is None:
-        reading = read(folder, folder.list(), limits, documents_dir, encoding)
-    else:
-        stem, listed = detect.stem_of(only), detect.pairs(folder.list(only.count("/") + 1))
-        named = (None, only) if only.lower().endswith(detect.SIDECAR_ENDINGS) else (only, None)
-        pair = next((pair for pair in listed if detect.stem_of(pair[0] or pair[1] or "") == stem), named)
-        ingestion = load(folder, named[0] or pair[0], named[1] or pair[1], limits, encoding)
-        reading = _assemble([ingestion], documents_dir)
-    missing = [Finding.error("manifest_missing", ".", "the folder has no corpus manifest")]
-    return Verification("corpus", reading.summary, reading.findings if reading.databases else missing)
-
-
-def _assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> CorpusManifests:
+def assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> CorpusManifests:
     databases: dict[str, list[Ingestion]] = {}
     for ingestion in ingestions:
         # Taken out and put back, so that the database with the newest ingestion comes last.

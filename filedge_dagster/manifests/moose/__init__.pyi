@@ -1,9 +1,4 @@
-from .detect import PROJECT_PATHS as PROJECT_PATHS
-from .detect import list_manifests as list_manifests
-from .detect import recognize as recognize
-from .detect import relevant as relevant
-from .detect import sniff as sniff
 from .graph import MooseGraph as MooseGraph
 from .nodes import CodeRef as CodeRef
 from .reading import read as read
-from .reading import verify as verify
+from .verification import verify as verify

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.graph import spread_tags
-from filedge_dagster.manifests.documents import RawManifest, capped
+from filedge_dagster.manifests.documents import RawManifest, capped, digest_key
 from filedge_dagster.manifests.moose.nodes import MooseNode
 
 
@@ -98,19 +98,22 @@ class MooseGraph:
             if edge.privacy_tags:
                 own[edge.target].update(edge.privacy_tags)
         tags = spread_tags(((edge.source, edge.target) for edge in self._all_edges), own)
-        warnings = (Finding.warning("pii_exposed", self.path, cause) for cause in self._exposures(tags))
-        return PrivacyReport(tags, capped(warnings) if tags else [])
+        return PrivacyReport(tags, capped(self._exposures(tags)) if tags else [])
 
-    def _exposures(self, tags: Mapping[str, frozenset[str]]) -> Iterable[str]:
+    def _exposures(self, tags: Mapping[str, frozenset[str]]) -> Iterable[Finding]:
+        """Yields the `pii_exposed` warnings. Their keys hold the tags, so a new tag is a new finding."""
         served: defaultdict[str, set[str]] = defaultdict(set)
         for edge in self._all_edges:
             if edge.encryption == "none" and (carried := {*edge.privacy_tags, *tags.get(edge.source, ())}):
-                yield f"{_named(carried)} goes from {edge.source!r} to {edge.target!r} with encryption: none"
+                route = f"goes from {edge.source!r} to {edge.target!r} with encryption: none"
+                key = digest_key((edge.source, edge.target, sorted(carried)))
+                yield Finding.warning("pii_exposed", self.path, f"{_named(carried)} {route}", key)
             if edge.privacy_tags and self.nodes[edge.source].type == "consumption_api":
                 served[edge.source].update(edge.privacy_tags)
         for node in self.nodes.values():
             if node.is_open_api and (held := {*tags.get(node.id, ()), *served.get(node.id, ())}):
-                yield f"{_named(held)} reaches {node.id!r}, an API without auth"
+                cause = f"{_named(held)} reaches {node.id!r}, an API without auth"
+                yield Finding.warning("pii_exposed", self.path, cause, digest_key((node.id, sorted(held))))
 
     @cached_property
     def _all_edges(self) -> list[MooseEdge]:

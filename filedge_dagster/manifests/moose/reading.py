@@ -1,12 +1,13 @@
 """Reads and verifies a lineage manifest."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from filedge_dagster.core.documents import parse_json
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_text
@@ -33,7 +34,7 @@ def read(folder: Folder, listing: Listing | None, limits: Limits) -> MooseGraph:
     for path in manifest_paths(folder):
         links = listing.unsafe_links if listing else ()
         if listing is None or path in listing.files or path in links or path.partition("/")[0] in links:
-            lineage = _load(folder, path, limits)
+            lineage = load(folder, path, limits)
             if lineage.manifest or lineage.faults[0].code != "manifest_missing":
                 return lineage
     preferred, other = PROJECT_PATHS
@@ -42,20 +43,14 @@ def read(folder: Folder, listing: Listing | None, limits: Limits) -> MooseGraph:
     )
 
 
-def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
-    """Check the project's manifest, or `only` the one at that path. Nothing is listed."""
-    lineage = read(folder, None, limits) if only is None else _load(folder, only, limits)
-    return Verification("moose", lineage.summary, lineage.findings)
-
-
-def _load(folder: Folder, path: str, limits: Limits) -> MooseGraph:
+def load(folder: Folder, path: str, limits: Limits) -> MooseGraph:
     raw = None
     try:
         raw = fetch(folder, path, limits)
         document = parse_json(raw.original, path, limits)
         version_of(document, "version", path)
     except BadInput as error:
-        return MooseGraph(path, raw, [Finding.from_error(error, path)])
+        return MooseGraph(path, raw, [Finding.from_error(error, path, raw.sha256 if raw else "")])
     parser = _GraphParser(path)
     namespace, nodes, edges = (document.get(key) for key in ("namespace", "nodes", "edges"))
     for entry in (entry for group in (nodes, edges) if isinstance(group, list) for entry in group):
@@ -66,7 +61,7 @@ def _load(folder: Folder, path: str, limits: Limits) -> MooseGraph:
             parser.add_nodes(nodes)
             parser.add_edges(edges if isinstance(edges, list) else [])
     except BadInput as error:
-        return MooseGraph(path, raw, [*capped(parser.findings), Finding.from_error(error, path)])
+        return MooseGraph(path, raw, [*capped(parser.findings), Finding.from_error(error, path, raw.sha256)])
     kept, dropped = arrange(parser.edges, parser.nodes)
     namespace = mask_text(namespace) if isinstance(namespace, str) else None
     return MooseGraph(path, raw, capped(parser.findings), namespace, parser.nodes, kept, dropped)
@@ -89,11 +84,14 @@ class _GraphParser:
         self.findings: list[Finding] = []
         self._misfits = 0
 
-    def fits(self, shape: type, value: Any, place: str) -> bool:
+    def fits(self, shape: type, value: Any, place: str, owner: str = "") -> bool:
         try:
             model.adapter(shape).validator.validate_python(value, strict=True)
         except ValidationError as error:
-            self.findings += findings_of(error, self.path, place)
+            # An entry's index changes whenever an earlier entry is added, so its id goes into the key.
+            owner = owner or " ".join(_text(value, key) for key in ("id", "from", "to"))
+            for found in findings_of(error, self.path, place):
+                self.findings.append(replace(found, key=owner + found.key.removeprefix(place)))
             self._misfits += 1
             if self._misfits > MOST_FAULTS:
                 raise BadInput(
@@ -106,7 +104,7 @@ class _GraphParser:
         for index, entry in enumerate(entries):
             if self.fits(model.NodeEntry, entry, f"nodes[{index}]"):
                 node = self._node(entry, index)
-            elif isinstance(entry, dict) and (name := _text(entry, "id")):
+            elif name := _text(entry, "id"):
                 attrs = entry["attrs"] if isinstance(entry.get("attrs"), dict) else {}
                 kind, title = _text(entry, "type") or "unknown", _text(entry, "name") or name
                 node = MooseNode(
@@ -115,24 +113,32 @@ class _GraphParser:
             else:
                 continue
             if self.nodes.setdefault(node.id, node) is not node:
-                self._error("duplicate_node", f"nodes[{index}]: an earlier node has the id {node.id!r}")
+                cause = f"nodes[{index}]: an earlier node has the id {node.id!r}"
+                self.findings.append(Finding.error("duplicate_node", self.path, cause, node.id))
         for node in self.nodes.values():
             queue = node.attrs.get("dlq") if node.type == "transform" and node.sound else None
             if queue is not None and queue not in self.nodes:
-                self._error("dangling_edge", f"node {node.id!r}: its dlq {queue!r} is not a node")
+                cause = f"node {node.id!r}: its dlq {queue!r} is not a node"
+                self.findings.append(Finding.error("dangling_edge", self.path, cause, f"{node.id} {queue}"))
 
     def add_edges(self, entries: list[Any]) -> None:
         for index, entry in enumerate(entries):
             sound = self.fits(model.EdgeEntry, entry, f"edges[{index}]")
-            if not sound and not (isinstance(entry, dict) and _text(entry, "from") and _text(entry, "to")):
+            if not sound and not (_text(entry, "from") and _text(entry, "to")):
                 continue
             source, target, kind = entry["from"], entry["to"], _text(entry, "type")
             if sound and kind not in model.EDGE_TYPES:
-                self._unknown(f"edges[{index}]: the type {kind!r}")
+                cause = f"edges[{index}]: the type {kind!r} is not a documented one"
+                self.findings.append(
+                    Finding.warning("unknown_type", self.path, cause, f"{source} {kind} {target}")
+                )
             if source not in self.nodes or target not in self.nodes:
-                for end in ("from", "to"):
-                    if entry[end] not in self.nodes:
-                        self._error("dangling_edge", f"edges[{index}].{end}: {entry[end]!r} is not a node")
+                for end in (end for end in ("from", "to") if entry[end] not in self.nodes):
+                    cause, key = (
+                        f"edges[{index}].{end}: {entry[end]!r} is not a node",
+                        f"{source} {target} {end}",
+                    )
+                    self.findings.append(Finding.error("dangling_edge", self.path, cause, key))
             elif attrs := entry.get("attrs"):
                 self.edges.append(_edge(source, target, kind, attrs, sound))
             else:
@@ -144,18 +150,12 @@ class _GraphParser:
     def _node(self, entry: dict[str, Any], index: int) -> MooseNode:
         name, kind, attrs = entry["id"], entry["type"], entry["attrs"]
         shape = model.ATTRS.get(kind)
-        sound = shape is not None and self.fits(shape, attrs, f"nodes[{index}] ({name}).attrs")
-        if shape is None:
-            self._unknown(f"node {name!r}: the type {kind!r}")
-        elif sound and kind == "connector" and attrs["mode"] not in model.MODES:
-            self._unknown(f"node {name!r}: the mode {attrs['mode']!r}")
+        sound = shape is not None and self.fits(shape, attrs, f"nodes[{index}] ({name}).attrs", name)
+        if shape is None or (sound and kind == "connector" and attrs["mode"] not in model.MODES):
+            field, value = ("mode", attrs["mode"]) if shape else ("type", kind)
+            cause = f"node {name!r}: the {field} {value!r} is not a documented one"
+            self.findings.append(Finding.warning("unknown_type", self.path, cause, f"{name} {value}"))
         return MooseNode(name, kind, entry["name"], entry["namespace"], str(entry["version"]), attrs, sound)
-
-    def _error(self, code: str, message: str) -> None:
-        self.findings.append(Finding.error(code, self.path, message))
-
-    def _unknown(self, what: str) -> None:
-        self.findings.append(Finding.warning("unknown_type", self.path, f"{what} is not a documented one"))
 
 
 def _edge(source: str, target: str, kind: str, attrs: Any, sound: bool) -> MooseEdge:
@@ -177,6 +177,6 @@ def _edge(source: str, target: str, kind: str, attrs: Any, sound: bool) -> Moose
     )
 
 
-def _text(entry: dict[str, Any], key: str) -> str:
-    value = entry.get(key)
+def _text(entry: Any, key: str) -> str:
+    value = entry.get(key) if isinstance(entry, dict) else None
     return value if isinstance(value, str) else ""

@@ -3,12 +3,8 @@
 import re
 from typing import Any
 
-from filedge_dagster.core.decoding import peek
-from filedge_dagster.core.errors import BadInput
-from filedge_dagster.core.folder import Folder, Listing
-
-PEEKED_FILES = 8
-PEEKED_BYTES = 4096
+from filedge_dagster.core.folder import Listing
+from filedge_dagster.manifests.base import PEEKED_BYTES, PEEKED_FILES, ManifestFormat, VerifyRequest, head_of
 
 _DEFAULT_NAME = re.compile(r"(?:^|/)attempt-\d+\.json$")
 _OWN_KEYS = {"schemaVersion", "manifest", "run", "attempts", "scope", "totals", "stages", "leftovers"}
@@ -40,8 +36,9 @@ def starts_like_manifest(text: str) -> bool:
     return "/run-manifest/" in head or '"admittedAt"' in head or sum(f'"{k}"' in head for k in _OWN_KEYS) >= 4
 
 
-def recognize(folder: Folder, listing: Listing) -> bool:
+def _recognize(request: VerifyRequest) -> bool:
     """Whether a recursive listing holds run manifests."""
+    folder, listing = request.folder, request.listing
     paths = [path for path in listing.files if may_be_manifest(path)]
     if any(has_default_name(path) for path in (*paths, *listing.unsafe_links)):
         return True
@@ -49,14 +46,20 @@ def recognize(folder: Folder, listing: Listing) -> bool:
     return any(starts_like_manifest(head_of(folder, path)) for path in paths[:PEEKED_FILES])
 
 
-def head_of(folder: Folder, path: str) -> str:
-    """The start of a file, as text."""
-    try:
-        with folder.open(path) as stream:
-            return peek(stream.read(PEEKED_BYTES))
-    except (OSError, BadInput):
-        return ""
-
-
 def _hidden(path: str) -> bool:
     return path.startswith(".") or "/." in path
+
+
+def manifest_of_rejects(listing: Listing, name: str) -> str | None:
+    """Returns the listed manifest that a reject file belongs to. Any other file has none."""
+    stem, found, _ = name.partition(".rejects.")
+    return f"{stem}.json" if found and name.endswith(".ndjson") and f"{stem}.json" in listing.files else None
+
+
+def _owns_file(request: VerifyRequest, name: str) -> bool:
+    if manifest_of_rejects(request.listing, name):
+        return True
+    return may_be_manifest(name) and _recognize(request.narrowed(lambda path: path == name))
+
+
+PRECEPT = ManifestFormat("precept", "precept", _recognize, _owns_file, sniff, relevant)

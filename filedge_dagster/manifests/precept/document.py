@@ -11,6 +11,7 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.base import head_of
 from filedge_dagster.manifests.documents import (
     INCONSISTENT,
     RawManifest,
@@ -56,18 +57,18 @@ def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: boo
         expected = True
         minor = version_of(value, "schemaVersion", path)
     except BadInput as error:
-        head = raw.original if raw else detect.head_of(folder, path)
+        head = raw.original if raw else head_of(folder, path)
         if expected or len(head) < _TELLING_CHARACTERS or detect.starts_like_manifest(head):
-            return PreceptFile(path, raw, None, [Finding.from_error(error, path)])
+            return PreceptFile(path, raw, None, [Finding.from_error(error, path, raw.sha256 if raw else "")])
         cause = f"passed over, since it does not start like a run manifest and cannot be read ({error.code})"
         return PreceptFile(path, None, None, [Finding.warning("cannot_verify", path, cause)])
     findings: list[Finding] = []
     manifest = _parse(value, minor, path, findings)
     if not manifest:
         return PreceptFile(path, raw, None, capped(findings))
-    restated = [Finding.error(INCONSISTENT, path, cause) for cause in rules.misnumberings(manifest, minor)]
-    restated += [Finding.warning("times_disagree", path, c) for c in rules.time_disagreements(manifest)]
-    findings += [Finding.error(INCONSISTENT, path, cause) for cause in rules.breaches(manifest)]
+    restated = [Finding.error(INCONSISTENT, path, *breach) for breach in rules.misnumberings(manifest, minor)]
+    restated += [Finding.warning("times_disagree", path, *breach) for breach in rules.wrong_times(manifest)]
+    findings += [Finding.error(INCONSISTENT, path, *breach) for breach in rules.breaches(manifest)]
     findings += [*restated, *_trailers(manifest, path)]
     for node in manifest.nodes:
         findings += check_rejects(folder, listing, path, node, limits)
@@ -91,13 +92,13 @@ def _parse(value: dict[str, Any], minor: int, path: str, findings: list[Finding]
             continue
         if node.type not in DETAILS:
             cause = f"node {node.id!r}: version 1.0 has no type {node.type!r}"
-            later = Finding.warning("unknown_type", path, cause)
-            findings.append(later if minor else Finding.error(INCONSISTENT, path, cause))
+            later = Finding.warning("unknown_type", path, cause, node.id)
+            findings.append(later if minor else Finding.error(INCONSISTENT, path, cause, f"{node.id}.type"))
         elif not minor and (extra := stated.keys() - {field.alias for field in shape.model_fields.values()}):
-            cause = (
-                f"node {node.id!r}: in version 1.0, {node.type} details have no {', '.join(sorted(extra))}"
+            cause = f"in version 1.0, {node.type} details have no {', '.join(sorted(extra))}"
+            findings.append(
+                Finding.error(INCONSISTENT, path, f"node {node.id!r}: {cause}", f"{node.id}.details")
             )
-            findings.append(Finding.error(INCONSISTENT, path, cause))
         nodes.append(node.model_copy(update={"details": details}))
     return manifest.model_copy(update={"nodes": nodes}) if len(nodes) == len(manifest.nodes) else None
 
@@ -108,4 +109,5 @@ def _trailers(manifest: PreceptManifest, path: str) -> Iterator[Finding]:
             declared, actual = (file.trailer.declared, file.trailer.actual) if file.trailer else (None, None)
             if declared is not None and actual is not None and declared != actual:
                 cause = f"the trailer of {file.path} declares {declared:,} rows, but it had {actual:,}"
-                yield Finding.error("trailer_mismatch", path, f"node {node.id!r}: {cause}")
+                key = f"{node.id} {file.path}"
+                yield Finding.error("trailer_mismatch", path, f"node {node.id!r}: {cause}", key)

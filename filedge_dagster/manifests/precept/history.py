@@ -34,23 +34,20 @@ def standing_findings(workflow: PreceptWorkflow) -> list[Finding]:
 def _outcome(attempt: PreceptAttempt) -> Iterator[Finding]:
     path = attempt.documents[0].path
     if failure := attempt.failure:
-        yield Finding.error("run_not_successful", path, failure)
+        yield Finding.error(
+            "run_not_successful", path, failure, f"{attempt.header.id} {attempt.header.attempt}"
+        )
     paths = {node.id: d.path for d in attempt.documents if d.manifest for node in d.manifest.nodes}
     for node in attempt.nodes:
-        rejects, path = node.rejects, paths[node.id]
+        rejects, path, name = node.rejects, paths[node.id], f"node {node.id!r}"
+        key = f"{attempt.header.id} {node.id}"
         if rejects.total:
             rules = ", ".join(f"{rule}: {count:,}" for rule, count in rejects.by_rule.items())
-            yield Finding.warning(
-                "rows_rejected", path, f"node {node.id!r}: {rejects.total:,} rejects ({rules})"
-            )
+            yield Finding.warning("rows_rejected", path, f"{name}: {rejects.total:,} rejects ({rules})", key)
         if rejects.file_status == "failed":
-            yield Finding.error(
-                "reject_file_missing", path, f"node {node.id!r}: writing its reject file failed"
-            )
+            yield Finding.error("reject_file_missing", path, f"{name}: writing its reject file failed", key)
         elif rejects.file_status == "unavailable" and rejects.total:
-            yield Finding.warning(
-                "cannot_verify", path, f"node {node.id!r}: its reject rows were unavailable"
-            )
+            yield Finding.warning("cannot_verify", path, f"{name}: its reject rows were unavailable", key)
 
 
 def _between_documents(run: PreceptRun) -> Iterator[Finding]:
@@ -59,15 +56,16 @@ def _between_documents(run: PreceptRun) -> Iterator[Finding]:
     states = {entry.attempt: entry.state for entry in last.attempts} | {last.run.attempt: last.run.state}
     for path, manifest in documents[:-1]:
         state = states.get(manifest.run.attempt, manifest.run.state)
-        for name, own, other in (
+        for field, own, other in (
             ("run.workflowId", manifest.run.workflow_id, last.run.workflow_id),
             ("run.startedBy", manifest.run.started_by, last.run.started_by),
             ("run.admittedAt", manifest.run.admitted_at, last.run.admitted_at),
             ("parameters", manifest.parameters, last.parameters),
-            ("whether the attempt completed", manifest.run.state == "completed", state == "completed"),
+            ("run.state", manifest.run.state == "completed", state == "completed"),
         ):
             if own != other:
-                yield Finding.error(INCONSISTENT, path, f"disagrees with {last_path} on {name}")
+                name = "whether the attempt completed" if field == "run.state" else field
+                yield Finding.error(INCONSISTENT, path, f"disagrees with {last_path} on {name}", field)
 
 
 def _between_writes(run: PreceptRun) -> Iterator[Finding]:
@@ -77,10 +75,10 @@ def _between_writes(run: PreceptRun) -> Iterator[Finding]:
         node = told.get((write.node_id, write.attempt))
         if node and not (isinstance(node.details, WriteDetails) and node.status == "completed"):
             cause = f"written in attempt {write.attempt}, but that attempt's manifest says {node.status}"
-            yield Finding.error(INCONSISTENT, write.path, f"node {write.node_id!r}: {cause}")
+            yield Finding.error(INCONSISTENT, write.path, f"node {write.node_id!r}: {cause}", write.node_id)
         times[write.node_id] += 1
         if times[write.node_id] == 2:
-            cause = (
-                f"node {write.node_id!r} wrote again in attempt {write.attempt}, and should have been skipped"
+            cause = f"wrote again in attempt {write.attempt}, and should have been skipped"
+            yield Finding.warning(
+                "written_twice", write.path, f"node {write.node_id!r} {cause}", write.node_id
             )
-            yield Finding.warning("written_twice", write.path, cause)

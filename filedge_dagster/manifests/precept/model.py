@@ -1,12 +1,13 @@
 """The fields of a run manifest, version 1.0. `details.py` has those of each node type."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 from pydantic.alias_generators import to_camel
 
 from filedge_dagster.core.masking import mask, mask_text
+from filedge_dagster.core.provenance import parse_instant
 
 
 def _whole(value: Any) -> Any:
@@ -14,11 +15,9 @@ def _whole(value: Any) -> Any:
 
 
 def _instant(value: Any) -> datetime:
-    try:
-        time = datetime.fromisoformat(value)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError("should be an ISO 8601 time") from None
+    if isinstance(value, str) and (time := parse_instant(value)):
+        return time
+    raise ValueError("should be an ISO 8601 time")
 
 
 def one_of(*choices: str) -> AfterValidator:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.manifests.documents import RawManifest, for_each, unsafe_links
+from filedge_dagster.manifests.documents import RawManifest, for_each
 from filedge_dagster.manifests.precept.detect import may_be_manifest
 from filedge_dagster.manifests.precept.document import PreceptFile, load
 from filedge_dagster.manifests.precept.history import standing_findings
@@ -43,23 +43,11 @@ def read(folder: Folder, listing: Listing, limits: Limits) -> PreceptManifests:
     paths = sorted(filter(may_be_manifest, listing.files))
     loaded = for_each(folder, lambda path: load(folder, listing, path, limits, named=False), paths)
     documents = [document for document in loaded if document]
-    return _assemble(documents, unsafe_links(filter(may_be_manifest, listing.unsafe_links)))
+    links, cause = filter(may_be_manifest, listing.unsafe_links), "is a link that leads outside the folder"
+    return assemble(documents, [Finding.error("unsafe_path", path, cause) for path in links])
 
 
-def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
-    """Check all manifests in the folder, or `only` the one at that path, taken as the latest."""
-    if only is None:
-        reading = read(folder, folder.list(), limits)
-    else:
-        document = load(folder, folder.list(only.count("/") + 1), only, limits, named=True)
-        reading = _assemble([document] if document else [], [])
-    findings = reading.findings
-    if not reading.manifests and all(finding.severity == "warning" for finding in findings):
-        findings = [*findings, Finding.error("manifest_missing", ".", "the folder has no run manifest")]
-    return Verification("precept", reading.summary, findings)
-
-
-def _assemble(documents: list[PreceptFile], findings: Iterable[Finding]) -> PreceptManifests:
+def assemble(documents: list[PreceptFile], findings: Iterable[Finding]) -> PreceptManifests:
     workflows = workflows_of(documents)
     by_workflow = {workflow.id: standing_findings(workflow) for workflow in workflows}
     unparsed = [finding for document in documents if not document.manifest for finding in document.findings]

@@ -16,20 +16,18 @@ from filedge_dagster.core.folder import Folder, Listing, stays_inside
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests.documents import INCONSISTENT
 from filedge_dagster.manifests.precept.model import PreceptNode, RejectFile
+from filedge_dagster.manifests.precept.rules import Breach
 
 COLUMNS = frozenset({"rule", "target", "reason", "source_ordinal", "source_key"})
 MISMATCH = "reject_count_mismatch"
-
-
-def reject_path(manifest_path: str, node: PreceptNode) -> str:
-    return f"{manifest_path.removesuffix('.json')}.rejects.{node.id}.ndjson"
 
 
 def check_rejects(
     folder: Folder, listing: Listing, path: str, node: PreceptNode, limits: Limits
 ) -> Iterator[Finding]:
     """Only the file beside the manifest is opened: the stated path starts at a root that we don't know."""
-    beside, stated, status = reject_path(path, node), node.rejects.file, node.rejects.file_status
+    beside = f"{path.removesuffix('.json')}.rejects.{node.id}.ndjson"
+    stated, status = node.rejects.file, node.rejects.file_status
     if stated is None:
         if status in ("none", "disabled", "withheld") and beside in listing.files:
             yield Finding.error(
@@ -40,11 +38,11 @@ def check_rejects(
     named_right = steps[-1] == beside.rpartition("/")[2]
     if ".." in steps or not stays_inside(beside) or not (named_right or stays_inside(stated.path)):
         cause = f"node {node.id!r}: the reject file {stated.path!r} leads outside the folder"
-        yield Finding.error("unsafe_path", path, cause)
+        yield Finding.error("unsafe_path", path, cause, node.id)
         return
     if not named_right:
         cause = f"node {node.id!r}: the reject file is given as {stated.path!r}, but belongs at {beside!r}"
-        yield Finding.error(INCONSISTENT, path, cause)
+        yield Finding.error(INCONSISTENT, path, cause, f"{node.id}.rejects.file.path")
     try:
         with folder.open(beside) as stream:
             rules = _count_rules(stream, node, limits)
@@ -55,19 +53,21 @@ def check_rejects(
     except BadInput as error:
         yield Finding.from_error(error, beside)
     else:
-        yield from (Finding.error(MISMATCH, beside, cause) for cause in _compare(rules, node, stated))
+        yield from (Finding.error(MISMATCH, beside, *breach) for breach in _compare(rules, node, stated))
 
 
-def _compare(rules: Counter[str | None], node: PreceptNode, stated: RejectFile) -> Iterator[str]:
+def _compare(rules: Counter[str | None], node: PreceptNode, stated: RejectFile) -> Iterator[Breach]:
     rows = rules.total()
-    if rows != stated.rows:
-        yield f"has {rows:,} rows, but node {node.id!r} gives rejects.file.rows as {stated.rows:,}"
-    elif rows != node.rejects.total:
-        yield f"has {rows:,} rows, but node {node.id!r} gives rejects.total as {node.rejects.total or 0:,}"
-    else:
-        for rule, count in node.rejects.by_rule.items():
-            if rules[rule] != count:
-                yield f"has {rules[rule]:,} rows of rule {rule!r}, but node {node.id!r} counts {count:,}"
+    for field, count in (("rejects.file.rows", stated.rows), ("rejects.total", node.rejects.total)):
+        if rows != count:
+            yield (
+                f"has {rows:,} rows, but node {node.id!r} gives {field} as {count or 0:,}",
+                f"{field} {rows}",
+            )
+            return
+    for rule, count in node.rejects.by_rule.items():
+        if rules[rule] != count:
+            yield f"has {rules[rule]:,} rows of rule {rule!r}, but node {node.id!r} counts {count:,}", rule
 
 
 def _count_rules(stream: BinaryIO, node: PreceptNode, limits: Limits) -> Counter[str | None]:

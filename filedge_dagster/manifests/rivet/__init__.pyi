@@ -2,8 +2,6 @@ from . import layout as layout
 from .changes import as_changes as as_changes
 from .changes import as_log as as_log
 from .checks import verify_run as verify_run
-from .layout import recognize as recognize
-from .layout import sniff as sniff
 from .reading import read as read
 from .rows import RunRows as RunRows
 from .rows import run_schema as run_schema

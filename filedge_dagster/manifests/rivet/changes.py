@@ -66,7 +66,7 @@ class LogOrder:
             _sequences(table)
             positions = _positions(table, self._run)
         except _UnknownValue as error:
-            self._finding = Finding.warning("cannot_verify", part, str(error))
+            self._finding = Finding.warning("cannot_verify", part, str(error), "__pos")
             return
         except ValueError as error:
             self._finding = Finding.error("change_unreadable", part, str(error))

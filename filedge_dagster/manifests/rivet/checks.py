@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -36,15 +37,18 @@ def verify_run(folder: Folder, run: RivetRun, limits: Limits) -> list[Finding]:
                     raise opened
                 if not has_known_fingerprint(part):
                     cause = f"the fingerprint {part.content_fingerprint!r:.80} is of an unknown algorithm"
-                    findings.append(Finding.warning("cannot_verify", opened.location, cause))
+                    findings.append(Finding.warning("cannot_verify", opened.location, cause, "fingerprint"))
                 if content:
                     content.add(opened)
             except BadInput as error:
-                findings.append(Finding.from_error(error, locate_part(folder, run, part)))
+                findings.append(Finding.from_error(error, locate_part(folder, run, part), str(part.part_id)))
     if content:
-        return findings + list(content.findings(complete=not errors_in(findings)))
-    cause = f"the format {manifest.format!r:.40} is unknown, so only sizes and hashes are checked"
-    return [*findings, Finding.warning("cannot_verify", location, cause)]
+        findings += content.findings(complete=not errors_in(findings))
+    else:
+        cause = f"the format {manifest.format!r:.40} is unknown, so only sizes and hashes are checked"
+        findings.append(Finding.warning("cannot_verify", location, cause, "format"))
+    # A later run may reuse the names of this one's manifest and parts.
+    return [replace(finding, key=f"{run.run_id} {finding.key}") for finding in findings]
 
 
 class _ContentChecks:

@@ -9,19 +9,10 @@ from filedge_dagster.manifests.rivet import cells, xxh3
 from filedge_dagster.manifests.rivet.model import RivetManifest
 from filedge_dagster.manifests.rivet.schemas import source_columns
 
+MISMATCH = "column_checksum_mismatch"
 SUM_RENDER = "xxh3-64-sum-v2"
-_PLAIN_TYPES = frozenset(
-    {
-        pa.int16(),
-        pa.int32(),
-        pa.int64(),
-        pa.uint64(),
-        pa.float32(),
-        pa.float64(),
-        pa.date32(),
-        pa.time64("us"),
-    }
-)
+_NUMBER_TYPES = (pa.int16(), pa.int32(), pa.int64(), pa.uint64(), pa.float32(), pa.float64())
+_PLAIN_TYPES = frozenset({*_NUMBER_TYPES, pa.date32(), pa.time64("us")})
 _ELEMENT_TAGS = {
     pa.bool_(): 1,
     pa.int16(): 2,
@@ -78,29 +69,35 @@ class ColumnChecksums:
             self._totals[name] = total ^ folded if self._xor else (total + folded) & xxh3.MASK
 
     def findings(self, schema: pa.Schema | None) -> Iterator[Finding]:
-        """`schema` is that of the parts; None if there are none."""
-        key = self._manifest.checksum_key_column
+        """Compares the sums with the manifest. `schema` is that of the parts, or None if there are none."""
+        key, path = self._manifest.checksum_key_column, self._location
         if not self._declared:
             return
         if not self._known:
-            yield self._unverified(f"the checksum_render {self._manifest.checksum_render!r:.80} is unknown")
+            cause = f"the checksum_render {self._manifest.checksum_render!r:.80} is unknown"
+            yield Finding.warning("cannot_verify", path, cause, "checksum_render")
             return
         if schema is not None and key is not None and key not in schema.names:
-            yield self._mismatch(f"the checksums are keyed by the column {key!r}, which the parts lack")
+            cause = f"the checksums are keyed by the column {key!r}, which the parts lack"
+            yield Finding.error(MISMATCH, path, cause, key)
             return
         for name, declared in self._declared.items():
+            column = f"the column {name!r}"
             if schema is not None and name not in schema.names:
-                yield self._mismatch(f"the column {name!r} has a checksum, but the parts lack it")
+                yield Finding.error(MISMATCH, path, f"{column} has a checksum, but the parts lack it", name)
             elif declared == str(self._totals[name]):
                 continue
             elif name in self._unhashed:
-                yield self._unverified(f"no checksum is known for the type of the column {name!r}")
+                yield Finding.warning(
+                    "cannot_verify", path, f"no checksum is known for the type of {column}", name
+                )
             else:
-                cause = f"the column {name!r} sums to {self._totals[name]}, but the manifest declares"
-                yield self._mismatch(f"{cause} {declared:.40}")
+                cause = f"{column} sums to {self._totals[name]}, but the manifest declares {declared:.40}"
+                yield Finding.error(MISMATCH, path, cause, name)
         for field in source_columns(schema, self._manifest) if schema is not None else ():
             if field.name not in self._declared and not field.name.startswith("_rivet_"):
-                yield self._unverified(f"the column {field.name!r} has no checksum, unlike the others")
+                cause = f"the column {field.name!r} has no checksum, unlike the others"
+                yield Finding.warning("cannot_verify", path, cause, field.name)
 
     def _key_bytes(self, table: pa.Table) -> pa.Array | None:
         name = self._manifest.checksum_key_column
@@ -109,9 +106,3 @@ class ColumnChecksums:
             return key
         width = key.type.byte_width if pa.types.is_fixed_size_binary(key.type) else 0
         return key.cast(cells.BYTES).fill_null(cells.constant(bytes(width)))
-
-    def _mismatch(self, cause: str) -> Finding:
-        return Finding.error("column_checksum_mismatch", self._location, cause)
-
-    def _unverified(self, cause: str) -> Finding:
-        return Finding.warning("cannot_verify", self._location, cause)

@@ -42,7 +42,9 @@ def check_chain(runs: list[RivetRun], report: ExportListing, *, after_copy: bool
         elif not report.waits_for(run.path):
             before = f"the cursor_high of run {previous.run_id}" if previous else "that of a first run"
             cause = f"the cursor_low of run {run.run_id} is not {before}"
-            report.error("range_gap", run.path, f"{cause}: the rows of a run are missing")
+            message, location = f"{cause}: the rows of a run are missing", report.folder.locate(run.path)
+            key = f"{previous.run_id if previous else ''} {run.run_id}"
+            report.findings.append(Finding.error("range_gap", location, message, key))
         previous = run
         highs.add(high)
 
@@ -92,4 +94,4 @@ def _is_below(left: str | None, right: str | None) -> bool:
 
 def _refuse(run: RivetRun, report: ExportListing, code: str, cause: str) -> None:
     message = f"run {run.run_id} is refused: {cause}. {_REMEDY}"
-    run.findings.append(Finding.error(code, report.folder.locate(run.path), message))
+    run.findings.append(Finding.error(code, report.folder.locate(run.path), message, run.run_id))

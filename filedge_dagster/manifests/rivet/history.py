@@ -57,7 +57,9 @@ def _refuse_partial_copies(runs: list[RivetRun], report: ExportListing) -> None:
             f"run {run.run_id} starts where the run before it ended, so it is no whole copy and replacing "
             "would lose rows. For a keyset_incremental export, set `keyset: add`"
         )
-        run.findings.append(Finding.error("keyset_mismatch", report.folder.locate(run.path), cause))
+        run.findings.append(
+            Finding.error("keyset_mismatch", report.folder.locate(run.path), cause, run.run_id)
+        )
 
 
 def _newest_copy(runs: list[RivetRun], report: ExportListing, running: bool) -> list[RivetRun]:
@@ -73,7 +75,8 @@ def _newest_copy(runs: list[RivetRun], report: ExportListing, running: bool) -> 
         run.superseded = newest[run.scope] is not run
     joined, fault = _join(sorted(newest.values(), key=run_order))
     if fault and not running and not report.waits_for(*(run.path for run in units)):
-        report.error("range_gap", units[-1].path, f"the units of the split do not join: {fault}")
+        cause, location = f"the units of the split do not join: {fault}", report.folder.locate(units[-1].path)
+        report.findings.append(Finding.error("range_gap", location, cause, units[-1].run_id))
     if not all(run.loadable for run in joined):
         joined = []
     for run in newest.values():
@@ -116,7 +119,6 @@ def _refuse_shared_parts(runs: list[RivetRun], report: ExportListing) -> None:
         for part in run.manifest.committed_parts:
             if (owner := owners.setdefault(run.part_path(part), run)) is not run:
                 cause = f"run {owner.run_id} lists the part {part.path} too, so its rows would load twice"
-                run.findings.append(
-                    Finding.error("manifest_inconsistent", report.folder.locate(run.path), cause)
-                )
+                location, key = report.folder.locate(run.path), f"{run.run_id} {owner.run_id}"
+                run.findings.append(Finding.error("manifest_inconsistent", location, cause, key))
                 break

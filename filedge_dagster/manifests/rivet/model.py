@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo
 
-from filedge_dagster.core.documents import MALFORMED, parse_json
+from filedge_dagster.core.documents import MALFORMED_JSON, parse_json
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_text
+from filedge_dagster.manifests.documents import field_path
 
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _CHUNK = re.compile(r"_chunk(\d+)_[0-9a-f]{16}(?:_p(\d+))?\.\w+$", re.ASCII)
@@ -168,34 +169,40 @@ class RivetManifest(_RivetModel):
     def cursor_high(self) -> str | None:
         return self.source.extraction.cursor_high if self.source.extraction else None
 
-    def contradictions(self) -> Iterator[str]:
+    def contradictions(self) -> Iterator[tuple[str, str]]:
         """The ways in which the manifest disagrees with itself."""
         parts = self.committed_parts
         if self.part_count != len(parts):
-            yield f"part_count is {self.part_count:,}, but {len(parts):,} parts are committed"
+            yield f"part_count is {self.part_count:,}, but {len(parts):,} parts are committed", "part_count"
         if self.row_count != (rows := sum(part.rows for part in parts)):
-            yield f"row_count is {self.row_count:,}, but the committed parts declare {rows:,} rows"
-        unique: dict[str, list[Any]] = {
-            "part_id": [part.part_id for part in self.parts],
-            "the part": [normpath(part.path) for part in parts],
-            "the checksum of column": [entry.name for entry in self.column_checksums or ()],
-        }
-        for what, values in unique.items():
+            yield (
+                f"row_count is {self.row_count:,}, but the committed parts declare {rows:,} rows",
+                "row_count",
+            )
+        unique: list[tuple[str, str, list[Any]]] = [
+            ("part_id", "part_id", [part.part_id for part in self.parts]),
+            ("path", "the part", [normpath(part.path) for part in parts]),
+            ("column_checksums", "the checksum of column", [c.name for c in self.column_checksums or ()]),
+        ]
+        for field, what, values in unique:
             for value, times in Counter(values).most_common(1):
                 if times > 1:
-                    yield f"{what} {value!r} is listed {times} times"
+                    yield f"{what} {value!r} is listed {times} times", field
         # A repair that cannot tell which part it replaces, or one by an early Rivet, leaves both committed.
         chunks = Counter((found[1], found[2] or "0") for part in parts if (found := _CHUNK.search(part.path)))
         for (chunk, _), times in chunks.most_common(1):
             if times > 1:
-                yield f"chunk {chunk} is committed {times} times, so its rows would double. Export again"
+                yield (
+                    f"chunk {chunk} is committed {times} times, so its rows would double. Export again",
+                    chunk,
+                )
 
 
 def parse_manifest(text: str, path: str, limits: Limits) -> RivetManifest:
     """Raises `BadInput`, which names `path` and the field."""
     document = parse_json(text, path, limits)
     if not isinstance(document, dict):
-        raise BadInput(MALFORMED, f"{path}: the document is not a JSON object")
+        raise BadInput(MALFORMED_JSON, f"{path}: the document is not a JSON object")
     version = document.get("manifest_version")
     if version is not None and (type(version) is not int or version != 1):
         cause = f"manifest_version is {version!r:.40}, and only 1 is supported"
@@ -204,7 +211,7 @@ def parse_manifest(text: str, path: str, limits: Limits) -> RivetManifest:
         return RivetManifest.model_validate(document)
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
-        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])[1:]
+        place = field_path(first["loc"])
         if first["type"] == "missing" or first["input"] is None:
             raise BadInput("manifest_missing_required_field", f"{path}: {place} is missing") from None
         cause = first["msg"].removeprefix("Value error, ")

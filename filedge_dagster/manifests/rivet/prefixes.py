@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 import xxhash
 
 from filedge_dagster.core.decoding import decode
-from filedge_dagster.core.documents import read_within
+from filedge_dagster.core.documents import MALFORMED_JSON, read_within
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import FileInfo, Folder
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask_text
+from filedge_dagster.manifests.documents import INCONSISTENT, digest_key
 from filedge_dagster.manifests.rivet.layout import LATEST, SEAL, is_manifest, join
 from filedge_dagster.manifests.rivet.model import Moment, RivetPart, parse_manifest
 from filedge_dagster.manifests.rivet.runs import RivetRun
@@ -48,23 +49,22 @@ def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limi
     if isinstance(content, BadInput):
         raise content
     location = folder.locate(path)
-    text = decode(content, location)
+    text = decode(content, location, MALFORMED_JSON)
     run = RivetRun(parse_manifest(text, location, limits), text, path)
-    run.findings += [
-        Finding.error("manifest_inconsistent", location, c) for c in run.manifest.contradictions()
-    ]
+    for cause, key in run.manifest.contradictions():
+        run.findings.append(Finding.error(INCONSISTENT, location, cause, f"{run.run_id} {key}"))
     run.findings += [unsafe_part(folder, run, p) for p in run.manifest.parts if run.part_path(p) is None]
     return run
 
 
 def unsafe_part(folder: Folder, run: RivetRun, part: RivetPart) -> Finding:
     cause = f"the path of part {part.part_id}, {mask_text(part.path)!r:.200}, leads outside the prefix"
-    return Finding.error("unsafe_path", folder.locate(run.path), cause)
+    return Finding.error("unsafe_path", folder.locate(run.path), cause, f"{run.run_id} {part.part_id}")
 
 
 def not_successful(folder: Folder, run: RivetRun) -> Finding:
     cause = f"run {run.run_id} has the status {run.manifest.status!r:.40}"
-    return Finding.error("run_not_successful", folder.locate(run.path), cause)
+    return Finding.error("run_not_successful", folder.locate(run.path), cause, run.run_id)
 
 
 def run_order(run: RivetRun) -> tuple[Moment, Moment, bool, str]:
@@ -94,12 +94,6 @@ class ExportListing:
         if left > 0:
             self.waiting_until = min(time.time() + left, self.waiting_until or float("inf"))
         return left > 0
-
-    def error(self, code: str, path: str, message: str) -> None:
-        self.findings.append(Finding.error(code, self.folder.locate(path), message))
-
-    def warning(self, code: str, path: str, message: str) -> None:
-        self.findings.append(Finding.warning(code, self.folder.locate(path), message))
 
 
 class ExportPrefix:
@@ -134,7 +128,8 @@ class ExportPrefix:
         except BadInput as error:
             self.all_read = False
             if not self._report.waits_for(path):
-                self._report.findings.append(Finding.from_error(error, folder.locate(path)))
+                key = digest_key(self._contents[name])
+                self._report.findings.append(Finding.from_error(error, folder.locate(path), key))
             return None
 
     def _choose(self, first: RivetRun, second: RivetRun) -> RivetRun:
@@ -146,7 +141,7 @@ class ExportPrefix:
             return first if ends[0] > ends[1] else second
         cause = f"it differs from {first.path}, which describes the same run"
         location = self._report.folder.locate(second.path)
-        second.findings.append(Finding.error("manifest_inconsistent", location, cause))
+        second.findings.append(Finding.error(INCONSISTENT, location, cause, second.run_id))
         return second
 
     def _note_unsuccessful(self) -> bool:
@@ -197,20 +192,24 @@ class ExportPrefix:
         if not fault or self.running:
             return
         if not report.waits_for(latest_path, seal_path, *(run.path for run in unsealed)):
-            report.error(*fault)
+            code, path, cause = fault
+            key = newest.run_id if newest else ""
+            report.findings.append(Finding.error(code, report.folder.locate(path), cause, key))
 
     def _seal_fault(self, path: str) -> tuple[str, str, str] | None:
         seal, sealed = self._contents.get(SEAL), self._contents[LATEST]
+        location = self._report.folder.locate(path)
         assert isinstance(sealed, bytes)
         if seal is None:
             return "success_marker_missing", path, f"no such file, though {LATEST} reports success"
         if isinstance(seal, BadInput):
             code = "success_marker_missing" if seal.code == "manifest_missing" else seal.code
-            return code, path, seal.detail.removeprefix(f"{self._report.folder.locate(path)}: ")
+            return code, path, seal.detail.removeprefix(f"{location}: ")
         seal, expected = seal.strip(), fingerprint(sealed)
         shown = seal[:80].decode(errors="replace")
         if _OTHER_ALGORITHM.fullmatch(seal):
-            self._report.warning("cannot_verify", path, f"the seal {shown!r} is of an unknown algorithm")
+            cause = f"the seal {shown!r} is of an unknown algorithm"
+            self._report.findings.append(Finding.warning("cannot_verify", location, cause))
         elif seal != expected.encode():
             return "success_marker_stale", path, f"it holds {shown!r}, but {LATEST} hashes to {expected}"
         return None

@@ -3,16 +3,17 @@
 import hashlib
 import re
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.documents import for_each
 from filedge_dagster.manifests.rivet import history, layout
 from filedge_dagster.manifests.rivet.prefixes import ExportListing, ExportPrefix, fetch, run_order
 from filedge_dagster.manifests.rivet.runs import Keyset, RivetManifests, RivetRun
 
-_PARALLEL_REQUESTS = 16
+_UNTRACKED = "no manifest lists this file, so it is not loaded"
 _QUARANTINE_STEPS = re.compile(rf"(?<![^/]){layout.QUARANTINE}/[^/]+/")
 
 
@@ -44,11 +45,7 @@ def read(
 
 def _read_records(folder: Folder, listing: Listing, limits: Limits) -> dict[str, dict[str, bytes | BadInput]]:
     paths = sorted(filter(_is_record, [*listing.files, *listing.unsafe_links]))
-    if folder.remote:
-        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-            contents = list(pool.map(lambda path: fetch(folder, path, limits), paths))
-    else:
-        contents = [fetch(folder, path, limits) for path in paths]
+    contents = for_each(folder, lambda path: fetch(folder, path, limits), paths)
     records: dict[str, dict[str, bytes | BadInput]] = defaultdict(dict)
     for path, content in zip(paths, contents, strict=True):
         prefix, name = layout.split(path)
@@ -95,6 +92,6 @@ def _check_strays(prefixes: list[ExportPrefix], report: ExportListing) -> set[st
             strays[layout.split(path)[0]].append(path)
     busy = {prefix for prefix, paths in strays.items() if report.waits_for(*paths)}
     for prefix in sorted(strays.keys() - busy - excused):
-        for path in sorted(strays[prefix]):
-            report.warning("untracked_part", path, "no manifest lists this file, so it is not loaded")
+        for path in map(report.folder.locate, sorted(strays[prefix])):
+            report.findings.append(Finding.warning("untracked_part", path, _UNTRACKED))
     return busy

@@ -31,7 +31,7 @@ class RowHashes:
         self._wrong: dict[str, tuple[int, int]] = {}
         if self._contract and self._contract.render != RENDER:
             cause = f"the row hash's render {self._contract.render!r:.80} is unknown"
-            self._obstacle = Finding.warning("cannot_verify", location, cause)
+            self._obstacle = Finding.warning("cannot_verify", location, cause, "row_hash")
 
     def add(self, table: pa.Table, part: str, rows_before: int) -> None:
         contract = self._contract
@@ -42,19 +42,21 @@ class RowHashes:
             names = (field.name for field in source_columns(table.schema, self._manifest))
             covered = [name for name in names if name != contract.column]
         if absent := [name for name in [contract.column, *covered] if name not in table.column_names]:
-            self._break(f"the row hash needs the column {absent[0]!r}, which the parts lack")
+            cause = f"the row hash needs the column {absent[0]!r}, which the parts lack"
+            self._obstacle = Finding.error("row_hash_mismatch", self._location, cause, absent[0])
             return
         if self._manifest.format != "parquet" or not covered:
             return  # CSV has lost the types that the text depends on.
         stored = cells.storage(table[contract.column])
         if stored.type != pa.int64():
-            self._break(f"the column {contract.column!r} is {stored.type}, not int64")
+            cause = f"the column {contract.column!r} is {stored.type}, not int64"
+            self._obstacle = Finding.error("row_hash_mismatch", self._location, cause, contract.column)
             return
         try:
             rows = cells.concatenate(*(_framed(cells.storage(table[name])) for name in covered))
         except _NoText as error:
             cause = f"the row hash's text for {error} is not known"
-            self._obstacle = Finding.warning("cannot_verify", self._location, cause)
+            self._obstacle = Finding.warning("cannot_verify", self._location, cause, "row_hash")
             return
         wrong = pc.indices_nonzero(pc.not_equal(_hashes(rows), stored).fill_null(True))
         if len(wrong):
@@ -67,9 +69,6 @@ class RowHashes:
         for part, (first, count) in self._wrong.items():
             cause = f"the row hash does not match in {count:,} of its rows, first in row {first:,}"
             yield Finding.error("row_hash_mismatch", part, cause)
-
-    def _break(self, cause: str) -> None:
-        self._obstacle = Finding.error("row_hash_mismatch", self._location, cause)
 
 
 def _hashes(rows: pa.Array) -> pa.Array:

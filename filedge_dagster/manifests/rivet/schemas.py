@@ -56,15 +56,15 @@ def check_fingerprint(schema: pa.Schema, manifest: RivetManifest, location: str)
     fields = sorted(source_columns(schema, manifest), key=lambda field: field.name.encode())
     if ":" in declared and not declared.startswith("xxh3:"):
         cause = f"the schema fingerprint {declared!r:.80} is of an unknown algorithm"
-        yield Finding.warning("cannot_verify", location, cause)
+        yield Finding.warning("cannot_verify", location, cause, "schema_fingerprint")
     elif odd := next((field for field in fields if not spell(field.type)), None):
         cause = f"the schema fingerprint's spelling of {odd.type} (column {odd.name!r}) is not known"
-        yield Finding.warning("cannot_verify", location, cause)
+        yield Finding.warning("cannot_verify", location, cause, "schema_fingerprint")
     elif (
         actual := fingerprint("".join(f"{f.name}\t{spell(f.type)}\n" for f in fields).encode())
     ) != declared:
         cause = f"the columns of the parts hash to {actual}, but the manifest declares {declared:.80}"
-        yield Finding.error("schema_fingerprint_mismatch", location, cause)
+        yield Finding.error("schema_fingerprint_mismatch", location, cause, actual)
 
 
 def describe(fields: Sequence[pa.Field] | pa.Schema) -> list[tuple[str, str]]:

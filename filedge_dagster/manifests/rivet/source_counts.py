@@ -24,6 +24,6 @@ def check(runs: list[RivetRun], folder: Folder) -> None:
         if run.effect != "add" and 100 * (counted - manifest.row_count) > TOLERATED_PERCENT * counted:
             remedy = "Export again, or mend the run with `rivet repair`"
             message = f"{cause}: over {TOLERATED_PERCENT}% are missing. {remedy}"
-            run.findings.append(Finding.error(MISMATCH, location, message))
+            run.findings.append(Finding.error(MISMATCH, location, message, run.run_id))
         else:
-            run.findings.append(Finding.warning(MISMATCH, location, cause))
+            run.findings.append(Finding.warning(MISMATCH, location, cause, run.run_id))

@@ -1,12 +1,10 @@
 """Every check of an export, or of one of its manifests."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, Verification, errors_in
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.base import VerifyRequest
+from filedge_dagster.manifests.documents import for_each
 from filedge_dagster.manifests.rivet import layout, source_counts
 from filedge_dagster.manifests.rivet.checks import verify_run
 from filedge_dagster.manifests.rivet.prefixes import fetch, not_successful, parse_run, run_order
@@ -18,17 +16,16 @@ from filedge_dagster.manifests.rivet.schemas import schema_changes
 _PARALLEL_RUNS = 4
 
 
-def verify(folder: Folder, limits: Limits, only: str | None = None) -> Verification:
-    """Check every successful run in every prefix, or the one whose manifest, seal or part is at `only`.
+def verify(request: VerifyRequest) -> Verification:
+    """Checks every successful run, or the one whose manifest, seal or part is `request.only`.
 
     Raises `Unavailable` if the folder cannot be read.
     """
-    runs, findings = _select_all(folder, limits) if only is None else _select_one(folder, limits, only)
-    with ThreadPoolExecutor(_PARALLEL_RUNS) as pool:
-        each = pool.map if folder.remote else map
-        checked: Iterable[list[Finding]] = each(lambda run: verify_run(folder, run, limits), runs)
-        for run, found in zip(runs, checked, strict=True):
-            findings += run.findings + found
+    folder = request.folder
+    runs, findings = _select_one(request, request.only) if request.only else _select_all(request)
+    checked = for_each(folder, lambda run: verify_run(folder, run, request.limits), runs, _PARALLEL_RUNS)
+    for run, found in zip(runs, checked, strict=True):
+        findings += run.findings + found
     findings += _schema_change(folder, runs)
     summary = {
         "sources": sorted({"/".join(run.source) for run in runs}),
@@ -50,36 +47,39 @@ def _schema_change(folder: Folder, runs: list[RivetRun]) -> list[Finding]:
     if last[0].manifest.schema_fingerprint == last[1].manifest.schema_fingerprint != "":
         return []
     changes = schema_changes(*(run_schema(folder, run) for run in last))
-    return [Finding.warning("schema_changed", folder.locate(last[1].path), "; ".join(changes))] * bool(
-        changes
+    location = folder.locate(last[1].path)
+    return (
+        [Finding.warning("schema_changed", location, "; ".join(changes), last[1].run_id)] if changes else []
     )
 
 
-def _select_all(folder: Folder, limits: Limits) -> tuple[list[RivetRun], list[Finding]]:
-    found = read(folder, folder.list(), limits)
+def _select_all(request: VerifyRequest) -> tuple[list[RivetRun], list[Finding]]:
+    folder = request.folder
+    found = read(folder, request.listing, request.limits)
     findings = list(found.findings)
     if found.waiting:
         # What is there must not pass for a finished export.
         finding = Finding.warning if found.runs and all(run.ready for run in found.runs) else Finding.error
         findings.append(finding("run_not_successful", folder.location, "a run is still being written"))
-    elif not found.runs and all(finding.severity != "error" for finding in findings):
+    elif not found.runs and not errors_in(findings):
         findings.append(Finding.error("manifest_missing", folder.locate(layout.LATEST), "no such file"))
     return found.runs, findings
 
 
-def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[RivetRun], list[Finding]]:
+def _select_one(request: VerifyRequest, path: str) -> tuple[list[RivetRun], list[Finding]]:
+    folder, limits = request.folder, request.limits
     prefix, name = layout.split(path)
     if name == layout.SEAL:
         path = layout.join(prefix, layout.LATEST)
     elif not name.lower().endswith(".json"):
-        return _select_by_part(folder, limits, path)
+        return _select_by_part(request, path)
     try:
         named = parse_run(folder, path, fetch(folder, path, limits), limits)
     except BadInput as error:
         return [], [Finding.from_error(error, folder.locate(path))]
     if named.manifest.status != "success":
         return [], [not_successful(folder, named)]
-    found = _survey_beside(folder, limits, path)
+    found = _read_prefix_of(request, path)
     twin = next((run for run in found.runs if run.run_id == named.run_id), None)
     if twin is None:
         source_counts.check([named], folder)
@@ -93,16 +93,16 @@ def _select_one(folder: Folder, limits: Limits, path: str) -> tuple[list[RivetRu
     return [named], findings + twin.findings
 
 
-def _select_by_part(folder: Folder, limits: Limits, path: str) -> tuple[list[RivetRun], list[Finding]]:
-    found = _survey_beside(folder, limits, path)
+def _select_by_part(request: VerifyRequest, path: str) -> tuple[list[RivetRun], list[Finding]]:
+    found = _read_prefix_of(request, path)
     for run in reversed(found.runs):
         if any(run.part_path(part) == path and part.status != "quarantined" for part in run.manifest.parts):
-            return _select_one(folder, limits, run.path)
+            return _select_one(request, run.path)
     cause = "no manifest of a successful run lists this file"
-    return [], [Finding.error("manifest_missing", folder.locate(path), cause), *errors_in(found.findings)]
+    unlisted = Finding.error("manifest_missing", request.folder.locate(path), cause)
+    return [], [unlisted, *errors_in(found.findings)]
 
 
-def _survey_beside(folder: Folder, limits: Limits, path: str) -> RivetManifests:
-    listing, prefix = folder.list(path.count("/") + 1), layout.split(path)[0]
-    beside = {name: info for name, info in listing.files.items() if layout.split(name)[0] == prefix}
-    return read(folder, listing._replace(files=beside), limits)
+def _read_prefix_of(request: VerifyRequest, path: str) -> RivetManifests:
+    beside = request.narrowed(lambda other: layout.split(other)[0] == layout.split(path)[0])
+    return read(request.folder, beside.listing, request.limits)

@@ -1,27 +1,23 @@
 """Reads a sidecar, and checks its claims against the file beside it."""
 
 import json
-from collections.abc import Iterator
+import re
+from functools import cache
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from filedge_dagster.core.decoding import decode
-from filedge_dagster.core.documents import MALFORMED, parse_json, read_within
+from filedge_dagster.core.documents import MALFORMED_JSON, parse_json, read_within
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.masking import mask, mask_json
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX, Provenance
-from filedge_dagster.manifests.sidecar.claims import Claims, read_claims, text_at, value_at
-from filedge_dagster.manifests.sidecar.model import SidecarEvent
-
-FALSE_CLAIMS = frozenset(
-    {"record_count_mismatch", "size_mismatch", "content_hash_mismatch", "run_not_successful"}
-)
-"""The codes of a sidecar that its file contradicts, or whose run did not succeed. They fail the file under
-`source_manifest: optional` too."""
+from filedge_dagster.manifests.claims import Claims
+from filedge_dagster.manifests.documents import digest_key
+from filedge_dagster.manifests.sidecar.model import Count, SidecarEvent
 
 _VERSIONS = (None, "1", 1)
 # RUNNING is not among them: Spark reports a finished write's statistics on such an event.
@@ -41,39 +37,53 @@ def missing(folder: Folder, path: str) -> SidecarCheck:
 
 
 def check_sidecar(folder: Folder, path: str, limits: Limits, facts: tuple[str, int] | None) -> SidecarCheck:
-    """Check the sidecar of the data file at `path`, whose SHA-256 and size are `facts`."""
+    """Reads the sidecar of the data file at `path`, and compares it with that file's SHA-256 and size."""
     where = folder.locate(path + SIDECAR_SUFFIX)
-    provenance, findings = verdict = SidecarCheck(Provenance(), [])
-    claims = None
+    provenance, findings = check = SidecarCheck(Provenance(), [])
+    content = document = None
     try:
-        text = decode(read_within(folder, path + SIDECAR_SUFFIX, limits, "sidecar_bytes"), where)
+        content = read_within(folder, path + SIDECAR_SUFFIX, limits, "sidecar_bytes")
+        text = decode(content, where, MALFORMED_JSON)
         provenance.payload = mask_json(text).replace("\0", "\\u0000")
         document = parse_json(text, where, limits)
-        claims = read_claims(document, path)
         _fill_provenance(document if provenance.payload == text else mask(document), where, provenance)
     except FileNotFoundError:
         return missing(folder, path)
     except OSError as error:
         findings.append(Finding.error("manifest_unreadable", where, error.strerror or str(error)))
     except BadInput as error:
-        findings.append(Finding.from_error(error, where))
+        findings.append(Finding.from_error(error, where, digest_key(content)))
     if provenance.finished_at and not provenance.event_time:
         findings.append(Finding.warning("cannot_verify", where, "eventTime is not an ISO 8601 time"))
-    if claims:
-        provenance.record_count, provenance.output_rows = claims.record_count, claims.output_rows
-        findings += _check_claims(claims, where, facts)
-    return verdict
+    if (event_type := (_text_at(document, "eventType") or "").strip().upper()) in _NOT_SUCCESSFUL:
+        cause = f"eventType is {event_type}, so its run {_NOT_SUCCESSFUL[event_type]}"
+        findings.append(Finding.error("run_not_successful", where, cause, digest_key(content)))
+    claims = _read_claims(document, path)
+    provenance.record_count, provenance.output_rows = claims.record_count, claims.output_rows
+    if facts:
+        findings += claims.compare(where, sha256=facts[0], size=facts[1])
+    return check
+
+
+def _read_claims(document: Any, path: str) -> Claims:
+    """Returns what a sidecar claims about the data file at `path`, even if its other fields are invalid."""
+    facet = _value_at(document, "run", "facets", "_filedgeManifest")
+    statistics = _statistics(_value_at(document, "outputs"), path)
+    if (_count(statistics, "fileCount") or 1) > 1:  # The totals of a dataset say nothing about one part.
+        statistics = None
+    rows, size = _count(statistics, "rowCount"), _count(statistics, "size")
+    return Claims(_count(facet, "record_count"), rows, size, _text_at(facet, "content_sha256"))
 
 
 def _fill_provenance(document: Any, where: str, provenance: Provenance) -> None:
     """Fill `provenance` as far as the document allows, so that a broken sidecar still names its owner."""
     if not isinstance(document, dict):
-        raise BadInput(MALFORMED, f"{where}: must be a JSON object")
-    provenance.source_type = text_at(document, "job", "namespace")
-    provenance.source_name = text_at(document, "job", "name")
-    provenance.producer = text_at(document, "producer")
-    provenance.external_run_id = text_at(document, "run", "runId")
-    version = value_at(document, "run", "facets", "_filedgeManifest", "manifest_version")
+        raise BadInput(MALFORMED_JSON, f"{where}: must be a JSON object")
+    provenance.source_type = _text_at(document, "job", "namespace")
+    provenance.source_name = _text_at(document, "job", "name")
+    provenance.producer = _text_at(document, "producer")
+    provenance.external_run_id = _text_at(document, "run", "runId")
+    version = _value_at(document, "run", "facets", "_filedgeManifest", "manifest_version")
     if version not in _VERSIONS or version is True:
         cause = f"manifest_version is {json.dumps(version)[:40]}; only 1 is supported"
         raise BadInput("manifest_unsupported_version", f"{where}: {cause}")
@@ -86,23 +96,9 @@ def _fill_provenance(document: Any, where: str, provenance: Provenance) -> None:
     if span is not None and not isinstance(span, dict):
         raise BadInput("manifest_invalid_source_range", f"{where}: _sourceRange must be a JSON object")
     provenance.manifest_version = "1"
-    provenance.started_at = text_at(document, "run", "facets", "_filedgeManifest", "started_at")
+    provenance.started_at = _text_at(document, "run", "facets", "_filedgeManifest", "started_at")
     provenance.finished_at = event.event_time
     provenance.source_range = span
-
-
-def _check_claims(claims: Claims, where: str, facts: tuple[str, int] | None) -> Iterator[Finding]:
-    if claims.event_type in _NOT_SUCCESSFUL:
-        cause = f"eventType is {claims.event_type}, so its run {_NOT_SUCCESSFUL[claims.event_type]}"
-        yield Finding.error("run_not_successful", where, cause)
-    if facts is None:
-        return
-    content_hash, size = facts
-    if claims.size not in (None, size):
-        yield Finding.error("size_mismatch", where, f"size is {claims.size}, but the file has {size} bytes")
-    if claims.sha256 is not None and claims.sha256.strip().lower().removeprefix("sha256:") != content_hash:
-        cause = f"content_sha256 is {mask(claims.sha256)[:80]}, but the file's is {content_hash}"
-        yield Finding.error("content_hash_mismatch", where, cause)
 
 
 def _explain(error: ValidationError, where: str) -> BadInput:
@@ -113,3 +109,41 @@ def _explain(error: ValidationError, where: str) -> BadInput:
     place = ".".join(map(str, problems[0]["loc"]))
     cause = "must be a JSON object" if problems[0]["type"] == "model_type" else problems[0]["msg"]
     return BadInput("manifest_inconsistent", f"{where}: {place}: {cause.removeprefix('Value error, ')}")
+
+
+def _value_at(document: Any, *keys: str) -> Any:
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def _text_at(document: Any, *keys: str) -> str | None:
+    value = _value_at(document, *keys)
+    return str(value) if type(value) in (str, int, float) else None
+
+
+def _statistics(outputs: Any, path: str) -> Any:
+    """The statistics of the only output, or else of the one that names the file."""
+    named = [(_text_at(output, "name") or "", output) for output in outputs] if type(outputs) is list else []
+    if len(named) > 1:
+        named = [pair for pair in named if re.split(r"[/\\]", pair[0])[-1] == path.rpartition("/")[2]]
+    if len(named) > 1:
+        named = [pair for pair in named if f"/{pair[0]}".endswith(f"/{path}")]
+    if len(named) != 1:
+        return None
+    found = (_value_at(named[0][1], group, "outputStatistics") for group in ("outputFacets", "facets"))
+    return next(filter(None, found), None)
+
+
+def _count(document: Any, key: str) -> int | None:
+    if (value := _value_at(document, key)) is None:
+        return None
+    try:
+        return _count_adapter().validate_python(value)
+    except ValidationError:
+        return None
+
+
+@cache
+def _count_adapter() -> TypeAdapter[int]:
+    return TypeAdapter(Count)

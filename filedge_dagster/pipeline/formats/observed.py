@@ -14,15 +14,11 @@ from filedge_dagster.audit.state import ShownFolder, StateRecord
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.provenance import Provenance
+from filedge_dagster.manifests.base import located
 from filedge_dagster.manifests.documents import RawManifest
 from filedge_dagster.pipeline.discover.cached_folder import cached_folder
 from filedge_dagster.pipeline.discover.discovery import Discovery, TopicReport
-from filedge_dagster.pipeline.discover.manifest_folder import (
-    folder_digest,
-    list_manifests,
-    located,
-    unsettled_for,
-)
+from filedge_dagster.pipeline.discover.manifest_folder import folder_digest, list_manifests, unsettled_for
 from filedge_dagster.pipeline.formats.base import E, EntryFormat, PendingWork
 from filedge_dagster.pipeline.plan.actions import Refusal
 from filedge_dagster.pipeline.plan.facts import Facts

@@ -8,7 +8,7 @@ from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
-from filedge_dagster.manifests.sidecar.reading import FALSE_CLAIMS
+from filedge_dagster.manifests.claims import Claims, fails_file
 from filedge_dagster.pipeline.plan.actions import Commit, Refusal, departure, hashes, superseded
 from filedge_dagster.pipeline.plan.facts import Facts
 
@@ -18,18 +18,14 @@ if TYPE_CHECKING:
 
 def miscount(sighting: Sighting, pipeline: Pipeline, records: int | None) -> Finding | None:
     """The finding, if a file's sidecar claims another number of records than it has."""
-    cause = None if records is None else sighting.provenance.miscount(records)
-    if not cause:
-        return None
     where = f"{pipeline.dir.rstrip('/')}/{sighting.path}{SIDECAR_SUFFIX}"
-    return Finding.error("record_count_mismatch", where, cause)
+    return next(Claims.of(sighting.provenance).compare(where, records=records), None)
 
 
 def sidecar_problem(sighting: Sighting, pipeline: Pipeline, records: int | None = None) -> Finding | None:
     """What about its sidecar keeps a file out: a false claim, or any fault if a sidecar is required."""
-    required = pipeline.source_manifest == "required"
     for finding in sighting.findings:
-        if finding.severity == "error" and (required or finding.code in FALSE_CLAIMS):
+        if fails_file(finding, pipeline.source_manifest):
             return finding
     return miscount(sighting, pipeline, records)
 

@@ -79,9 +79,11 @@ def parse_table(raw: RawManifest, limits: Limits, findings: list[Finding]) -> li
         if uri and first is not document:
             cause = f"line {line}: line {first_line} has the same uri, {uri}"
             if first.identity == document.identity:
-                findings.append(Finding.warning("duplicate_document", raw.path, cause))
+                findings.append(Finding.warning("duplicate_document", raw.path, cause, uri_shown))
             else:
-                findings.append(Finding.error(INCONSISTENT, raw.path, f"{cause}, for another document"))
+                findings.append(
+                    Finding.error(INCONSISTENT, raw.path, f"{cause}, for another document", uri_shown)
+                )
     # Spreadsheets leave out empty fields at the end of a row, but they do end the row.
     if len(cells) < width and not raw.original.endswith(("\n", "\r")):
         raise BadInput(MALFORMED, f"{raw.path}: line {line}: the file ends in the middle of a row")
@@ -118,14 +120,15 @@ def _rows(raw: RawManifest, limits: Limits) -> Iterator[tuple[int, list[str]]]:
 
 
 def _check_row(document: CorpusDocument, score: str, path: str, line: int) -> Iterator[Finding]:
+    key = document.uri or str(line)
     if not document.uri:
-        yield Finding.error(MISSING_FIELD, path, f"line {line}: uri is empty")
+        yield Finding.error(MISSING_FIELD, path, f"line {line}: uri is empty", key)
     if not document.sha256 and not document.source_url:
         cause = f"line {line}: {document.uri} has neither a sha256 nor a source_url"
-        yield Finding.error("document_without_identity", path, cause)
+        yield Finding.error("document_without_identity", path, cause, key)
     if document.sha256 and not SHA256.fullmatch(document.sha256):
         cause = f"line {line}: sha256 {document.sha256[:80]!r} is not 64 hex digits"
-        yield Finding.warning("cannot_verify", path, cause)
+        yield Finding.warning("cannot_verify", path, cause, key)
     if document.identifier_source not in _SOURCES:
         cause = f"identifier_source {document.identifier_source[:80]!r} is not llm, override or unrecorded"
     elif score and document.identifier_certainty is None:
@@ -134,4 +137,4 @@ def _check_row(document: CorpusDocument, score: str, path: str, line: int) -> It
         cause = "there is a source or a certainty, but no document_identifier"
     else:
         return
-    yield Finding.warning("invalid_provenance", path, f"line {line}: {cause}")
+    yield Finding.warning("invalid_provenance", path, f"line {line}: {cause}", key)
