@@ -1,4 +1,4 @@
-"""The manual's snippets run, its links lead somewhere, and it leaves out no key or code."""
+"""The manual's snippets run, its links lead somewhere, and it leaves out no key, flag or code."""
 
 import ast
 import re
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 
+import click
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -14,23 +15,29 @@ from click.testing import CliRunner
 from filedge_dagster import FiledgeComponent, load_project
 from filedge_dagster.cli import COMMANDS, cli
 from filedge_dagster.config.schema import project_schema
+from filedge_dagster.pipeline.plan.doubts import DOUBTS as PLANNING_DOUBTS
+from filedge_dagster.readers import DOUBTS as READING_DOUBTS
 from tests.support.checkout import call, copy_checkout
 from tests.support.tools import ROOT, program
 from tests.support.zone import COLUMNS, event, put, rows_csv
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
+README, CHANGELOG, TUTORIAL = ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "docs/tutorial.md"
+PAGES = [README, CHANGELOG, *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("examples/*/README.md")]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 PIPELINE = {"dir": "landing", "format": "csv", "dest_table": "items", "columns": COLUMNS}
-ELSEWHERE = "<!-- not run -->"
-"""Marks the next snippet as one for software that the tests do not have."""
+
+
+def reference(*names):
+    return "\n".join((ROOT / f"docs/reference/{name}.md").read_text() for name in names)
 
 
 def snippets(*languages):
+    """The code blocks of every page but the tutorial, which has a test of its own."""
     found = []
-    for page in PAGES:
-        for match in re.finditer(rf"({ELSEWHERE}\n)? *```(\w*)\n(.*?)\n *```", page.read_text(), re.DOTALL):
-            if match[2] in languages and not match[1]:
-                found.append(pytest.param(textwrap.dedent(match[3]), id=f"{page.stem}-{len(found)}"))
+    for page in (page for page in PAGES if page != TUTORIAL):
+        for language, text in re.findall(r" *```(\w*)\n(.*?)\n *```", page.read_text(), re.DOTALL):
+            if language in languages:
+                found.append(pytest.param(textwrap.dedent(text), id=f"{page.stem}-{len(found)}"))
     return found
 
 
@@ -105,23 +112,47 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_every_key_and_command_is_documented():
-    schema = project_schema()
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\(([^)#]+)", README.read_text())}
+    assert set(ROOT.glob("docs/**/*.md")) - linked == set()
+
+
+def test_paths_in_the_repository_exist():
+    paths = set(re.findall(r"`((?:filedge_dagster|tests|examples|requirements)/[\w./]*)`", MANUAL))
+    assert "filedge_dagster/audit/tables.py" in paths
+    assert {path for path in paths if not (ROOT / path).exists()} == set()
+
+
+def test_every_key_is_documented():
+    schema, text = project_schema(), reference("configuration", "limits")
     keys = {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
-    assert {word for word in (*keys, *COMMANDS) if not re.search(rf"[`{{ .]{word}[`: ]", MANUAL)} == set()
+    assert {key for key in keys if not re.search(rf"[`.]{key}[`.]", text)} == set()
 
 
-def test_the_runbook_has_every_code():
-    makers = re.compile(r"(BadInput|Unavailable|Finding\.\w+|\.error|\.warning|\.refuse|\._fault|Gap)$")
-    of_commands = {"malformed_quarantine", "no_columns"}
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_flag_is_documented(name):
+    options = [p for p in cli.get_command(click.Context(cli), name).params if isinstance(p, click.Option)]
+    flags = {flag for option in options if not option.hidden for flag in option.opts + option.secondary_opts}
+    text = reference("commands", "init", "report")
+    assert {word for word in (name, *flags) if not re.search(rf"[` ]{word}[` ]", text)} == set()
+
+
+def test_every_code_has_a_remedy():
+    makers = re.compile(r"(BadInput|Unavailable|Error|error|warning|refuse|refusal|fault|Problem|Gap)$")
     codes = {
-        node.args[0].value
+        argument.value
         for source in ROOT.glob("filedge_dagster/**/*.py")
         for node in ast.walk(ast.parse(source.read_text()))
-        if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
-        if makers.search(ast.unparse(node.func))
-        and re.fullmatch(r"[a-z]+(_[a-z]+)+", str(node.args[0].value))
+        if isinstance(node, ast.Call) and makers.search(ast.unparse(node.func))
+        for argument in node.args[:2]
+        if isinstance(argument, ast.Constant) and re.fullmatch(r"[a-z]+(_[a-z]+)+", str(argument.value))
     }
-    runbook = (ROOT / "docs/runbook.md").read_text()
-    assert len(codes) > 60
-    assert {code for code in codes - of_commands if f"`{code}`" not in runbook} == set()
+    rows = re.findall(r"^\| (.+?) \| .+? \| .+ \|$", reference("codes"), re.MULTILINE)
+    assert len(codes) > 80
+    assert codes - set(re.findall(r"`(\w+)`", " ".join(rows))) == set()
+
+
+def test_the_codes_that_can_be_accepted_are_listed():
+    page = (ROOT / "docs/how-to/fix-a-refused-file.md").read_text()
+    listed = re.findall(r"`(\w+)`", page.partition("and these codes:")[2].partition("\n\n")[0])
+    assert set(listed) == PLANNING_DOUBTS | READING_DOUBTS
