@@ -123,6 +123,14 @@ def test_paths_in_the_repository_exist():
     assert {path for path in paths if not (ROOT / path).exists()} == set()
 
 
+def test_the_architecture_names_every_package_and_only_paths_that_exist():
+    package = ROOT / "filedge_dagster"
+    named = re.findall(r"`(\w+/[\w./]*)`", (ROOT / "docs/architecture.md").read_text())
+    paths = {(ROOT if path.startswith("tests/") else package) / path for path in named}
+    assert {module.parent for module in package.glob("*/__init__.py")} - paths == set()
+    assert {path for path in paths if not path.exists()} == set()
+
+
 def test_every_key_is_documented():
     schema, text = project_schema(), reference("configuration", "limits")
     keys = {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}

@@ -17,7 +17,8 @@ from tests.support.tools import ROOT, free_port, wait_for
 from tests.support.zone import BIN
 
 STEP = re.compile(
-    r"^```(?P<language>\w+)\n(?P<code>.*?)\n```$|^\| (?P<table>Asset|In Dagster) \|[^\n]*\n[^\n]*\n(?P<rows>.*?)\n\n",
+    r"^```(?P<language>\w+)\n(?P<code>.*?)\n```$"
+    r"|^\| (?P<table>Asset|In Dagster) \|[^\n]*\n[^\n]*\n(?P<rows>.*?)\n\n",
     re.DOTALL | re.MULTILINE,
 )
 SERVERS = ("dagster-webserver ", "dagster dev ")
