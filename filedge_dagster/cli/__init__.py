@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 from typing import Any
@@ -63,12 +64,12 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Imports and batches of records make many objects and few cycles, so the default pace only costs time.
+    # Imports and batches of records make many objects and few cycles, so frequent collections only cost time.
     gc.set_threshold(200_000, 20, 20)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Finding them reads every package's metadata.
     for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     guard_other_logs()
     try:
         cli(prog_name="filedge-dagster")

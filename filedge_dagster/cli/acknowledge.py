@@ -1,4 +1,4 @@
-"""`acknowledge`"""
+"""The `acknowledge` command."""
 
 import click
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from filedge_dagster.config.project import Project
 
 Command = Callable[..., None]
+FindPipeline = Callable[[], "Pipeline"]
 
 JSON_DUE = "filedge_dagster.json_due"
 """In the context's `meta`, from when --json is read until the document is printed."""
@@ -40,25 +41,25 @@ config_option = click.option(
 
 
 def say(text: str = "", *, err: bool = False) -> None:
-    """Print one line. Line breaks and terminal controls, which may come from a file, show as escapes."""
+    """Prints one line. Line breaks and terminal controls, which may come from a file, show as escapes."""
     click.echo(printable(text), err=err)
 
 
 def say_lines(text: str, *, err: bool = False) -> None:
-    """Print text whose line breaks are our own."""
+    """Prints text whose line breaks are our own."""
     for line in text.split("\n"):
         say(line, err=err)
 
 
 def print_json(value: Any, indent: int | None = None) -> None:
-    """Print the command's one JSON document. It is ASCII, so any file name survives as escapes."""
+    """Prints the command's one JSON document. It is ASCII, so any file name survives as escapes."""
     document = json.dumps(value, indent=indent, default=_as_json)
     click.get_current_context().meta[JSON_DUE] = False
     click.echo(document)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Aligned columns that are never cut, so that the output can be searched and piped."""
+    """Prints aligned columns. They are never cut, so the output can be searched and piped."""
     lines = [[_cell(value) for value in row] for row in (headers, *rows)]
     widths = [min(max(map(len, column)), 60) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
@@ -73,7 +74,7 @@ def print_findings(findings: Iterable[Finding]) -> None:
 
 
 def refuse_overwrite(path: Path, is_ours: Callable[[Path], bool], force: bool) -> None:
-    """Raise `ConfigError` if `path` exists and this command did not write it, unless `force` is set.
+    """Raises `ConfigError` if `path` exists and this command did not write it, unless `force` is set.
 
     `is_ours` is called only for a regular file.
     """

@@ -1,4 +1,4 @@
-"""`completion`"""
+"""The `completion` command."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""`export-audit`"""
+"""The `export-audit` command."""
 
 from pathlib import Path
 

@@ -18,7 +18,7 @@ _MULTILINE_CODES = ("invalid_config", "ambiguous")
 
 @contextmanager
 def reporting_failures(context: click.Context, arguments: Sequence[str]) -> Iterator[None]:
-    """Report what stops the block, and exit. A traceback shows only with FILEDGE_DEBUG."""
+    """Reports what stops the block, and exits. A traceback shows only with FILEDGE_DEBUG."""
     with raise_on_sigterm():
         try:
             with preserve_interrupts():
@@ -39,11 +39,8 @@ def reporting_failures(context: click.Context, arguments: Sequence[str]) -> Iter
         except Exception as caught:
             if debugging():
                 raise
-            error = (
-                FiledgeError("os_error", str(caught))
-                if isinstance(caught, OSError)
-                else as_filedge_error(caught)
-            )
+            is_os_error = isinstance(caught, OSError)
+            error = FiledgeError("os_error", str(caught)) if is_os_error else as_filedge_error(caught)
             exit_code = 2 if isinstance(error, ConfigError) else 1
         if context.meta.get(JSON_DUE):
             with context.scope(cleanup=False):
@@ -58,14 +55,14 @@ def debugging() -> bool:
 
 
 def as_filedge_error(error: Exception) -> FiledgeError:
-    """Return `error` with a code. An unexpected one gets `internal_error`."""
+    """Returns `error` with a code. An unexpected one gets `internal_error`."""
     if isinstance(error, FiledgeError):
         return error
     return FiledgeError("internal_error", f"{type(error).__name__}: {error}. FILEDGE_DEBUG=1 shows where")
 
 
 def _without_secrets(message: str, arguments: Sequence[str]) -> str:
-    """Mask the URLs in one of Click's messages, which quote misplaced arguments."""
+    """Masks the URLs in one of Click's messages, which quote misplaced arguments."""
     for argument in arguments:
         for quoted in (argument, repr(argument)[1:-1]):
             message = message.replace(quoted, redact_url(quoted))

@@ -1,4 +1,4 @@
-"""What the commands that look at one data file share."""
+"""Options and helpers for the commands that read one data file."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,32 +13,27 @@ from filedge_dagster.config.reading import Format, ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.readers import SourceFile
 
+encoding_option = click.option("--encoding", help="A Python codec name, for files that are not UTF-8.")
+sheet_option = click.option("--sheet", help="A workbook's sheet: a name, or an index from 0.")
+header_option = click.option("--header-row", type=click.IntRange(0), help="The header's line, or 0 for none.")
+footer_option = click.option("--skip-footer", type=click.IntRange(0), help="Lines to skip at the end.")
+
 
 def file_options(function: Command) -> Command:
-    """Adds FILE, --format, --encoding and --sheet, passed as `file`, `kind`, `encoding` and `sheet`."""
-    for decorate in (
-        click.option("--sheet", help="A workbook's sheet: a name, or an index from 0."),
-        click.option("--encoding", help="A Python codec name. Default: UTF-8, or a byte order mark."),
-        click.option("--format", "kind", type=click.Choice(get_args(Format)), help="The file's format."),
-        click.argument("file"),
-    ):
-        function = decorate(function)
-    return function
+    """Adds FILE, and the options --format, --encoding and --sheet for `with_flags`."""
+    format_option = click.option("--format", type=click.Choice(get_args(Format)), help="The file's format.")
+    return click.argument("file")(format_option(encoding_option(sheet_option(function))))
 
 
-def with_flags(base: ReadSettings, kind: str | None, encoding: str | None, sheet: str | None) -> ReadSettings:
-    """A pipeline's reading settings, with the flags on top. Errors show values, since their owner asks."""
+def with_flags(base: ReadSettings, sheet: str | None, **flags: Any) -> ReadSettings:
+    """Returns reading settings with the given options on top. Errors will quote the user's own values."""
     keys: dict[str, Any] = {name: getattr(base, name) for name in ReadSettings.model_fields}
-    keys["show_values"] = True
-    if kind and kind != base.format:
-        keys |= {"format": kind, "excel": None}
-    if encoding:
-        keys["encoding"] = encoding
+    keys |= {name: value for name, value in flags.items() if value not in (None, "")} | {"show_values": True}
+    if keys["format"] != base.format:
+        keys["excel"] = None
     if sheet is not None:
-        keys |= {
-            "format": keys["format"] or "excel",
-            "excel": {"sheet": int(sheet) if sheet.isdecimal() else sheet},
-        }
+        keys["format"] = keys["format"] or "excel"
+        keys["excel"] = {"sheet": int(sheet) if sheet.isdecimal() else sheet}
     return validate(ReadSettings, keys, "the options")
 
 
@@ -47,7 +42,7 @@ def pipeline_is_named() -> bool:
 
 
 def optional_pipeline(find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
-    """The one that the options name, or else the project's only one, if there is such."""
+    """Returns the pipeline that the options name, or else the project's only one, or else None."""
     try:
         return find_pipeline()
     except ConfigError:

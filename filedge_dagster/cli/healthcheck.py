@@ -1,4 +1,4 @@
-"""`healthcheck`"""
+"""The `healthcheck` command."""
 
 import os
 import time
@@ -28,18 +28,13 @@ def command(scope: CommandScope, as_json: bool) -> None:
     except ConfigError as error:
         if not scope.config or error.code != "invalid_config" or not os.path.exists(scope.config):
             raise
-        checks = [
-            {"name": "config", "ok": False, "error": str(error), "latency_ms": None}
-        ]  # Filedge exits 1.
+        # Filedge exits 1 for an invalid config.
+        checks = [{"name": "config", "ok": False, "error": str(error), "latency_ms": None}]
     else:
         checks = [_check("audit_db", partial(_probe_audit, project.audit_db_url))]
-        entries = project.entries.values()
-        connectors = (
-            e.connector for e in entries if isinstance(e, LoadingEntry) and e.dest_table and e.connector
-        )
-        checks += [
-            _check("destination", partial(probe, connector)) for connector in dict.fromkeys(connectors)
-        ]
+        loading = (e for e in project.entries.values() if isinstance(e, LoadingEntry) and e.dest_table)
+        for connector in dict.fromkeys(entry.connector for entry in loading if entry.connector):
+            checks.append(_check("destination", partial(probe, connector)))
         for name, entry in () if scope.config else project.entries.items():
             checks.append(_check("landing", partial(_probe_folder, entry)) | {"entry": name})
     healthy = all(check["ok"] for check in checks)
@@ -57,12 +52,8 @@ def _check(name: str, attempt: Callable[[], None]) -> dict[str, Any]:
         attempt()
     except FiledgeError as error:
         problem = str(error)
-    return {
-        "name": name,
-        "ok": not problem,
-        "error": problem,
-        "latency_ms": round((time.monotonic() - started) * 1000, 1),
-    }
+    latency_ms = round((time.monotonic() - started) * 1000, 1)
+    return {"name": name, "ok": not problem, "error": problem, "latency_ms": latency_ms}
 
 
 def _probe_audit(url: str) -> None:

@@ -1,12 +1,19 @@
-"""`init`"""
+"""The `init` command."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 import yaml
 
 from filedge_dagster.cli.common import json_option, print_json, say
-from filedge_dagster.cli.file_options import with_flags
+from filedge_dagster.cli.file_options import (
+    encoding_option,
+    footer_option,
+    header_option,
+    sheet_option,
+    with_flags,
+)
 from filedge_dagster.config.load import project_from
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import ConfigError
@@ -22,35 +29,23 @@ HEADER = "# The audit goes to var/audit.db, and tables to var/warehouse.duckdb.\
 
 
 @click.command()
-@click.argument("folder", metavar="DIR")
+@click.argument("dir")
 @click.option("--name", help="The entry's name. Default: the folder's.")
-@click.option("--encoding", help="A Python codec name. Default: UTF-8, or what a byte order mark says.")
-@click.option(
-    "--header-row", type=click.IntRange(min=0), help="The header's line or row. 0 if there is none."
-)
-@click.option("--skip-footer", type=click.IntRange(min=0), help="How many lines at the end are no data.")
-@click.option("--sheet", help="A workbook's sheet: a name, or an index from 0.")
+@encoding_option
+@header_option
+@footer_option
+@sheet_option
 @click.option("--keys", metavar="A,B", help="The columns that identify a row of a Rivet export.")
 @click.option("--force", is_flag=True, help="Overwrite filedge.yaml and definitions.py.")
 @json_option
-def command(
-    folder: str,
-    name: str | None,
-    encoding: str | None,
-    header_row: int | None,
-    skip_footer: int | None,
-    sheet: str | None,
-    keys: str | None,
-    force: bool,
-    as_json: bool,
-) -> None:
+def command(dir: str, name: str | None, keys: str | None, force: bool, as_json: bool, **flags: Any) -> None:
     """Look at a folder of files or manifests, and write a filedge.yaml and a definitions.py for it."""
     project_file, definitions = Path("filedge.yaml"), Path("definitions.py")
     if taken := [path for path in (project_file, definitions) if path.exists() and not force]:
         raise ConfigError("invalid_call", f"{taken[0]} exists. Move it, or give --force")
-    given = with_flags(ReadSettings(header_row=header_row, skip_footer=skip_footer), None, encoding, sheet)
+    given = with_flags(ReadSettings(), **flags)
     row_keys = None if keys is None else [key.strip() for key in keys.split(",") if key.strip()]
-    settings, notes = propose(folder, name, given, row_keys)
+    settings, notes = propose(dir, name, given, row_keys)
     project_from(settings, Path.cwd(), "the proposed filedge.yaml")
     text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
     project_file.write_text(HEADER + text.replace("${", "$${"), encoding="utf-8")
@@ -60,6 +55,6 @@ def command(
         return
     for note in notes:
         say(note)
-    say("Wrote filedge.yaml and definitions.py. Look the first over, then run one of:")
+    say("Wrote filedge.yaml and definitions.py. Review filedge.yaml, then run one of:")
     say("  filedge-dagster run")
     say("  dagster dev -f definitions.py")

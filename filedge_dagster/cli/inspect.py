@@ -2,12 +2,13 @@
 
 import zlib
 from pathlib import Path
+from typing import Any
 
 import click
 import yaml
 
 from filedge_dagster.cli.common import refuse_overwrite, say, say_lines
-from filedge_dagster.cli.file_options import file_options, opened, with_flags
+from filedge_dagster.cli.file_options import file_options, footer_option, header_option, opened, with_flags
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import suggest_settings
@@ -15,32 +16,19 @@ from filedge_dagster.readers import suggest_settings
 
 @click.command("inspect")
 @file_options
-@click.option(
-    "--header-row", type=click.IntRange(min=0), help="The header's line or row. 0 if there is none."
-)
-@click.option("--skip-footer", type=click.IntRange(min=0), help="How many lines at the end are no data.")
+@header_option
+@footer_option
 @click.option("--sample-rows", type=click.IntRange(min=1), help="Judge by this many rows. Default: all.")
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the YAML here.")
 @click.option("--force", is_flag=True, help="Overwrite an --output that inspect did not write.")
-def command(
-    file: str,
-    kind: str | None,
-    encoding: str | None,
-    sheet: str | None,
-    header_row: int | None,
-    skip_footer: int | None,
-    sample_rows: int | None,
-    output: Path | None,
-    force: bool,
-) -> None:
+def command(file: str, sample_rows: int | None, output: Path | None, force: bool, **flags: Any) -> None:
     """Suggest the `format` and `columns` under which FILE loads unchanged."""
-    if kind == "fixed_width":
-        raise BadInput(
-            "no_columns", f"{file}: fixed width does not show its columns. Declare start and width"
-        )
+    if flags["format"] == "fixed_width":
+        cause = "a fixed-width file does not show its columns. Declare start and width for each"
+        raise BadInput("no_columns", f"{file}: {cause}")
     if output:
         refuse_overwrite(output, _is_ours, force)
-    given = with_flags(ReadSettings(header_row=header_row, skip_footer=skip_footer), kind, encoding, sheet)
+    given = with_flags(ReadSettings(), **flags)
     with opened(file) as source:
         keys = suggest_settings([source], given=given, sample_rows=sample_rows)
     text = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)

@@ -1,4 +1,4 @@
-"""`lineage`"""
+"""The `lineage` command."""
 
 from datetime import datetime
 from typing import Any
@@ -7,8 +7,7 @@ import click
 
 from filedge_dagster.audit import queries
 from filedge_dagster.cli.common import json_option, print_json, print_table, say
-from filedge_dagster.cli.scope import Ambiguous, CommandScope, audit_scope, find_one
-from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.cli.scope import CommandScope, audit_scope, not_one_delivery
 
 _FIELDS = (
     *("pipeline", "path", "content_hash", "state", "disposition", "dest_table", "row_count"),
@@ -26,26 +25,18 @@ def command(
     identifier: str, scope: CommandScope, as_json: bool, name: str | None, dest_table: str | None
 ) -> None:
     """Show where a delivery came from, and all that happened to it."""
-    with scope.audit() as audit:
-        try:
-            matches = [find_one(audit, identifier, [name] if name else [])]
-        except Ambiguous as error:
-            matches, doubt = error.matches, error
-        except FiledgeError as error:
-            if as_json:
-                print_json({"error": str(error), "matches": []})
-            raise
-        with audit.connect() as connection:
-            records = [queries.lineage(connection, match, identifier) for match in matches[:1000]]
+    with scope.audit() as audit, audit.connect() as connection:
+        matches = queries.find(connection, identifier, [name] if name else [])
+        records = [queries.lineage(connection, match, identifier) for match in matches[:1000]]
     records = [record for record in records if record["dest_table"] == dest_table] or records
-    if len({record["delivery_id"] for record in records}) > 1:
+    if len({record["delivery_id"] for record in records}) != 1:
+        error = not_one_delivery(identifier, matches)
         if as_json:
-            print_json(
-                {"error": str(doubt), "matches": [{"pipeline": e, "content_hash": h} for e, _, h in matches]}
-            )
-        raise doubt
+            listed = [{"pipeline": match.entry, "content_hash": match.content_hash} for match in matches]
+            print_json({"error": str(error), "matches": listed})
+        raise error
     records.sort(key=lambda record: record["pipeline"] not in (scope.names or ()))
-    # The same bytes in several entries have one hash, which is no ambiguity that a hash could settle.
+    # One delivery may be in several entries. The project's own is shown, and the others are named.
     record = records[0] | {"also_in": [other["pipeline"] for other in records[1:]]}
     record["dest_table"] = dest_table or record["dest_table"]
     if as_json:

@@ -27,7 +27,7 @@ class _Handler(logging.Handler):
 
 
 def guard_other_logs() -> None:
-    """Redact and escape the warnings that no handler takes, such as those of libraries."""
+    """Redacts and escape the warnings that no handler takes, such as those of libraries."""
     logging.lastResort = _Handler(as_json=False)
     logging.lastResort.setLevel(logging.WARNING)
 
@@ -40,7 +40,7 @@ def start_logging(level: int, log_format: str) -> None:
 
 @contextmanager
 def progress_bar(name: str, shown: bool | None) -> Iterator[Callable[[str, int, int], None]]:
-    """A function that reports a stage's progress. Unless told otherwise, it shows on a terminal only."""
+    """Yields a function that reports a stage's progress. By default, the bar shows only on a terminal."""
     if not (sys.stderr.isatty() if shown is None else shown):
         yield lambda stage, done, total: None
         return

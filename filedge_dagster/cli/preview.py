@@ -1,11 +1,11 @@
 """`preview`: show a few rows of a file."""
 
 import os
-from collections.abc import Callable
+from typing import Any
 
 import click
 
-from filedge_dagster.cli.common import pipeline_options, print_table, say
+from filedge_dagster.cli.common import FindPipeline, pipeline_options, print_table, say
 from filedge_dagster.cli.file_options import (
     file_options,
     opened,
@@ -24,24 +24,14 @@ from filedge_dagster.readers.inference.detect import format_of
 @file_options
 @pipeline_options
 @click.option("--rows", type=click.IntRange(min=1), default=10, show_default=True, help="How many rows.")
-@click.option(
-    "--start-row", type=click.IntRange(min=1), default=1, help="The first data row to show, from 1."
-)
-def command(
-    file: str,
-    kind: str | None,
-    encoding: str | None,
-    sheet: str | None,
-    find_pipeline: Callable[[], Pipeline],
-    rows: int,
-    start_row: int,
-) -> None:
+@click.option("--start-row", type=click.IntRange(1), default=1, help="The first data row to show, from 1.")
+def command(file: str, find_pipeline: FindPipeline, rows: int, start_row: int, **flags: Any) -> None:
     """Show rows of FILE as they are written.
 
     With a pipeline, it shows the declared columns and masks the protected ones.
     """
     pipeline = _pipeline_for(file, find_pipeline)
-    settings = with_flags(pipeline or ReadSettings(), kind, encoding, sheet)
+    settings = with_flags(pipeline or ReadSettings(), **flags)
     try:
         with opened(file) as source:
             settings = settings.model_copy(update={"format": settings.format or format_of(source, settings)})
@@ -54,8 +44,8 @@ def command(
         say("No rows.", err=True)
 
 
-def _pipeline_for(file: str, find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
-    """The one that was asked for, or else the project's only one if the file lies in its folder."""
+def _pipeline_for(file: str, find_pipeline: FindPipeline) -> Pipeline | None:
+    """Returns the named pipeline, or else the project's only one if the file lies in its folder."""
     pipeline = optional_pipeline(find_pipeline)
     if pipeline is None or pipeline_is_named():
         return pipeline

@@ -1,4 +1,4 @@
-"""`reconcile`"""
+"""The `reconcile` command."""
 
 import click
 
@@ -37,7 +37,7 @@ def command(names: tuple[str, ...], scope: CommandScope, as_json: bool) -> None:
 
 
 def _reconcile(scope: CommandScope, audit: Audit, name: str) -> Verification:
-    """One destination that is down must not hide the differences in the others."""
+    """Reconciles one entry. An unavailable destination becomes a finding, so the others are still checked."""
     try:
         return repairs_of(scope, audit, name).reconcile()
     except Unavailable as error:

@@ -1,13 +1,12 @@
 """`redrop-quarantine`: turn a quarantine file into one that can be repaired and landed again."""
 
 import os
-from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
 
 import click
 
-from filedge_dagster.cli.common import pipeline_options, say
+from filedge_dagster.cli.common import FindPipeline, pipeline_options, say
 from filedge_dagster.cli.file_options import optional_pipeline
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import ConfigError
@@ -32,7 +31,7 @@ from filedge_dagster.readers.rows.redrop import quarantined_rows
 )
 @click.option("--force", is_flag=True, help="Overwrite the output if it exists.")
 @pipeline_options
-def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Callable[[], Pipeline]) -> None:
+def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: FindPipeline) -> None:
     """Write quarantined rows as NDJSON, to repair and put in the landing folder.
 
     The pipeline reads that file whatever its own format, and keeps protected values as they are.
@@ -42,10 +41,8 @@ def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Call
     if output.exists() and output.samefile(sidecar):
         raise ConfigError("invalid_config", "--output is the quarantine file itself")
     if output.exists() and not force:
-        cause = (
-            f"{output} exists, and may hold repairs. Choose another --output, or overwrite it with --force"
-        )
-        raise ConfigError("output_exists", cause)
+        remedy = "Choose another --output, or overwrite it with --force"
+        raise ConfigError("output_exists", f"{output} exists, and may hold repairs. {remedy}")
     partial = output.with_name(f".{output.name}.{os.getpid()}.tmp")
     count = withheld = 0
     try:
@@ -67,11 +64,8 @@ def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Call
 def _advise(pipeline: Pipeline, name: str) -> None:
     if not fnmatch(name, pipeline.file_pattern.rpartition("/")[2]):
         say(f"Land it under a name that fits file_pattern {pipeline.file_pattern!r}.", err=True)
-    if (
-        REDROP_SUFFIX not in name
-        and pipeline.format == "ndjson"
-        and (pipeline.skip_footer or pipeline.encoding)
-    ):
+    has_text_settings = pipeline.format == "ndjson" and (pipeline.skip_footer or pipeline.encoding)
+    if has_text_settings and REDROP_SUFFIX not in name:
         say(f"Keep {REDROP_SUFFIX} in its name, or skip_footer and encoding apply to it.", err=True)
     if pipeline.source_manifest == "required":
         say("Land it with a sidecar, which this pipeline requires.", err=True)

@@ -1,4 +1,4 @@
-"""`reload`"""
+"""The `reload` command."""
 
 from functools import partial
 

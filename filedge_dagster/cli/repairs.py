@@ -1,4 +1,4 @@
-"""What `reconcile`, `retract` and `reload` share."""
+"""Options and helpers for `reconcile`, `retract` and `reload`."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,12 @@ from contextlib import contextmanager
 
 import click
 
+from filedge_dagster.audit import queries
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Delivery
 from filedge_dagster.audit.state import Progress
 from filedge_dagster.cli.common import Command, json_option
-from filedge_dagster.cli.scope import CommandScope, find_one, run_scope
+from filedge_dagster.cli.scope import CommandScope, not_one_delivery, run_scope
 from filedge_dagster.config.entries import LoadingEntry
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.core.markers import Marker
@@ -53,7 +54,11 @@ def repairing(identifier: str, scope: CommandScope, name: str | None) -> Iterato
     """Finds the delivery to repair, and afterwards sends the alerts that the repair has raised."""
     names = tables_of(scope, [name] if name else [])
     with scope.audit() as audit:
-        entry, delivery_id, _ = find_one(audit, identifier, names)
+        with audit.connect() as connection:
+            matches = queries.find(connection, identifier, names)
+        if len(matches) != 1:
+            raise not_one_delivery(identifier, matches)
+        entry, delivery_id, _ = matches[0]
         with audit.reading(entry) as session:
             delivery = session.deliveries.get([delivery_id])[delivery_id]
         yield repairs_of(scope, audit, entry), delivery

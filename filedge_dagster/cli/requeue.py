@@ -1,4 +1,4 @@
-"""`requeue`"""
+"""The `requeue` command."""
 
 from collections import defaultdict
 
@@ -23,7 +23,7 @@ from filedge_dagster.operations.repair import can_be_accepted, requeue
     "--all-terminal-failed", "everything", is_flag=True, help="Every failed file that is still there."
 )
 @click.option(
-    "--accept", is_flag=True, help="Let one refused file in as it is, past a false claim or a doubt."
+    "--accept", is_flag=True, help="Load one refused file as it is, despite the check that it failed."
 )
 @click.option("--reason", help="Needed with --accept. It goes into the delivery's history.")
 @click.option("--name", help="The entry, if several have this delivery.")
@@ -50,10 +50,8 @@ def command(
         raise ConfigError("invalid_call", "--accept takes one file, and goes with --reason")
     with scope.audit() as audit:
         with audit.connect() as connection:
-            failed = queries.requeueable(
-                connection, queries.find(connection, identifier) if identifier else None
-            )
-            failed = [(entry, delivery) for entry, delivery in failed if name in (None, entry)]
+            matches = queries.find(connection, identifier) if identifier else None
+            failed = [pair for pair in queries.requeueable(connection, matches) if name in (None, pair[0])]
             if identifier:
                 failed = _only_one(connection, failed, identifier, accept=accept)
         if everything and failed and not (yes or dry_run):
@@ -69,11 +67,8 @@ def command(
         listed = [{"pipeline": entry, "content_hash": d.content_hash, "path": d.path} for entry, d in failed]
         print_json({"dry_run": dry_run, "requeued": listed})
         return
-    done = (
-        ("Would accept" if dry_run else "Accepted")
-        if accept
-        else ("Would requeue" if dry_run else "Requeued")
-    )
+    verb = "accept" if accept else "requeue"
+    done = f"Would {verb}" if dry_run else "Accepted" if accept else "Requeued"
     for entry, delivery in failed:
         say(f"{done} {delivery.path} ({entry})")
     if not failed:
@@ -83,7 +78,7 @@ def command(
 def _only_one(
     connection: sa.Connection, failed: list[tuple[str, Delivery]], identifier: str, *, accept: bool
 ) -> list[tuple[str, Delivery]]:
-    """Narrows the matches down to one delivery. Earlier versions that have left the folder give way."""
+    """Narrows the matches down to one delivery, preferring those that are still in the landing folder."""
     present = [
         (entry, d) for entry, d in failed if AuditSession(connection, entry).sightings.of([d.delivery_id])
     ]
@@ -94,6 +89,6 @@ def _only_one(
     if accept and len(failed) > 1:
         raise FiledgeError("ambiguous", f"give --name, one of: {', '.join(entry for entry, _ in failed)}")
     if accept and not can_be_accepted(delivery := failed[0][1]):
-        cause = "--accept passes only a false claim or a doubt. Mend the file or the config"
+        cause = "--accept cannot override this error. Fix the file or the config"
         raise FiledgeError("refused", f"cannot accept {delivery.path} ({delivery.error_code}): {cause}")
     return failed

@@ -1,4 +1,4 @@
-"""`retract`"""
+"""The `retract` command."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""`run`"""
+"""The `run` command."""
 
 import logging
 import time
@@ -51,11 +51,8 @@ def command(names: tuple[str, ...], scope: CommandScope, as_json: bool, progress
         if not scope.config:  # A pipeline.yaml has no addresses, so its alerts wait for a project that has.
             drain_or_warn(project, audit, entries)
     if as_json:
-        times = {
-            "started_at": started,
-            "finished_at": datetime.now(UTC),
-            "duration_s": time.monotonic() - clock,
-        }
+        duration = time.monotonic() - clock
+        times = {"started_at": started, "finished_at": datetime.now(UTC), "duration_s": duration}
         details = {name: result.as_json() for name, result in results.items()}
         print_json({"run_id": run_id, **times, **Counts.total(results.values()), "entries": details})
     if any(isinstance(result.error, ConfigError) for result in results.values()):
@@ -64,7 +61,7 @@ def command(names: tuple[str, ...], scope: CommandScope, as_json: bool, progress
 
 
 def _execute(context: "RunContext") -> RunResult:
-    """Run one entry. Any error becomes its result's, so that the entries after it still run."""
+    """Runs one entry. Any error is recorded in its result, so that the entries after it still run."""
     from filedge_dagster.pipeline.runner import Runner
 
     try:
@@ -81,7 +78,7 @@ def _execute(context: "RunContext") -> RunResult:
 
 
 def _follow_links(runner: Any, project: Project) -> None:
-    """Privacy tags reach a Moose entry over links, so its findings need the whole graph."""
+    """Gives a Moose entry the privacy tags that reach it over links from other entries."""
     from filedge_dagster.lineage.joined import Atlas
 
     runner.format.arriving = Atlas(project).arriving(runner.context.name)

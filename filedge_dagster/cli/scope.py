@@ -24,7 +24,7 @@ audit_option = click.option(
 
 @dataclass
 class CommandScope:
-    """A project file, or Filedge's flags."""
+    """The project that a command works on, given by a project file or by Filedge's options."""
 
     project_file: str | None = None
     audit_db_url: str | None = None
@@ -33,13 +33,13 @@ class CommandScope:
 
     @property
     def _given_url(self) -> str | None:
-        """Filedge's variable applies unless a project file is asked for, or found."""
+        """The audit URL from the option or, without a project file, from Filedge's environment variable."""
         applies = self.config or not has_project(self.project_file)
         return self.audit_db_url or (os.environ.get("FILEDGE_AUDIT_DB_URL") if applies else None)
 
     @functools.cached_property
     def project(self) -> "Project":
-        """With --config, a project of that one pipeline, named after its table."""
+        """The project. With --config, it holds that one pipeline, named after its table."""
         from filedge_dagster.config.load import load_pipeline, validate
         from filedge_dagster.config.project import Project
 
@@ -87,7 +87,7 @@ def audit_scope(function: Command) -> Command:
 
 
 def run_scope(function: Command) -> Command:
-    """As `audit_scope`, with --config, --dir and the log's options too."""
+    """Adds the options of `audit_scope`, and --config, --dir and the logging options."""
 
     @functools.wraps(function)
     def logged(log_level: str, log_format: str, **options: Any) -> None:
@@ -100,29 +100,15 @@ def run_scope(function: Command) -> Command:
     command = audit_scope(logged)
     command = click.option("--log-level", type=levels, default="info")(command)
     command = click.option("--log-format", type=click.Choice(["text", "json"]), default="text")(command)
-    command = click.option("--dir", "folder", metavar="DIR", help="The landing folder, with --config.")(
-        command
-    )
-    return config_option(command)
+    dir_option = click.option("--dir", "folder", metavar="DIR", help="The landing folder, with --config.")
+    return config_option(dir_option(command))
 
 
-def find_one(audit: "Audit", identifier: str, entries: Sequence[str] = ()) -> "Match":
-    """The one delivery that is meant. Raises `Ambiguous`, or the error `not_found`."""
-    from filedge_dagster.audit import queries
-
-    with audit.connect() as connection:
-        matches = queries.find(connection, identifier, entries)
+def not_one_delivery(identifier: str, matches: Sequence["Match"]) -> FiledgeError:
+    """Returns the error for a name or hash that matches no delivery, or several."""
     if not matches:
-        raise FiledgeError("not_found", f"the audit has no delivery with the name or hash {identifier!r}")
-    if len(matches) > 1:
-        raise Ambiguous(identifier, matches)
-    return matches[0]
-
-
-class Ambiguous(ConfigError):
-    def __init__(self, identifier: str, matches: "list[Match]") -> None:
-        self.matches = matches
-        several = len({match.delivery_id for match in matches}) > 1
-        listed = "".join(f"\n  {match.content_hash}  ({match.entry})" for match in matches)
-        advice = "Give one of these hashes" if several else "Choose an entry with --name"
-        super().__init__("ambiguous", f"{identifier!r} matches {len(matches)} deliveries. {advice}:{listed}")
+        return FiledgeError("not_found", f"the audit has no delivery with the name or hash {identifier!r}")
+    several = len({match.delivery_id for match in matches}) > 1
+    listed = "".join(f"\n  {match.content_hash}  ({match.entry})" for match in matches)
+    advice = "Give one of these hashes" if several else "Choose an entry with --name"
+    return ConfigError("ambiguous", f"{identifier!r} matches {len(matches)} deliveries. {advice}:{listed}")

@@ -2,11 +2,11 @@
 
 import json
 import sys
-from collections.abc import Callable
+from typing import Any
 
 import click
 
-from filedge_dagster.cli.common import json_option, pipeline_options, print_json, say
+from filedge_dagster.cli.common import FindPipeline, json_option, pipeline_options, print_json, say
 from filedge_dagster.cli.file_options import file_options, opened, with_flags
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput, ConfigError
@@ -22,20 +22,14 @@ _SHOWN = 50
 @click.option("--sample-rows", type=click.IntRange(min=1), help="Check only this many rows.")
 @json_option
 def command(
-    file: str,
-    kind: str | None,
-    encoding: str | None,
-    sheet: str | None,
-    find_pipeline: Callable[[], Pipeline],
-    sample_rows: int | None,
-    as_json: bool,
+    file: str, find_pipeline: FindPipeline, sample_rows: int | None, as_json: bool, **flags: Any
 ) -> None:
     """List the rows of FILE that a pipeline would refuse.
 
     Exits 1 if there are any, and 2 if the file cannot be read. `verify` checks its sidecar.
     """
     pipeline = find_pipeline()
-    settings = with_flags(pipeline, kind, encoding, sheet)
+    settings = with_flags(pipeline, **flags)
     try:
         with opened(file) as source:
             checked = check_file(source, settings, _codes(pipeline), sample_rows)

@@ -1,8 +1,7 @@
-"""`verify`"""
+"""The `verify` command."""
 
 import json
 import os
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,13 +14,10 @@ from filedge_dagster.cli.common import (
     project_option,
     say,
 )
-from filedge_dagster.config.entries import Corpus
+from filedge_dagster.config.entries import Corpus, Entry, Pipeline
+from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.operations.verify import verify
-
-if TYPE_CHECKING:
-    from filedge_dagster.config.entries import Entry
-    from filedge_dagster.config.project import Project
 
 
 @click.command()
@@ -43,7 +39,7 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
             documents_dir=documents_dir,
             encoding=entry.encoding if isinstance(entry, Corpus) else None,
             storage_options=entry.storage_options if entry else None,
-            pipeline=next((p for p in settings.pipelines.values() if p is entry), None) if settings else None,
+            pipeline=entry if isinstance(entry, Pipeline) else None,
         )
     except FiledgeError as error:
         if as_json:
@@ -59,7 +55,7 @@ def command(path: str, as_json: bool, project: str | None, documents_dir: str | 
     raise click.exceptions.Exit(0 if result.ok else 1)
 
 
-def _project(named: str | None) -> "Project | None":
+def _project(named: str | None) -> Project | None:
     if not has_project(named):
         return None
     try:
@@ -71,8 +67,8 @@ def _project(named: str | None) -> "Project | None":
         return None
 
 
-def _entry_holding(project: "Project", path: str) -> "Entry | None":
-    """The entry whose limits and credentials apply: the one with the nearest folder around the path."""
+def _entry_holding(project: Project, path: str) -> Entry | None:
+    """Returns the entry whose folder most closely contains the path. Its limits and credentials apply."""
 
     def as_prefix(location: str) -> str:
         return (location if "://" in location else os.path.realpath(location)).rstrip("/") + "/"

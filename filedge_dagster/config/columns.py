@@ -1,9 +1,10 @@
 """The declared columns of a table."""
 
+import codecs
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from filedge_dagster.core.settings import SettingsModel, suggest
 
@@ -16,7 +17,7 @@ DATE_FORMAT_HELP = "`day_first`, `month_first`, `year_first`, or a strptime patt
 TIMEZONE_HELP = "The zone of times that have no offset, such as `UTC` or `Europe/Oslo`."
 
 
-def check_date_format(value: str | None) -> str | None:
+def _check_date_format(value: str | None) -> str | None:
     if value is None or value in ("day_first", "month_first", "year_first"):
         return value
     if not re.search("%[yY]", value) or not re.search("%j|%d.*%[mbB]|%[mbB].*%d", value):
@@ -24,7 +25,7 @@ def check_date_format(value: str | None) -> str | None:
     return value
 
 
-def check_timezone(value: str | None) -> str | None:
+def _check_timezone(value: str | None) -> str | None:
     if value is not None:
         from zoneinfo import ZoneInfo
 
@@ -35,7 +36,20 @@ def check_timezone(value: str | None) -> str | None:
     return value
 
 
-class Keyed(SettingsModel):
+def _check_encoding(value: str | None) -> str | None:
+    try:
+        "".encode("utf-8" if value is None else value)
+    except LookupError:
+        raise ValueError(f"{value!r} is not a text encoding") from None
+    return value and codecs.lookup(value).name
+
+
+DateFormat = Annotated[str | None, AfterValidator(_check_date_format), Field(description=DATE_FORMAT_HELP)]
+Timezone = Annotated[str | None, AfterValidator(_check_timezone), Field(description=TIMEZONE_HELP)]
+Encoding = Annotated[str | None, AfterValidator(_check_encoding)]
+
+
+class KeyReference(SettingsModel):
     key: str = Field(description="`env:NAME`, holding base64, or `secrets:/path/to/file`, holding raw bytes.")
 
     @field_validator("key")
@@ -46,13 +60,13 @@ class Keyed(SettingsModel):
         return value
 
 
-class Encrypt(Keyed):
+class Encrypt(KeyReference):
     """Store the value encrypted, as Filedge does."""
 
     algorithm: Literal["aes-256-gcm"] = "aes-256-gcm"
 
 
-class Hash(Keyed):
+class Hash(KeyReference):
     """Store a keyed digest in place of the value, as Filedge does."""
 
     algorithm: Literal["hmac-sha256"] = "hmac-sha256"
@@ -68,14 +82,11 @@ class Column(SettingsModel):
     required: bool = Field(default=True, description="Whether a missing value is an error.")
     start: int | None = Field(default=None, ge=1, description="Fixed width: the first character, from 1.")
     width: int | None = Field(default=None, ge=1, description="Fixed width: the number of characters.")
-    date_format: str | None = Field(default=None, description=DATE_FORMAT_HELP)
+    date_format: DateFormat = None
     decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of this column.")
-    timezone: str | None = Field(default=None, description=TIMEZONE_HELP)
+    timezone: Timezone = None
     encrypt: Encrypt | None = None
     hash: Hash | None = None
-
-    _date_format = field_validator("date_format")(check_date_format)
-    _timezone = field_validator("timezone")(check_timezone)
 
     @model_validator(mode="before")
     @classmethod

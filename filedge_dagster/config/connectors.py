@@ -1,4 +1,4 @@
-"""Where tables and the audit are kept."""
+"""Settings for the destination and audit databases."""
 
 import os
 import re
@@ -75,12 +75,10 @@ class Connector(SettingsModel):
         return libpq_url(url)
 
     def table_address(self, name: str) -> tuple[object, ...]:
-        """A value that is equal for all spellings of one table that can be told without connecting."""
+        """Returns a value that identifies a table, however its database is spelled, without connecting."""
         schema, _, table = name.lower().partition(".")
         if self.type == "postgres":
-            *server, default_schema = _postgres_address(
-                libpq_url(self.url or os.environ.get("DATABASE_URL", ""))
-            )
+            *server, default_schema = _postgres_address(self.url or os.environ.get("DATABASE_URL", ""))
             return (*server, schema, table) if table else (*server, default_schema, schema)
         try:
             status = os.stat(self.file)
@@ -96,7 +94,8 @@ class Connector(SettingsModel):
 
 
 def _postgres_address(url: str) -> tuple[str, ...]:
-    """The host, port, database and default schema of a URL. One that cannot be read stands for itself."""
+    """Returns a URL's host, port, database and default schema, or the URL itself if it cannot be parsed."""
+    url = libpq_url(url)
     try:
         import psycopg
     except ImportError:

@@ -1,6 +1,5 @@
 """The entries of a project: one landing folder each."""
 
-import codecs
 import hashlib
 import re
 from datetime import timedelta
@@ -9,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from filedge_dagster.config.columns import Encoding
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.limits import Limits
@@ -36,7 +36,7 @@ class Entry(SettingsModel):
         return self.model_copy(update={"dir": anchor_path(self.dir, base)})
 
     def fingerprint(self) -> str:
-        """Changes with the config, so that what failed under the old one is tried again."""
+        """Returns a digest of the settings. When it changes, failed files are tried again."""
         settings = redact(self.model_dump_json(exclude={"dir", "storage_options"}, exclude_defaults=True))
         return hashlib.sha256(settings.encode()).hexdigest()[:16]
 
@@ -225,18 +225,9 @@ class Corpus(Entry):
     documents_dir: str | None = Field(
         default=None, description="Hash the documents whose `file://` URI lies in this local folder."
     )
-    encoding: str | None = Field(
+    encoding: Encoding = Field(
         default=None, description="Of the CSV files that have no byte order mark. The default is UTF-8."
     )
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str | None) -> str | None:
-        try:
-            "".encode(value or "utf-8")
-        except LookupError:
-            raise ValueError(f"{value!r} is not a text encoding") from None
-        return value and codecs.lookup(value).name
 
     def anchored(self, base: Path) -> Self:
         folder = self.documents_dir and anchor_path(self.documents_dir, base)

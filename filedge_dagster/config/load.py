@@ -42,7 +42,7 @@ def load_pipeline(path: str | os.PathLike[str], folder: str | None = None) -> Pi
 
 
 def validate(model: type[M], settings: Mapping[str, Any], origin: str) -> M:
-    """Build a model. Errors name the place, and never a value, which may be a password."""
+    """Builds a model. Errors name the place, and never a value, which may be a password."""
     try:
         return model.model_validate(settings)
     except ValidationError as error:
@@ -76,20 +76,17 @@ def _read(file: Path) -> dict[str, Any]:
         raise ConfigError("invalid_config", f"{file}: must hold keys and values")
     _read_booleans(settings)
     # A section whose entries are all commented out reads as null.
-    return {key: _expanded(value, file) for key, value in settings.items() if not _is_empty(key, value)}
+    kept = {key: value for key, value in settings.items() if value is not None or key == "reconcile_schedule"}
+    return {key: _expanded(value, file) for key, value in kept.items()}
 
 
 def _read_booleans(settings: dict[Any, Any], in_options: bool = False) -> None:
-    """Make booleans of `yes` and `no` below `storage_options`, where no model says which keys take one."""
+    """Makes booleans of `yes` and `no` below `storage_options`, where no model says which keys take one."""
     for key, value in settings.items():
         if isinstance(value, dict):
             _read_booleans(value, in_options or key == "storage_options")
         elif in_options and isinstance(value, str):
             settings[key] = _BOOLEANS.get(value.lower(), value)
-
-
-def _is_empty(key: Any, value: Any) -> bool:
-    return value is None and key != "reconcile_schedule"
 
 
 def _expanded(value: Any, file: Path) -> Any:

@@ -94,7 +94,7 @@ class Project(SettingsModel):
         return entry.model_copy(update=update)
 
     def _check_tables(self) -> None:
-        """Markers are keyed by table, so two entries that shared one would undo each other's work."""
+        """Refuses two entries that write one table, since they would overwrite each other's markers."""
         namesakes: dict[str, list[tuple[str, Connector, str]]] = {}
         for name, entry in self.entries.items():
             if isinstance(entry, LoadingEntry) and entry.dest_table and entry.connector:
@@ -109,6 +109,6 @@ class Project(SettingsModel):
 
 
 def identifier(name: str) -> str:
-    """A name as Dagster allows it for jobs, sensors, groups and resources."""
+    """Returns a name in the form that Dagster allows for jobs, sensors, groups and resources."""
     plain = re.sub(r"\W", "_", name, flags=re.ASCII)
     return plain if plain[:1].isalpha() else f"entry_{plain}"

@@ -1,20 +1,12 @@
 """Settings that turn a file's bytes into typed rows."""
 
-import codecs
 from collections import Counter
 from itertools import pairwise
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from filedge_dagster.config.columns import (
-    DATE_FORMAT_HELP,
-    TIMEZONE_HELP,
-    Column,
-    DecimalMark,
-    check_date_format,
-    check_timezone,
-)
+from filedge_dagster.config.columns import Column, DateFormat, DecimalMark, Encoding, Timezone
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.settings import SettingsModel
 
@@ -51,7 +43,7 @@ class ReadSettings(SettingsModel):
 
     format: Format | None = Field(default=None, description="Applied to every file, whatever its name.")
     columns: tuple[Column, ...] = Field(default=(), description="Parquet needs none.")
-    encoding: str | None = Field(default=None, description="A Python codec name. The default is UTF-8.")
+    encoding: Encoding = Field(default=None, description="A Python codec name. The default is UTF-8.")
     delimiter: str | None = Field(default=None, description="The character between cells.")
     quoting: bool = Field(default=True, description="False if a double quote is an ordinary character.")
     escape: str | None = Field(default=None, description="The character that escapes a quote.")
@@ -71,8 +63,8 @@ class ReadSettings(SettingsModel):
         default="warn", description="What a column that is not declared does. It is never loaded."
     )
     show_values: bool = Field(default=False, description="Quote cells' values in errors, not their shapes.")
-    timezone: str | None = Field(default=None, description=TIMEZONE_HELP)
-    date_format: str | None = Field(default=None, description=DATE_FORMAT_HELP)
+    timezone: Timezone = None
+    date_format: DateFormat = None
     decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of all columns.")
     null_values: tuple[str, ...] = Field(
         default=("NA", "N/A", "NULL", "\\N"), description="Words for a missing value, outside text columns."
@@ -81,24 +73,10 @@ class ReadSettings(SettingsModel):
     quarantine: Quarantine = Field(default_factory=Quarantine)
     limits: Limits = Field(default_factory=Limits)
 
-    _date_format = field_validator("date_format")(check_date_format)
-    _timezone = field_validator("timezone")(check_timezone)
-
     @field_validator("quarantine", mode="before")
     @classmethod
     def _empty_is_off(cls, value: object) -> object:
         return {} if value is None else value
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str | None) -> str | None:
-        try:
-            if value is not None:
-                "".encode(value)
-                return codecs.lookup(value).name
-        except LookupError:
-            raise ValueError(f"{value!r} is not a text encoding") from None
-        return None
 
     @field_validator("delimiter", "escape")
     @classmethod

@@ -1,4 +1,4 @@
-"""Recognises gzip and zstd, and decompresses them within the limits."""
+"""Recognizes gzip and zstd, and decompresses them within the limits."""
 
 import io
 import zlib
@@ -16,7 +16,7 @@ _HIGHEST_RATIO = {"gzip": 1_100, "zstd": 45_000}
 
 
 def compression_of(head: bytes) -> str | None:
-    """`gzip`, `zstd` or None, by a file's first four bytes."""
+    """Returns `gzip`, `zstd` or None, going by a file's first four bytes."""
     return "gzip" if head.startswith(_GZIP) else "zstd" if head.startswith(_ZSTD) else None
 
 
@@ -33,10 +33,10 @@ def growth_refusal(name: str, limits: Limits, working_ratio: int) -> BadInput:
 
 
 def decompressed(stream: BinaryIO, name: str, limits: Limits) -> Iterator[bytes]:
-    """Blocks of the payload of `stream`, from its position on, through all members or frames.
+    """Yields the decompressed blocks of `stream`, from its position on, through all members or frames.
 
-    A stream that is not compressed gives its own bytes. It need not seek, and is not closed.
-    Raises `BadInput` (`corrupt_file` or `limit_exceeded`), or whatever the stream itself raises.
+    A stream that is not compressed gives its own bytes. It need not be seekable, and is not closed. Raises
+    `BadInput` (`corrupt_file` or `limit_exceeded`), or whatever the stream itself raises.
     """
     packed = _CountingStream(stream)
     compression = compression_of(packed.head)

@@ -25,7 +25,7 @@ def decode(content: bytes, path: str, code: str, encoding: str | None = None, re
 
 
 def peek(head: bytes, encoding: str | None = None) -> str:
-    """Return a file's first bytes as text, to tell its kind. They may end inside a character."""
+    """Returns a file's first bytes as text, to tell its kind. They may end inside a character."""
     return webencodings.decode(head, _lookup(encoding), "replace")[0]
 
 

@@ -19,7 +19,7 @@ _ESCAPED_SURROGATE_OR_NUL = re.compile(r"\\u(?:[dD][89a-fA-F]|0000)")
 def read_within(
     folder: Folder, path: str, limits: Limits, key: Literal["manifest_bytes", "sidecar_bytes"]
 ) -> bytes:
-    """Read a whole file. Raises as `Folder.read` does, naming the limit and a value that lets the file in."""
+    """Reads a whole file. If it is too large, the error names the limit and a value that works."""
     limit = getattr(limits, key)
     try:
         return folder.read(path, limit)
@@ -38,7 +38,7 @@ def _size(folder: Folder, path: str) -> int:
 
 
 def parse_json(text: str, path: str, limits: Limits) -> Any:
-    """Raises `BadInput`: `manifest_malformed_json` or `limit_exceeded`."""
+    """Parses JSON text. Raises `BadInput`: `manifest_malformed_json` or `limit_exceeded`."""
     try:
         document = _DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -89,7 +89,7 @@ def excess_depth(text: str, value: Any, limit: int) -> int | None:
 
 
 def _storable(value: Any) -> Any:
-    """The value with lone surrogates and NUL, which databases refuse, spelt as escapes."""
+    """Returns the value with lone surrogates and NUL written as escapes, since databases refuse them."""
     if isinstance(value, str):
         return value.encode("utf-8", "backslashreplace").decode().replace("\0", "\\u0000")
     if isinstance(value, list):

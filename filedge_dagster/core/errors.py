@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from filedge_dagster.core.redact import ENCODE_HINT, has_unencoded_password, redact, redact_url
+from filedge_dagster.core.redact import redact
 
 
 class FiledgeError(Exception):
@@ -30,21 +30,11 @@ class BadInput(FiledgeError):
 
 
 class Unavailable(FiledgeError):
-    """A folder, database or table cannot be used now. No file is to blame, so no retry is spent."""
-
-
-def checked_location(url: str) -> str:
-    """Return a folder's URL without its secrets. Raise `ConfigError` if its password is ambiguous."""
-    if has_unencoded_password(url):
-        remedy = f"{ENCODE_HINT}, or move the password and the port to storage_options"
-        raise ConfigError(
-            "invalid_config", f"{redact_url(url)}: it is unclear where the password ends. {remedy}"
-        )
-    return redact_url(url)
+    """A folder, database or table cannot be used now. This does not count against any file's retries."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say how to install it."""
+    """Imports an optional dependency, or says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Results of checks. A rejection is data: the caller's policy decides what follows from it."""
+"""The results of checks. A check returns findings, and its caller decides what follows from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""What the layers know of a landing folder, wherever it is. `landing.open_folder` gives one."""
+"""The interface of a landing folder, local or remote. `storage.open_folder` returns one."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 from filedge_dagster.core.errors import BadInput
+
+REQUESTS_AT_ONCE = 16
+"""How many requests to an object store may be under way together."""
 
 
 class FileInfo(NamedTuple):
@@ -59,12 +62,15 @@ class Folder(ABC):
         """The full path or URL of a file, for messages."""
         return f"{self.location.rstrip('/')}/{path}"
 
+    def _unsafe(self, path: str) -> BadInput:
+        return BadInput("unsafe_path", f"{path}: leads outside {self.location}")
+
     def _too_large(self, path: str, limit: int) -> BadInput:
         return BadInput("limit_exceeded", f"{self.locate(path)}: larger than the limit of {limit:,} bytes")
 
 
 def stays_inside(path: str) -> bool:
-    """Whether a path from a manifest is relative and has no way up."""
+    """Whether a path from a manifest is relative and has no `..` in it."""
     parts = path.replace("\\", "/").split("/")
     absolute = parts[0] == "" or parts[0].endswith(":")
     return not absolute and ".." not in parts and "\0" not in path

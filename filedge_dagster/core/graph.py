@@ -14,11 +14,10 @@ SEARCH_STEPS = 1_000_000
 def break_cycles(
     edges: Sequence[E], ends: Callable[[E], tuple[N, N]], priority: Callable[[E], int]
 ) -> tuple[list[E], list[E]]:
-    """The edges kept and the edges dropped, each in their given order. Those kept have no cycle.
+    """Splits edges into those kept, which have no cycle, and those dropped. Both keep their order.
 
-    A cycle loses its edge of lowest priority and, among equals, the last. An edge on no cycle is always
-    kept. So that time stays near linear, a tangle that takes over `SEARCH_STEPS` to untie may lose more
-    edges than it must.
+    A cycle loses its edge of lowest priority and, among equals, the last. An edge on no cycle is always kept.
+    To stay near linear time, a graph that needs over `SEARCH_STEPS` may lose more edges than it must.
     """
     pairs = [ends(edge) for edge in edges]
     levels = defaultdict(list)
@@ -52,14 +51,14 @@ def spread_tags(edges: Iterable[tuple[N, N]], tags: Mapping[N, Iterable[str]]) -
 
 
 def _union(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
-    """Shares a set where it can, so that a long chain holds one copy."""
+    """Returns the union, reusing one of the sets where possible so that a long chain holds one copy."""
     if first is second or second <= first:
         return first
     return second if first <= second else first | second
 
 
 class _Acyclic(Generic[N]):
-    """A graph that grows by those edges that close no cycle."""
+    """A graph that accepts only the edges that close no cycle."""
 
     def __init__(self) -> None:
         self._pairs: list[tuple[N, N]] = []
@@ -67,7 +66,7 @@ class _Acyclic(Generic[N]):
         self._steps_left = SEARCH_STEPS
 
     def extend(self, pairs: Sequence[tuple[N, N]]) -> list[int]:
-        """Add what fits, and return the places of the rest."""
+        """Adds the edges that close no cycle, and returns the indexes of the others."""
         together = [*pairs, *self._pairs]
         doubtful = [place for place in _on_cycles(together) if place < len(pairs)]
         for place in set(range(len(pairs))).difference(doubtful):
@@ -100,7 +99,7 @@ class _Acyclic(Generic[N]):
         return goal in seen
 
     def _order(self, wanted: Sequence[tuple[N, N]]) -> dict[N, int]:
-        """Positions that every edge so far follows, and most of the `wanted` ones."""
+        """Returns a topological order of the edges so far, which most of the `wanted` edges follow too."""
         nodes = _upstream_first(_children(wanted))
         rank = {node: place for place, node in enumerate(nodes)}
         parents = dict.fromkeys(nodes, 0)
@@ -126,7 +125,7 @@ def _children(pairs: Iterable[tuple[N, N]]) -> dict[N, list[N]]:
 
 
 def _upstream_first(children: Mapping[N, list[N]]) -> list[N]:
-    """All nodes in reverse post-order, which only an edge that closes a cycle goes against."""
+    """Returns all nodes in reverse post-order. Only an edge that closes a cycle points backwards in it."""
     seen: set[N] = set()
     finished = []
     for root in children:
@@ -165,6 +164,6 @@ def _components(pairs: Sequence[tuple[N, N]]) -> list[list[N]]:
 
 
 def _on_cycles(pairs: Sequence[tuple[N, N]]) -> list[int]:
-    """The places of the edges that lie on a cycle."""
+    """Returns the indexes of the edges that lie on a cycle."""
     component = {node: number for number, members in enumerate(_components(pairs)) for node in members}
     return [place for place, (source, target) in enumerate(pairs) if component[source] == component[target]]

@@ -16,7 +16,7 @@ class Terminated(KeyboardInterrupt):
 
 @contextmanager
 def raise_on_sigterm() -> Iterator[None]:
-    """Raise `Terminated` at the first SIGTERM. Later ones are ignored, so that clean-up can finish."""
+    """Raises `Terminated` at the first SIGTERM. Later ones are ignored, so that clean-up can finish."""
     received = False
 
     def handler(number: int, frame: FrameType | None) -> None:
@@ -58,7 +58,7 @@ def preserve_interrupts() -> Iterator[None]:
 
 @contextmanager
 def _handling(number: int, handler: Handler) -> Iterator[None]:
-    """Install a signal handler for the block. Only the main thread receives signals."""
+    """Installs a signal handler for the block. Only the main thread receives signals."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

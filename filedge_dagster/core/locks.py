@@ -29,7 +29,7 @@ BEGIN_UNTIMED = """
 
 @contextmanager
 def file_lock(path: Path, what: str) -> Iterator[None]:
-    """Hold an OS lock on `path`, waiting for as long as another run holds it."""
+    """Holds an OS lock on `path`, waiting for as long as another run holds it."""
     lock = filelock.FileLock(path)
     try:
         try:
@@ -65,7 +65,7 @@ def advisory_key(*names: str) -> int:
 def advisory_lock(
     connection: "psycopg.Connection[Any]", key: int, what: str, *, shared: bool = False
 ) -> Iterator[None]:
-    """Hold a Postgres lock, waiting for as long as another run holds it. Raises the driver's errors.
+    """Holds a Postgres lock, waiting for as long as another run holds it. Raises the driver's errors.
 
     The connection must be in autocommit mode, and serve nothing else. An open transaction holds the lock,
     since a pooler may hand the session to another client between transactions.

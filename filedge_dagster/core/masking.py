@@ -49,7 +49,7 @@ _compiled = cache(re.compile)
 
 
 def mask(value: Any) -> Any:
-    """Return the value as plain JSON, with `***` for each credential."""
+    """Returns the value as plain JSON, with `***` for each credential."""
     if isinstance(value, str):
         return mask_text(value)
     if isinstance(value, dict):
@@ -65,17 +65,17 @@ def mask(value: Any) -> Any:
 
 
 def mask_text(text: str) -> str:
-    """Return free text with `***` for the credentials in its URLs, headers and connection strings."""
+    """Returns free text with `***` for the credentials in its URLs, headers and connection strings."""
     return _mask_text(text) if len(text) > 200 else _mask_short_text(text)
 
 
 def mask_json(text: str) -> str:
-    """Return JSON text as it is if it holds no credential, and otherwise written again with each masked."""
+    """Returns JSON text as it is if it holds no credential, and otherwise written again with each masked."""
     return mask_document(text, _DECODER.decode)
 
 
 def mask_document(text: str, parse: Callable[[str], Any], *, comments: bool = False) -> str:
-    """As `mask_json`, for any text that `parse` reads. Text that it refuses ends at its first credential."""
+    """Masks any text that `parse` reads, as `mask_json` does. Other text is cut at its first credential."""
     try:
         document = parse(text)
         masked = mask(document)
@@ -106,7 +106,7 @@ def _cut_at_credential(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _kind(name: str) -> str:
-    """Classify a name as `cursor`, `secret`, `auth`, `headers`, `harmless header` or `other`."""
+    """Classifies a name as `cursor`, `secret`, `auth`, `headers`, `harmless header` or `other`."""
     name = re.sub(r"[\s.-]|(?<=[a-z\d])(?=[A-Z])", "_", name).lower()
     if re.search(_CURSOR_NAME, name):
         return "cursor"
@@ -158,7 +158,7 @@ _mask_short_text = lru_cache(maxsize=1024)(_mask_text)
 
 
 def _mask_named_values(text: str) -> str:
-    """Mask the values of `name=value` and `name: value`, where the name is a credential's."""
+    """Masks the values of `name=value` and `name: value`, where the name is a credential's."""
     pieces, done, position = [], 0, 0
     while found := _compiled(_NAME_IN_TEXT).search(text, position):
         position = found.end()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collections() -> Iterator[None]:
-    """In a process that holds all of Dagster, each collection costs more than the work that set it off."""
+    """Pauses the garbage collector, whose passes are slow in a process that has imported Dagster."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 
 
 def column_chunks(metadata: Any, row_group: int, size: int) -> list[Any]:
-    """The chunks of one row group, in a file of `size` bytes. Raises `OSError` or `ArrowException`.
+    """Returns one row group's chunks, in a file of `size` bytes. Raises `OSError` or `ArrowException`.
 
-    Asked for a damaged chunk directly, pyarrow aborts the process. Its reader makes the same checks and
-    raises, so the reader goes first, on a file that has no pages to give.
+    pyarrow aborts the process if it is asked for a damaged chunk directly. Its reader makes the same checks
+    but raises, so the reader is run first, on a stand-in file that stops it before any page is read.
     """
     group = metadata.row_group(row_group)
     if group.num_columns != metadata.num_columns:

@@ -1,4 +1,4 @@
-"""Orders paths as people do."""
+"""Sorts paths in natural order."""
 
 import re
 

@@ -6,5 +6,5 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u
 
 
 def printable(text: str) -> str:
-    """Return `text` on one line, with control characters, bidi controls and lone surrogates as escapes."""
+    """Returns `text` on one line, with control characters, bidi controls and lone surrogates as escapes."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -22,7 +22,7 @@ _SECRET_KEY = r"(?is)\?(?:.*?[&;\s])??[\w-]*(?:pass|pwd|secret|token|key|sig|cre
 
 
 def redact(text: str) -> str:
-    """Replace passwords and tokens in URLs and connection strings with `***`. Valid JSON stays valid."""
+    """Replaces passwords and tokens in URLs and connection strings with `***`. Valid JSON stays valid."""
     if "@" in text:
         text = _USER_INFO.sub(r"\1:***@", text)
     if "=" in text:
@@ -31,7 +31,7 @@ def redact(text: str) -> str:
 
 
 def describe_url(url: str) -> str:
-    """Return a database URL's scheme, host and database, to name it in a message.
+    """Returns a database URL's scheme, host and database, to name it in a message.
 
     The URL may be malformed. A part that could belong to a password is left out.
     """
@@ -48,7 +48,7 @@ def describe_url(url: str) -> str:
 
 
 def redact_url(url: str) -> str:
-    """Return a folder's path or URL with `***` for its password, even one that is not percent-encoded."""
+    """Returns a folder's path or URL with `***` for its password, even one that is not percent-encoded."""
     if not (scheme := re.search(_SCHEME, url)):
         return url
     if secret := re.search(_SECRET_KEY, url):
@@ -67,13 +67,13 @@ def has_unencoded_password(url: str) -> bool:
 
 
 def _find_password(url: str) -> re.Match[str] | None:
-    """Match, as group 1, all between the colon after the user and the last `@`."""
+    """Matches, as group 1, all between the colon after the user and the last `@`."""
     scheme = re.search(_SCHEME, url)
     return scheme and re.compile(r"[^/:]*:(.*)@", re.DOTALL).match(url, scheme.end())
 
 
 def redact_error(text: str, url: str) -> str:
-    """Return a driver's error text about `url`, without the URL's secrets.
+    """Returns a driver's error text about `url`, without the URL's secrets.
 
     A driver may take pieces of an unencoded password for the host, port or path, and quote them. So for such
     a URL, a hint replaces the whole text.

@@ -1,4 +1,4 @@
-"""What all config models have in common."""
+"""The base class of the config models, and their helpers."""
 
 import difflib
 from collections.abc import Iterable

@@ -15,7 +15,7 @@ _TEXT = re.compile(r"yes|no|on|off|[-+]?(?:0\d+|\d+(?::\d+)+(?:\.\d*)?)", re.IGN
 
 
 def parse_yaml(text: str, path: str, limits: Limits) -> Any:
-    """Raises `BadInput`: `manifest_malformed_yaml` or `limit_exceeded`."""
+    """Parses YAML text. Raises `BadInput`: `manifest_malformed_yaml` or `limit_exceeded`."""
     try:
         _check_limits(text, path, limits)
         return yaml.load(text, _Loader)
@@ -50,7 +50,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 
 def _check_limits(text: str, path: str, limits: Limits) -> None:
-    """Measure depth, and the values that aliases stand for, before anything is built."""
+    """Measures depth, and the values that aliases stand for, before anything is built."""
     sizes: dict[str | None, int] = {}
     open_nodes: list[tuple[str | None, int]] = []
     values = aliased = depth = 0

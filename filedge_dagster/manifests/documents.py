@@ -1,4 +1,4 @@
-"""From a file to a checked value, or to findings: what Precept, Moose and corpus manifests share."""
+"""Reads manifest files, and turns their validation errors into findings."""
 
 import hashlib
 import re
@@ -55,7 +55,7 @@ def _mask_yaml(text: str) -> str:
 def fetch(
     folder: Folder, path: str, limits: Limits, as_text: Callable[[bytes, str], str] = _JSON_TEXT
 ) -> RawManifest:
-    """Raises `BadInput` for a file that is absent, unreadable, too large, outside the folder or not text."""
+    """Reads a manifest. Raises `BadInput` if it is absent, unreadable, too large, outside or not text."""
     try:
         content = read_within(folder, path, limits, "manifest_bytes")
     except (FileNotFoundError, NotADirectoryError) as error:

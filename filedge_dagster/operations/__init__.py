@@ -1,1 +1,1 @@
-"""What people do beside a run: repair, verify, start a project, and send alerts."""
+"""The operations besides a run: repairing, verifying, starting a project, and sending alerts."""

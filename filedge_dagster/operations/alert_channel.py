@@ -43,13 +43,13 @@ class AlertChannel:
         self._service: Any = _call_muted(lambda: apprise.Apprise.instantiate(address))
 
     def compose(self, alerts: Sequence[Alert]) -> AlertMessage:
-        """Return the message for these alerts, within the service's limits."""
+        """Returns the message for these alerts, within the service's limits."""
         if self._service is None:
             return AlertMessage("", "")
         return compose(alerts, self._service.title_maxlen, self._service.body_maxlen)
 
     def send(self, message: AlertMessage, deadline_seconds: float) -> SendOutcome:
-        """Send a message, and stop waiting at the deadline, however the service behaves."""
+        """Sends a message, and stops waiting at the deadline, however the service behaves."""
         import apprise
 
         if (service := self._service) is None:
@@ -74,12 +74,12 @@ class AlertChannel:
 
 
 def address_key(address: str) -> str:
-    """Return the digest that stands for an address in the audit."""
+    """Returns the digest that stands for an address in the audit."""
     return hashlib.sha256(address.encode()).hexdigest()[:8]
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:
-    """Call `function` in a daemon thread. Unlike an executor's thread, it cannot delay the process's exit."""
+    """Calls `function` in a daemon thread, which cannot delay the process's exit."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -93,7 +93,7 @@ def in_background(function: Callable[[], T]) -> Future[T]:
 
 
 def _call_muted(function: Callable[[], T]) -> T | None:
-    """Call Apprise with its logs muted. Return None if it raises, since the error may quote the address."""
+    """Calls Apprise with its logs muted. Returns None if it raises, since the error may quote the address."""
     context = copy_context()
     context.run(_muted.set, True)
     try:

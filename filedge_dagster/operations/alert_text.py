@@ -25,7 +25,7 @@ class AlertMessage(NamedTuple):
 
 
 def compose(alerts: Sequence[Alert], title_limit: int, total_limit: int) -> AlertMessage:
-    """Return one entry's alert, or a digest of several. Title and body together fit `total_limit`."""
+    """Returns one entry's alert, or a digest of several. Title and body together fit `total_limit`."""
     first, room = alerts[0], min(title_limit or _TITLE_LENGTH, total_limit // 3)
     if len(alerts) == 1:
         title = _line(f"{first.pipeline}: {first.code} in ", first.path.rpartition("/")[2], room)
@@ -36,7 +36,7 @@ def compose(alerts: Sequence[Alert], title_limit: int, total_limit: int) -> Aler
 
 
 def _describe(alert: Alert, room: int) -> str:
-    """Return the cause, and then its owner, who gets at most a third of the room."""
+    """Returns the cause, and then its owner, who gets at most a third of the room."""
     owner = alert.owner
     facts = {"Source": owner.source, "Producer": owner.producer, "Producer's run": owner.external_run_id}
     each = min(_VALUE_LENGTH, room // 3 // len(facts))
@@ -49,7 +49,7 @@ def _describe(alert: Alert, room: int) -> str:
 
 
 def _digest(alerts: Sequence[Alert], room: int) -> str:
-    """Return the count of each code, and a line for as many alerts as fit."""
+    """Returns the count of each code, and a line for as many alerts as fit."""
     counts = Counter(alert.code for alert in alerts).most_common()
     more = "\n… and {} more. See `filedge-dagster status`."
     room -= len(more.format(len(alerts)))
@@ -67,7 +67,7 @@ def _cause(alert: Alert, room: int) -> str:
 
 
 def _line(label: str, value: str, room: int) -> str:
-    """Return our own `label` and then `value` as a code span, in at most `room` characters.
+    """Returns our own `label` and then `value` as a code span, in at most `room` characters.
 
     The value is cut before it is quoted, so the span is always closed. Slack and Discord find mentions even
     in a span, so a zero-width space follows each `@` and `<`.

@@ -31,7 +31,7 @@ class SendTiming:
     """Limits on the time that sending takes, in seconds."""
 
     deadline: float = 20
-    """For one whole send."""
+    """The longest that one send may take."""
     window: float = 60
     """No send starts later than this. The remaining alerts stay in the outbox."""
     first_pause: float = 60
@@ -47,9 +47,9 @@ IN_A_TICK = SendTiming(window=5)
 def drain(
     project: Project, audit: Audit, entries: Iterable[str] | None = None, timing: SendTiming = IN_A_RUN
 ) -> int:
-    """Send the waiting alerts of `entries`, by default all, and return how many still wait.
+    """Sends the waiting alerts of `entries`, by default all, and returns how many still wait.
 
-    An alert leaves the outbox once every address has it. A death between sending and recording repeats it.
+    An alert leaves the outbox once every address has it. A crash between sending and recording repeats it.
     """
     waiting = {name: _waiting(project, audit, name) for name in entries or project.entries}
     names = [name for name, alerts in waiting.items() if alerts]
@@ -71,7 +71,7 @@ def drain(
 def drain_or_warn(
     project: Project, audit: Audit, entries: Iterable[str], timing: SendTiming = IN_A_RUN
 ) -> None:
-    """Call `drain`. If the audit is unavailable, alert the entries' addresses to that instead."""
+    """Calls `drain`. If the audit is unavailable, alerts the entries' addresses to that instead."""
     names = list(entries)
     try:
         drain(project, audit, names, timing)
@@ -99,7 +99,7 @@ class _Sender:
                         return
 
     def _send_entry(self, audit: Audit, entry: str) -> bool:
-        """Send one entry's alerts, and return whether the address took them all."""
+        """Sends one entry's alerts, and returns whether the address took them all."""
         key = self.channel.key
         alerts = [a for a, to in _waiting(self.project, audit, entry) if key in map(address_key, to)]
         with audit.reading(entry) as session:
@@ -119,7 +119,7 @@ class _Sender:
         return True
 
     def _after_failure(self, before: Backoff, outcome: SendOutcome) -> Backoff:
-        """Return the next back-off. A first refusal costs little time, so the next drain may try again."""
+        """Returns the next back-off. A first refusal costs little time, so the next drain may try again."""
         if not before.failures and outcome is not SendOutcome.TIMED_OUT:
             return Backoff(failures=1)
         doublings = min(max(before.failures - 1, 0), 20)
@@ -135,7 +135,7 @@ def _send(channel: AlertChannel, alerts: Sequence[Alert], timing: SendTiming) ->
 
 
 def _waiting(project: Project, audit: Audit, entry: str) -> list[tuple[Alert, list[str]]]:
-    """Return an entry's unsent alerts, each with the addresses that still lack it."""
+    """Returns an entry's unsent alerts, each with the addresses that still lack it."""
     with audit.reading(entry) as session:
         alerts = session.outbox.unsent()
         known = ["/".join(source) for source in session.sightings.sources()] if alerts else []
@@ -148,7 +148,7 @@ def _waiting(project: Project, audit: Audit, entry: str) -> list[tuple[Alert, li
 
 
 def _close_delivered(project: Project, audit: Audit, entry: str) -> int:
-    """Take the alerts that every address has out of the outbox, and return how many remain."""
+    """Takes the alerts that every address has out of the outbox, and returns how many remain."""
     waiting = _waiting(project, audit, entry)
     if delivered := [alert for alert, lacking in waiting if not lacking]:
         with audit.writing(entry) as session:
@@ -157,7 +157,7 @@ def _close_delivered(project: Project, audit: Audit, entry: str) -> int:
 
 
 def _addresses(routes: Sequence[AlertRoute], names: Sequence[str]) -> list[str]:
-    """Return the addresses of the routes that match any of these entries or sources."""
+    """Returns the addresses of the routes that match any of these entries or sources."""
     chosen = (
         route
         for route in routes

@@ -32,7 +32,7 @@ _PACKED = (".gz", ".zst")
 def propose(
     location: str, name: str | None, given: ReadSettings, row_keys: list[str] | None
 ) -> tuple[dict[str, Any], list[str]]:
-    """The keys of a `filedge.yaml`, and what its owner should know about them.
+    """Returns the keys of a `filedge.yaml` for a folder, and notes for the user.
 
     `given` holds what is known about the files, and `row_keys` the columns that identify a Rivet row.
     """
@@ -75,9 +75,10 @@ def _rivet(
 
 
 def _row_key(folder: Folder, runs: "list[rivet.RivetRun]", table: str) -> str:
-    """The column that is named as a table's own key is, and has another value in each row of a run.
+    """Returns a column that is named like a primary key and is unique within each run.
 
-    A column that merely happens to be unique will not do: as a key, it would make later rows replace others.
+    Uniqueness alone is not enough: if the column is not the real key, later rows would replace unrelated
+    ones.
     """
     stems = (table, table.removesuffix("s"), table.removesuffix("es"), re.sub("ies$", "y", table))
     usual = ["id", *(f"{stem}id".replace("_", "").lower() for stem in stems), "uuid", "guid", "pk"]
@@ -117,21 +118,15 @@ def _pipeline(folder: Folder, name: str, given: ReadSettings, notes: list[str]) 
     if settings["format"] == "parquet":
         settings.pop("columns", None)
     described = sum(bool(look.sidecar(path)) for path in paths)
-    notes.insert(
-        0,
-        f"Found {len(paths)} {settings['format']} files, {described} with a sidecar, and read {len(sample)}.",
-    )
+    found = f"Found {len(paths)} {settings['format']} files, {described} with a sidecar"
+    notes.insert(0, f"{found}, and read {len(sample)}.")
     policy = "required" if described == len(paths) else "optional"
-    return {
-        **({"file_pattern": pattern} if pattern != "*" else {}),
-        "source_manifest": policy,
-        "dest_table": name,
-        **settings,
-    }
+    keys = {"source_manifest": policy, "dest_table": name, **settings}
+    return keys if pattern == "*" else {"file_pattern": pattern, **keys}
 
 
 def _settings(folder: Folder, sample: list[str], given: ReadSettings, notes: list[str]) -> dict[str, Any]:
-    """Damaged files are passed over for as long as most of the sample is left."""
+    """Suggests settings for the sample. Damaged files are skipped, as long as most of the sample remains."""
     left = list(sample)
     while True:
         try:

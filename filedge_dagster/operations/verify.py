@@ -39,7 +39,7 @@ def verify(
     pipeline: "Pipeline | None" = None,
     encoding: str | None = None,
 ) -> Verification:
-    """Check what is at a path or URL against its manifest. Raises `FiledgeError` if there is none.
+    """Checks what is at a path or URL against its manifest. Raises `FiledgeError` if there is none.
 
     With `documents_dir`, the documents of a corpus that lie in that folder are hashed too. With `pipeline`,
     data files are chosen and counted as it would, and its `source_manifest` says which faults are errors.
@@ -61,7 +61,7 @@ def verify(
 
 
 def _open(location: str, options: Mapping[str, Any] | None) -> tuple[Folder, Listing, str | None]:
-    """The folder at a location, or the one that holds the file there, with that file's name."""
+    """Lists the folder at a location. For a file, lists its parent and returns the file's name too."""
     if not location:
         raise ConfigError("nothing_to_verify", "the path is empty")
     remote = "://" in location and not location.startswith("file://")

@@ -73,7 +73,7 @@ def _check(request: VerifyRequest, path: str) -> Sighting:
 
 
 def _records(path: str, stream: BinaryIO, pipeline: Pipeline | None, limits: Limits) -> int | None:
-    """As the pipeline reads the file. Bad values are no fault of the sidecar, so then it is read as it is."""
+    """Counts a file's records with the pipeline's settings or, if they do not fit it, with detected ones."""
     from filedge_dagster.pipeline.counting import count_file
 
     if pipeline and pipeline.format and pipeline.columns:

@@ -1,4 +1,4 @@
-"""List, settle and hash the files in a directory or an object store."""
+"""Lists, settles and hashes the files in a directory or an object store."""
 
 import os
 from collections.abc import Mapping

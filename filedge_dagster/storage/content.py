@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 from filedge_dagster.core.compression import compression_of, decompressed
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.fingerprint import HEAD_BYTES, Fingerprint, Start
-from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.folder import REQUESTS_AT_ONCE, Folder
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.storage.local import signature_of
 
@@ -27,7 +27,6 @@ CHUNK_BYTES = 1 << 20
 KEPT_BYTES = 96 << 20
 """How much is kept in memory between hashing and loading, which saves reading it twice."""
 KEPT_FILE_BYTES = 4 << 20
-REQUESTS_AT_ONCE = 16
 _LINE_EDGE = re.compile(rb"^|(?<=\n)|(?=\r?\n)")
 
 

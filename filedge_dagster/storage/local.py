@@ -5,17 +5,16 @@ import os
 import stat
 from typing import BinaryIO
 
-from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.folder import FileInfo, Folder, Listing, stays_inside
 
 # Without O_NONBLOCK, opening a file that was swapped for a pipe would hang.
-_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK
 _SMALL_BYTES = 1 << 20
-_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
 class LocalFolder(Folder):
-    """Links to files inside the folder are followed. Links to folders, or to anything outside, are not."""
+    """A local directory. Symbolic links are followed only to files inside it."""
 
     remote = False
 
@@ -64,17 +63,17 @@ class LocalFolder(Folder):
         return content if content is not None and len(content) == size else super().read(path, limit)
 
     def _descriptor(self, path: str) -> tuple[int, int]:
-        """An open regular file, and its size."""
+        """Opens a regular file, and returns its descriptor and size."""
         full = self.locate(path)
-        if not stays_inside(path) or (("/" in path or not _NO_FOLLOW) and not self._holds(full)):
-            raise self._outside(path)
+        if not stays_inside(path) or ("/" in path and not self._holds(full)):
+            raise self._unsafe(path)
         try:
-            descriptor = os.open(full, _OPEN_FLAGS | _NO_FOLLOW)
+            descriptor = os.open(full, _OPEN_FLAGS | os.O_NOFOLLOW)
         except OSError as error:
             if error.errno != errno.ELOOP:
                 raise
             if not self._holds(full):
-                raise self._outside(path) from error
+                raise self._unsafe(path) from error
             descriptor = os.open(full, _OPEN_FLAGS)
         if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
             os.close(descriptor)
@@ -83,9 +82,6 @@ class LocalFolder(Folder):
 
     def _holds(self, full: str) -> bool:
         return os.path.realpath(full).startswith(os.path.join(self.location, ""))
-
-    def _outside(self, path: str) -> BadInput:
-        return BadInput("unsafe_path", f"{path}: leads outside {self.location}")
 
 
 def _describe(entry: os.DirEntry[str]) -> FileInfo | None:
@@ -105,5 +101,5 @@ def signature_of(found: os.stat_result) -> str:
 
 
 def _is_private(prefix: str) -> bool:
-    """Whether a folder is one that holds no deliveries, so that being unable to list it is no fault."""
+    """Whether a folder is hidden or `lost+found`. It holds no deliveries, so it need not be readable."""
     return any(part.startswith((".", "_")) or part == "lost+found" for part in prefix.split("/"))

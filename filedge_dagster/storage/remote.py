@@ -5,36 +5,39 @@ import io
 import logging
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
+import tenacity
 
-from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable, checked_location, import_extra
-from filedge_dagster.core.folder import FileInfo, Folder, Listing, stays_inside
-from filedge_dagster.core.redact import redact_error
-from filedge_dagster.storage.content import REQUESTS_AT_ONCE
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable, import_extra
+from filedge_dagster.core.folder import REQUESTS_AT_ONCE, FileInfo, Folder, Listing, stays_inside
+from filedge_dagster.core.redact import ENCODE_HINT, has_unencoded_password, redact_error, redact_url
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BACK_OFF_SECONDS = (0.2, 0.8, 3.2)
 IN_MEMORY_BYTES = 32 << 20
+_FINAL_ERRORS = (FileNotFoundError, PermissionError, BadInput)
 _VERSION_KEYS = ("ETag", "etag", "generation", "VersionId")
 _TIME_KEYS = ("LastModified", "last_modified", "updated", "mtime", "created")
 
 
 class RemoteFolder(Folder):
-    """Opening an object downloads it, so that what is hashed and what is parsed are one copy."""
+    """An fsspec prefix. Opening an object downloads it, so the same copy is hashed and parsed."""
 
     remote = True
 
     def __init__(self, url: str, storage_options: Mapping[str, Any]) -> None:
-        self._url = url
-        self.location = checked_location(url.rstrip("/"))
+        self._url, self.location = url, redact_url(url.rstrip("/"))
+        if has_unencoded_password(url):
+            remedy = f"{ENCODE_HINT}, or move the password and the port to storage_options"
+            cause = f"it is unclear where the password ends. {remedy}"
+            raise ConfigError("invalid_config", f"{self.location}: {cause}")
         self._is_s3 = url.startswith(("s3://", "s3a://"))
         if self._is_s3:
             import_extra("s3fs", "s3")
@@ -46,14 +49,19 @@ class RemoteFolder(Folder):
             raise ConfigError("unsupported_store", f"{self.location}: {self._explain(error)}") from None
         self._root = f"{root.rstrip('/')}/"
         self._sizes: dict[str, int] = {}
+        self._retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, BACK_OFF_SECONDS)),
+            stop=tenacity.stop_after_attempt(len(BACK_OFF_SECONDS) + 1),
+            before_sleep=self._log_retry,
+            reraise=True,
+        )
 
     def list(self, depth: int | None = None) -> Listing:
         try:
             found = self._retry(lambda: self._find(depth))
         except OSError as error:
-            cause = (
-                "no such bucket or folder" if isinstance(error, FileNotFoundError) else self._explain(error)
-            )
+            cause = "no such bucket or folder" if type(error) is FileNotFoundError else self._explain(error)
             raise Unavailable("landing_unavailable", f"cannot list {self.location}: {cause}") from None
         files, unscanned = {}, set()
         for item in found:
@@ -71,7 +79,7 @@ class RemoteFolder(Folder):
         return Listing(files, sorted(unscanned), [])
 
     def expect(self, path: str, size: int) -> None:
-        """Take an object's size from an earlier listing, which saves asking for it."""
+        """Takes an object's size from an earlier listing, which saves asking for it."""
         self._sizes[path] = size
 
     def open(self, path: str) -> BinaryIO:
@@ -86,12 +94,12 @@ class RemoteFolder(Folder):
             raise self._too_large(path, limit)
         return super().read(path, limit)
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: object) -> str:
         return redact_error(str(error), self._url)
 
     def _key(self, path: str) -> str:
         if not stays_inside(path):
-            raise BadInput("unsafe_path", f"{path}: leads outside {self.location}")
+            raise self._unsafe(path)
         return self._root + path
 
     def _find(self, depth: int | None) -> Any:
@@ -118,7 +126,7 @@ class RemoteFolder(Folder):
                 self._store.ls(self._root.lstrip("/").split("/")[0])
 
     def _has_s3_objects(self) -> bool:
-        """Ask about the prefix alone, since the credentials may reach nothing else."""
+        """Whether the prefix has any object. It needs no permission outside the prefix."""
         bucket, _, prefix = self._root.partition("/")
         return "Contents" in self._store.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
 
@@ -134,21 +142,23 @@ class RemoteFolder(Folder):
         return cast(BinaryIO, copy)
 
     def _retry(self, request: Callable[[], T]) -> T:
-        """Make a request, with back-off. A store that stays down is `Unavailable`, which blames no file."""
-        pauses = iter(BACK_OFF_SECONDS)
-        while True:
-            try:
-                return request()
-            except (FileNotFoundError, PermissionError, BadInput):
-                raise
-            except Exception as error:  # noqa: BLE001 - Each store's client has errors of its own.
-                pause = next(pauses, None)
-                if pause is None or getattr(error, "errno", None) == errno.ENOSPC:
-                    raise Unavailable(
-                        "landing_unavailable", f"{self.location}: {self._explain(error)}"
-                    ) from None
-                log.warning("%s: %s. Trying again in %s s", self.location, self._explain(error), pause)
-                time.sleep(pause)
+        """Makes a request, with back-off. Raises `Unavailable` if the store stays down."""
+        try:
+            return self._retrying(request)
+        except _FINAL_ERRORS:
+            raise
+        except Exception as error:  # noqa: BLE001 - Each store's client has errors of its own.
+            raise Unavailable("landing_unavailable", f"{self.location}: {self._explain(error)}") from None
+
+    def _log_retry(self, state: tenacity.RetryCallState) -> None:
+        cause = self._explain(state.outcome and state.outcome.exception())
+        log.warning("%s: %s. Trying again in %s s", self.location, cause, state.upcoming_sleep)
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Whether another try may succeed. It cannot while the local disk is full."""
+    is_final = isinstance(error, _FINAL_ERRORS) or getattr(error, "errno", None) == errno.ENOSPC
+    return isinstance(error, Exception) and not is_final
 
 
 def _describe(item: Mapping[str, Any]) -> FileInfo:

@@ -1,4 +1,4 @@
-"""Which listed files are deliveries, and whether they have stopped changing."""
+"""Selects the data files in a listing, and tells whether they have stopped changing."""
 
 import fnmatch
 import re
@@ -15,7 +15,7 @@ _HIDDEN = (".", "_", "~$")
 
 @dataclass(frozen=True)
 class FolderScan:
-    """One look at a folder."""
+    """A folder's listing, sorted by a `file_pattern` into data files and the rest."""
 
     files: Mapping[str, FileInfo]
     """Everything listed, sidecars included."""
@@ -45,13 +45,12 @@ def scan(folder: Folder, pattern: str) -> FolderScan:
 
 
 def matcher(pattern: str) -> Callable[[str], bool]:
-    """Whether a relative path is a data file under a `file_pattern`."""
+    """Returns a test of whether a relative path is a data file under a `file_pattern`."""
     parts = pattern.split("/")
     expression = "".join(_translate(part, last=n == len(parts)) for n, part in enumerate(parts, 1))
     matches = re.compile(expression, re.DOTALL).fullmatch
     # A folder that the pattern spells out is wanted even if its name starts with `_`.
     spelt_out = len(pattern[: re.split(r"[*?\[]", pattern)[0].rfind("/") + 1])
-
     everything = pattern == "*"
 
     def wanted(path: str) -> bool:
@@ -63,10 +62,10 @@ def matcher(pattern: str) -> Callable[[str], bool]:
 
 
 def seconds_to_settle(infos: Iterable[FileInfo | None], settle_seconds: float, unknown: float = 0) -> float:
-    """How long until all these files have been quiet for `settle_seconds`.
+    """Returns how long it is until all these files have been unchanged for `settle_seconds`.
 
-    A modification time in the future says nothing, so the time of the last change to the inode counts. If
-    the file system's own clock is ahead too, the wait is `unknown`.
+    For a modification time in the future, the inode's change time is used. If that is in the future too, the
+    wait is `unknown`.
     """
     now = time.time()
     changes = (info.modified if info.modified <= now else info.arrived for info in infos if info)
@@ -74,9 +73,7 @@ def seconds_to_settle(infos: Iterable[FileInfo | None], settle_seconds: float, u
 
 
 def is_hidden(path: str) -> bool:
-    if "/" not in path:
-        return path.startswith(_HIDDEN)
-    return any(part.startswith(_HIDDEN) for part in path.split("/"))
+    return path.startswith(_HIDDEN) or ("/" in path and any(p.startswith(_HIDDEN) for p in path.split("/")))
 
 
 def _translate(part: str, last: bool) -> str:

@@ -1,4 +1,4 @@
-"""What differs between two ingestions of one database."""
+"""Compares two ingestions of one database."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ class DocumentMove(NamedTuple):
 
 @dataclass(frozen=True)
 class IngestionDiff:
-    """Documents by URI. One that stands at several URIs counts once, under the first."""
+    """The URIs of the documents that differ. A document with several URIs is listed under the first."""
 
     added: list[str]
     removed: list[str]
@@ -25,7 +25,7 @@ class IngestionDiff:
     moved: list[DocumentMove]
     substrate_changed: bool
     findings: list[Finding]
-    """The `substrate_changed` warning, if it did."""
+    """The `substrate_changed` warning, if the substrate changed."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -38,7 +38,7 @@ class IngestionDiff:
 
 
 def snapshot(ingestion: Ingestion) -> dict[str, Any]:
-    """What `diff` needs of an ingestion once its files are overwritten, as JSON values."""
+    """Returns what a later `diff` needs of an ingestion, as JSON values."""
     return {
         "version": 1,
         "data_version": ingestion.data_version,
@@ -50,14 +50,14 @@ def snapshot(ingestion: Ingestion) -> dict[str, Any]:
 
 
 def diff(earlier_snapshot: Mapping[str, Any] | None, ingestion: Ingestion) -> IngestionDiff:
-    """The same hash is the same document wherever it lies; a new hash at a known URL is a changed one.
+    """Compares an ingestion with the snapshot of an earlier one. With no snapshot, all documents are added.
 
-    With no earlier snapshot, every document is added.
+    A known hash at a new URI is a moved document. A new hash at a known source URL is a changed one.
     """
     earlier = earlier_snapshot or {"documents": [], "substrate_digest": ingestion.substrate_digest}
     before = _by_identity(CorpusDocument(*row) for row in earlier["documents"])
     after = _by_identity(ingestion.documents)
-    # Where several documents share a URL, one that is gone is the likelier forerunner.
+    # Where several documents share a URL, match a changed one with one that has gone.
     at_url = {
         (copy.source_url, copy.attachment): identity
         for identity in sorted(before, key=lambda identity: identity not in after)

@@ -23,7 +23,7 @@ def column_name(heading: str) -> str:
 
 
 def is_header(head: str) -> bool:
-    """Whether a CSV's first bytes are a manifest's header, sound or not."""
+    """Whether a CSV's first characters are a manifest's header, valid or not."""
     lines = (line for line in head.lower().splitlines() if line.strip(',;\t" '))
     header = next((line for line in lines if not line.startswith("sep=")), "")
     names = {column_name(name.strip('" ')) for name in re.split(r"[,;\t]", header)}

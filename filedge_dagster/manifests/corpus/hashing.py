@@ -16,7 +16,10 @@ _LOCAL_URI = re.compile(r"file:(?://(?:localhost)?)?(/(?!/).*)", re.IGNORECASE |
 
 
 def check_documents(documents_dir: Folder, ingestion: Ingestion) -> tuple[int, list[Finding]]:
-    """How many files were hashed, and the findings. An attachment has its parent's hash, so that is read."""
+    """Hashes the local documents, and returns their number and the findings.
+
+    An attachment carries its parent's hash, so the parent is hashed.
+    """
     stated = defaultdict(set)
     for document in ingestion.documents:
         if document.uri.lower().startswith("file:") and SHA256.fullmatch(document.sha256):

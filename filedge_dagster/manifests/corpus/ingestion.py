@@ -30,10 +30,10 @@ _REMEDY = "Save it as UTF-8, or set the entry's `encoding`. Excel's CSV is often
 
 @dataclass(frozen=True)
 class Ingestion:
-    """As much of a pair as could be read. One that is not `ok` is refused: documents may be missing."""
+    """What could be read of a CSV and its YAML. Unless it is `ok`, documents may be missing."""
 
     path: str
-    """The CSV's."""
+    """The path of the CSV."""
     database: str
     documents: list[CorpusDocument]
     about: dict[str, Any]
@@ -49,7 +49,7 @@ class Ingestion:
 
     @cached_property
     def data_version(self) -> str:
-        """Follows the set of documents and the substrate, and not URIs, order or identifiers."""
+        """A digest of the documents and the substrate, but not of URIs, order or identifiers."""
         identities = sorted({document.identity for document in self.documents})
         return hashlib.sha256(json.dumps([self.substrate_digest, identities]).encode()).hexdigest()
 
@@ -71,7 +71,7 @@ class Ingestion:
 def load(
     folder: Folder, table: str | None, sidecar: str | None, limits: Limits, encoding: str | None
 ) -> Ingestion:
-    """Read a pair, of which one half may be absent. `encoding` is the CSV's, since YAML is always Unicode."""
+    """Reads a pair, of which one half may be absent. `encoding` applies only to the CSV."""
     stem = stem_of(table or sidecar or "")
     table, sidecar = table or f"{stem}.csv", sidecar or f"{stem}.yaml"
     manifests: list[RawManifest] = []

@@ -1,4 +1,4 @@
-"""The CSV of a corpus manifest, as written or as a spreadsheet saved it."""
+"""Parses the CSV of a corpus manifest, as written or as a spreadsheet saved it."""
 
 import csv
 import io
@@ -41,7 +41,7 @@ class CorpusDocument(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, str, str]:
-        """What survives a new ingestion: the hash, or else the URL, and the attachment's name."""
+        """Identifies the document across ingestions, by its hash or else URL, and attachment name."""
         return (self.sha256, "" if self.sha256 else self.source_url, self.attachment)
 
     @property

@@ -1,4 +1,4 @@
-"""Reads and verifies a folder of corpus manifests."""
+"""Reads a folder of corpus manifests."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +19,7 @@ class CorpusManifests:
 
     databases: dict[str, list[Ingestion]]
     findings: list[Finding]
-    """Those of all ingestions, and `substrate_changed` between a database's last two that are sound."""
+    """The findings of all ingestions, and `substrate_changed` between a database's last two valid ones."""
     documents_hashed: int
 
     @property
@@ -48,7 +48,7 @@ def read(
     documents_dir: Folder | None = None,
     encoding: str | None = None,
 ) -> CorpusManifests:
-    """All pairs of a listing, ordered by `extracted_at` or else the CSV's date. No pair is no finding.
+    """Reads all listed pairs, ordered by `extracted_at` or else the CSV's date. There may be none.
 
     With `documents_dir`, the documents of each database's newest ingestion that lie in it are hashed.
     `encoding` is that of the CSV files without a byte order mark.
@@ -65,11 +65,8 @@ def read(
     def age(ingestion: Ingestion) -> tuple[float, float, str]:
         paths = (raw.path for raw in ingestion.manifests)
         modified = next((listing.files[path].modified for path in paths if path in listing.files), 0)
-        return (
-            ingestion.extracted_at.timestamp() if ingestion.extracted_at else modified,
-            modified,
-            ingestion.path,
-        )
+        extracted = ingestion.extracted_at.timestamp() if ingestion.extracted_at else modified
+        return extracted, modified, ingestion.path
 
     ingestions = filter(None, for_each(folder, load_pair, list(pairs)))
     return assemble(sorted(ingestions, key=age), documents_dir)

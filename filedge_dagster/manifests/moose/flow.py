@@ -1,4 +1,4 @@
-"""Turns edges the way the data flows, and drops those that would close a cycle."""
+"""Points edges in the direction that data flows, and drops those that would close a cycle."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ from filedge_dagster.manifests.moose.graph import MooseEdge
 from filedge_dagster.manifests.moose.nodes import MooseNode
 
 _STORES = ("table", "external_table", "stream", "dlq")
-# The lowest goes first. Every other edge carries data forward, and goes last.
+# A cycle loses its edge of lowest priority. The types that are not listed have the highest.
 _PRIORITY = {"retries_from": 0, "backfills": 1, "dead_letters_to": 2, "triggers": 3, "documents": 3}
 
 
@@ -28,14 +28,11 @@ def arrange(
 
 
 def _points_upstream(edge: MooseEdge, nodes: Mapping[str, MooseNode], inputs: Mapping[str, set[str]]) -> bool:
-    """Whether the edge was written as a sentence: "the view reads the table"."""
+    """Whether the edge points against the flow of data, as in "the view reads the table"."""
 
     def feeds(first: MooseNode, second: MooseNode) -> bool:
-        fills = (
-            first.sound
-            and first.type == "materialized_view"
-            and first.attrs["target_table"] in _names(second)
-        )
+        is_view = first.sound and first.type == "materialized_view"
+        fills = is_view and first.attrs["target_table"] in _names(second)
         return fills or not _names(first).isdisjoint(inputs.get(second.id, set()))
 
     source, target = nodes[edge.source], nodes[edge.target]

@@ -1,4 +1,4 @@
-"""The graph of one manifest, and where its private data goes."""
+"""The graph of one Moose manifest, and the flow of its privacy tags."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -57,7 +57,7 @@ class MooseGraph:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """All findings, for a manifest that no tags reach from outside."""
+        """All findings, assuming that no privacy tags arrive over links from other entries."""
         return self.faults + self.privacy().findings
 
     @property
@@ -87,7 +87,7 @@ class MooseGraph:
         return {**self.nodes[node_id].metadata, **{name: value for name, value in found.items() if value}}
 
     def privacy(self, arriving: Mapping[str, Iterable[str]] | None = None) -> PrivacyReport:
-        """Follow the edges' tags downstream, and those `arriving` at nodes over links from outside.
+        """Follows the edges' tags downstream, and those `arriving` at nodes over links from outside.
 
         Dropped edges count, since data flows over them though they are not drawn.
         """

@@ -1,4 +1,4 @@
-"""A node, and how it reads in a graph."""
+"""A node of a Moose graph, with its description and metadata."""
 
 import re
 from typing import Any, NamedTuple
@@ -48,7 +48,7 @@ class CodeRef(NamedTuple):
 
 
 class MooseNode(NamedTuple):
-    """A node. One that is not `sound` has an unknown type or faulty fields, and is drawn all the same."""
+    """A node. If it has an unknown type or invalid fields it is not `sound`, but it is still drawn."""
 
     id: str
     type: str
@@ -56,7 +56,7 @@ class MooseNode(NamedTuple):
     namespace: str
     version: str
     attrs: dict[str, Any]
-    """As written. Show `metadata`, which has credentials masked."""
+    """The attributes as written, which may hold credentials. `metadata` masks them."""
     sound: bool
 
     @property

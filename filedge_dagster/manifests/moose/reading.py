@@ -1,4 +1,4 @@
-"""Reads and verifies a lineage manifest."""
+"""Reads a Moose lineage manifest into a graph."""
 
 from dataclasses import replace
 from typing import Any
@@ -30,7 +30,7 @@ MOST_PRIVACY_TAGS = 1000
 
 
 def read(folder: Folder, listing: Listing | None, limits: Limits) -> MooseGraph:
-    """The project's graph. Without a `listing`, each place is tried in turn and nothing is listed."""
+    """Reads the project's graph. Without a `listing`, each possible path is tried in turn."""
     for path in manifest_paths(folder):
         links = listing.unsafe_links if listing else ()
         if listing is None or path in listing.files or path in links or path.partition("/")[0] in links:
@@ -68,7 +68,7 @@ def load(folder: Folder, path: str, limits: Limits) -> MooseGraph:
 
 
 def _mask_names(entry: Any) -> None:
-    """Mask an id that is a URL or a connection string, since ids become asset keys."""
+    """Masks an id that is a URL or a connection string, since ids become asset keys."""
     for key in ("id", "from", "to") if isinstance(entry, dict) else ():
         if isinstance(name := entry.get(key), str) and ("@" in name or "=" in name):
             entry[key] = mask_text(name)
@@ -94,9 +94,7 @@ class _GraphParser:
                 self.findings.append(replace(found, key=owner + found.key.removeprefix(place)))
             self._misfits += 1
             if self._misfits > MOST_FAULTS:
-                raise BadInput(
-                    INCONSISTENT, f"given up after {MOST_FAULTS:,} faulty nodes and edges"
-                ) from None
+                raise BadInput(INCONSISTENT, f"checking stopped after {MOST_FAULTS:,} faults") from None
             return False
         return True
 
@@ -164,17 +162,10 @@ def _edge(source: str, target: str, kind: str, attrs: Any, sound: bool) -> Moose
         tags = attrs.get("privacy_tags") if isinstance(attrs, dict) else None
         listed = tags if isinstance(tags, list) else [tags]
         return MooseEdge(source, target, kind, tuple(tag for tag in listed if tag and isinstance(tag, str)))
-    policy = attrs.get("policy") or {}
-    return MooseEdge(
-        source,
-        target,
-        kind,
-        tuple(attrs.get("privacy_tags") or ()),
-        policy.get("retention_days"),
-        policy.get("encryption"),
-        attrs.get("schema_from_hash"),
-        attrs.get("schema_to_hash"),
-    )
+    tags, policy = tuple(attrs.get("privacy_tags") or ()), attrs.get("policy") or {}
+    retention, encryption = policy.get("retention_days"), policy.get("encryption")
+    schemas = attrs.get("schema_from_hash"), attrs.get("schema_to_hash")
+    return MooseEdge(source, target, kind, tags, retention, encryption, *schemas)
 
 
 def _text(entry: Any, key: str) -> str:

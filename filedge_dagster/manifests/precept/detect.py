@@ -16,7 +16,7 @@ def relevant(path: str) -> bool:
 
 
 def may_be_manifest(path: str) -> bool:
-    """A manifest's path is a template, so any JSON file may be one."""
+    """Whether a file could be a manifest. Users choose the path, so any visible JSON file could."""
     return path.lower().endswith(".json") and not _hidden(path)
 
 

@@ -38,7 +38,7 @@ class PreceptFile:
     manifest: PreceptManifest | None
     findings: list[Finding]
     restated: Collection[Finding] = ()
-    """Those of the findings that are about attempts and times, which a rerun states afresh."""
+    """The findings about attempts and times, which a rerun's manifest supersedes."""
 
     @property
     def sound(self) -> bool:
@@ -46,7 +46,7 @@ class PreceptFile:
 
 
 def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: bool) -> PreceptFile | None:
-    """None for a JSON file of another kind, unless the user `named` it or its name is Precept's default."""
+    """Reads and checks one manifest. Returns None for other JSON, unless a manifest is expected here."""
     expected = named or detect.has_default_name(path)
     raw = None
     try:

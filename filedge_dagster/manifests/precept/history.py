@@ -1,4 +1,4 @@
-"""Which findings of a workflow still stand, and the rules that hold between the manifests of one run."""
+"""Checks the manifests of a run against each other, and selects a workflow's current findings."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from filedge_dagster.manifests.precept.runs import PreceptAttempt, PreceptRun, P
 
 
 def standing_findings(workflow: PreceptWorkflow) -> list[Finding]:
-    """Damage stands wherever it is. How an attempt went is history once a later one has ended."""
+    """Returns a workflow's current findings: the latest attempt's outcome, and faults in any manifest."""
     findings = list(_outcome(workflow.latest))
     for run in workflow.runs:
         findings += _between_documents(run)

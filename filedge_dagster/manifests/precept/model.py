@@ -21,7 +21,7 @@ def _instant(value: Any) -> datetime:
 
 
 def one_of(*choices: str) -> AfterValidator:
-    """For a word that decides nothing here, so a version after 1.0 may add to its choices.
+    """Returns a validator that allows only `choices` in version 1.0, and any value in later versions.
 
     The validation's context is the minor version.
     """

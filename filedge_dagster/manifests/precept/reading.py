@@ -1,4 +1,4 @@
-"""Reads and verifies a folder of run manifests."""
+"""Reads a folder of Precept run manifests."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class PreceptManifests:
 
 
 def read(folder: Folder, listing: Listing, limits: Limits) -> PreceptManifests:
-    """All manifests of a listing. A folder that has none yet gives no finding."""
+    """Reads all listed manifests. A folder that has none yet gives no finding."""
     paths = sorted(filter(may_be_manifest, listing.files))
     loaded = for_each(folder, lambda path: load(folder, listing, path, limits, named=False), paths)
     documents = [document for document in loaded if document]

@@ -25,7 +25,7 @@ MISMATCH = "reject_count_mismatch"
 def check_rejects(
     folder: Folder, listing: Listing, path: str, node: PreceptNode, limits: Limits
 ) -> Iterator[Finding]:
-    """Only the file beside the manifest is opened: the stated path starts at a root that we don't know."""
+    """Checks a node's reject file. It must be beside the manifest, since its stated root is unknown."""
     beside = f"{path.removesuffix('.json')}.rejects.{node.id}.ndjson"
     stated, status = node.rejects.file, node.rejects.file_status
     if stated is None:

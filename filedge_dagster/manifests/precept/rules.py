@@ -1,4 +1,4 @@
-"""The rules that one run manifest must keep. Each yields a sentence for each breach."""
+"""Checks one run manifest for consistency. Each rule yields a message and a key for each breach."""
 
 import re
 from collections import Counter, defaultdict
@@ -20,14 +20,14 @@ Breach = tuple[str, str]
 
 
 def misnumberings(manifest: PreceptManifest, minor: int) -> Iterator[Breach]:
-    """Breaches in what is said of attempts, which the manifest of a rerun states afresh."""
+    """Yields the breaches in attempt numbers and states. A rerun's manifest supersedes these."""
     yield from _attempts(manifest, minor)
     for node in manifest.nodes:
         yield from _of_node(node, _write(node, manifest.run.attempt))
 
 
 def breaches(manifest: PreceptManifest) -> Iterator[Breach]:
-    """All others."""
+    """Yields the breaches in scope, totals, stages and nodes."""
     yield from _scope(manifest)
     yield from _totals(manifest)
     yield from _stages(manifest)
@@ -42,7 +42,7 @@ def _of_node(node: PreceptNode, found: Iterable[Breach]) -> Iterator[Breach]:
 
 
 def wrong_times(manifest: PreceptManifest) -> Iterator[Breach]:
-    """Times that are stated twice and differ. They change no count, so they only warn."""
+    """Yields the times that are stated twice and differ. They change no count, so they are only warnings."""
     run, span = manifest.run, (manifest.run.started_at, manifest.run.ended_at)
     for entry in manifest.attempts:
         if entry.attempt == 1 and entry.started_at != run.admitted_at:

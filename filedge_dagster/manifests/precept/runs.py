@@ -1,4 +1,4 @@
-"""Manifests put together: documents make an attempt, attempts a run, and runs a workflow."""
+"""Groups manifests into attempts, attempts into runs, and runs into workflows."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ class WorkflowSource(NamedTuple):
 
 @dataclass(frozen=True)
 class PreceptWrite:
-    """A write that happened. `attempt` wrote it; `path` is the manifest that tells of it."""
+    """A completed write. `attempt` made it, and `path` is the manifest that reports it."""
 
     run_id: str
     node_id: str
@@ -40,7 +40,7 @@ class PreceptWrite:
 
     @property
     def identity(self) -> tuple[str, str, int]:
-        """The same whichever attempt's manifest tells of the write."""
+        """Identifies the write, whichever attempt's manifest reports it."""
         return (self.run_id, self.node_id, self.attempt)
 
 
@@ -56,7 +56,7 @@ class PreceptAttempt:
 
     @property
     def header(self) -> RunHeader:
-        """Where the documents disagree, one that reports a failure is believed."""
+        """The attempt's `run` object. If its manifests disagree, one that reports a failure is used."""
         return min((manifest.run for manifest in self.manifests), key=lambda run: run.state == "completed")
 
     @cached_property
@@ -72,9 +72,7 @@ class PreceptAttempt:
         if run.state == "completed":
             return None
         causes = [
-            f"node {node.id!r}"
-            + (f" ({node.title})" if node.title else "")
-            + f": {node.error or node.status}"
+            f"node {node.id!r}{f' ({node.title})' if node.title else ''}: {node.error or node.status}"
             for node in self.nodes
             if node.status == "failed" or (node.status == "cancelled" and node.error)
         ]
@@ -83,9 +81,7 @@ class PreceptAttempt:
             error for error in dict.fromkeys(others) if error and not any(error in c for c in causes[:9])
         ]
         outcome = "failed" if run.state == "failed" else "was cancelled"
-        return f"attempt {run.attempt} of run {run.id} {outcome}" + (
-            f": {'; '.join(causes)}" if causes else ""
-        )
+        return f"attempt {run.attempt} of run {run.id} {outcome}: {'; '.join(causes)}".removesuffix(": ")
 
     def node_table(self) -> list[dict[str, Any]]:
         """A JSON row for each node. A fused stage's `ms` is on its first node alone, so it adds up."""
@@ -104,7 +100,7 @@ class PreceptAttempt:
         return table
 
     def metadata(self) -> dict[str, Any]:
-        """All else that is worth showing of the attempt, as JSON values."""
+        """Returns the attempt's metadata, apart from its nodes, as JSON values."""
         first = self.manifests[0]
         header = self.header.model_dump(mode="json")
         routes = {node.id: node.details for node in self.nodes if isinstance(node.details, RouteDetails)}
@@ -125,7 +121,7 @@ class PreceptAttempt:
 
 @dataclass(frozen=True)
 class PreceptRun:
-    """The attempts whose manifests are present, oldest first. The latest decides."""
+    """A run's attempts that have manifests, oldest first. The latest gives the run's state."""
 
     id: str
     attempts: list[PreceptAttempt]
@@ -136,7 +132,7 @@ class PreceptRun:
 
     @cached_property
     def writes(self) -> list[PreceptWrite]:
-        """Each write once, told by the attempt that made it if its manifest is there and sound."""
+        """Each write once, from the earliest valid manifest that reports it, or else the earliest."""
         writes: dict[tuple[str, str, int], PreceptWrite] = {}
         for attempt in self.attempts:
             for document in attempt.documents:

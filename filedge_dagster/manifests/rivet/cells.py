@@ -33,7 +33,7 @@ def constant(value: bytes) -> pa.Scalar:
 
 
 def concatenate(*pieces: Any) -> pa.Array:
-    """Row by row. The result is null where any piece is."""
+    """Joins the pieces row by row. The result is null where any piece is."""
     return pc.binary_join_element_wise(*(piece.cast(BYTES) for piece in pieces), constant(b""))
 
 
@@ -42,7 +42,7 @@ def u32(numbers: pa.Array) -> pa.Array:
 
 
 def framed(tag: int, values: pa.Array, null: bytes) -> pa.Array:
-    """Each value behind a tag byte and its length."""
+    """Returns each value prefixed with a tag byte and its length."""
     values = values.cast(BYTES)
     return concatenate(constant(bytes([tag])), u32(pc.binary_length(values)), values).fill_null(
         constant(null)

@@ -51,7 +51,7 @@ def as_changes(batch: pa.Table, run: RivetRun) -> tuple[pa.Table, pa.Array, pa.A
 
 
 class LogOrder:
-    """Takes every table of a run, and reports where a CDC run's positions go backwards."""
+    """Checks that a CDC run's log positions never go backwards. It is given each table of the run."""
 
     def __init__(self, run: RivetRun) -> None:
         self._run = run
@@ -83,7 +83,7 @@ class LogOrder:
 
 
 class _UnknownValue(ValueError):
-    """A value that a later Rivet, or another engine, may well write."""
+    """A value that cannot be interpreted, but that a later Rivet or another engine may validly write."""
 
 
 def _check_columns(table: pa.Table) -> None:

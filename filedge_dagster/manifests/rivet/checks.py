@@ -22,7 +22,7 @@ from filedge_dagster.manifests.rivet.schemas import check_fingerprint
 
 
 def verify_run(folder: Folder, run: RivetRun, limits: Limits) -> list[Finding]:
-    """Check every committed part, and the run's schema, checksums and row hashes, in one pass.
+    """Checks every committed part, and the run's schema, checksums and row hashes, in one pass.
 
     `run.findings` are not repeated, apart from a path that leads outside. Raises `Unavailable` if the folder
     cannot be read.
@@ -73,7 +73,7 @@ class _ContentChecks:
                 rows += len(table)
 
     def findings(self, *, complete: bool) -> Iterator[Finding]:
-        if self._manifest.format == "parquet":  # Both are about types, which CSV has lost.
+        if self._manifest.format == "parquet":  # Both checks need column types, which CSV lacks.
             if self._schema is not None:
                 yield from check_fingerprint(self._schema, self._manifest, self._location)
             if complete:  # With a part left out, every column would differ and none would be the cause.
@@ -83,7 +83,7 @@ class _ContentChecks:
 
 
 def _read_ahead(tables: Iterator[pa.Table]) -> Generator[pa.Table, None, None]:
-    """Decode the next table, which needs no interpreter lock, while the caller hashes this one."""
+    """Decodes the next table, which needs no interpreter lock, while the caller hashes this one."""
     with ThreadPoolExecutor(1) as pool:
         following = pool.submit(next, tables, None)
         while (table := following.result()) is not None:

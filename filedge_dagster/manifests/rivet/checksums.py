@@ -45,7 +45,7 @@ def cell_bytes(column: pa.Array) -> pa.Array | None:
 
 
 class ColumnChecksums:
-    """Takes every table of a run, then compares."""
+    """Sums the columns over each table of a run, and compares the sums with the manifest."""
 
     def __init__(self, manifest: RivetManifest, location: str) -> None:
         self._manifest, self._location = manifest, location

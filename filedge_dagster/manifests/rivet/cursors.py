@@ -1,4 +1,4 @@
-"""The chain of cursors from run to run, which shows lost runs and rows exported twice.
+"""Checks that each run's cursor continues the previous run's, to find lost runs and repeated rows.
 
 A cursor is a value from a row, so findings name the runs and never their bounds.
 """
@@ -17,7 +17,7 @@ _REMEDY = "Restore Rivet's state, or export to an empty prefix and a new table"
 
 
 def check_chain(runs: list[RivetRun], report: ExportListing, *, after_copy: bool) -> None:
-    """Follow the adding runs of one prefix, oldest first.
+    """Follows the adding runs of one prefix, oldest first.
 
     A run that repeats rows is refused, and so is each that continues it. A gap is reported, but the runs
     beyond it still load: they repeat nothing, and the lost run can be added whenever it turns up.
@@ -58,7 +58,7 @@ def chained(runs: list[RivetRun]) -> list[RivetRun]:
 
 
 def _is_one_row(before: RivetRun, run: RivetRun) -> bool:
-    """A whole copy of one row ends where it starts, so the next copy seems to continue it."""
+    """Whether `before` is a whole copy of one row, whose equal bounds make `run` seem to continue it."""
     only_row = before.manifest.row_count == 1 and before.manifest.cursor_low == before.manifest.cursor_high
     return only_row and run.manifest.row_count > 0
 

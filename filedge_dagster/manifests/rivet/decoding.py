@@ -1,4 +1,4 @@
-"""A part's bytes as Arrow tables of bounded size."""
+"""Decodes a part's bytes into Arrow tables of bounded size."""
 
 import csv
 import io

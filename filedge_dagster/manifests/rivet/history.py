@@ -1,4 +1,4 @@
-"""Which runs of one stream make up its dataset now."""
+"""Decides which runs of one stream make up its current dataset."""
 
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.manifests.rivet import cursors, source_counts
@@ -16,7 +16,7 @@ _EFFECTS: dict[str | None, Effect] = {
 
 
 def settle(runs: list[RivetRun], keyset: Keyset | None, report: ExportListing, *, running: bool) -> None:
-    """Decide what each of a stream's successful runs does, and whether it may. `runs` is oldest first."""
+    """Decides what each of a stream's successful runs does, and whether it may. `runs` is oldest first."""
     finishes = {run.finished_at: run.ordered_at for run in runs}
     order_by_finish = finishes | {run.ordered_at: run.ordered_at for run in runs}
     for run in runs:
@@ -88,7 +88,7 @@ def _newest_copy(runs: list[RivetRun], report: ExportListing, running: bool) -> 
 
 
 def _join(units: list[RivetRun]) -> tuple[list[RivetRun], str | None]:
-    """The units that cover every key once, and what is amiss. Older ones are left from an earlier split."""
+    """Returns the units that cover every key once, or else the fault. Units of older splits are left out."""
     by_low = {_window(run).lo: run for run in units}
     joined: list[RivetRun] = []
     bound = None

@@ -1,4 +1,4 @@
-"""A Rivet run manifest, field by field, and the rules that it must keep by itself."""
+"""The fields of a Rivet run manifest, and the checks that need nothing else."""
 
 import re
 from collections import Counter
@@ -199,7 +199,7 @@ class RivetManifest(_RivetModel):
 
 
 def parse_manifest(text: str, path: str, limits: Limits) -> RivetManifest:
-    """Raises `BadInput`, which names `path` and the field."""
+    """Parses a manifest. Raises `BadInput`, which names `path` and the field."""
     document = parse_json(text, path, limits)
     if not isinstance(document, dict):
         raise BadInput(MALFORMED_JSON, f"{path}: the document is not a JSON object")

@@ -1,4 +1,4 @@
-"""Opening a part so that every byte read from it is one that matched the manifest."""
+"""Opens parts so that only bytes that match the manifest's hashes can be read."""
 
 import base64
 import errno
@@ -27,7 +27,7 @@ _PARALLEL_DOWNLOADS = 6
 
 @dataclass
 class OpenPart:
-    """A part whose size and hashes hold. `source` reads its bytes, and must be closed."""
+    """A part whose size and hashes match the manifest. `source` reads its bytes, and must be closed."""
 
     part: RivetPart
     location: str
@@ -35,7 +35,7 @@ class OpenPart:
 
 
 def has_known_fingerprint(part: RivetPart) -> bool:
-    """False for another algorithm's fingerprint, or for none."""
+    """Whether the part has a fingerprint, and its algorithm is XXH3."""
     algorithm, named, _ = part.content_fingerprint.partition(":")
     return algorithm == "xxh3" if named else bool(algorithm)
 
@@ -45,7 +45,7 @@ def locate_part(folder: Folder, run: RivetRun, part: RivetPart) -> str:
 
 
 def open_part(folder: Folder, run: RivetRun, part: RivetPart) -> OpenPart:
-    """Raises `BadInput` if the part is missing or not as declared, and `Unavailable` if it cannot be read."""
+    """Opens and hashes a part. Raises `BadInput` if it is missing or differs, or else `Unavailable`."""
     path, location = run.part_path(part), locate_part(folder, run, part)
     if path is None:
         raise BadInput("unsafe_path", f"{location}: {unsafe_part(folder, run, part).message}")
@@ -74,9 +74,9 @@ def open_part(folder: Folder, run: RivetRun, part: RivetPart) -> OpenPart:
 def open_parts(
     folder: Folder, run: RivetRun, parts: list[RivetPart]
 ) -> Generator[tuple[RivetPart, OpenPart | BadInput], None, None]:
-    """Each part in order, or what is wrong with it. It is closed when the next is asked for.
+    """Yields each part in order, opened or with its error. A part is closed when the next is requested.
 
-    The following ones are fetched and hashed meanwhile.
+    The following parts are fetched and hashed in the background.
     """
     ahead = _PARALLEL_DOWNLOADS if folder.remote else 1
     waiting = deque(parts)
@@ -107,7 +107,7 @@ def _means_absent(error: OSError) -> bool:
 
 
 def _check_hashes(blocks: Iterator[bytes], part: RivetPart, location: str) -> list[int]:
-    """Compare the whole with the manifest, and return a hash of each block."""
+    """Compares the whole with the manifest, and returns a hash of each block."""
     xxh3, md5, block_hashes = xxhash.xxh3_64(), hashlib.md5(usedforsecurity=False), []
     for block in blocks:
         xxh3.update(block)
@@ -127,7 +127,7 @@ def _check_hashes(blocks: Iterator[bytes], part: RivetPart, location: str) -> li
 
 
 class _VerifiedStream(io.RawIOBase):
-    """A part too large to hold. Each block is compared, as it is read, with what it was when hashed."""
+    """Reads a part that is too large for memory, checking that no block has changed since it was hashed."""
 
     def __init__(self, stream: BinaryIO, size: int, blocks: list[int], folder: Folder, path: str) -> None:
         self._stream, self._size, self._blocks = stream, size, blocks

@@ -1,4 +1,4 @@
-"""One prefix: its manifests, its seal, and the files that no manifest lists."""
+"""Reads the manifests of one prefix, and checks its seal: the `_SUCCESS` file."""
 
 import re
 import time
@@ -29,7 +29,7 @@ def fingerprint(content: bytes) -> str:
 
 
 def fetch(folder: Folder, path: str, limits: Limits) -> bytes | BadInput:
-    """A small file's bytes, or why it has none to give."""
+    """Returns a manifest's or seal's bytes, or the error that explains why it cannot be read."""
     try:
         return read_within(folder, path, limits, "manifest_bytes")
     except BadInput as error:
@@ -45,7 +45,7 @@ def unreadable(folder: Folder, path: str, error: OSError) -> Unavailable:
 
 
 def parse_run(folder: Folder, path: str, content: bytes | BadInput, limits: Limits) -> RivetRun:
-    """A run of any status, with what its manifest shows by itself. Raises `BadInput`."""
+    """Parses a run of any status, with the faults that its manifest alone shows. Raises `BadInput`."""
     if isinstance(content, BadInput):
         raise content
     location = folder.locate(path)
@@ -74,7 +74,7 @@ def run_order(run: RivetRun) -> tuple[Moment, Moment, bool, str]:
 
 @dataclass
 class ExportListing:
-    """Collects findings, holding back those that a writer still at work would explain."""
+    """An export's listed files, with the findings so far and how long to wait for files still to come."""
 
     folder: Folder
     files: Mapping[str, FileInfo]
@@ -83,12 +83,12 @@ class ExportListing:
     waiting_until: float | None = None
 
     def age(self, path: str) -> float:
-        """Seconds since a file arrived. A date far in the future holds nothing up."""
+        """Returns the seconds since a file arrived. A missing file, or one dated far ahead, counts as old."""
         age = time.time() - self.files[path].arrived if path in self.files else float("inf")
         return max(age, 0) if age > -_CLOCK_SKEW_SECONDS else float("inf")
 
     def waits_for(self, *paths: str, seconds: float | None = None) -> bool:
-        """Whether one of these files is so new that what belongs with it may yet come."""
+        """Whether one of these files is so new that related files may still arrive. Notes until when."""
         left = self.patience if seconds is None else seconds
         left -= min(map(self.age, paths), default=float("inf"))
         if left > 0:
@@ -133,7 +133,7 @@ class ExportPrefix:
             return None
 
     def _choose(self, first: RivetRun, second: RivetRun) -> RivetRun:
-        """One of two manifests with the same run id. A resume or a repair rewrites them in turn."""
+        """Returns the later of two manifests with one run id. A resume or a repair rewrites them in turn."""
         if first.manifest.model_dump() == second.manifest.model_dump():
             return first
         ends = [(run.manifest.status != "running", run.manifest.finished) for run in (first, second)]
@@ -145,7 +145,7 @@ class ExportPrefix:
         return second
 
     def _note_unsuccessful(self) -> bool:
-        """Report the failures that no good run has followed, and return whether a run is under way."""
+        """Reports the failures that no good run has followed, and returns whether a run is under way."""
         standing = {
             run.scope: run
             for run in self.records
@@ -165,7 +165,7 @@ class ExportPrefix:
         later = [run for run in self.runs if run_order(run) > run_order(failed)]
         if not failed.manifest.split_window:
             return bool(later)
-        # A unit's siblings say nothing of it, unless a new split has come to an end without that unit.
+        # Other units do not clear a unit's failure, unless a newer split ends before that unit.
         return any(
             run.scope == failed.scope
             or not run.manifest.split_window

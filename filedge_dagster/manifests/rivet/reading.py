@@ -1,4 +1,4 @@
-"""All that can be said of an export from its listing, its manifests and its seals."""
+"""Reads an export's manifests and seals, and decides which runs may load. It opens no part."""
 
 import hashlib
 import re
@@ -20,10 +20,10 @@ _QUARANTINE_STEPS = re.compile(rf"(?<![^/]){layout.QUARANTINE}/[^/]+/")
 def read(
     folder: Folder, listing: Listing, limits: Limits, *, keyset: Keyset | None = None, patience: float = 0
 ) -> RivetManifests:
-    """Read the manifests and seals in a recursive listing, and no part.
+    """Reads the manifests and seals in a recursive listing. Raises `Unavailable` if they cannot be read.
 
-    A fault that a writer or a copy still at work would explain is waited for, until `patience` seconds after
-    the files concerned arrived. Raises `Unavailable` if the folder cannot be read.
+    A fault that an unfinished export or copy would explain is not reported until `patience` seconds after the
+    files concerned arrived.
     """
     report = ExportListing(folder, listing.files, patience)
     records = _read_records(folder, listing, limits)
@@ -59,7 +59,7 @@ def _is_record(path: str) -> bool:
 
 
 def _look_for_parts(run: RivetRun, report: ExportListing) -> None:
-    """Sign the run, and hold it back while its parts are still being copied in."""
+    """Sets the run's signature, and marks it as not ready while its parts are still arriving."""
     parts = run.manifest.committed_parts
     paths = [run.part_path(part) or "" for part in parts]
     found = [report.files.get(path) for path in [run.path, *paths]]
@@ -77,13 +77,13 @@ def _quarantined(listing: Listing) -> set[str]:
 
 
 def _was_cleared_away(run: RivetRun, listing: Listing, quarantined: set[str]) -> bool:
-    """`--resume` moves the parts of the copy that it replaces into quarantine, and leaves its manifest."""
+    """Whether `--resume` replaced this copy, which moves its parts to quarantine and leaves its manifest."""
     absent = {path for path in map(run.part_path, run.manifest.committed_parts) if path not in listing.files}
     return run.superseded and bool(absent) and absent <= quarantined
 
 
 def _check_strays(prefixes: list[ExportPrefix], report: ExportListing) -> set[str]:
-    """Report the data files that no manifest lists, and return the prefixes where new ones are appearing."""
+    """Reports the data files that no manifest lists. Returns the prefixes where more are arriving."""
     listed = {run.part_path(part) for p in prefixes for run in p.records for part in run.manifest.parts}
     excused = {prefix.path for prefix in prefixes if prefix.running or not prefix.all_read}
     strays = defaultdict(list)

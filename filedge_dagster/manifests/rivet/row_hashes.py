@@ -1,4 +1,4 @@
-"""The row-hash contract: each row's `_rivet_row_hash` against the text of the columns that it covers."""
+"""Checks each row's `_rivet_row_hash` against the text of the columns that it covers."""
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -18,11 +18,11 @@ _PLAIN_EXPONENTS = {32: range(-6, 13), 64: range(-5, 16)}
 
 
 class _NoText(Exception):
-    """How Rivet writes these values is not known."""
+    """Raised for values whose text form in Rivet is not known."""
 
 
 class RowHashes:
-    """Takes every table of a run, then reports."""
+    """Recomputes the row hashes of each table of a run, and reports those that differ."""
 
     def __init__(self, manifest: RivetManifest, location: str) -> None:
         self._manifest, self._location = manifest, location
@@ -111,7 +111,7 @@ def _text(column: pa.Array) -> pa.Array:
 
 
 def _rewrite(text: pa.Array, where: pa.Array, change: Callable[[str], str]) -> pa.Array:
-    """Change the few values for which Arrow's own text differs."""
+    """Changes the few values for which Arrow's own text differs."""
     where = where.fill_null(False)
     if not where.true_count:
         return text

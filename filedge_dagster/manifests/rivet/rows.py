@@ -1,4 +1,4 @@
-"""A run's rows, for loading."""
+"""Reads a run's rows for loading."""
 
 from collections.abc import Iterator
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""What a survey says of an export: its runs, and which of them may load."""
+"""The runs of an export, and whether each may load."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ _UNIT_MARK = "//"
 
 @dataclass(eq=False)
 class RivetRun:
-    """One run. Paths are relative to the surveyed folder; those in findings are full."""
+    """One run of an export. Its paths are relative to the folder, and those in its findings are full."""
 
     manifest: RivetManifest
     original: str = field(repr=False)
@@ -35,15 +35,15 @@ class RivetRun:
     signature: str = ""
     """Changes whenever the manifest or one of the parts may have."""
     effect: Effect | None = None
-    """None if only the user can say, as for keyset runs."""
+    """What loading does to the table. None if the user must configure it, as for keyset runs."""
     findings: list[Finding] = field(default_factory=list)
     """What the manifests alone show to be wrong with this run. An error means that it must not load."""
     ready: bool = True
-    """False while it lacks its seal, the rest of its split or its baseline. The survey says why."""
+    """False while the run lacks its seal, the rest of its split or its baseline."""
     superseded: bool = False
-    """A later whole copy stands in for it."""
+    """Whether a later whole copy replaces this run."""
     from_start: bool = False
-    """It adds rows from the very first, so it would double any that its scope already has in a table."""
+    """Whether it adds rows from the source's first, which would duplicate rows that are already loaded."""
     other_units: frozenset[str] = frozenset()
     """The scopes of the units that complete its split."""
     order_by_finish: Mapping[datetime, datetime] = field(default_factory=dict, repr=False)
@@ -114,7 +114,7 @@ class RivetRun:
 
     @property
     def loadable(self) -> bool:
-        """Whether nothing but the check of its bytes stands between it and the table."""
+        """Whether the run may load, provided that its parts pass their checks."""
         return self.ready and not self.superseded and not errors_in(self.findings)
 
     def displaces(self, scope: str, time: datetime | None) -> bool:
@@ -144,7 +144,7 @@ class RivetManifests:
     runs: list[RivetRun]
     """The successful runs of all prefixes: baselines first, then by `ordered_at`."""
     findings: list[Finding]
-    """What belongs to no one run."""
+    """The findings that are not about a single run."""
     waiting_until: float | None
     """If something is still being written, the Unix time at which to look again even if nothing changes."""
 

@@ -1,4 +1,4 @@
-"""A run's columns as Rivet spells them, their fingerprint, and how they change."""
+"""Writes a run's column types as Rivet does, checks their fingerprint, and describes changes."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,7 +28,7 @@ _SPELLINGS = {
 
 
 def spell(data_type: pa.DataType) -> str | None:
-    """None for a type whose spelling is not known."""
+    """Returns Rivet's name for a type, or None if it is not known."""
     kind = storage_type(data_type)
     if pa.types.is_decimal(kind):
         return f"Decimal{kind.bit_width}({kind.precision}, {kind.scale})"
@@ -68,7 +68,7 @@ def check_fingerprint(schema: pa.Schema, manifest: RivetManifest, location: str)
 
 
 def describe(fields: Sequence[pa.Field] | pa.Schema) -> list[tuple[str, str]]:
-    """Names and types for people. A list's type leaves out the name that its writer gave the elements."""
+    """Returns readable names and types. A list's type leaves out the name of its element field."""
     return [(field.name, _type_name(field.type)) for field in fields]
 
 

@@ -11,7 +11,7 @@ TOLERATED_PERCENT = 1
 
 
 def check(runs: list[RivetRun], folder: Folder) -> None:
-    """Add a finding to each whole copy of one stream whose rows differ from the source's count."""
+    """Adds a finding to each whole copy of one stream whose rows differ from the source's count."""
     increments = set(cursors.chained(runs))
     for run in runs:
         manifest, extraction = run.manifest, run.manifest.source.extraction

@@ -1,4 +1,4 @@
-"""Every check of an export, or of one of its manifests."""
+"""Verifies a Rivet export, or one of its runs."""
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, Verification, errors_in
@@ -40,7 +40,7 @@ def verify(request: VerifyRequest) -> Verification:
 
 
 def _schema_change(folder: Folder, runs: list[RivetRun]) -> list[Finding]:
-    """Between the last two runs that have rows."""
+    """Returns a warning if the columns differ between the last two runs that have rows."""
     last = sorted((run for run in runs if run.manifest.committed_parts), key=run_order)[-2:]
     if len(last) < 2 or last[0].source != last[1].source:
         return []
@@ -58,7 +58,7 @@ def _select_all(request: VerifyRequest) -> tuple[list[RivetRun], list[Finding]]:
     found = read(folder, request.listing, request.limits)
     findings = list(found.findings)
     if found.waiting:
-        # What is there must not pass for a finished export.
+        # An unfinished export must not be reported as sound.
         finding = Finding.warning if found.runs and all(run.ready for run in found.runs) else Finding.error
         findings.append(finding("run_not_successful", folder.location, "a run is still being written"))
     elif not found.runs and not errors_in(findings):

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
@@ -19,13 +18,14 @@ from filedge_dagster.manifests.claims import Claims
 from filedge_dagster.manifests.documents import digest_key
 from filedge_dagster.manifests.sidecar.model import Count, SidecarEvent
 
+_COUNT: TypeAdapter[int] = TypeAdapter(Count, config={"defer_build": True})
 _VERSIONS = (None, "1", 1)
 # RUNNING is not among them: Spark reports a finished write's statistics on such an event.
 _NOT_SUCCESSFUL = {"START": "has only started", "FAIL": "failed", "ABORT": "was stopped"}
 
 
 class SidecarCheck(NamedTuple):
-    """What a sidecar says, and what is wrong with it. The number of records is checked once it is known."""
+    """What a sidecar says, and what is wrong with it. Its record count is compared later."""
 
     provenance: Provenance
     findings: list[Finding]
@@ -76,7 +76,7 @@ def _read_claims(document: Any, path: str) -> Claims:
 
 
 def _fill_provenance(document: Any, where: str, provenance: Provenance) -> None:
-    """Fill `provenance` as far as the document allows, so that a broken sidecar still names its owner."""
+    """Fills `provenance` as far as the document allows, so that an invalid sidecar still names its source."""
     if not isinstance(document, dict):
         raise BadInput(MALFORMED_JSON, f"{where}: must be a JSON object")
     provenance.source_type = _text_at(document, "job", "namespace")
@@ -139,11 +139,6 @@ def _count(document: Any, key: str) -> int | None:
     if (value := _value_at(document, key)) is None:
         return None
     try:
-        return _count_adapter().validate_python(value)
+        return _COUNT.validate_python(value)
     except ValidationError:
         return None
-
-
-@cache
-def _count_adapter() -> TypeAdapter[int]:
-    return TypeAdapter(Count)

@@ -31,7 +31,7 @@ def write_sidecar(
     started_at: datetime | None = None,
     finished_at: datetime | None = None,
 ) -> Path:
-    """Write the sidecar of the finished file at `path`, atomically, and return where it is.
+    """Writes the sidecar of the finished file at `path`, atomically, and returns where it is.
 
     The sidecar is a valid OpenLineage run event, and claims the file's size and SHA-256. `producer` is a
     URI and `run_id` a UUID, as OpenLineage requires. Times without a zone are taken as UTC.
