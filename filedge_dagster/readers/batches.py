@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from filedge_dagster.readers.arrays import Array
 from filedge_dagster.readers.contract import UNCHANGED_PREFIX, UNDECIDED
 
 
@@ -16,7 +15,7 @@ def is_undecided(field: pa.Field) -> bool:
     return bool(field.metadata == UNDECIDED)
 
 
-def table_of(arrays: Sequence[Array], schema: pa.Schema) -> pa.Table:
+def table_of(arrays: Sequence[pa.Array], schema: pa.Schema) -> pa.Table:
     """A table in which each undecided field of `schema` has the type of its values, if there are any."""
     fields, columns = list(schema), list(arrays)
     for at, (field, array) in enumerate(zip(schema, arrays, strict=True)):
@@ -27,7 +26,7 @@ def table_of(arrays: Sequence[Array], schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
-def with_unchanged(table: pa.Table, flags: dict[str, Array]) -> pa.Table:
+def with_unchanged(table: pa.Table, flags: dict[str, pa.Array]) -> pa.Table:
     """The table with a column for each `dest` in `flags`, true where the stored value is to stay."""
     for dest, mask in flags.items():
         table = table.append_column(pa.field(UNCHANGED_PREFIX + dest, pa.bool_(), nullable=False), mask)
@@ -49,7 +48,7 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
     )
 
 
-def _column(table: pa.Table, field: pa.Field) -> Array:
+def _column(table: pa.Table, field: pa.Field) -> pa.Array:
     if field.name not in table.schema.names:
         return pa.repeat(False, len(table))
     return pa.nulls(len(table), field.type) if is_undecided(table.field(field.name)) else table[field.name]

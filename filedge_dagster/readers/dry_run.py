@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import arrays as kernels
 from filedge_dagster.readers.contract import CodeColumn, MissingColumns, ReadAgain, SourceFile
 from filedge_dagster.readers.formats.registry import read_cells
 from filedge_dagster.readers.inference.detect import detect_table, text_columns
@@ -106,7 +106,7 @@ def first_rows(
         texts = []
         for name in scan.matcher.types:
             part = cells.columns.get(name, pa.nulls(cells.rows))[skip : skip + len(lines)]
-            values = kernels.cast(part, pa.string()).to_pylist()
+            values = pc.cast(part, pa.string()).to_pylist()
             texts.append([value and "***" for value in values] if name in scan.matcher.protected else values)
         rows += map(list, zip(*texts, strict=True))
         skip = max(0, skip - cells.rows)

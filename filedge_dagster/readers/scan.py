@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.readers.arrays import Array
 from filedge_dagster.readers.contract import ReadReport
 
 MAX_COLUMNS = 20_000
@@ -202,13 +203,13 @@ class CellBlock:
     """Some rows of a file before they are typed. An empty cell is null."""
 
     rows: int
-    columns: dict[str, Array]
+    columns: dict[str, pa.Array]
     """By source name: text, or the type that the format gave. A column that the file lacks is absent."""
     lines: Callable[[], Sequence[int]]
     """The line of each row. It may be slow, and is called only when a row is bad."""
-    native: dict[str, Array] = field(default_factory=dict)
+    native: dict[str, pa.Array] = field(default_factory=dict)
     """True where text stands for a typed value, such as a JSON number, that no local custom applies to."""
-    others: dict[str, Array] = field(default_factory=dict)
+    others: dict[str, pa.Array] = field(default_factory=dict)
     """The undeclared columns."""
     records: Callable[[], Sequence[dict[str, Any]]] | None = None
     """The rows as the file has them, where the columns do not say it all."""

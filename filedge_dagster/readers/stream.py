@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import pyarrow as pa
 
-from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import single
 from filedge_dagster.readers.batches import joined, with_unchanged
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, ReadReport, SourceFile
 from filedge_dagster.readers.formats import header
@@ -154,7 +154,7 @@ class RowStream:
         if not found and "" not in codes.allowed:
             raise header.no_header(scan, table.column_names, "Check cdc.operation_column")
         first = scan.report.rows + 1
-        columns = {source: kernels.single(table.column(places[0])) for source, places in found.items()}
+        columns = {source: single(table.column(places[0])) for source, places in found.items()}
         typed = RowConverter(self._plan, scan).type(
             CellBlock(len(table), columns, partial(range, first, first + len(table)))
         )
@@ -162,7 +162,7 @@ class RowStream:
             self._handle_bad_rows(typed, first - 1, None)
         unchanged = {}
         for at, field in enumerate(table.schema):
-            values, marked = without_unavailable(kernels.single(table.column(at)))
+            values, marked = without_unavailable(single(table.column(at)))
             if marked is not None:
                 table, unchanged[field.name] = table.set_column(at, field, values), marked
         table = table.append_column(self._plan.batch_schema.field(CODE_COLUMN), typed.arrays[0])

@@ -115,10 +115,10 @@ BOMBS = {
 }
 PEAK = """
 import sys
-from tests.readers.support import reader, Source, BadInput
+from tests.readers.support import reader, SourceFile, BadInput
 try:
     with open(sys.argv[2], "rb") as file:
-        print(sum(len(batch) for batch in reader(format=sys.argv[1]).open(Source("a", "0", file)).batches()))
+        print(sum(len(batch) for batch in reader(format=sys.argv[1]).open(SourceFile("a", "0", file)).batches()))
 except BadInput as error:
     print(error.code)
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.arrays import bounds, lines_of, positions
 from filedge_dagster.readers.formats.text import with_line_feeds
 from filedge_dagster.readers.scan import CellBlock, FileScan, fold, shown
 
@@ -43,44 +43,44 @@ class FixedWidthParser:
     def parse(self, data: bytes, line: int) -> tuple[CellBlock, int]:
         """The cells of the lines that start at `line`, and how many lines there are."""
         scan = self._scan
-        lines = kernels.lines_of(data)
+        lines = lines_of(data)
         count = len(lines)
         skipped = min(count, max(0, (scan.settings.header_row or 0) - line + 1))
         lines, line = lines[skipped:], line + skipped
-        filled = call("not_equal", call("utf8_trim_whitespace", lines), "")
+        filled = pc.not_equal(pc.utf8_trim_whitespace(lines), "")
         if filled.false_count:
-            lines = call("filter", lines, filled)
+            lines = pc.filter(lines, filled)
 
         def numbers() -> list[int]:
-            return [line + row for row in kernels.positions(filled)]
+            return [line + row for row in positions(filled)]
 
         if scan.settings.width_unit == "bytes":
             encoded = self._encoded(lines, data.isascii())
-            self._refuse_short(lines, call("binary_length", encoded), numbers)
+            self._refuse_short(lines, pc.binary_length(encoded), numbers)
             cuts = {source: self._cut_bytes(encoded, source, numbers) for source in self._spans}
         else:
-            lengths = call("utf8_length", lines)
+            lengths = pc.utf8_length(lines)
             if scan.settings.width_unit is None and len(lines):
                 self._refuse_byte_padding(lines, lengths, data.isascii(), numbers)
             self._refuse_short(lines, lengths, numbers)
-            cuts = {source: kernels.substrings(lines, *span) for source, span in self._spans.items()}
-        columns = {source: call("utf8_trim_whitespace", cut) for source, cut in cuts.items()}
+            cuts = {source: pc.utf8_slice_codeunits(lines, *span) for source, span in self._spans.items()}
+        columns = {source: pc.utf8_trim_whitespace(cut) for source, cut in cuts.items()}
         if len(lines) and is_header(columns, 0):
             cause = f"this is a header, not data. Set header_row: {numbers()[0]}"
             raise scan.refuse("repeated_header", cause, numbers()[0])
         return CellBlock(len(lines), columns, numbers), count
 
-    def _encoded(self, lines: Array, is_ascii: bool = False) -> Array:
+    def _encoded(self, lines: pa.Array, is_ascii: bool = False) -> pa.Array:
         """The lines in the file's own encoding."""
         if self._encoding == "utf-8" or (is_ascii and "A".encode(self._encoding) == b"A"):
             return lines.view(pa.binary())
         return pa.array([line.encode(self._encoding, "replace") for line in lines.to_pylist()], pa.binary())
 
-    def _cut_bytes(self, encoded: Array, source: str, numbers: Callable[[], Sequence[int]]) -> Array:
-        cut = kernels.byte_slices(encoded, *self._spans[source])
+    def _cut_bytes(self, encoded: pa.Array, source: str, numbers: Callable[[], Sequence[int]]) -> pa.Array:
+        cut = pc.binary_slice(encoded, *self._spans[source])
         if self._encoding == "utf-8":
             with suppress(pa.ArrowInvalid):
-                return kernels.cast(cut, pa.string())
+                return pc.cast(cut, pa.string())
         texts: list[str] = []
         try:
             texts.extend(value.decode(self._encoding) for value in cut.to_pylist())
@@ -90,26 +90,26 @@ class FixedWidthParser:
         return pa.array(texts, pa.string())
 
     def _refuse_byte_padding(
-        self, lines: Array, lengths: Array, is_ascii: bool, numbers: Callable[[], Sequence[int]]
+        self, lines: pa.Array, lengths: pa.Array, is_ascii: bool, numbers: Callable[[], Sequence[int]]
     ) -> None:
         """Lines of one length in bytes, and not in characters, were padded by a program that counts bytes."""
-        self.lengths.update(kernels.bounds(lengths))
+        self.lengths.update(bounds(lengths))
         if len(self._byte_lengths) > 1:
             return
-        self._byte_lengths.update(kernels.bounds(call("binary_length", self._encoded(lines, is_ascii))))
+        self._byte_lengths.update(bounds(pc.binary_length(self._encoded(lines, is_ascii))))
         if len(self._byte_lengths) == 1 and len(self.lengths) > 1:
-            row = next(iter(kernels.positions(call("less", lengths, max(self.lengths)))), 0)
+            row = next(iter(positions(pc.less(lengths, max(self.lengths)))), 0)
             cause = (
                 "the lines have one length in bytes, but not in characters. Set width_unit: bytes if start "
                 "and width count bytes, or else width_unit: characters"
             )
             raise self._scan.refuse("ambiguous_width", cause, numbers()[row])
 
-    def _refuse_short(self, lines: Array, lengths: Array, numbers: Callable[[], Sequence[int]]) -> None:
-        short = call("less", lengths, self._width)
+    def _refuse_short(self, lines: pa.Array, lengths: pa.Array, numbers: Callable[[], Sequence[int]]) -> None:
+        short = pc.less(lengths, self._width)
         if not short.true_count:
             return
-        row, unit = kernels.positions(short)[0], self._scan.settings.width_unit
+        row, unit = positions(short)[0], self._scan.settings.width_unit
         cause = (
             f"the line has {lengths[row].as_py()} {unit or 'characters'} and the columns need {self._width}"
         )
@@ -123,5 +123,5 @@ class FixedWidthParser:
         raise self._scan.refuse("short_line", f"{cause}. {hint}", numbers()[row])
 
 
-def is_header(columns: dict[str, Array], row: int) -> bool:
+def is_header(columns: dict[str, pa.Array], row: int) -> bool:
     return len(columns) > 1 and all(fold(cut[row].as_py()) == fold(name) for name, cut in columns.items())

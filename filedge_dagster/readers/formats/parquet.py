@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import parquet
 
 from filedge_dagster.core.compression import grows_too_much
 from filedge_dagster.core.parquet_footer import column_chunks
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array
+from filedge_dagster.readers.arrays import TEXT_TYPES, bounds, longest, single
 from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.payload import (
     PeekableStream,
@@ -28,7 +28,6 @@ _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 17
 _ROW_BYTES = 8
 """What a row counts for, at least, against the limits on growth. Each value counts for one byte."""
-_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _DAMAGE = (pa.ArrowException, ValueError, OverflowError)
 
 
@@ -46,9 +45,9 @@ def read_parquet(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
         first += table.num_rows
 
 
-def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> Array:
+def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> pa.Array:
     """A column as numbers, booleans, dates, timestamps or text."""
-    column = kernels.single(table.column(place))
+    column = single(table.column(place))
     kinds = pa.types
     try:
         if kinds.is_dictionary(column.type):
@@ -70,7 +69,7 @@ def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> Array:
         typed = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean, kinds.is_timestamp)
         if kinds.is_date(column.type) or any(check(column.type) for check in typed):
             return column
-        return kernels.cast(column, pa.string())
+        return pc.cast(column, pa.string())
     except (*_DAMAGE, KeyError):
         cause = f"the {column.type} values of {shown(source)} are not text"
         raise scan.refuse(
@@ -78,7 +77,7 @@ def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> Array:
         ) from None
 
 
-def _as_filedge_prints(column: Array) -> Array:
+def _as_filedge_prints(column: pa.Array) -> pa.Array:
     """Arrow's text differs from Python's, as `2` does from `2.0`, and so would the hash of the value."""
     kind, kinds = column.type, pa.types
     is_time = kinds.is_time(kind) and kind.unit != "ns"
@@ -215,23 +214,21 @@ def _repeated_bytes(
     probe = _open(stream, metadata=file.metadata, read_dictionary=paths)
     batch = next(probe.iter_batches(1, row_groups=[number], columns=paths, use_threads=False), None)
     leaves = _leaves(() if batch is None else batch.columns)
-    longest = sum(kernels.longest(leaf.dictionary) for leaf in leaves if pa.types.is_dictionary(leaf.type))
-    return longest * max(1, int(max(chunk.num_values for chunk in coded)) // rows)
+    length = sum(longest(leaf.dictionary) for leaf in leaves if pa.types.is_dictionary(leaf.type))
+    return length * max(1, int(max(chunk.num_values for chunk in coded)) // rows)
 
 
-def _text_bytes(leaf: Array) -> int:
+def _text_bytes(leaf: pa.Array) -> int:
     """The length of all texts in an array. Nulls and numbers cost a destination little, so count for none."""
     is_coded = pa.types.is_dictionary(leaf.type)
     values = leaf.dictionary if is_coded else leaf
-    if values.type not in _TEXT_TYPES and not pa.types.is_fixed_size_binary(values.type):
+    if values.type not in TEXT_TYPES and not pa.types.is_fixed_size_binary(values.type):
         return 0
-    lengths = kernels.call("binary_length", values)
-    return (
-        kernels.call("sum", kernels.call("take", lengths, leaf.indices) if is_coded else lengths).as_py() or 0
-    )
+    lengths = pc.binary_length(values)
+    return pc.sum(pc.take(lengths, leaf.indices) if is_coded else lengths).as_py() or 0
 
 
-def _leaves(arrays: Iterable[Array]) -> Iterator[Array]:
+def _leaves(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
     """The arrays of plain values within structs, lists and maps."""
     for array in arrays:
         if isinstance(array, pa.ExtensionArray):
@@ -263,8 +260,8 @@ def _with_exact_times(
         for leaves in zip(*(_leaves(batch.columns) for batch in pair), strict=True):
             if pa.types.is_timestamp(leaves[0].type):
                 nanos, micros = (leaf.view(pa.int64()) for leaf in leaves)
-                wraps |= any(abs(bound or 0) >= 2**63 // 1000 for bound in kernels.bounds(micros))
-                differ = kernels.call("not_equal", nanos, kernels.call("multiply", micros, 1000))
+                wraps |= any(abs(bound or 0) >= 2**63 // 1000 for bound in bounds(micros))
+                differ = pc.not_equal(nanos, pc.multiply(micros, 1000))
                 has_nanoseconds |= bool(differ.true_count)
     if wraps and has_nanoseconds:
         cause = f"its INT96 times ({listed(paths)}) have both nanoseconds and years outside 1677 to 2262"

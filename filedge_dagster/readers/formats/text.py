@@ -7,10 +7,9 @@ from itertools import chain
 
 import webencodings
 
-from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import is_utf8
 from filedge_dagster.readers.scan import FileScan
 
-_WORTH_ARROW = 1 << 16
 _MOST_MEASURED = 256 << 20
 _CODECS = {None: "utf-8", "utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
 """The codec for text without a byte order mark, where it is not the one that `encoding` names."""
@@ -48,8 +47,8 @@ def text_blocks(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
     dialect["encoding"] = _CODECS.get(scan.settings.encoding, scan.settings.encoding)
     try:
         for block in _whole_lines(_as_utf8(head, blocks, scan), scan):
-            if not block.isascii() and (len(block) < _WORTH_ARROW or not kernels.is_utf8(block)):
-                block.decode()
+            if not block.isascii() and not is_utf8(block):
+                block.decode()  # Raises an error that gives the position.
             if scan.line == 1 and not scan.settings.encoding and _WIDE_TEXT.match(block):
                 cause = "not UTF-8, for NUL stands between its letters"
                 raise scan.refuse("invalid_encoding", f"{cause}. Set encoding: {_WIDE_CODECS}", 1)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.arrays import is_in, matches
 from filedge_dagster.readers.inference.detect import DetectedTable
 from filedge_dagster.readers.plan import converter_for
 from filedge_dagster.readers.scan import CellBlock
@@ -115,9 +115,9 @@ def _survey(sample: FileSample) -> None:
                 sample.trials[name] = [_converter(name, kind, settings) for kind in kinds]
             if column.type != pa.string():
                 continue
-            values = call("filter", column, present)
+            values = pc.filter(column, present)
             native = block.native.get(written)
-            texts = values if native is None else call("filter", column, call("and_not", present, native))
+            texts = values if native is None else pc.filter(column, pc.and_not(present, native))
             marked = len(texts) > 0 and _marks_text(sample.found, written, texts)
             sample.trials[name] = [
                 each
@@ -142,15 +142,12 @@ def _try_converters(sample: FileSample) -> None:
                 ]
 
 
-def _marks_text(found: DetectedTable, name: str, texts: Array) -> bool:
+def _marks_text(found: DetectedTable, name: str, texts: pa.Array) -> bool:
     """Whether the file says that these values are text."""
     if found.settings.format not in ("csv", "tsv"):
         return True
     # Quotes around a separator say nothing.
-    return (
-        name in found.quoted
-        and not kernels.matches(texts, re.escape(str(found.settings.delimiter))).true_count
-    )
+    return name in found.quoted and not matches(texts, re.escape(str(found.settings.delimiter))).true_count
 
 
 def _is_code(name: str, kind: str, settings: ReadSettings) -> bool:
@@ -169,24 +166,24 @@ def _kinds(kind: pa.DataType) -> list[str]:
     return ["timestamp"] if pa.types.is_timestamp(kind) else list(_TYPES)
 
 
-def _present(column: Array, settings: ReadSettings) -> Array:
+def _present(column: pa.Array, settings: ReadSettings) -> pa.Array:
     """Which cells hold a value, and no word for a missing one."""
     if column.type != pa.string():
-        return call("is_valid", column)
+        return pc.is_valid(column)
     words = [word.lower() for word in settings.null_values]
-    missing = kernels.is_in(call("utf8_lower", call("utf8_trim_whitespace", column)), ["", *words])
-    return call("and_not", call("is_valid", column), missing)
+    missing = is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), ["", *words])
+    return pc.and_not(pc.is_valid(column), missing)
 
 
-def _changes(kind: str, values: Array, settings: ReadSettings) -> bool:
+def _changes(kind: str, values: pa.Array, settings: ReadSettings) -> bool:
     pattern = _TYPES.get(kind, _CODE)
     if kind == "date" and settings.format == "excel":
         # A workbook holds a date as midnight.
         pattern = pattern.removesuffix("|:")
-    return bool(kernels.matches(values, pattern).true_count)
+    return bool(matches(values, pattern).true_count)
 
 
-def _takes(converter: Converter, column: Array, native: Array | None) -> bool:
+def _takes(converter: Converter, column: pa.Array, native: pa.Array | None) -> bool:
     # Most wrong types fail on the first few cells, which spares the slow way through the rest.
     parts = [(column[:20], None if native is None else native[:20]), (column, native)]
     return not any(converter.convert(cells, flags)[1] for cells, flags in parts)

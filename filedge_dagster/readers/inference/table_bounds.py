@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+import pyarrow.compute as pc
+
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import arrays as kernels
+from filedge_dagster.readers.arrays import matches
 from filedge_dagster.readers.formats.header import HeaderCandidate, width
 from filedge_dagster.readers.scan import CellBlock, FileScan, shape
 
@@ -181,9 +183,9 @@ def find_footer(blocks: Iterable[CellBlock], scan: FileScan) -> list[int]:
         for name, column in block.columns.items():
             if name in others or figures.get(name):
                 continue
-            odd = kernels.call("invert", kernels.matches(column, rf"^\s*({_FIGURE}|{_NO_VALUE})\s*$"))
-            at = kernels.call("indices_nonzero", odd)[0].as_py() if odd.true_count else len(column)
-            if name in figures or kernels.matches(column[:at], "[0-9]").true_count:
+            odd = pc.invert(matches(column, rf"^\s*({_FIGURE}|{_NO_VALUE})\s*$"))
+            at = pc.indices_nonzero(odd)[0].as_py() if odd.true_count else len(column)
+            if name in figures or matches(column[:at], "[0-9]").true_count:
                 figures[name] = lines[at] if at < len(column) else 0
                 if at < len(column):
                     breaks[lines[at]] = _row_at(block, lines, at)

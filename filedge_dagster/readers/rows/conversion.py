@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import Column
-from filedge_dagster.readers import arrays as kernels
 from filedge_dagster.readers import batches
-from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.arrays import is_in, matches, null_where, positions
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
 from filedge_dagster.readers.plan import ReadPlan, converter_for
 from filedge_dagster.readers.rows import protect
@@ -45,9 +45,9 @@ class ConvertedBlock:
         self.cells = cells
         self._row_converter = row_converter
         self._plan = row_converter.plan
-        self.arrays: list[Array] = []
+        self.arrays: list[pa.Array] = []
         self.problems: dict[int, list[tuple[Column, CellProblem]]] = {}
-        self.unchanged: dict[str, Array] = {}
+        self.unchanged: dict[str, pa.Array] = {}
         """By `dest`, the rows of a change file that keep the stored value."""
         self._records: Sequence[dict[str, Any]] | None = None
 
@@ -59,8 +59,8 @@ class ConvertedBlock:
         arrays, unchanged = self.arrays, self.unchanged
         if self.problems:
             good = pa.array([row not in self.problems for row in range(self.cells.rows)], pa.bool_())
-            arrays = [call("filter", array, good) for array in arrays]
-            unchanged = {dest: call("filter", mask, good) for dest, mask in unchanged.items()}
+            arrays = [pc.filter(array, good) for array in arrays]
+            unchanged = {dest: pc.filter(mask, good) for dest, mask in unchanged.items()}
         return batches.with_unchanged(batches.table_of(arrays, self._plan.batch_schema), unchanged)
 
     def bad_rows(self, rows_before: int) -> Iterator[tuple[list[RowError], int | str]]:
@@ -129,9 +129,9 @@ class ConvertedBlock:
         return protect.token(sealed)
 
 
-def _written(array: Array, row: int) -> Any:
+def _written(array: pa.Array, row: int) -> Any:
     if pa.types.is_temporal(array.type):
-        return kernels.cast(array[row : row + 1], pa.string())[0].as_py()
+        return pc.cast(array[row : row + 1], pa.string())[0].as_py()
     try:
         return array[row].as_py()
     except (ValueError, OverflowError):
@@ -154,9 +154,7 @@ class RowConverter:
                 texts = cells.columns.get(converter.column.source)
                 if texts is not None and texts.type == pa.string():
                     native = cells.native.get(converter.column.source)
-                    converter.survey(
-                        texts if native is None else call("filter", texts, call("invert", native))
-                    )
+                    converter.survey(texts if native is None else pc.filter(texts, pc.invert(native)))
         for converter in self.converters:
             converter.finish_survey()
 
@@ -178,7 +176,7 @@ class RowConverter:
                 written, tokens = _without_tokens(written)
             values, problems = converter.convert(written, cells.native.get(column.source))
             if codes and column.dest == CODE_COLUMN:
-                values = call("coalesce", values, "")
+                values = pc.coalesce(values, "")
                 problems |= _unlisted_codes(values, codes)
             elif column.required and values.null_count:
                 empty = self._lacking(cells, column, values, unchanged)
@@ -186,39 +184,39 @@ class RowConverter:
             if column.protected:
                 values = self._protected(column, values, written, tokens, problems)
             if codes and unchanged is not None:
-                values = kernels.only_where(call("invert", unchanged), values)
+                values = null_where(unchanged, values)
                 typed.unchanged[column.dest] = unchanged
                 if column.source in codes.identifying:
-                    problems |= dict.fromkeys(kernels.positions(unchanged), _NO_KEY)
+                    problems |= dict.fromkeys(positions(unchanged), _NO_KEY)
             typed.arrays.append(values)
             for row, problem in problems.items():
                 typed.problems.setdefault(row, []).append((column, problem))
         return typed
 
-    def _lacking(self, cells: CellBlock, column: Column, values: Array, unchanged: Array | None) -> list[int]:
+    def _lacking(
+        self, cells: CellBlock, column: Column, values: pa.Array, unchanged: pa.Array | None
+    ) -> list[int]:
         """The rows that need a value in a required column, and have none."""
-        empty, codes = call("is_null", values), self.plan.codes
+        empty, codes = pc.is_null(values), self.plan.codes
         if codes and column.source == codes.source and "" in codes.allowed:
             return []
         if codes and column.source not in codes.identifying:
-            operations = call("coalesce", kernels.cast(_cells_of(cells, codes.source), pa.string()), "")
-            empty = call("and_not", empty, kernels.is_in(operations, list(codes.deletes)))
-        return kernels.positions(empty if unchanged is None else call("and_not", empty, unchanged))
+            operations = pc.coalesce(pc.cast(_cells_of(cells, codes.source), pa.string()), "")
+            empty = pc.and_not(empty, is_in(operations, list(codes.deletes)))
+        return positions(empty if unchanged is None else pc.and_not(empty, unchanged))
 
     def _protected(
         self,
         column: Column,
-        values: Array,
-        written: Array,
+        values: pa.Array,
+        written: pa.Array,
         tokens: dict[int, str],
         problems: dict[int, CellProblem],
-    ) -> Array:
+    ) -> pa.Array:
         if (protector := self.plan.protectors.get(column.dest)) is None:
             return pa.repeat(protect.WITHHELD, len(values))
         texts = (
-            kernels.cast(written, pa.string()).to_pylist()
-            if column.type == "timestamp"
-            else [None] * len(values)
+            pc.cast(written, pa.string()).to_pylist() if column.type == "timestamp" else [None] * len(values)
         )
         stored: list[str | None] = list(map(protector.protect, values.to_pylist(), texts))
         for row, token in tokens.items():
@@ -228,22 +226,22 @@ class RowConverter:
         return pa.array(stored, pa.string())
 
 
-def _cells_of(cells: CellBlock, source: str) -> Array:
+def _cells_of(cells: CellBlock, source: str) -> pa.Array:
     written = cells.columns.get(source)
     return pa.nulls(cells.rows, pa.string()) if written is None else written
 
 
-def _unlisted_codes(values: Array, codes: CodeColumn) -> dict[int, CellProblem]:
+def _unlisted_codes(values: pa.Array, codes: CodeColumn) -> dict[int, CellProblem]:
     allowed = sorted(codes.allowed)
     problem = CellProblem("unknown_operation", f"is not among cdc.operations ({listed(allowed)})", fatal=True)
-    rows = kernels.positions(call("invert", kernels.is_in(values, allowed)))
+    rows = positions(pc.invert(is_in(values, allowed)))
     return {row: problem if values[row].as_py() else _NO_CODE for row in rows}
 
 
-def _without_tokens(written: Array) -> tuple[Array, dict[int, str]]:
+def _without_tokens(written: pa.Array) -> tuple[pa.Array, dict[int, str]]:
     """Take out the values that come back from a quarantine file already protected."""
-    sealed = kernels.matches(written, f'^"?{protect.SEALED}')
+    sealed = matches(written, f'^"?{protect.SEALED}')
     if not sealed.true_count:
         return written, {}
-    tokens = {row: written[row].as_py().strip('"') for row in kernels.positions(sealed)}
-    return kernels.only_where(call("invert", sealed), written), tokens
+    tokens = {row: written[row].as_py().strip('"') for row in positions(sealed)}
+    return null_where(sealed, written), tokens

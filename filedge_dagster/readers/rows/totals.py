@@ -8,9 +8,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.arrays import matches, positions
 from filedge_dagster.readers.rows.conversion import ConvertedBlock, RowError
 from filedge_dagster.readers.scan import CellBlock, FileScan
 from filedge_dagster.readers.types import numbers
@@ -50,18 +50,18 @@ def possible_totals(cells: CellBlock, rows: Sequence[int], scan: FileScan) -> se
     found: set[int] = set()
     has_gap, has_label = pa.repeat(False, len(rows)), pa.repeat(False, len(rows))
     for name, column in _columns(cells, scan).items():
-        last = call("take", column, places)
-        empty = call("is_null", last)
+        last = pc.take(column, places)
+        empty = pc.is_null(last)
         if last.type == pa.string():
-            empty = call("coalesce", kernels.matches(last, r"^\s*$"), True)
+            empty = pc.coalesce(matches(last, r"^\s*$"), True)
             if name not in scan.matcher.numeric:
-                found.update(kernels.positions(kernels.matches(last, _LABEL.pattern)))
-                has_label = call("or", has_label, call("coalesce", kernels.matches(last, _NO_NUMBER), False))
-        has_gap = call("or", has_gap, empty)
-    return found.union(kernels.positions(call("and_not", has_gap, has_label)))
+                found.update(positions(matches(last, _LABEL.pattern)))
+                has_label = pc.or_(has_label, pc.coalesce(matches(last, _NO_NUMBER), False))
+        has_gap = pc.or_(has_gap, empty)
+    return found.union(positions(pc.and_not(has_gap, has_label)))
 
 
-def _columns(cells: CellBlock, scan: FileScan) -> dict[str, Array]:
+def _columns(cells: CellBlock, scan: FileScan) -> dict[str, pa.Array]:
     """The columns of single values, in the file's order where that is known."""
     columns = {**cells.columns, **cells.others}
     names = [name for name in scan.header if name in columns] or list(cells.columns)
@@ -187,18 +187,18 @@ class TotalsCheck:
             figures = None if column.protected else _figures(values[:rows])
             if figures is not None and column.source not in added:
                 added.add(column.source)
-                sums[column.source] = sums.get(column.source, 0) + float(call("sum", figures).as_py() or 0)
+                sums[column.source] = sums.get(column.source, 0) + float(pc.sum(figures).as_py() or 0)
         return sums
 
 
-def _figures(values: Array) -> Array | None:
+def _figures(values: pa.Array) -> pa.Array | None:
     """The numbers in a column. Amounts count even if they are declared as text."""
     kinds = pa.types
     if kinds.is_integer(values.type) or kinds.is_floating(values.type) or kinds.is_decimal(values.type):
         return values
-    if values.type == pa.string() and not kernels.matches(values[:20], _AMOUNT).false_count:
+    if values.type == pa.string() and not matches(values[:20], _AMOUNT).false_count:
         with suppress(pa.ArrowInvalid):
-            return kernels.cast(values, pa.float64())
+            return pc.cast(values, pa.float64())
     return None
 
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call, cast
+from filedge_dagster.readers.arrays import characters, is_in, matches, null_where, only_where
 from filedge_dagster.readers.types import json_values
 
 _USUAL_NULL_WORDS = {"na", "n/a", "null", "\\n"}
@@ -56,39 +56,39 @@ class Converter:
         self._nulls_first = not _USUAL_NULL_WORDS.issuperset(self._null_words)
         self._whole = True
 
-    def convert(self, cells: Array, native: Array | None) -> tuple[Array, dict[int, CellProblem]]:
+    def convert(self, cells: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
         """The typed column, with null for each bad cell, and the problems by row."""
         if cells.type != pa.string():
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 if (typed := self.from_typed(cells)) is not None:
                     return self._without_null_numbers(cells, typed), {}
-            cells, native = cast(cells, pa.string()), call("is_valid", cells)
+            cells, native = pc.cast(cells, pa.string()), pc.is_valid(cells)
         if self._whole:
             if not self._nulls_first and (typed := self._try_whole(cells)) is not None:
                 return typed, {}
             self._nulls_first = True
         missing = self._missing(cells)
         if missing.true_count:
-            cells = kernels.only_where(call("invert", missing), cells)
+            cells = null_where(missing, cells)
         if self._whole and (typed := self._try_whole(cells)) is not None:
             return typed, {}
         # A cast that fails is slow, so a column that failed once is not cast whole again.
         self._whole = self.type == pa.string()
         return self._by_parts(cells, native)
 
-    def from_typed(self, cells: Array) -> Array | None:
+    def from_typed(self, cells: pa.Array) -> pa.Array | None:
         """The column from values that the format has typed, or None to go by their text."""
         return None
 
-    def cast_whole(self, texts: Array) -> Array | None:
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
         """The column in one step, or None where Arrow might misread a cell. May raise `ArrowInvalid`."""
-        empty = not self._keeps_empty and call("min", call("binary_length", texts)).as_py() == 0
-        return None if empty or b"\0" in kernels.characters(texts) else texts
+        empty = not self._keeps_empty and pc.min(pc.binary_length(texts)).as_py() == 0
+        return None if empty or b"\0" in characters(texts) else texts
 
-    def cast_plain(self, texts: Array) -> Iterator[Array]:
+    def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
         """Columns that each hold some of the cells, and null for the rest. May raise `ArrowInvalid`."""
         if self.plain:
-            yield cast(kernels.only_where(kernels.matches(texts, self.plain), texts), self.type)
+            yield pc.cast(only_where(matches(texts, self.plain), texts), self.type)
 
     def parse(self, text: str, native: bool) -> Any:
         """One value. Raises `ValueError` with words that follow the value in a sentence."""
@@ -96,7 +96,7 @@ class Converter:
             raise ValueError("holds a NUL character, which databases refuse or cut at")
         return text
 
-    def survey(self, texts: Array) -> None:
+    def survey(self, texts: pa.Array) -> None:
         """Look at some cells for signs of the column's custom."""
 
     def finish_survey(self) -> None:
@@ -110,45 +110,45 @@ class Converter:
         """Whether a value might read otherwise, or be refused, among a few rows back from quarantine."""
         return bool(self.inferred())
 
-    def needs_other_rows(self, cells: Array) -> tuple[Array, Array] | None:
+    def needs_other_rows(self, cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
         """Which converted cells were read by the evidence of others, and which are such evidence."""
         return None
 
     def is_null_word(self, text: str) -> bool:
         return self.column.type != "string" and text.strip().lower() in ("", *self._null_words)
 
-    def _missing(self, texts: Array) -> Array:
+    def _missing(self, texts: pa.Array) -> pa.Array:
         """Which cells are empty or null words. `is_null_word` finds the rarer spellings."""
         words = self._null_words if self._keeps_empty else ["", *self._null_words]
-        return kernels.is_in(call("ascii_lower", texts) if self._null_words else texts, words)
+        return is_in(pc.ascii_lower(texts) if self._null_words else texts, words)
 
-    def _without_null_numbers(self, cells: Array, typed: Array) -> Array:
+    def _without_null_numbers(self, cells: pa.Array, typed: pa.Array) -> pa.Array:
         if _USUAL_NULL_WORDS.issuperset(self._null_words):
             return typed
-        missing = self._missing(cast(cells, pa.string()))
-        return kernels.only_where(call("invert", missing), typed)
+        missing = self._missing(pc.cast(cells, pa.string()))
+        return null_where(missing, typed)
 
-    def _try_whole(self, texts: Array) -> Array | None:
+    def _try_whole(self, texts: pa.Array) -> pa.Array | None:
         try:
             return self.cast_whole(texts)
         except pa.ArrowInvalid:
             return None
 
-    def _by_parts(self, texts: Array, native: Array | None) -> tuple[Array, dict[int, CellProblem]]:
+    def _by_parts(self, texts: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
         typed = pa.nulls(len(texts), self.type)
         with suppress(pa.ArrowInvalid):
             for part in self.cast_plain(texts):
-                typed = call("coalesce", typed, part)
+                typed = pc.coalesce(typed, part)
         problems: dict[int, CellProblem] = {}
-        left = call("and", call("is_null", typed), call("is_valid", texts))
+        left = pc.and_(pc.is_null(typed), pc.is_valid(texts))
         groups = [(False, left)]
         if native is not None:
-            groups = [(False, call("and_not", left, native)), (True, call("and", left, native))]
+            groups = [(False, pc.and_not(left, native)), (True, pc.and_(left, native))]
         for is_native, mask in groups:
             if mask.true_count:
-                coded = call("dictionary_encode", kernels.only_where(mask, texts))
+                coded = pc.dictionary_encode(only_where(mask, texts))
                 values, bad = self._parse_each(coded.dictionary.to_pylist(), is_native)
-                typed = call("coalesce", typed, call("take", pa.array(values, self.type), coded.indices))
+                typed = pc.coalesce(typed, pc.take(pa.array(values, self.type), coded.indices))
                 if bad:
                     problems |= {
                         row: bad[at] for row, at in enumerate(coded.indices.to_pylist()) if at in bad
@@ -172,11 +172,11 @@ class Converter:
 class BooleanConverter(Converter):
     type = pa.bool_()
 
-    def from_typed(self, cells: Array) -> Array | None:
+    def from_typed(self, cells: pa.Array) -> pa.Array | None:
         return cells if cells.type == self.type else None
 
-    def cast_whole(self, texts: Array) -> Array | None:
-        return cast(texts, self.type)
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
+        return pc.cast(texts, self.type)
 
     def parse(self, text: str, native: bool) -> bool:
         if (value := _TRUTH.get(text.strip().lower())) is None:
@@ -190,11 +190,11 @@ class JsonConverter(Converter):
     def is_null_word(self, text: str) -> bool:
         return text.strip() != "null" and super().is_null_word(text)
 
-    def _missing(self, texts: Array) -> Array:
+    def _missing(self, texts: pa.Array) -> pa.Array:
         # `null` in small letters is a JSON value.
-        return kernels.is_in(texts, ["", *self.settings.null_values])
+        return is_in(texts, ["", *self.settings.null_values])
 
-    def cast_whole(self, texts: Array) -> Array | None:
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
         return None
 
     def parse(self, text: str, native: bool) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call, cast
+from filedge_dagster.readers.arrays import bounds, matches, only_where, positions
 from filedge_dagster.readers.types import dates
 from filedge_dagster.readers.types.converter import CellProblem, Converter, FatalValueError, NeedsSurvey
 
@@ -36,9 +36,9 @@ class TemporalConverter(Converter):
         name = column.timezone or settings.timezone
         self._zone: tzinfo | None = ZoneInfo(name) if name else None
 
-    def survey(self, texts: Array) -> None:
+    def survey(self, texts: pa.Array) -> None:
         for order in () if self._settled else set(dates.ORDERS) - self._proven:
-            if kernels.matches(texts, dates.PROOF[order]).true_count:
+            if matches(texts, dates.PROOF[order]).true_count:
                 self._proven.add(order)
 
     def finish_survey(self) -> None:
@@ -65,9 +65,9 @@ class TemporalConverter(Converter):
             )
         return moment
 
-    def _in_range(self, values: Array, counted_as: pa.DataType, per_day: int) -> Array | None:
+    def _in_range(self, values: pa.Array, counted_as: pa.DataType, per_day: int) -> pa.Array | None:
         """Arrow takes the year 0 and years past 9999, which Python and databases do not."""
-        low, high = kernels.bounds(values.view(counted_as))
+        low, high = bounds(values.view(counted_as))
         return (
             values if low is None or (low // per_day >= _FIRST_DAY and high // per_day <= _LAST_DAY) else None
         )
@@ -76,15 +76,17 @@ class TemporalConverter(Converter):
 class DateConverter(TemporalConverter):
     type = pa.date32()
 
-    def from_typed(self, cells: Array) -> Array | None:
-        return self._in_range(cast(cells, self.type), pa.int32(), 1) if pa.types.is_date(cells.type) else None
+    def from_typed(self, cells: pa.Array) -> pa.Array | None:
+        return (
+            self._in_range(pc.cast(cells, self.type), pa.int32(), 1) if pa.types.is_date(cells.type) else None
+        )
 
-    def cast_whole(self, texts: Array) -> Array | None:
-        return self._in_range(cast(texts, self.type), pa.int32(), 1) if self._iso else None
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
+        return self._in_range(pc.cast(texts, self.type), pa.int32(), 1) if self._iso else None
 
-    def cast_plain(self, texts: Array) -> Iterator[Array]:
+    def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
         if self._iso:
-            yield cast(kernels.only_where(kernels.matches(texts, f"^{_ISO_DAY}$"), texts), self.type)
+            yield pc.cast(only_where(matches(texts, f"^{_ISO_DAY}$"), texts), self.type)
 
     def parse(self, text: str, native: bool) -> Any:
         return dates.to_date(self.moment(text, native))
@@ -107,7 +109,7 @@ class TimestampConverter(TemporalConverter):
     def has_zone(self) -> bool:
         return self._zone is not None or True in self._offsets
 
-    def convert(self, cells: Array, native: Array | None) -> tuple[Array, dict[int, CellProblem]]:
+    def convert(self, cells: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
         before = set(self._offsets)
         values, problems = super().convert(cells, native)
         if self._zone is None and len(self._offsets) > 1:
@@ -115,35 +117,35 @@ class TimestampConverter(TemporalConverter):
         return values if self.has_zone else values.view(_LOCAL), problems
 
     def _of_the_other_kind(
-        self, cells: Array, native: Array | None, values: Array, before: set[bool]
+        self, cells: pa.Array, native: pa.Array | None, values: pa.Array, before: set[bool]
     ) -> dict[int, CellProblem]:
         """A problem for each cell that differs from the file's first time in having an offset or not."""
-        texts = cast(cells, pa.string()).to_pylist()
+        texts = pc.cast(cells, pa.string()).to_pylist()
         natives = [cells.type != pa.string()] * len(texts) if native is None else native.to_pylist()
-        rows = kernels.positions(call("is_valid", values))
+        rows = positions(pc.is_valid(values))
         offsets = {row: self.moment(texts[row], natives[row]).tzinfo is not None for row in rows}
         self._offsets = before or {offsets[rows[0]]}
         return {row: _MIXED for row, has_offset in offsets.items() if has_offset not in self._offsets}
 
-    def from_typed(self, cells: Array) -> Array | None:
+    def from_typed(self, cells: pa.Array) -> pa.Array | None:
         if not pa.types.is_timestamp(cells.type):
             return None
-        return self._all_in_utc(cast(cells.view(pa.timestamp(cells.type.unit)), _LOCAL), bool(cells.type.tz))
+        return self._all_in_utc(
+            pc.cast(cells.view(pa.timestamp(cells.type.unit)), _LOCAL), bool(cells.type.tz)
+        )
 
-    def cast_whole(self, texts: Array) -> Array | None:
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
         if not self._iso:
             return None
-        first = (
-            call("first", texts).as_py() if texts.null_count or not len(texts) else texts[0].as_py()
-        ) or ""
+        first = (pc.first(texts).as_py() if texts.null_count or not len(texts) else texts[0].as_py()) or ""
         has_offset = any(sign in first[10:] for sign in "Z+-")
-        return self._all_in_utc(cast(texts, self.type if has_offset else _LOCAL), has_offset)
+        return self._all_in_utc(pc.cast(texts, self.type if has_offset else _LOCAL), has_offset)
 
-    def cast_plain(self, texts: Array) -> Iterator[Array]:
+    def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
         forms = {f"({_ISO_TIME})?": _LOCAL, f"{_ISO_TIME}(Z|[-+][0-9]{{2}}(:?[0-9]{{2}})?)": self.type}
         for form, kind in forms.items() if self._iso else ():
-            plain = kernels.only_where(kernels.matches(texts, f"^{_ISO_DAY}{form}$"), texts)
-            yield self._in_utc(cast(plain, kind), kind == self.type)
+            plain = only_where(matches(texts, f"^{_ISO_DAY}{form}$"), texts)
+            yield self._in_utc(pc.cast(plain, kind), kind == self.type)
 
     def parse(self, text: str, native: bool) -> Any:
         moment = self.moment(text, native)
@@ -154,22 +156,22 @@ class TimestampConverter(TemporalConverter):
         self._offsets.add(moment.tzinfo is not None)
         return instant
 
-    def _all_in_utc(self, times: Array, has_offset: bool) -> Array | None:
+    def _all_in_utc(self, times: pa.Array, has_offset: bool) -> pa.Array | None:
         if self._in_range(times, pa.int64(), _DAY) is None:
             return None
         values = self._in_utc(times, has_offset)
         return values if values.null_count == times.null_count else None
 
-    def _in_utc(self, times: Array, has_offset: bool) -> Array:
+    def _in_utc(self, times: pa.Array, has_offset: bool) -> pa.Array:
         """The times as `type`, with null for those on a day when the zone's clocks change."""
         if times.null_count < len(times):
             self._offsets.add(has_offset)
         if has_offset or self._zone in (None, UTC):
             return times.view(self.type)
         # Arrow's own zones know no summer time after 2037.
-        days = call("dictionary_encode", cast(times, pa.date32()))
+        days = pc.dictionary_encode(pc.cast(times, pa.date32()))
         offsets = pa.array([self._offset_on(day) for day in days.dictionary.to_pylist()], pa.duration("us"))
-        return call("subtract", times, call("take", offsets, days.indices)).view(self.type)
+        return pc.subtract(times, pc.take(offsets, days.indices)).view(self.type)
 
     def _offset_on(self, day: date) -> timedelta | None:
         """The zone's offset, if it is the same all day and cannot carry a time past the calendar's ends."""

@@ -5,11 +5,11 @@ from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import DECIMAL, Column
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call, cast
+from filedge_dagster.readers.arrays import characters, longest, matches, only_where
 from filedge_dagster.readers.types import numbers
 from filedge_dagster.readers.types.converter import CellProblem, Converter, FatalValueError, NeedsSurvey
 
@@ -28,29 +28,27 @@ class NumberConverter(Converter):
         self._proofs = dict.fromkeys(numbers.MARKS, 0)
         self._saw_point = self._point_in_doubt = False
 
-    def convert(self, cells: Array, native: Array | None) -> tuple[Array, dict[int, CellProblem]]:
+    def convert(self, cells: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
         """A cell that proves the point spares a survey, unless a decimal comma turns up later."""
         if cells.type == pa.string() and not (self._mark or self._saw_point or self._delimiter == ","):
-            texts = cells if native is None else call("filter", cells, call("invert", native))
-            if b"." in kernels.characters(texts):
+            texts = cells if native is None else pc.filter(cells, pc.invert(native))
+            if b"." in characters(texts):
                 parts = (texts[:100], texts)
-                self._saw_point = any(kernels.matches(part, _PROVES_POINT).true_count for part in parts)
-                self._point_in_doubt = (
-                    not self._saw_point and kernels.matches(texts, _MAY_BE_THOUSANDS).true_count
-                )
+                self._saw_point = any(matches(part, _PROVES_POINT).true_count for part in parts)
+                self._point_in_doubt = not self._saw_point and matches(texts, _MAY_BE_THOUSANDS).true_count
         return super().convert(cells, native)
 
     def depends_on_its_file(self, written: object) -> bool:
         readings = {numbers.read(written, mark) for mark in numbers.MARKS} if type(written) is str else set()
         return bool(self.inferred()) or (not self._declared and len(readings - {None}) > 1)
 
-    def needs_other_rows(self, cells: Array) -> tuple[Array, Array] | None:
-        if not self._saw_point or not (doubtful := kernels.matches(cells, _MAY_BE_THOUSANDS)).true_count:
+    def needs_other_rows(self, cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
+        if not self._saw_point or not (doubtful := matches(cells, _MAY_BE_THOUSANDS)).true_count:
             return None
-        return doubtful, kernels.matches(cells, _PROVES_POINT)
+        return doubtful, matches(cells, _PROVES_POINT)
 
-    def survey(self, texts: Array) -> None:
-        data = kernels.characters(texts)
+    def survey(self, texts: pa.Array) -> None:
+        data = characters(texts)
         present = [mark for mark in numbers.MARKS if mark.encode() in data]
         if self._settled or not present:
             return
@@ -58,9 +56,9 @@ class NumberConverter(Converter):
             # More of what is already proven. The count only breaks a tie between the marks.
             self._proofs[present[0]] += len(texts)
             return
-        point, comma = (kernels.matches(texts, numbers.column_pattern(mark)) for mark in numbers.MARKS)
-        self._proofs["."] += call("and_not", point, comma).true_count
-        self._proofs[","] += call("and_not", comma, point).true_count
+        point, comma = (matches(texts, numbers.column_pattern(mark)) for mark in numbers.MARKS)
+        self._proofs["."] += pc.and_not(point, comma).true_count
+        self._proofs[","] += pc.and_not(comma, point).true_count
 
     def finish_survey(self) -> None:
         if any(self._proofs.values()):
@@ -72,19 +70,19 @@ class NumberConverter(Converter):
     def inferred(self) -> dict[str, str]:
         return {"decimal_mark": self._mark} if self._mark and not self._declared else {}
 
-    def _with_points(self, texts: Array) -> Array | None:
+    def _with_points(self, texts: pa.Array) -> pa.Array | None:
         """The cells with a point as their decimal mark. None if a point may group thousands in them."""
         if self._mark == ",":
             # A point becomes a comma, which no cast takes.
             validity, offsets, _ = texts.buffers()
-            data = pa.py_buffer(kernels.characters(texts).translate(_SWAPPED))
+            data = pa.py_buffer(characters(texts).translate(_SWAPPED))
             return pa.Array.from_buffers(
                 pa.string(), len(texts), [validity, offsets, data], offset=texts.offset
             )
         doubtful = all(self._proofs.values()) or (self._mark is None and self._point_in_doubt)
-        return None if doubtful and b"." in kernels.characters(texts) else texts
+        return None if doubtful and b"." in characters(texts) else texts
 
-    def cast_plain(self, texts: Array) -> Iterator[Array]:
+    def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
         if (pointed := self._with_points(texts)) is not None:
             yield from super().cast_plain(pointed)
 
@@ -124,13 +122,13 @@ class IntegerConverter(NumberConverter):
     type = pa.int64()
     plain = "^-?[0-9]{1,18}$"
 
-    def from_typed(self, cells: Array) -> Array | None:
-        return cast(cells, self.type) if pa.types.is_integer(cells.type) else None
+    def from_typed(self, cells: pa.Array) -> pa.Array | None:
+        return pc.cast(cells, self.type) if pa.types.is_integer(cells.type) else None
 
-    def cast_whole(self, texts: Array) -> Array | None:
-        data = kernels.characters(texts)
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
+        data = characters(texts)
         # Arrow takes 0x1F for 31.
-        return None if b"x" in data or b"X" in data else cast(texts, self.type)
+        return None if b"x" in data or b"X" in data else pc.cast(texts, self.type)
 
     def usual_mark(self, text: str) -> str | None:
         return "." if "," in text and self._delimiter == "," else None
@@ -142,36 +140,34 @@ class IntegerConverter(NumberConverter):
 class FloatConverter(NumberConverter):
     type = pa.float64()
 
-    def from_typed(self, cells: Array) -> Array | None:
+    def from_typed(self, cells: pa.Array) -> pa.Array | None:
         exact = pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)
-        return cast(cells, self.type) if exact else None
+        return pc.cast(cells, self.type) if exact else None
 
-    def cast_whole(self, texts: Array) -> Array | None:
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
         if (pointed := self._with_points(texts)) is None:
             return None
         values = self._checked(pointed)
         return values if values.null_count == texts.null_count else None
 
-    def cast_plain(self, texts: Array) -> Iterator[Array]:
+    def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
         if (pointed := self._with_points(texts)) is not None:
-            plain = kernels.matches(pointed, r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$")
-            yield self._checked(kernels.only_where(plain, pointed))
+            plain = matches(pointed, r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$")
+            yield self._checked(only_where(plain, pointed))
 
-    def _checked(self, texts: Array) -> Array:
+    def _checked(self, texts: pa.Array) -> pa.Array:
         """The cast, with null wherever it may have lost digits, overflowed or taken `nan(…)`."""
-        values = cast(texts, self.type)
-        data = kernels.characters(texts)
+        values = pc.cast(texts, self.type)
+        data = characters(texts)
         if b"e" in data or b"E" in data or b"(" in data:
-            values = kernels.only_where(
-                call("invert", kernels.matches(texts, r"[eE][-+]?[0-9]{3}|\(")), values
-            )
-        if kernels.longest(texts) > 15:
+            values = only_where(pc.invert(matches(texts, r"[eE][-+]?[0-9]{3}|\(")), values)
+        if longest(texts) > 15:
             # A double keeps any 15 digits, and its own shortest print.
-            short = call("less_equal", call("binary_length", texts), 15)
-            safe = call("or", short, call("equal", texts, cast(values, pa.string())))
+            short = pc.less_equal(pc.binary_length(texts), 15)
+            safe = pc.or_(short, pc.equal(texts, pc.cast(values, pa.string())))
             if safe.false_count:
-                few = kernels.matches(texts, r"^[-+]?[0.]{0,30}[0-9.]{0,15}0{0,30}([eE].*)?$")
-                values = kernels.only_where(call("or", safe, few), values)
+                few = matches(texts, r"^[-+]?[0.]{0,30}[0-9.]{0,15}0{0,30}([eE].*)?$")
+                values = only_where(pc.or_(safe, few), values)
         return values
 
     def parse(self, text: str, native: bool) -> Any:
@@ -190,10 +186,10 @@ class DecimalConverter(NumberConverter):
         fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
         self.plain = f"^-?{f'[0-9]{{1,{whole}}}' if whole else '0'}{fraction}$"
 
-    def from_typed(self, cells: Array) -> Array | None:
-        return cast(cells, self.type) if pa.types.is_decimal(cells.type) else None
+    def from_typed(self, cells: pa.Array) -> pa.Array | None:
+        return pc.cast(cells, self.type) if pa.types.is_decimal(cells.type) else None
 
-    def cast_whole(self, texts: Array) -> Array | None:
+    def cast_whole(self, texts: pa.Array) -> pa.Array | None:
         return None
 
     def exact(self, value: Decimal, native: bool) -> Decimal:

@@ -6,10 +6,10 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.arrays import arrow_file, characters, is_in, positions, single
 from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.delimited.grammar import CsvGrammar, grammar_for
 from filedge_dagster.readers.formats.delimited.layout import CsvLayout, find_layout
@@ -105,11 +105,11 @@ def parse_rows(data: bytes, layout: CsvLayout, scan: FileScan, line: int) -> tup
             raise header.repeated_header(scan, all_lines()[row])
     filled = _filled_rows(columns)
     if filled is not None:
-        columns = [call("filter", column, filled) for column in columns]
+        columns = [pc.filter(column, filled) for column in columns]
 
     def kept_lines() -> list[int]:
         found = all_lines()
-        return found if filled is None else [found[row] for row in kernels.positions(filled)]
+        return found if filled is None else [found[row] for row in positions(filled)]
 
     others = {}
     for place in sorted(set(range(width - layout.extra_separator)) - set(layout.places.values())):
@@ -122,23 +122,23 @@ def parse_rows(data: bytes, layout: CsvLayout, scan: FileScan, line: int) -> tup
     return CellBlock(len(columns[0]), declared, kept_lines, others=others, ragged=ragged), lines
 
 
-def _split_if_even(data: bytes, layout: CsvLayout) -> list[Array] | None:
+def _split_if_even(data: bytes, layout: CsvLayout) -> list[pa.Array] | None:
     """The columns, or None if some record has too many or too few cells."""
     try:
         columns = _split(data, layout)
     except pa.ArrowInvalid:
         return None
-    return None if layout.extra_separator and kernels.characters(columns[-1]).strip() else columns
+    return None if layout.extra_separator and characters(columns[-1]).strip() else columns
 
 
-def _split(data: bytes, layout: CsvLayout) -> list[Array]:
+def _split(data: bytes, layout: CsvLayout) -> list[pa.Array]:
     names = list(map(str, range(len(layout.names))))
     if not data or data.startswith(b"\xef\xbb\xbf"):
         # Arrow refuses empty input, and would take U+FEFF for a byte order mark.
         data = b"\n" + data
     quote: Any = '"' if layout.grammar.has_quotes(data) else False
     table = csv.read_csv(
-        kernels.arrow_file(data),
+        arrow_file(data),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         csv.ParseOptions(
             delimiter=layout.grammar.delimiter, quote_char=quote, newlines_in_values=bool(quote)
@@ -150,10 +150,10 @@ def _split(data: bytes, layout: CsvLayout) -> list[Array]:
             check_utf8=False,
         ),
     )
-    return [kernels.single(column) for column in table.columns]
+    return [single(column) for column in table.columns]
 
 
-def _lines_taken(data: bytes, columns: list[Array]) -> int:
+def _lines_taken(data: bytes, columns: list[pa.Array]) -> int:
     """Where cells and separators make up every byte, each row is one line, and counting is spared."""
     rows = len(columns[0])
     in_cells = sum(column.buffers()[2].size for column in columns) if rows else 0
@@ -200,28 +200,28 @@ def _wrong_count(record: bytes, count: int, layout: CsvLayout, scan: FileScan) -
     )
 
 
-def _like_the_header(columns: list[Array], layout: CsvLayout) -> list[int]:
+def _like_the_header(columns: list[pa.Array], layout: CsvLayout) -> list[int]:
     """The rows that may repeat the header. The first cell is no help, as it may carry a byte order mark."""
     mask = None
     for place in range(len(columns) - 1, 0, -1):
         if name := layout.names[place].strip():
             spellings = {layout.names[place], name, name.lower(), name.upper(), name.title()}
-            same = kernels.is_in(columns[place], list(spellings))
-            mask = same if mask is None else call("and", mask, same)
+            same = is_in(columns[place], list(spellings))
+            mask = same if mask is None else pc.and_(mask, same)
             if not mask.true_count:
                 return []
-    return [] if mask is None else kernels.positions(mask)
+    return [] if mask is None else positions(mask)
 
 
-def _filled_rows(columns: list[Array]) -> Array | None:
+def _filled_rows(columns: list[pa.Array]) -> pa.Array | None:
     """Which rows hold more than white space. None if all do."""
     for column in columns:
-        if not column.null_count and not any(map(kernels.characters(column).__contains__, (b" ", b"\t"))):
+        if not column.null_count and not any(map(characters(column).__contains__, (b" ", b"\t"))):
             return None
     filled = None
     for column in columns:
-        has_text = call("coalesce", call("invert", call("ascii_is_space", column)), False)
-        filled = has_text if filled is None else call("or", filled, has_text)
+        has_text = pc.coalesce(pc.invert(pc.ascii_is_space(column)), False)
+        filled = has_text if filled is None else pc.or_(filled, has_text)
         if not filled.false_count:
             return None
     return filled

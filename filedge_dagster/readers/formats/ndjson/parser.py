@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
-from filedge_dagster.readers import arrays as kernels
-from filedge_dagster.readers.arrays import Array, call
+from filedge_dagster.readers.arrays import arrow_file, found_in, lines_of, single
 from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.ndjson.shape import RecordShape
 from filedge_dagster.readers.formats.text import with_line_feeds
@@ -65,8 +65,8 @@ class NdjsonParser:
         if data.endswith(b"\n\n"):
             trimmed = data.rstrip(b"\n") + b"\n"
             data, lines = trimmed, lines - (len(data) - len(trimmed))
-        long_numbers = kernels.found_in(data, f"{_ODD_LINE}|{_LONG_NUMBER}")
-        if long_numbers and kernels.found_in(data, _ODD_LINE):
+        long_numbers = found_in(data, f"{_ODD_LINE}|{_LONG_NUMBER}")
+        if long_numbers and found_in(data, _ODD_LINE):
             return None
         if not self._shape.keys:
             self._learn_from_sample(data)
@@ -80,7 +80,7 @@ class NdjsonParser:
             return None
         try:
             table = arrow_json.read_json(
-                kernels.arrow_file(data),
+                arrow_file(data),
                 arrow_json.ReadOptions(use_threads=len(data) > 2 * _ARROW_BLOCK, block_size=_ARROW_BLOCK),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
@@ -91,7 +91,7 @@ class NdjsonParser:
         if table.num_rows != lines:
             return None
         self._match(names, line)
-        columns = {source: kernels.single(table[key]) for source, key in keys.items()}
+        columns = {source: single(table[key]) for source, key in keys.items()}
         if _has_an_empty_row(list(columns.values())):
             return None
         native = {}
@@ -100,7 +100,7 @@ class NdjsonParser:
                 columns[source] = _as_written(data, keys[source], column)
                 if columns[source] is None:
                     return None
-                native[source] = call("is_valid", column)
+                native[source] = pc.is_valid(column)
         others = {key: table[key] for key in self._shape.keys if key not in keys.values()}
         numbers = range(line, line + lines)
         return CellBlock(lines, columns, lambda: numbers, native, others, lambda: self._originals(data, line))
@@ -207,18 +207,18 @@ class NdjsonParser:
             self._shape.learn(json_values.parse(text, nesting, allow_nan=True) for text in texts)
 
 
-def _has_an_empty_row(columns: list[Array]) -> bool:
+def _has_an_empty_row(columns: list[pa.Array]) -> bool:
     if not columns or not all(column.null_count for column in columns):
         return False
-    return bool(reduce(partial(call, "and"), (call("is_null", column) for column in columns)).true_count)
+    return bool(reduce(pc.and_, (pc.is_null(column) for column in columns)).true_count)
 
 
-def _as_written(data: bytes, key: str, parsed: Array) -> Array | None:
+def _as_written(data: bytes, key: str, parsed: pa.Array) -> pa.Array | None:
     """The text of each number under `key`, to check for lost digits. None if it cannot be picked out."""
     name = re.sub(r"([^\w ])", lambda found: rf"\x{{{ord(found[0]):x}}}", json.dumps(key, ensure_ascii=False))
-    texts = kernels.extracted(kernels.lines_of(data), name + r"\s*:\s*(?P<text>-?[0-9][-+0-9.eE]*)")
+    texts = pc.extract_regex(lines_of(data), name + r"\s*:\s*(?P<text>-?[0-9][-+0-9.eE]*)").flatten()[0]
     try:
-        return texts if kernels.cast(texts, pa.float64()).equals(parsed) else None
+        return texts if pc.cast(texts, pa.float64()).equals(parsed) else None
     except pa.ArrowInvalid:
         return None
 
