@@ -11,7 +11,7 @@ from filedge_dagster.cli.common import refuse_overwrite, say, say_lines
 from filedge_dagster.cli.file_options import file_options, footer_option, header_option, opened, with_flags
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import suggest_settings
+from filedge_dagster.readers.inference.suggest import suggest_settings
 
 
 @click.command("inspect")

@@ -13,8 +13,7 @@ from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.formats.registry import REDROP_SUFFIX
 from filedge_dagster.readers.rows.protect import WITHHELD
-from filedge_dagster.readers.rows.quarantine import SUFFIX
-from filedge_dagster.readers.rows.redrop import quarantined_rows
+from filedge_dagster.readers.rows.quarantine import SUFFIX, quarantined_rows
 
 
 @click.command("redrop-quarantine")

@@ -1,4 +1,4 @@
-"""What DuckDB and SQLite share: a database in one file, with a lock beside it."""
+"""Checks and locks a database that is one file, for DuckDB and SQLite."""
 
 import os
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from filedge_dagster.core.locks import file_lock
 
 
 def database_path(connector: Connector) -> Path:
-    """With links followed, so that every name of a file leads to the same lock."""
+    """The file's path with links followed, so that every name of a file leads to the same lock."""
     return Path(os.path.realpath(connector.file))
 
 
@@ -29,7 +29,7 @@ def os_errors(path: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold the file's lock, having made its folder."""
+    """Creates the file's folder, and holds the file's lock."""
     with os_errors(path):
         check_writable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,18 +37,17 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def check_writable(path: Path) -> None:
-    """Raise unless the file can be written or made. Its journal needs the folder to be writable too."""
+def check_writable(path: Path) -> bool:
+    """Checks that the file and its journal can be written, and returns whether the file has content yet."""
     folder = next(parent for parent in path.parents if os.path.exists(parent))
     if not os.path.isdir(folder):
         raise unavailable(path, f"{folder} is not a folder")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise unavailable(path, f"no permission to write in {folder}")
-    if os.path.exists(path) and not os.path.isfile(path):
+    if not os.path.exists(path):
+        return False
+    if not os.path.isfile(path):
         raise unavailable(path, "not a regular file")
-    if os.path.exists(path) and not os.access(path, os.R_OK | os.W_OK):
+    if not os.access(path, os.R_OK | os.W_OK):
         raise unavailable(path, "no permission to write to the file")
-
-
-def has_content(path: Path) -> bool:
-    return os.path.exists(path) and os.path.getsize(path) > 0
+    return os.path.getsize(path) > 0

@@ -1,7 +1,6 @@
-"""Waits, up to a limit, for a database that another program holds or that is starting."""
+"""Retries, for a limited time, a database that another program holds or that is starting."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,12 +15,12 @@ _given_up: ContextVar[set[str]] = ContextVar("given_up")
 
 
 class DatabaseBusy(Unavailable):
-    """The same call may work in a moment."""
+    """The database is locked, full or starting, so the same call may work in a moment."""
 
 
 @contextmanager
 def wait_once() -> Iterator[None]:
-    """Within this block, a database that was waited for in vain is tried again but not waited for."""
+    """Within this block, a database whose wait has timed out once is tried again without waiting."""
     token = _given_up.set(_given_up.get(set()))
     try:
         yield
@@ -33,21 +32,28 @@ def has_given_up(database: str) -> bool:
     return database in _given_up.get(set())
 
 
+def retry(attempt: Callable[[], T], retried: type[Unavailable], seconds: float) -> T:
+    """Calls `attempt` until it stops raising `retried`. After `seconds`, raises the last error."""
+    try:
+        return attempt()
+    except retried as error:
+        if not seconds:
+            raise
+        if retried is DatabaseBusy:
+            log.warning("Waiting up to %g s: %s", seconds, error.detail)
+    # Imported only now, since nearly every first attempt works.
+    from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+    stop, wait = stop_after_delay(seconds), wait_fixed(0.1)
+    return Retrying(retry=retry_if_exception_type(retried), stop=stop, wait=wait, reraise=True)(attempt)
+
+
 def retry_while_busy(attempt: Callable[[], T], seconds: float, database: str) -> T:
-    """Call `attempt` until it stops raising `DatabaseBusy`, or `seconds` have passed."""
-    deadline = None
-    while True:
-        try:
-            return attempt()
-        except DatabaseBusy as error:
-            if deadline is None:
-                wait = 0 if has_given_up(database) else seconds
-                deadline = time.monotonic() + wait
-                if wait:
-                    log.warning("Waiting up to %g s: %s", wait, error.detail)
-            if (left := deadline - time.monotonic()) <= 0:
-                if seconds:
-                    _given_up.get(set()).add(database)
-                detail = f"{error.detail}. Gave up after {seconds:g} s (lock_timeout_seconds)"
-                raise Unavailable(error.code, detail) from error
-            time.sleep(min(left, 0.1))
+    """Calls `attempt` until it stops raising `DatabaseBusy`. After `seconds`, raises `Unavailable`."""
+    try:
+        return retry(attempt, DatabaseBusy, 0 if has_given_up(database) else seconds)
+    except DatabaseBusy as error:
+        if seconds:
+            _given_up.get(set()).add(database)
+        detail = f"{error.detail}. Gave up after {seconds:g} s (lock_timeout_seconds)"
+        raise Unavailable(error.code, detail) from error

@@ -20,7 +20,8 @@ from filedge_dagster.manifests.base import VerifyRequest
 from filedge_dagster.manifests.registry import formats_of_folder
 from filedge_dagster.manifests.rivet.detect import RIVET
 from filedge_dagster.manifests.sidecar.detect import SIDECAR
-from filedge_dagster.readers import SourceFile, UnloadableFile, suggest_settings
+from filedge_dagster.readers import SourceFile
+from filedge_dagster.readers.inference.suggest import UnloadableFile, suggest_settings
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.scan import FolderScan, scan
 

@@ -4,7 +4,8 @@ from typing import BinaryIO
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.readers import ReadAgain, Reader, SourceFile, count_records
+from filedge_dagster.readers import ReadAgain, Reader, SourceFile
+from filedge_dagster.readers.inference.detect import count_records
 
 
 def count_file(

@@ -1,32 +1,11 @@
-"""Bytes to typed Arrow tables. See docs/reading.md."""
+"""Reads the bytes of a file into typed Arrow tables. `Reader` is the entry point."""
 
-from filedge_dagster.readers.contract import (
-    CODE_COLUMN,
-    DOUBTS,
-    CodeColumn,
-    ReadAgain,
-    ReadReport,
-    SourceFile,
-    TooLarge,
-    WholeFile,
-)
-from filedge_dagster.readers.inference.detect import count_records
-from filedge_dagster.readers.inference.suggest import UnloadableFile, suggest_settings
-from filedge_dagster.readers.reader import Reader
-from filedge_dagster.readers.stream import RowStream
-
-__all__ = [
-    "CODE_COLUMN",
-    "DOUBTS",
-    "CodeColumn",
-    "ReadAgain",
-    "ReadReport",
-    "Reader",
-    "RowStream",
-    "SourceFile",
-    "TooLarge",
-    "UnloadableFile",
-    "WholeFile",
-    "count_records",
-    "suggest_settings",
-]
+from filedge_dagster.readers.contract import CODE_COLUMN as CODE_COLUMN
+from filedge_dagster.readers.contract import DOUBTS as DOUBTS
+from filedge_dagster.readers.contract import CodeColumn as CodeColumn
+from filedge_dagster.readers.contract import ReadAgain as ReadAgain
+from filedge_dagster.readers.contract import ReadReport as ReadReport
+from filedge_dagster.readers.contract import SourceFile as SourceFile
+from filedge_dagster.readers.contract import WholeFile as WholeFile
+from filedge_dagster.readers.reader import Reader as Reader
+from filedge_dagster.readers.stream import RowStream as RowStream

@@ -23,6 +23,11 @@ def null_where(mask: pa.Array, array: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.scalar(None, array.type), array)
 
 
+def without(mask: pa.Array | None, array: pa.Array) -> pa.Array:
+    """The array without the rows where the mask, if there is one, is true."""
+    return array if mask is None else array.filter(pc.invert(mask))
+
+
 def positions(mask: pa.Array) -> list[int]:
     return list(pc.indices_nonzero(mask).to_pylist())
 

@@ -8,39 +8,28 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from filedge_dagster.readers.contract import UNCHANGED_PREFIX, UNDECIDED
-
-
-def is_undecided(field: pa.Field) -> bool:
-    return bool(field.metadata == UNDECIDED)
+from filedge_dagster.core.batch_columns import UNDECIDED, has_metadata
 
 
 def table_of(arrays: Sequence[pa.Array], schema: pa.Schema) -> pa.Table:
     """A table in which each undecided field of `schema` has the type of its values, if there are any."""
     fields, columns = list(schema), list(arrays)
     for at, (field, array) in enumerate(zip(schema, arrays, strict=True)):
-        if is_undecided(field) and array.null_count < len(array):
+        if has_metadata(field, UNDECIDED) and array.null_count < len(array):
             fields[at] = pa.field(field.name, array.type, field.nullable)
-        elif is_undecided(field):
+        elif has_metadata(field, UNDECIDED):
             columns[at] = pa.nulls(len(array), field.type)
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
-def with_unchanged(table: pa.Table, flags: dict[str, pa.Array]) -> pa.Table:
-    """The table with a column for each `dest` in `flags`, true where the stored value is to stay."""
-    for dest, mask in flags.items():
-        table = table.append_column(pa.field(UNCHANGED_PREFIX + dest, pa.bool_(), nullable=False), mask)
-    return table
-
-
 def joined(tables: Sequence[pa.Table]) -> pa.Table:
-    """The tables of one file as one, in the schema that fits them all."""
+    """Concatenates the tables of one file under a schema that fits them all."""
     if all(table.schema.equals(tables[0].schema, check_metadata=True) for table in tables[1:]):
         return pa.concat_tables(tables)
     fields: dict[str, pa.Field] = {}
     for table in tables:
         for field in table.schema:
-            if field.name not in fields or is_undecided(fields[field.name]):
+            if field.name not in fields or has_metadata(fields[field.name], UNDECIDED):
                 fields[field.name] = field
     schema = pa.schema(fields.values())
     return pa.concat_tables(
@@ -51,4 +40,5 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
 def _column(table: pa.Table, field: pa.Field) -> pa.Array:
     if field.name not in table.schema.names:
         return pa.repeat(False, len(table))
-    return pa.nulls(len(table), field.type) if is_undecided(table.field(field.name)) else table[field.name]
+    is_undecided = has_metadata(table.field(field.name), UNDECIDED)
+    return pa.nulls(len(table), field.type) if is_undecided else table[field.name]

@@ -1,23 +1,17 @@
-"""What goes into a reader and what comes out."""
+"""The inputs and results of a `Reader`."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import pyarrow as pa
 
+from filedge_dagster.config.entries import Cdc
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 
-if TYPE_CHECKING:
-    from filedge_dagster.config.entries import Cdc
-
 CODE_COLUMN = "_filedge_code"
-UNCHANGED_PREFIX = "_filedge_unchanged_"
-"""With a column's `dest`, the name of a boolean column that is true where a change keeps the stored value."""
-UNDECIDED = {b"undecided": b"1"}
-"""The metadata of a timestamp field that has no value yet to show whether its times have a zone."""
 DOUBTS = frozenset({"ambiguous_number", "columns_changed", "rows_above_header", "totals_row"})
-"""The codes of the refusals that `SourceFile.accepted` passes."""
+"""The error codes that `requeue --accept` overrides."""
 
 
 class SourceFile(NamedTuple):
@@ -27,12 +21,12 @@ class SourceFile(NamedTuple):
     content_hash: str
     content: bytes | BinaryIO
     accepted: bool = False
-    """Someone ran `requeue --accept`, so the file is read as it is, past the `DOUBTS`."""
+    """Whether someone ran `requeue --accept`, which turns off the checks in `DOUBTS`."""
 
 
 @dataclass(slots=True)
 class ReadReport:
-    """What reading a whole file showed."""
+    """The counts, inferred settings and warnings from reading one file."""
 
     rows: int = 0
     """Rows given to the caller."""
@@ -43,16 +37,16 @@ class ReadReport:
     ends_in_mid_line: bool = False
     """It is a text file whose last line has no line end."""
     dialect: dict[str, Any] = field(default_factory=dict)
-    """What was worked out, as JSON values, under the names of the settings that would override it."""
+    """The settings that were inferred from the file, as JSON values under their config keys."""
     warnings: list[Finding] = field(default_factory=list)
 
 
 class ReadAgain(Exception):
-    """A late part of the file changed how it must be read: drop the batches so far and ask for them again."""
+    """Tells the caller to drop its batches and read again, because later rows changed how values read."""
 
 
 class WholeFile(NamedTuple):
-    """A whole file. Its rows are `table.slice(start, report.rows)`; other files may share `table`."""
+    """A file read into memory. Its rows are `table.slice(start, report.rows)`, as files may share `table`."""
 
     table: pa.Table
     start: int
@@ -60,7 +54,7 @@ class WholeFile(NamedTuple):
 
 
 class TooLarge:
-    """A file that unpacks past what should be held in memory. Stream it."""
+    """The result for a file that decompresses to too much for memory. The caller must stream it."""
 
 
 class CodeColumn(NamedTuple):
@@ -74,11 +68,10 @@ class CodeColumn(NamedTuple):
     """The sources of the keys and the sequence, which are all that a delete needs."""
 
     @classmethod
-    def of(cls, cdc: "Cdc") -> Self:
+    def of(cls, cdc: Cdc) -> Self:
         deletes = frozenset(map(str, cdc.operations.delete))
-        return cls(
-            cdc.operation_column, cdc.operations.codes, deletes, frozenset({*cdc.keys, cdc.sequence_by})
-        )
+        identifying = frozenset({*cdc.keys, cdc.sequence_by})
+        return cls(cdc.operation_column, cdc.operations.codes, deletes, identifying)
 
 
 class MissingColumns(BadInput):

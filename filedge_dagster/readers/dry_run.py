@@ -1,31 +1,26 @@
-"""Dry looks at one file: all its bad rows, or a few rows as they are written."""
+"""Reads one file without loading it: all its bad rows for `validate`, or a few rows for `preview`."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers.contract import CodeColumn, MissingColumns, ReadAgain, SourceFile
+from filedge_dagster.readers.contract import CodeColumn, MissingColumns, SourceFile
 from filedge_dagster.readers.formats.registry import read_cells
-from filedge_dagster.readers.inference.detect import detect_table, text_columns
+from filedge_dagster.readers.inference.detect import detect_table, text_scan
+from filedge_dagster.readers.names import ColumnMatcher
 from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.rows.conversion import RowError
-from filedge_dagster.readers.scan import ColumnMatcher, FileScan
+from filedge_dagster.readers.scan import FileScan
 from filedge_dagster.readers.stream import RowStream
 
 MOST_FAILURES = 10_000
-_ABOUT_ROWS = {
-    "ambiguous_width",
-    "columns_changed",
-    "no_declared_columns",
-    "repeated_header",
-    "rows_above_header",
-    "short_line",
-    "wrong_cell_count",
-}
+_ABOUT_COLUMNS = {"columns_changed", "no_declared_columns", "repeated_header", "rows_above_header"}
+_LISTED_CODES = _ABOUT_COLUMNS | {"ambiguous_width", "short_line", "wrong_cell_count"}
+"""The errors that `check_file` lists as failures. Any other means that the file cannot be checked."""
 
 
 @dataclass
@@ -38,13 +33,13 @@ class ValidationResult:
 
 
 class _StopChecking(Exception):
-    pass
+    """Enough rows or failures have been seen."""
 
 
 def check_file(
     source: SourceFile, settings: ReadSettings, codes: CodeColumn | None, most_rows: int | None
 ) -> ValidationResult:
-    """Read as a load would, but past bad rows and without keys. Raises `BadInput` if it cannot."""
+    """Reads as a load would, but goes on past bad rows and needs no column keys. Raises `BadInput`."""
     checked = ValidationResult()
     bad_rows: set[int] = set()
 
@@ -59,26 +54,24 @@ def check_file(
             bad_rows.add(error.row_number)
         fail(f"{error.code}: {error.message}", error.row_number, error.line, error.column)
 
-    def read() -> None:
+    def read(tables: Iterator[pa.Table]) -> None:
+        checked.failures.clear()
+        bad_rows.clear()
         with suppress(_StopChecking):
-            for _ in stream.tables():
+            for _ in tables:
                 checked.rows = stream.report.rows + len(bad_rows)
                 if most_rows and checked.rows >= most_rows:
                     break
 
-    stream = RowStream(ReadPlan(settings, codes, use_keys=False), source, dry_run=True, on_error=note)
+    stream = RowStream(ReadPlan(settings, codes, use_keys=False), source, dry_run=True)
+    stream.on_error = note
     try:
-        try:
-            read()
-        except ReadAgain:
-            checked.failures.clear()
-            bad_rows.clear()
-            read()
+        stream.consume(read)
     except MissingColumns as error:
         for name in error.sources:
             fail(str(error), column=name)
     except BadInput as error:
-        if error.code not in _ABOUT_ROWS:
+        if error.code not in _LISTED_CODES:
             raise
         fail(str(error))
     checked.rows = min(checked.rows, most_rows or checked.rows)
@@ -89,24 +82,22 @@ def check_file(
 def first_rows(
     source: SourceFile, settings: ReadSettings, start: int, count: int
 ) -> tuple[list[str], list[list[str | None]]]:
-    """Column names, and `count` rows as text from row `start` (from 1), protected values masked."""
-    columns = settings.columns
-    if not columns:
-        settings, names, _ = detect_table(source._replace(accepted=True), settings)
-        columns = tuple(text_columns(names))
-    # Rows are shown as they are written, even if a load would doubt them.
-    scan = FileScan(source.name, settings, ColumnMatcher(columns), accepted=True)
+    """Returns the names and `count` rows as text from row `start` (from 1), with protected values masked."""
+    # Rows are shown even if a load would refuse the file until it is accepted.
+    scan = FileScan(source.name, settings, ColumnMatcher(settings.columns), accepted=True)
+    if not settings.columns:
+        found = detect_table(accepted := source._replace(accepted=True), settings)
+        scan = text_scan(accepted, found.settings, found.names)
     rows: list[list[str | None]] = []
     skip = start - 1
-    for cells in read_cells(source.content, scan) if columns else ():
+    for cells in read_cells(source.content, scan) if scan.matcher.columns else ():
         lines = cells.lines()[skip : skip + count - len(rows)]
         for ragged in cells.ragged:
             if cells.rows > skip and (len(rows) + len(lines) < count or ragged.line < lines[-1]):
                 raise scan.refuse("wrong_cell_count", ragged.cause, ragged.line)
         texts = []
         for name in scan.matcher.types:
-            part = cells.columns.get(name, pa.nulls(cells.rows))[skip : skip + len(lines)]
-            values = pc.cast(part, pa.string()).to_pylist()
+            values = cells.column(name)[skip : skip + len(lines)].cast(pa.string()).to_pylist()
             texts.append([value and "***" for value in values] if name in scan.matcher.protected else values)
         rows += map(list, zip(*texts, strict=True))
         skip = max(0, skip - cells.rows)

@@ -1,61 +1,33 @@
-"""What a reader's settings come to: a schema, the columns to look for, and the keys."""
+"""Derives the schema, the columns to look for and the column keys from a pipeline's settings."""
 
 import pyarrow as pa
 
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.core.batch_columns import JSON_TEXT, UNDECIDED
 from filedge_dagster.core.errors import ConfigError, import_extra
-from filedge_dagster.readers.contract import CODE_COLUMN, UNDECIDED, CodeColumn
-from filedge_dagster.readers.rows import protect
-from filedge_dagster.readers.scan import ColumnMatcher
-from filedge_dagster.readers.types.converter import BooleanConverter, Converter, JsonConverter
-from filedge_dagster.readers.types.date_columns import DateConverter, TimestampConverter
-from filedge_dagster.readers.types.number_columns import (
-    DecimalConverter,
-    FloatConverter,
-    IntegerConverter,
-    NumberConverter,
-)
-
-_CONVERTERS: dict[str, type[Converter]] = {
-    "string": Converter,
-    "json": JsonConverter,
-    "boolean": BooleanConverter,
-    "integer": IntegerConverter,
-    "float": FloatConverter,
-    "date": DateConverter,
-    "timestamp": TimestampConverter,
-}
-
-
-def converter_for(
-    column: Column, settings: ReadSettings, delimiter: str | None = None, accepted: bool = False
-) -> Converter:
-    kind = _CONVERTERS.get(column.type, DecimalConverter)
-    return (
-        kind(column, settings, delimiter, accepted)
-        if issubclass(kind, NumberConverter)
-        else kind(column, settings)
-    )
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, SourceFile
+from filedge_dagster.readers.formats.registry import FORMATS
+from filedge_dagster.readers.names import ColumnMatcher
+from filedge_dagster.readers.rows.protect import ColumnProtector
+from filedge_dagster.readers.scan import FileScan
+from filedge_dagster.readers.types.registry import converter_for
 
 
 class ReadPlan:
-    """What a reader does to every file. It holds no state, so threads share it."""
+    """What is the same for every file of a pipeline. It never changes, so threads can share it."""
 
     def __init__(self, settings: ReadSettings, codes: CodeColumn | None, use_keys: bool = True) -> None:
         if not settings.format:
             raise ConfigError("invalid_config", "format: needed to read files")
         if not settings.columns and settings.format != "parquet":
             raise ConfigError("invalid_config", f"columns: needed for {settings.format}")
-        if settings.format == "excel":
-            import_extra("python_calamine", "excel")
+        self.format = FORMATS[settings.format]
+        if self.format.extra:
+            import_extra(*self.format.extra)
         self.settings = settings
         self.codes = codes
-        self.protectors = {
-            column.dest: protect.ColumnProtector(column)
-            for column in settings.columns
-            if column.protected and use_keys
-        }
+        self.protectors = {c.dest: ColumnProtector(c) for c in settings.columns if c.protected and use_keys}
         fields = [_field(column, settings) for column in settings.columns]
         self.schema = pa.schema(fields) if fields else None
         columns = list(settings.columns)
@@ -71,11 +43,14 @@ class ReadPlan:
         self.batch_schema = pa.schema(fields)
         self.matcher = ColumnMatcher(columns, may_lack)
 
+    def new_scan(self, source: SourceFile) -> FileScan:
+        return FileScan(source.name, self.settings, self.matcher, accepted=source.accepted)
+
 
 def _field(column: Column, settings: ReadSettings) -> pa.Field:
     if column.protected:
         return pa.field(column.dest, pa.string(), nullable=not column.required)
     if column.type == "timestamp" and not (column.timezone or settings.timezone):
         return pa.field(column.dest, pa.timestamp("us"), not column.required, UNDECIDED)
-    metadata = {b"filedge.type": b"json"} if column.type == "json" else None
+    metadata = JSON_TEXT if column.type == "json" else None
     return pa.field(column.dest, converter_for(column, settings).type, not column.required, metadata)

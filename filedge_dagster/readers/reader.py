@@ -1,6 +1,8 @@
-"""The way in: a pipeline's settings, applied to its files."""
+"""`Reader` applies a pipeline's settings to its files."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -8,14 +10,7 @@ from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.compression import compression_of
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.batches import joined
-from filedge_dagster.readers.contract import (
-    CODE_COLUMN,
-    CodeColumn,
-    ReadAgain,
-    SourceFile,
-    TooLarge,
-    WholeFile,
-)
+from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, SourceFile, TooLarge, WholeFile
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
 from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.scan import FileScan
@@ -23,7 +18,7 @@ from filedge_dagster.readers.small_files import SmallFileBatcher
 from filedge_dagster.readers.stream import RowStream
 
 HELD_BYTES = 128 << 20
-"""What the compressed files of one `read_whole` call may unpack to, in all."""
+"""The total size to which the files of one `read_whole` call may decompress."""
 
 
 class Reader:
@@ -38,59 +33,43 @@ class Reader:
     ) -> None:
         self._plan = ReadPlan(settings, codes)
         self._dry_run = dry_run
-        self._is_text = settings.format not in ("parquet", "excel")
-
-    @property
-    def schema(self) -> pa.Schema | None:
-        """The declared columns under their `dest` names. None for Parquet without columns.
-
-        A timestamp without `timezone` is `UNDECIDED` here. Each table that is read has its own true schema.
-        """
-        return self._plan.schema
+        self.schema = self._plan.schema
+        """The declared fields, of which timestamps may be `UNDECIDED`. None for Parquet without columns."""
 
     def open(self, source: SourceFile) -> RowStream:
+        """Starts to read one file of any size."""
         return RowStream(self._plan, source, self._dry_run)
 
     def read_whole(self, sources: Sequence[SourceFile]) -> list[WholeFile | BadInput | TooLarge]:
-        """One result for each source, whose content is in memory. Small clean files share one table."""
-        plan, room = self._plan, HELD_BYTES
+        """Reads files into memory, and returns one result for each. Small clean files share one table."""
+        plan, room, is_text = self._plan, HELD_BYTES, self._plan.format.is_text
         results: dict[int, WholeFile | BadInput | TooLarge] = {}
         batcher = SmallFileBatcher(plan)
-        for place, source in enumerate(sources if self._is_text else ()):
-            scan = FileScan(source.name, plan.settings, plan.matcher, accepted=source.accepted)
-            data = (
-                source.content if isinstance(source.content, bytes) else PeekableStream(source.content).read()
-            )
+        for place, source in enumerate(sources if is_text else ()):
+            scan, content = plan.new_scan(source), source.content
+            data = content if isinstance(content, bytes) else PeekableStream(content).read()
             if compression_of(data):
-                try:
-                    unpacked = _unpacked(data, scan, room)
-                except BadInput as error:
-                    results[place] = error.with_traceback(None)
+                payload = _decompressed(data, scan, min(room, HELD_BYTES // 4))
+                if not isinstance(payload, bytes):
+                    results[place] = payload
                     continue
-                if unpacked is None:
-                    results[place] = TooLarge()
-                    continue
-                data, room = unpacked, room - len(unpacked)
+                data, room = payload, room - len(payload)
             if len(sources) > 1 and not source.accepted:
                 batcher.add(place, scan, data)
         results.update(batcher.read())
         for place, source in enumerate(sources):
             if place not in results:
-                result = results[place] = self._read_alone(source, None if self._is_text else room)
-                if isinstance(result, WholeFile) and not self._is_text:
+                result = results[place] = self._read_alone(source, math.inf if is_text else room)
+                if isinstance(result, WholeFile):
                     room -= result.table.get_total_buffer_size()
         return [results[place] for place in range(len(sources))]
 
-    def _read_alone(self, source: SourceFile, room: int | None) -> WholeFile | BadInput | TooLarge:
+    def _read_alone(self, source: SourceFile, room: float) -> WholeFile | BadInput | TooLarge:
         stream = self.open(source)
         try:
-            try:
-                tables = _within(stream, room)
-            except ReadAgain:
-                tables = _within(stream, room)
+            tables = stream.consume(lambda tables: _up_to(room, tables, pa.Table.get_total_buffer_size))
         except BadInput as error:
-            # The traceback would keep the file's blocks in memory.
-            return error.with_traceback(None)
+            return error.with_traceback(None)  # The traceback would keep the file's blocks in memory.
         if tables is None:
             return TooLarge()
         if tables:
@@ -99,21 +78,19 @@ class Reader:
         return WholeFile(pa.schema(fields).empty_table(), 0, stream.report)
 
 
-def _within(stream: RowStream, room: int | None) -> list[pa.Table] | None:
-    tables, size = [], 0
-    for table in stream.tables():
-        tables.append(table)
-        size += table.get_total_buffer_size()
-        if room is not None and size > room:
+def _up_to(room: float, parts: Iterable[Any], size_of: Callable[[Any], int]) -> list[Any] | None:
+    """Collects the parts. Returns None as soon as they take more than `room` bytes."""
+    kept = []
+    for part in parts:
+        kept.append(part)
+        if (room := room - size_of(part)) < 0:
             return None
-    return tables
+    return kept
 
 
-def _unpacked(data: bytes, scan: FileScan, room: int) -> bytes | None:
-    parts, size = [], 0
-    for block in blocks(PeekableStream(data), scan):
-        parts.append(block)
-        size += len(block)
-        if size > min(room, HELD_BYTES // 4):
-            return None
-    return b"".join(parts)
+def _decompressed(data: bytes, scan: FileScan, room: int) -> bytes | BadInput | TooLarge:
+    try:
+        parts = _up_to(room, blocks(PeekableStream(data), scan), len)
+    except BadInput as error:
+        return error.with_traceback(None)
+    return TooLarge() if parts is None else b"".join(parts)

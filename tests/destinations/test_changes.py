@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
 from tests.destinations.support import NOW, hashed
 
@@ -125,12 +125,26 @@ def test_a_key_that_is_not_in_the_data(destination):
         apply(table, delivery("a", (1, 1, "x")), by=ChangeKeys(("nope",), "seq"))
 
 
-def test_new_keys_start_a_new_memory(destination, caplog):
+def test_new_keys_are_taken_while_no_delete_is_remembered(destination):
     with destination.open() as table:
         apply(table, delivery("a", (1, 5, "x")))
         apply(table, delivery("b", (1, 1, "y")), by=ChangeKeys(("id", "v"), "seq"))
         assert table.rows_by_hash() == {"a": 1, "b": 1}
-    assert "earlier deletes are forgotten" in caplog.text
+
+
+@pytest.mark.parametrize("by", [ChangeKeys(("id", "seq"), "seq"), ChangeKeys(("id",), "id")])
+def test_new_keys_or_a_new_sequence_may_not_forget_a_delete(destination, by):
+    late = delivery("b", (1, 1, "late"))
+    with destination.open() as table:
+        apply(table, delivery("a", (1, 5, None), (2, 5, "x")))
+        with pytest.raises(Unavailable, match=r"schema_mismatch.*drop the table"):
+            apply(table, late, by=by)
+        apply(table, late)
+    assert rows(destination) == [(2, "x", "a")]
+    destination.sql("delete from items")
+    with destination.open() as table:
+        apply(table, late, by=by)
+    assert rows(destination) == [(1, "late", "b")]
 
 
 def test_the_memory_follows_a_column_that_was_widened(server):

@@ -5,8 +5,9 @@ import random
 import pyarrow as pa
 import pytest
 
+from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, UNCHANGED_PREFIX, ChangeKeys
+from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
 from filedge_dagster.destinations.sql.cdc.sequences import parse
 from tests.destinations.support import NOW, append, hashed, marker
 from tests.destinations.test_changes import BY, SCHEMA, apply, delivery, rows

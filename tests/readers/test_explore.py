@@ -5,7 +5,9 @@ import pytest
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.readers import Reader, count_records, suggest_settings
+from filedge_dagster.readers import Reader
+from filedge_dagster.readers.inference.detect import count_records
+from filedge_dagster.readers.inference.suggest import suggest_settings
 from tests.readers.support import parquet_file, rows_of, source, workbook
 
 

@@ -118,7 +118,7 @@ import sys
 from tests.readers.support import reader, SourceFile, BadInput
 try:
     with open(sys.argv[2], "rb") as file:
-        print(sum(len(batch) for batch in reader(format=sys.argv[1]).open(SourceFile("a", "0", file)).batches()))
+        print(sum(map(len, reader(format=sys.argv[1]).open(SourceFile("a", "0", file)).batches())))
 except BadInput as error:
     print(error.code)
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
@@ -199,3 +199,37 @@ def test_a_refusal_names_a_limit_under_which_the_file_loads(kind, make, limits):
     key, value = re.search(r"set limits\.(\w+): (\d+)", message, re.IGNORECASE).groups()
     assert message.startswith("limit_exceeded")
     assert count(content, kind, **{**limits, key: int(value)}) == 2000
+
+
+def nested(depth):
+    return "[" * depth + "]" * depth
+
+
+LINES = "é\n" * 300
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        (f'id,name\n1,"{LINES}"\n2,"{LINES * 2}"\n', {}),
+        (f'id,name\n1,"{LINES}"\n2,"{LINES * 2}"\n', {"encoding": "cp1252"}),
+        (f"id,name\n1,a\n2,b\n{LINES}", {"skip_footer": 300}),
+        (f'{{"id": 1, "name": {nested(9)}}}\n{{"id": 2, "name": {nested(30)}}}\n', {"format": "ndjson"}),
+        (f"v\n{nested(9)}\n{nested(30)}\n", {"declared": columns(v="json")}),
+    ],
+    ids=["quote", "quote in cp1252", "footer", "nested record", "nested cell"],
+)
+def test_a_refusal_of_text_names_a_limit_under_which_all_of_it_loads(content, settings, pack, small_blocks):
+    content, limits = (
+        pack(content.encode(settings.get("encoding", "utf-8"))),
+        {"line_bytes": 100, "nesting": 5},
+    )
+    message = refusal(content, limits=limits, **settings)
+    key, value = re.search(r"^limit_exceeded.* set limits\.(\w+): (\d+)", message).groups()
+    assert len(rows(content, limits={**limits, key: int(value)}, **settings)) == 2
+
+
+def test_limits_that_cannot_be_raised_say_so():
+    assert "cannot be set above 400" in refusal(f"v\n{nested(401)}\n", columns(v="json"))
+    assert "This limit is fixed" in refusal("id" + ",c" * 20_001 + "\n")

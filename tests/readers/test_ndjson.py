@@ -1,9 +1,10 @@
+import json
 from decimal import Decimal
 
 import pytest
 
 from filedge_dagster.readers.formats.ndjson import parser as ndjson
-from tests.readers.support import columns, read, refusal, rows
+from tests.readers.support import columns, read, reader, refusal, rows, source
 
 
 def test_uneven_lines():
@@ -77,3 +78,42 @@ def test_a_clean_file_is_parsed_by_arrow_alone(monkeypatch):
 def test_a_key_in_two_spellings_is_one_declared_column():
     found, report = read('{"ID": 1}\n{"id": 2}\n', format="ndjson")
     assert (found, report.warnings) == ([(1, None), (2, None)], [])
+
+
+CONTACT = columns(id="integer", email="string", address2="string")
+
+
+def lines(*records):
+    return "".join(json.dumps({"id": number, **record}) + "\n" for number, record in enumerate(records))
+
+
+@pytest.mark.parametrize("new", ["email_address", "contactEmail", "emails", "emaill"])
+def test_a_renamed_optional_key_is_refused_until_it_has_an_alias(new, small_blocks):
+    content = lines(*[{new: "a@b"}] * 20, {new: None})
+    message = refusal(content, CONTACT, format="ndjson")
+    assert message.startswith("columns_changed") and all(w in message for w in ("'email'", new, "aliases"))
+    aliased = [CONTACT[0], {**CONTACT[1], "aliases": [new]}]
+    assert rows(content, aliased, format="ndjson")[0] == (0, "a@b")
+    for way_out in ({"on_new_column": "ignore"}, {"accepted": True}):
+        assert len(rows(content, CONTACT, format="ndjson", **way_out)) == 21
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"trace": "t"}] * 20,
+        [{"email_verified": False}] * 20,
+        [{"address1": "x"}] * 20,
+        [*[{"email_address": "a@b"}] * 20, {}],
+        [*[{"email_address": "a@b"}] * 20, {"email_address": "a@b", "EMAIL": None}],
+    ],
+    ids=["unrelated key", "flag", "numbered key", "not in every record", "declared key comes late"],
+)
+def test_a_sparse_key_beside_an_undeclared_one_loads(records, small_blocks):
+    assert len(rows(lines(*records), CONTACT, format="ndjson")) == len(records)
+
+
+def test_a_renamed_key_is_noticed_among_small_files():
+    both, renamed = lines({"email": "a", "email_address": "a"}), lines({"email_address": "a"})
+    results = reader(CONTACT, format="ndjson").read_whole([source(both), source(renamed), source(both)])
+    assert [getattr(result, "code", None) for result in results] == [None, "columns_changed", None]

@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.readers import count_records, suggest_settings
 from filedge_dagster.readers.formats import payload as unpack
 from filedge_dagster.readers.formats.delimited import parser as delimited
 from filedge_dagster.readers.formats.ndjson import parser as ndjson
+from filedge_dagster.readers.inference.detect import count_records
+from filedge_dagster.readers.inference.suggest import suggest_settings
 from filedge_dagster.readers.types import converter as convert
 from tests.readers.support import columns, parquet_file, read, reader, rows, rows_of, source, workbook
 
@@ -41,7 +42,7 @@ ROW = st.tuples(
     st.none() | st.datetimes(timezones=st.just(UTC)),
 )
 # It settles the decimal mark and the order of day and month.
-LAST_ROW = (0, "z", 0.5, Decimal("0.5"), True, date(2026, 3, 25), datetime(2026, 1, 1, tzinfo=UTC))
+LAST_ROW = (0, "last", 0.5, Decimal("0.5"), True, date(2026, 3, 25), datetime(2026, 1, 1, tzinfo=UTC))
 TABLE = st.lists(ROW, max_size=12).map(lambda table: [*table, LAST_ROW])
 BLOCK = st.sampled_from([17, 64, 301, 1 << 20])
 PACK = st.sampled_from([bytes, gzip.compress, lambda data: pa.compress(data, "zstd", asbytes=True)])

@@ -15,7 +15,7 @@ from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers import Reader
-from filedge_dagster.readers.rows.redrop import quarantined_rows
+from filedge_dagster.readers.rows.quarantine import quarantined_rows
 from tests.readers.support import (
     ID_NAME,
     columns,

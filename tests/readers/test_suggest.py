@@ -4,7 +4,8 @@ import pytest
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import Reader, suggest_settings
+from filedge_dagster.readers import Reader
+from filedge_dagster.readers.inference.suggest import suggest_settings
 from tests.readers.support import rows_of, source, workbook
 
 HEADER, BODY = "id,town,qty\n", "1,Ayr,5\n2,Ely,6\n4,Rye,8\n"

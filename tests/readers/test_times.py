@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.readers.contract import UNDECIDED
+from filedge_dagster.core.batch_columns import UNDECIDED
 from tests.readers.support import columns, parquet_file, reader, refusal, rows, source
 
 AT = columns(id="integer", at="timestamp")

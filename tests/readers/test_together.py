@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers import TooLarge
 from filedge_dagster.readers import reader as reader_module
+from filedge_dagster.readers.contract import TooLarge
 from tests.readers.support import columns, parquet_file, reader, rows_of, source
 
 NAMES = ["a", 'b "c"', "d\ne", "f,g", "é"]

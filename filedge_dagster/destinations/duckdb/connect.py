@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -26,14 +26,14 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     # A larger commit goes straight into the file. Closing would write it there from the log anyway.
     "wal_autocheckpoint": "4MB",
 }
-_HELD = ("Could not set lock", "different configuration", "already attached", "being used by another process")
+_HELD = ("Could not set lock", "different configuration", "already attached")
 
 
 @contextmanager
 def open_table(connector: Connector, name: str, shared: bool) -> Iterator[DestinationTable]:
     path = files.database_path(connector)
     with files.locked(path):
-        if not files.has_content(path):
+        if not files.check_writable(path):
             _create(path)
         connection = retry_while_busy(lambda: _connect(path), connector.lock_timeout_seconds, str(path))
         with closing(connection):
@@ -42,12 +42,9 @@ def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Destin
 
 def probe(connector: Connector) -> None:
     path = files.database_path(connector)
-    files.check_writable(path)
-    if files.has_content(path):
-        try:
+    if files.check_writable(path):
+        with suppress(DatabaseBusy):  # It is in use, most likely by a load, and a run would wait for it.
             _connect(path, read_only=True).close()
-        except DatabaseBusy:
-            return  # It is in use, most likely by a load, and a run would wait for it.
 
 
 def _connect(path: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
@@ -58,14 +55,13 @@ def _connect(path: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
         return duckdb.connect(f"duckdb:{path}", read_only=read_only, config=settings)
     except duckdb.Error as error:
         if any(sign in str(error) for sign in _HELD):
-            raise DatabaseBusy(
-                "destination_locked", f"another program holds {path}: {cause(error)}"
-            ) from error
+            detail = f"another program holds {path}: {cause(error)}"
+            raise DatabaseBusy("destination_locked", detail) from error
         raise files.unavailable(path, cause(error)) from error
 
 
 def _create(path: Path) -> None:
-    """Make the file under another name first: DuckDB cannot open one that a kill left without its headers."""
+    """Creates the file under another name first, because DuckDB cannot open one that a kill cut short."""
     draft = path.with_name(f".{path.name}.new")
     with files.os_errors(path):
         draft.unlink(missing_ok=True)
@@ -74,9 +70,8 @@ def _create(path: Path) -> None:
         for ending in (".wal", ".wal.checkpoint", ".checkpoint.wal", ".wal.recovery"):
             path.with_name(path.name + ending).unlink(missing_ok=True)
         draft.replace(path)
-        if os.name == "posix":
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

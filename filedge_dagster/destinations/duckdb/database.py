@@ -1,6 +1,6 @@
-"""Statements and bulk inserts on a DuckDB connection."""
+"""Runs statements and bulk inserts on a DuckDB connection."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,8 @@ from filedge_dagster.destinations.contract import HASH_COLUMN
 from filedge_dagster.destinations.duckdb import types
 from filedge_dagster.destinations.duckdb.errors import cause, is_out_of_memory, rejection
 from filedge_dagster.destinations.sql.arrays import exact_size, regroup
-from filedge_dagster.destinations.sql.columns import (
-    ColumnStorage,
-    ExistingColumn,
-    MappedColumn,
-    cannot_retype,
-)
-from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.columns import ExistingColumn, MappedColumn, cannot_retype, names
+from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
 from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
 
 _ROW_GROUP = 122_880
@@ -31,6 +26,8 @@ _CANNOT_ALTER = (duckdb.DependencyException, duckdb.ProgrammingError, duckdb.Tra
 
 class DuckDB(SqlDatabase):
     uses_indexes = False  # Scans are quick, and an index must fit in memory.
+    storage = staticmethod(types.storage)
+    filedge_storage = staticmethod(types.filedge_storage)
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
         self._connection = connection
@@ -40,7 +37,6 @@ class DuckDB(SqlDatabase):
         self._in_bulk = False
         self._deleted = 0
         self._has_new_rows = False
-        self._altered: str | None = None
         self._written = self._widest_row = 0
         schema, self.table = split_name(name)
         self._schema = schema or "main"
@@ -63,30 +59,23 @@ class DuckDB(SqlDatabase):
             self._deleted += count
         return count
 
-    def insert(
-        self,
-        into: str,
-        columns: Sequence[MappedColumn],
-        batches: Iterable[pa.Table],
-        constants: Mapping[MappedColumn, Any],
-    ) -> None:
+    def insert(self, into: str, columns: Columns, batches: Iterable[pa.Table], constants: Constants) -> None:
         every = [*columns, *constants]
         aliases = [f"_filedge_{place}" for place in range(len(every))]
-        statement = f"INSERT INTO {into} ({', '.join(quote(column.name) for column in every)}) FROM {_BATCH}"
-        constant_values = [column.values(pa.chunked_array([value]))[0] for column, value in constants.items()]
+        statement = f"INSERT INTO {into} ({names(every)}) FROM {_BATCH}"
+        same = [column.values(value)[0] for column, value in constants.items()]
         for number, batch in enumerate(regroup(batches, _ROW_GROUP, 32 << 20)):
             if batch.column(0).num_chunks > batch.num_rows // _VECTOR + 2:
                 batch = batch.combine_chunks()
             arrays = [batch[c.field] if c.field == HASH_COLUMN else c.values(batch[c.field]) for c in columns]
-            rows = pa.table(
-                [*arrays, *(pa.repeat(value, batch.num_rows) for value in constant_values)], aliases
-            )
+            rows = pa.table([*arrays, *(pa.repeat(value, batch.num_rows) for value in same)], aliases)
             size = exact_size(rows)
             self._written += size
             self._widest_row = max(self._widest_row, size // rows.num_rows)
             if number == 1:
                 self._in_bulk = True
-                self._capped = into == self.in_schema(self.table) and not self._is_indexed()
+                indexed = f"SELECT 1 FROM duckdb_tables() WHERE {self._ours} AND index_count > 0"
+                self._capped = into == self.target and not self.query(indexed)
             if self._capped:
                 self._cap_memory(rows, size)
             with self._errors(every):
@@ -122,27 +111,22 @@ class DuckDB(SqlDatabase):
         return bool(self._describe("main", table))
 
     def retype(self, column: MappedColumn) -> None:
-        """DuckDB alters no table that has an index, so the indexes are made again afterwards."""
+        """Changes the type with the table's indexes dropped, since DuckDB alters no table that has one."""
         indexes = self.query(f"SELECT index_name, sql FROM duckdb_indexes() WHERE {self._ours}")
-        self._altered = column.field
         try:
             for name, _ in indexes:
                 self.execute(f"DROP INDEX {self.in_schema(name)}")
             super().retype(column)
             for _, statement in indexes:
                 self.execute(statement)
-        finally:
-            self._altered = None
+        except Unavailable as error:
+            if isinstance(error.__cause__, _CANNOT_ALTER):
+                raise cannot_retype(column.field, cause(error.__cause__)) from None
+            raise
 
     def writing_rows(self) -> AbstractContextManager[None]:
         self._has_new_rows = True
         return super().writing_rows()
-
-    def storage(self, field: pa.Field) -> ColumnStorage:
-        return types.storage(field)
-
-    def filedge_storage(self, field: pa.Field) -> ColumnStorage | None:
-        return types.filedge_storage(field)
 
     def json_texts(self, array: str) -> str:
         return f"""SELECT unnest(from_json({array}, '["VARCHAR"]'))"""
@@ -156,16 +140,12 @@ class DuckDB(SqlDatabase):
 
     def same_type(self, wanted: str, existing: str) -> bool:
         if "STRUCT(" in wanted and "STRUCT(" in existing:  # An insert matches members by name.
-            return _unordered(self._connection.sqltype(wanted)) == _unordered(
-                self._connection.sqltype(existing)
-            )
+            parse = self._connection.sqltype
+            return _unordered(parse(wanted)) == _unordered(parse(existing))
         return wanted == existing
 
-    def _is_indexed(self) -> bool:
-        return bool(self.query(f"SELECT 1 FROM duckdb_tables() WHERE {self._ours} AND index_count > 0"))
-
     def _cap_memory(self, rows: pa.Table, size: int) -> None:
-        """DuckDB keeps all that it writes cached, up to its limit. An index cannot do with a low one."""
+        """Sets a memory limit that fits this batch, since DuckDB caches all it writes up to its limit."""
         buffers = sum(len(column.chunk(0).buffers()) for column in rows.columns)
         vector = min(_VECTOR * self._widest_row, self._written)  # It compresses this many rows at once.
         needed = 48 + buffers + ((4 * size + 2 * vector) >> 20)
@@ -185,14 +165,11 @@ class DuckDB(SqlDatabase):
             FROM duckdb_columns()
             WHERE database_name = {literal(self._catalog)} AND lower(table_name) = lower({literal(table)})
             ORDER BY column_index""")
-        return [
-            ExistingColumn(*row[2:])
-            for row in rows
-            if (fold(row[0]), fold(row[1])) == (fold(schema), fold(table))
-        ]
+        wanted = fold(schema), fold(table)
+        return [ExistingColumn(*row[2:]) for row in rows if (fold(row[0]), fold(row[1])) == wanted]
 
     def _keys(self) -> str:
-        """The table's keys, for a message. Our own transaction is dead, so ask in another."""
+        """Describes the table's keys for a message, using a new transaction since ours has failed."""
         with self._errors(), self._connection.cursor() as cursor:
             rows = cursor.execute(f"""
                 SELECT constraint_text FROM duckdb_constraints()
@@ -207,16 +184,10 @@ class DuckDB(SqlDatabase):
             yield
         except duckdb.Error as error:
             if detail := rejection(error, columns):
-                keys = (
-                    self._keys()
-                    if isinstance(error, duckdb.IntegrityError | duckdb.TransactionException)
-                    else ""
-                )
-                raise BadInput("value_rejected", detail + keys) from None
+                breaks_key = isinstance(error, duckdb.IntegrityError | duckdb.TransactionException)
+                raise BadInput("value_rejected", detail + (self._keys() if breaks_key else "")) from None
             if self._has_new_rows and is_out_of_memory(error):
                 raise BadInput("value_rejected", "the rows do not fit in DuckDB's memory") from None
-            if self._altered is not None and isinstance(error, _CANNOT_ALTER):
-                raise cannot_retype(self._altered, cause(error)) from None
             raise files.unavailable(self._path, cause(error)) from error
 
 

@@ -1,4 +1,4 @@
-"""DuckDB's errors as messages that quote no value."""
+"""Turns DuckDB's errors into messages that quote no value."""
 
 import re
 from collections.abc import Sequence

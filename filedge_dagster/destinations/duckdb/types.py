@@ -1,11 +1,10 @@
-"""Arrow types as DuckDB keeps them."""
+"""Maps Arrow types to DuckDB's column types."""
 
 import pyarrow as pa
 
 from filedge_dagster.destinations.sql.arrays import is_json, plain_type
 from filedge_dagster.destinations.sql.columns import ColumnStorage, to_int32
 from filedge_dagster.destinations.sql.names import fold, quote
-from filedge_dagster.destinations.sql.text import exact_text
 
 types = pa.types
 _NAMES = {
@@ -39,6 +38,9 @@ def storage(field: pa.Field) -> ColumnStorage:
         return ColumnStorage("JSON", sorts=False)
     if name := _native(kind):
         return ColumnStorage(name, sorts=not types.is_nested(kind))
+    # Imported only here, since it imports pyarrow.compute, which a run with nothing to load does not need.
+    from filedge_dagster.destinations.sql.text import exact_text
+
     return ColumnStorage("JSON" if types.is_nested(kind) else "VARCHAR", exact_text, sorts=False)
 
 
@@ -47,12 +49,8 @@ def filedge_storage(field: pa.Field) -> ColumnStorage | None:
     if kind == pa.int64():
         return ColumnStorage("INTEGER", to_int32)
     if kind == pa.timestamp("us", "UTC"):
-        return ColumnStorage("TIMESTAMP", _without_zone)
+        return ColumnStorage("TIMESTAMP", lambda array: array.view(pa.timestamp("us")))
     return None
-
-
-def _without_zone(array: pa.Array) -> pa.Array:
-    return array.view(pa.timestamp("us"))
 
 
 def _native(kind: pa.DataType) -> str | None:

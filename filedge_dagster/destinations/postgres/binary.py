@@ -1,4 +1,4 @@
-"""The binary format of COPY, built a column at a time.
+"""Encodes rows in the binary format of COPY, a column at a time.
 
 It costs the server less than text, keeps floats bit for bit, and depends on none of its settings.
 Each encoder takes an array in its plain type and gives the bytes of each value, or null.
@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.destinations.sql.arrays import elements, join_lists
-from filedge_dagster.destinations.sql.text import unscaled_digits
+from filedge_dagster.destinations.sql.arrays import elements
+from filedge_dagster.destinations.sql.text import join_lists, unscaled_digits
 
 Encoder = Callable[[pa.Array], pa.Array]
 
@@ -24,7 +24,7 @@ _MICROSECONDS_TO_2000 = _DAYS_TO_2000 * 86_400_000_000
 
 
 def rows(columns: Sequence[pa.Array], constants: Sequence[pa.Array]) -> pa.Buffer:
-    """The tuples of these encoded columns. Each ends with the single values of `same`."""
+    """The tuples of these encoded columns. Each ends with the single values of `constants`."""
     parts: list[pa.Array | bytes] = [struct.pack("!h", len(columns) + len(constants))]
     for column in columns:
         parts += _framed(column)
@@ -35,7 +35,7 @@ def rows(columns: Sequence[pa.Array], constants: Sequence[pa.Array]) -> pa.Buffe
 
 
 def number(kind: pa.DataType) -> Encoder:
-    return lambda values: _big_endian(values.cast(kind))
+    return lambda values: big_endian(values.cast(kind))
 
 
 def boolean(values: pa.Array) -> pa.Array:
@@ -47,23 +47,19 @@ def uuid(values: pa.Array) -> pa.Array:
 
 
 def date(values: pa.Array) -> pa.Array:
-    return _big_endian(pc.subtract_checked(values.view(pa.int32()), pa.scalar(_DAYS_TO_2000, pa.int32())))
+    return big_endian(pc.subtract_checked(values.view(pa.int32()), pa.scalar(_DAYS_TO_2000, pa.int32())))
 
 
 def timestamp(values: pa.Array) -> pa.Array:
-    return _big_endian(pc.subtract_checked(values.view(pa.int64()), _MICROSECONDS_TO_2000))
-
-
-def time(values: pa.Array) -> pa.Array:
-    return _big_endian(values)
+    return big_endian(pc.subtract_checked(values.view(pa.int64()), _MICROSECONDS_TO_2000))
 
 
 def interval(values: pa.Array) -> pa.Array:
-    return _null_like(values, _join(_big_endian(values), bytes(8)))  # No days and no months.
+    return _null_like(values, _join(big_endian(values), bytes(8)))  # No days and no months.
 
 
 def numeric(values: pa.Array) -> pa.Array:
-    """A header and then base-10,000 digits. The server strips the zeros at both ends."""
+    """Encodes a header and then base-10,000 digits. The server strips the zeros at both ends."""
     if pa.types.is_integer(values.type):
         values = values.cast(pa.decimal128(20, 0))
     scale = values.type.scale
@@ -72,7 +68,7 @@ def numeric(values: pa.Array) -> pa.Array:
     padded = pc.ascii_lpad(pc.ascii_ltrim(text, "-"), 4 * before + scale, "0")
     padded = pc.ascii_rpad(padded, 4 * (before + after), "0").view(pa.binary())
     digits = [
-        _big_endian(pc.binary_slice(padded, start, start + 4).view(pa.string()).cast(pa.int16()))
+        big_endian(pc.binary_slice(padded, start, start + 4).view(pa.string()).cast(pa.int16()))
         for start in range(0, 4 * (before + after), 4)
     ]
     negative, positive = (struct.pack("!hhHh", len(digits), before - 1, sign, scale) for sign in (0x4000, 0))
@@ -83,13 +79,14 @@ def array_of(element: Encoder | None, oid: int) -> Encoder:
     def encode(lists: pa.Array) -> pa.Array:
         offsets, values = elements(lists)
         body = join_lists(offsets, _join(*_framed(element(values) if element else values)), b"")
-        length = _big_endian(pc.list_value_length(lists))
+        length = big_endian(pc.list_value_length(lists))
         return _null_like(lists, _join(struct.pack("!iiI", 1, 1, oid), length, struct.pack("!i", 1), body))
 
     return encode
 
 
-def _big_endian(values: pa.Array) -> pa.Array:
+def big_endian(values: pa.Array) -> pa.Array:
+    """Encodes fixed-width values, such as times of day, with their most significant byte first."""
     width = values.type.byte_width
     validity, data = values.buffers()
     skipped = values.offset % 8  # A validity bitmap can only be cut at a whole byte.
@@ -107,7 +104,7 @@ def _framed(values: pa.Array) -> list[pa.Array | bytes]:
     if pa.types.is_fixed_size_binary(values.type) and not values.null_count:
         return [struct.pack("!i", values.type.byte_width), values]
     values = values.cast(pa.binary())
-    return [_big_endian(pc.binary_length(values).fill_null(-1)), values]
+    return [big_endian(pc.binary_length(values).fill_null(-1)), values]
 
 
 def _join(*parts: pa.Array | bytes) -> pa.Array:

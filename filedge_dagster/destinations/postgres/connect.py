@@ -17,12 +17,12 @@ from filedge_dagster.destinations.contract import DestinationTable
 from filedge_dagster.destinations.postgres.database import Postgres
 from filedge_dagster.destinations.postgres.naming import locate
 from filedge_dagster.destinations.postgres.session import PostgresSession, one_line
-from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
+from filedge_dagster.destinations.retry import DatabaseBusy, retry, retry_while_busy
 from filedge_dagster.destinations.sql.names import MARKER_TABLE
 from filedge_dagster.destinations.sql.table import SqlTable
 
 _RESTART_GAP_SECONDS = 2
-"""A server that restarts refuses connections for a moment, just as one that is down does."""
+"""How long to retry a server that does not answer. One that restarts does that for a moment."""
 _DEFAULTS = {
     "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5"),
     "fallback_application_name": "filedge-dagster",
@@ -55,44 +55,39 @@ def probe(connector: Connector) -> None:
             raise Unavailable("destination_unavailable", f"{session.where}: {cause}")
 
 
+class _NoAnswer(Unavailable):
+    """The server does not answer, and may be between stopping and starting."""
+
+
 def _connect(connector: Connector, timeout: float) -> psycopg.Connection[Any]:
-    conninfo = _conninfo(connector.postgres_url)
-    gap_ends = time.monotonic() + min(timeout, _RESTART_GAP_SECONDS)
-    seen_starting = False
+    """Connects, and waits up to `timeout` for a server that is starting or has no free connection."""
+    conninfo, gap = _conninfo(connector.postgres_url), min(timeout, _RESTART_GAP_SECONDS)
+    gap_ends, seen_starting = time.monotonic() + gap, False
 
     def attempt() -> psycopg.Connection[Any]:
         nonlocal seen_starting
-        while True:
-            try:
-                return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
-            except psycopg.Error as error:
-                cause = re.sub(r'\b(user|role) "[^"]*"', r"\1 ***", one_line(error))
-                detail = f"cannot connect to Postgres: {cause}"
-                timed_out = isinstance(error, psycopg.errors.ConnectionTimeout)
-                state = pq.Ping.NO_RESPONSE if timed_out else pq.PGconn.ping(conninfo.encode())
-                seen_starting = seen_starting or state == pq.Ping.REJECT
-                full = re.search(
-                    "too many (clients|connections)|connection slots|no more connections", detail
-                )
-                # It may have come up between the attempt and the ping.
-                just_up = (
-                    re.search("Connection refused|the database system is", detail) and state == pq.Ping.OK
-                )
-                if full or just_up or (seen_starting and state != pq.Ping.OK):
-                    raise DatabaseBusy("destination_unavailable", detail) from None
-                if state != pq.Ping.NO_RESPONSE or time.monotonic() >= gap_ends:
-                    raise Unavailable("destination_unavailable", detail) from None
-                time.sleep(0.2)
+        try:
+            return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+        except psycopg.Error as error:
+            cause = re.sub(r'\b(user|role) "[^"]*"', r"\1 ***", one_line(error))
+            timed_out = isinstance(error, psycopg.errors.ConnectionTimeout)
+        state = pq.Ping.NO_RESPONSE if timed_out else pq.PGconn.ping(conninfo.encode())
+        seen_starting = seen_starting or state == pq.Ping.REJECT
+        full = re.search("too many (clients|connections)|connection slots|no more connections", cause)
+        # It may have come up between the attempt and the ping.
+        just_up = re.search("Connection refused|the database system is", cause) and state == pq.Ping.OK
+        kind = _NoAnswer if state == pq.Ping.NO_RESPONSE and time.monotonic() < gap_ends else Unavailable
+        if full or just_up or (seen_starting and state != pq.Ping.OK):
+            kind = DatabaseBusy
+        raise kind("destination_unavailable", f"cannot connect to Postgres: {cause}")
 
-    return retry_while_busy(attempt, timeout, conninfo)
+    return retry_while_busy(lambda: retry(attempt, _NoAnswer, gap), timeout, conninfo)
 
 
 def _conninfo(url: str) -> str:
-    """The messages of libpq quote the part of a URL that it cannot read, which may be the password."""
-    invalid = ConfigError(
-        "invalid_config",
-        "connector: the Postgres url is not valid. Percent-encode any of @ / % ? in a password",
-    )
+    """Parses the URL and adds defaults. It hides libpq's errors, which may quote the password."""
+    cause = "connector: the Postgres url is not valid. Percent-encode any of @ / % ? in a password"
+    invalid = ConfigError("invalid_config", cause)
     try:
         given = conninfo_to_dict(url)
     except (psycopg.Error, ValueError):

@@ -1,6 +1,6 @@
-"""One table's statements and bulk inserts in Postgres."""
+"""Runs one table's statements and bulk inserts in Postgres."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -9,11 +9,11 @@ import pyarrow as pa
 from filedge_dagster.core.locks import advisory_key
 from filedge_dagster.destinations.contract import MarkerConflict
 from filedge_dagster.destinations.postgres import binary, types
-from filedge_dagster.destinations.postgres.naming import TableLocation, shortened, table_key
+from filedge_dagster.destinations.postgres.naming import TableLocation, shortened
 from filedge_dagster.destinations.postgres.session import PostgresSession
 from filedge_dagster.destinations.sql.arrays import INSTANT, plain_type, regroup
-from filedge_dagster.destinations.sql.columns import ColumnStorage, ExistingColumn, MappedColumn
-from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.columns import ColumnStorage, ExistingColumn, MappedColumn, names
+from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
 from filedge_dagster.destinations.sql.names import MARKER_TABLE, literal, quote
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
@@ -21,11 +21,12 @@ _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 class Postgres(SqlDatabase):
     for_update = "FOR UPDATE"
+    storage = staticmethod(types.storage)
 
     def __init__(self, session: PostgresSession, place: TableLocation) -> None:
         self._session = session
         self._schema, self.table, self._marker_schema = place
-        self.table_key = table_key(place)
+        self.table_key = place.key
         self.qualified_name = f"{session.database}.{self.table_key}"
         self.marker_table = quote(place.marker_schema, MARKER_TABLE)
         self.marker_schema = (place.marker_schema,)
@@ -43,24 +44,16 @@ class Postgres(SqlDatabase):
     def execute(self, sql: str) -> int:
         return self._session.execute(sql)
 
-    def insert(
-        self,
-        into: str,
-        columns: Sequence[MappedColumn],
-        batches: Iterable[pa.Table],
-        constants: Mapping[MappedColumn, Any],
-    ) -> None:
-        """One COPY for each group of rows, which a second thread sends while this one encodes the next."""
+    def insert(self, into: str, columns: Columns, batches: Iterable[pa.Table], constants: Constants) -> None:
+        """Sends one COPY for each group of rows on a second thread, while this one encodes the next."""
         every = [*columns, *constants]
-        statement = (
-            f"COPY {into} ({', '.join(quote(column.name) for column in every)}) FROM STDIN (FORMAT binary)"
-        )
-        constant_values = [_encoded(column, pa.chunked_array([value])) for column, value in constants.items()]
+        statement = f"COPY {into} ({names(every)}) FROM STDIN (FORMAT binary)"
+        same = [_encoded(column, value) for column, value in constants.items()]
         sending: Future[None] | None = None
         with ThreadPoolExecutor(1, "filedge-copy") as sender:
             try:
                 for batch in regroup(batches, 65_536, 8 << 20):
-                    tuples = binary.rows([_encoded(c, batch[c.field]) for c in columns], constant_values)
+                    tuples = binary.rows([_encoded(c, batch[c.field]) for c in columns], same)
                     if sending:
                         sending.result()
                     sending = sender.submit(self._session.copy, statement, every, memoryview(tuples))
@@ -92,9 +85,8 @@ class Postgres(SqlDatabase):
     def lock_definition(self) -> bool:
         if not self._session.shared:
             return False
-        ours = (
-            f"pid = pg_backend_pid() AND relation IN ({self._oid}, {_oid(self._marker_schema, MARKER_TABLE)})"
-        )
+        markers = _oid(self._marker_schema, MARKER_TABLE)
+        ours = f"pid = pg_backend_pid() AND relation IN ({self._oid}, {markers})"
         writing = f"(relation = {self._oid} OR mode <> 'AccessShareLock')"
         key = advisory_key("definition", self.table_key)
         if not self.query(f"SELECT 1 FROM pg_catalog.pg_locks WHERE {ours} AND {writing}"):
@@ -129,9 +121,6 @@ class Postgres(SqlDatabase):
     def has_beside_markers(self, table: str) -> bool:
         return self.query(f"SELECT {_oid(self._marker_schema, table)}")[0][0] is not None
 
-    def storage(self, field: pa.Field) -> ColumnStorage:
-        return types.storage(field)
-
     def filedge_storage(self, field: pa.Field) -> ColumnStorage | None:
         if plain_type(field.type) == pa.timestamp("us"):
             # The server took Filedge's times without an offset to be in its own zone.
@@ -141,8 +130,11 @@ class Postgres(SqlDatabase):
         return types.filedge_storage(field)
 
     def retype(self, column: MappedColumn) -> None:
-        with self._session.altering(column.field):
+        self._session.retyping = column.field
+        try:
             super().retype(column)
+        finally:
+            self._session.retyping = None
 
     def json_texts(self, array: str) -> str:
         return f"SELECT json_array_elements_text({array})"
@@ -162,12 +154,12 @@ class Postgres(SqlDatabase):
     def comparable(self, sql: str, column: MappedColumn) -> str:
         return f'CAST({sql} AS text) COLLATE "C"' if column.storage.type in ("text", "json") else sql
 
-    def _lock(self, *names: str) -> None:
-        """Wait until the end of another run's transaction, however long it takes."""
+    def _lock(self, *parts: str) -> None:
+        """Takes an advisory lock for this transaction, and waits for it without a time limit."""
         limit = self.query("SHOW lock_timeout")[0][0]
         self.execute(f"""
             SET LOCAL lock_timeout = 0;
-            SELECT pg_advisory_xact_lock({advisory_key(*names)});
+            SELECT pg_advisory_xact_lock({advisory_key(*parts)});
             SET LOCAL lock_timeout = {literal(limit)}""")
 
 

@@ -16,9 +16,13 @@ class TableLocation(NamedTuple):
     table: str
     marker_schema: str
 
+    @property
+    def key(self) -> str:
+        return f"{self.schema}.{self.table}"
+
 
 def shortened(name: str) -> str:
-    """Postgres would cut a long name without a word, and two such names could become one."""
+    """Shortens a long name and adds its hash, so that Postgres does not cut two names to the same one."""
     encoded = name.encode()
     if len(encoded) <= _MAX_BYTES:
         return name
@@ -26,7 +30,7 @@ def shortened(name: str) -> str:
 
 
 def locate(session: PostgresSession, name: str) -> TableLocation:
-    """Find the table as typed, or else in lower case, or else in any case.
+    """Finds the table as typed, or else in lower case, or else in any case.
 
     Markers count as a sign of a table, so that one that was dropped comes back under the same name. They
     are found in any schema, so that a change of the search path loads nothing twice.
@@ -55,7 +59,7 @@ def locate(session: PostgresSession, name: str) -> TableLocation:
         for s in schemas
     ]
     found = [place for place in places if place[:2] in existing]
-    found += [place for place in places if table_key(place) in marked]
+    found += [place for place in places if place.key in marked]
     return [*found, *(place for place in places if place.schema in all_schemas), *places][0]
 
 
@@ -67,10 +71,6 @@ def _marked_tables(session: PostgresSession, schema: str) -> list[str]:
             {lowest} UNION ALL SELECT ({lowest} WHERE table_name > name) FROM found WHERE name IS NOT NULL
         ) SELECT name FROM found WHERE name IS NOT NULL""")
     return [row[0] for row in rows]
-
-
-def table_key(place: TableLocation) -> str:
-    return f"{place.schema}.{place.table}"
 
 
 def _spellings(name: str, known: Iterable[str] = ()) -> list[str]:

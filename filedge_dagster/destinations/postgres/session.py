@@ -46,11 +46,12 @@ class PostgresSession:
         self.lock_timeout_ms = 0
         self._lock_holder: psycopg.Connection[Any] | None = None
         self._writing_key = 0
-        self._altered: str | None = None
+        self.retyping: str | None = None
+        """The field whose column is changing its type. A view or a missing right can prevent that."""
 
     @contextmanager
     def locked(self, holder: psycopg.Connection[Any], schema: str, table: str) -> Iterator[None]:
-        """Hold a table's lock on a second connection."""
+        """Holds a table's lock on a second connection."""
         names = fold(schema), fold(table)
         with ExitStack() as stack:
             with self._errors():
@@ -65,7 +66,7 @@ class PostgresSession:
         self._begin(f"SELECT pg_advisory_xact_lock_shared({self._writing_key});")
 
     def commit(self) -> None:
-        """Commit, unless the table's lock was lost and another run may have started."""
+        """Commits, unless the table's lock was lost and another run may have started."""
         try:
             if self._lock_holder:
                 self._lock_holder.execute("SELECT 1")
@@ -100,17 +101,8 @@ class PostgresSession:
                         link.consume_input()
             copy.write(binary.TRAILER)
 
-    @contextmanager
-    def altering(self, field: str) -> Iterator[None]:
-        """Report a change of type that a view, a default or a missing right prevents as a mismatch."""
-        self._altered = field
-        try:
-            yield
-        finally:
-            self._altered = None
-
     def cancel(self) -> None:
-        """Stop the statement that another thread is waiting for."""
+        """Stops the statement that another thread is waiting for."""
         with suppress(psycopg.Error):
             self._connection.cancel_safe(timeout=5)
 
@@ -126,7 +118,7 @@ class PostgresSession:
             self._connection.execute(f"{_BEGIN}; {first} SET LOCAL lock_timeout = {self.lock_timeout_ms}")
 
     def _run(self, sql: str) -> psycopg.Cursor[Any]:
-        """Run a statement in the open transaction, or else in one of its own that has our settings."""
+        """Runs a statement in the open transaction, or else in one of its own that has our settings."""
         if self._connection.info.transaction_status != TransactionStatus.IDLE:
             return self._connection.execute(sql.encode())
         try:
@@ -154,8 +146,8 @@ class PostgresSession:
             return MarkerConflict("another run was changing the same rows")
         if isinstance(error, codes.TooManyColumns):
             return BadInput("schema_mismatch", message)
-        if self._altered is not None and state.startswith(("0A", "2B", "42")):
-            return cannot_retype(self._altered, f"{message}. {diag.message_detail or ''}".strip(". "))
+        if self.retyping is not None and state.startswith(("0A", "2B", "42")):
+            return cannot_retype(self.retyping, f"{message}. {diag.message_detail or ''}".strip(". "))
         trigger = re.search(r"^PL/\w+ function (\S+)", diag.context or "", re.MULTILINE)
         if trigger and (diag.source_function == "exec_stmt_raise" or not state.startswith(_OUTAGES)):
             return BadInput("value_rejected", f"the function {trigger[1]} refused a row (SQLSTATE {state})")
@@ -170,7 +162,7 @@ class PostgresSession:
         return Unavailable("destination_unavailable", f"{self.where}: {lost}{message}")
 
     def _rejection(self, error: psycopg.Error, message: str, columns: Sequence[MappedColumn]) -> str:
-        """The column and the cause. The server's messages about data quote it, so those are not passed on."""
+        """Describes a refused row by column and cause, without the server's text, which may quote values."""
         diag = error.diag
         if isinstance(error, codes.CharacterNotInRepertoire) and "0x00" in message:
             message = "Postgres text cannot hold a NUL character"

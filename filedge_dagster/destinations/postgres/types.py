@@ -1,4 +1,4 @@
-"""Arrow types as Postgres keeps them."""
+"""Maps Arrow types to Postgres's column types."""
 
 import pyarrow as pa
 
@@ -27,7 +27,7 @@ _SCALARS: dict[pa.DataType, tuple[ColumnStorage, int]] = {
     pa.string(): (ColumnStorage("text"), 25),
     pa.binary(): (ColumnStorage("bytea"), 17),
     pa.date32(): (ColumnStorage("date", binary.date), 1082),
-    pa.time64("us"): (ColumnStorage("time without time zone", binary.time), 1083),
+    pa.time64("us"): (ColumnStorage("time without time zone", binary.big_endian), 1083),
     pa.timestamp("us"): (ColumnStorage("timestamp without time zone", binary.timestamp), 1114),
     pa.timestamp("us", "UTC"): (ColumnStorage("timestamp with time zone", binary.timestamp), 1184),
     pa.duration("us"): (ColumnStorage("interval", binary.interval), 1186),
@@ -49,11 +49,8 @@ def storage(field: pa.Field) -> ColumnStorage:
 
 
 def filedge_storage(field: pa.Field) -> ColumnStorage | None:
-    return ColumnStorage("integer", _int32) if plain_type(field.type) == pa.int64() else None
-
-
-def _int32(values: pa.Array) -> pa.Array:
-    return binary.number(pa.int32())(to_int32(values))
+    int32 = ColumnStorage("integer", lambda values: binary.number(pa.int32())(to_int32(values)))
+    return int32 if plain_type(field.type) == pa.int64() else None
 
 
 def _scalar(kind: pa.DataType) -> tuple[ColumnStorage, int] | None:

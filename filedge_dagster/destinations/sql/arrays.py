@@ -1,36 +1,36 @@
-"""Brings Arrow's many layouts down to one for each kind of value, and batches to one size."""
+"""Normalises Arrow's many layouts to one for each kind of value, and regroups batches by size."""
 
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-from filedge_dagster.destinations import compute as pc
+from filedge_dagster.core.batch_columns import JSON_TEXT, has_metadata
 
 types = pa.types
 INSTANT = pa.timestamp("us", "UTC")
 
 
 def is_json(field: pa.Field) -> bool:
-    marked = (field.metadata or {}).get(b"filedge.type") == b"json"
-    return isinstance(field.type, pa.JsonType) or (marked and plain_type(field.type) == pa.string())
+    marked = has_metadata(field, JSON_TEXT) and plain_type(field.type) == pa.string()
+    return marked or isinstance(field.type, pa.JsonType)
 
 
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type that holds the same values with no encoding, and with times in micro- or nanoseconds."""
+def plain_type(kind: pa.DataType, unit: str | None = None) -> pa.DataType:
+    """The type that holds the same values with no encoding. Times get `unit`, or else `us` or `ns`."""
     if types.is_union(kind) or types.is_interval(kind):  # Parquet has neither.
         raise ValueError(f"the type {kind} is not supported")
     if isinstance(kind, pa.BaseExtensionType):
         if isinstance(kind, pa.Bool8Type):
             return pa.bool_()
-        return kind if kind == pa.uuid() else plain_type(kind.storage_type)
+        return kind if kind == pa.uuid() else plain_type(kind.storage_type, unit)
     if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
-        return plain_type(kind.value_type)
+        return plain_type(kind.value_type, unit)
     if types.is_map(kind):
-        return pa.map_(plain_type(kind.key_type), plain_type(kind.item_type))
+        return pa.map_(plain_type(kind.key_type, unit), plain_type(kind.item_type, unit))
     if types.is_struct(kind):
-        return pa.struct([(field.name, plain_type(field.type)) for field in kind])
+        return pa.struct([(field.name, plain_type(field.type, unit)) for field in kind])
     if hasattr(kind, "value_type"):
-        return pa.list_(plain_type(kind.value_type))
+        return pa.list_(plain_type(kind.value_type, unit))
     if kind in (pa.null(), pa.large_string(), pa.string_view()):
         return pa.string()
     if kind in (pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(kind):
@@ -41,7 +41,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
     if types.is_date(kind):
         return pa.date32()
-    unit = "ns" if in_nanoseconds(kind) else "us"
+    unit = unit or ("ns" if in_nanoseconds(kind) else "us")
     if types.is_timestamp(kind):
         return pa.timestamp(unit, "UTC" if kind.tz else None)
     if types.is_time(kind):
@@ -49,21 +49,6 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     if types.is_duration(kind):
         return pa.duration(unit)
     return pa.float32() if kind == pa.float16() else kind
-
-
-def with_unit(kind: pa.DataType, unit: str) -> pa.DataType:
-    """A plain type with all its timestamps, times and durations in this unit."""
-    if types.is_map(kind):
-        return pa.map_(with_unit(kind.key_type, unit), with_unit(kind.item_type, unit))
-    if types.is_struct(kind):
-        return pa.struct([(field.name, with_unit(field.type, unit)) for field in kind])
-    if types.is_list(kind):
-        return pa.list_(with_unit(kind.value_type, unit))
-    if types.is_timestamp(kind):
-        return pa.timestamp(unit, kind.tz)
-    if types.is_time(kind):
-        return pa.time64(unit)
-    return pa.duration(unit) if types.is_duration(kind) else kind
 
 
 def in_nanoseconds(kind: pa.DataType) -> bool:
@@ -80,6 +65,8 @@ def plain(array: pa.Array) -> pa.Array:
     if types.is_dictionary(kind):
         return plain(array.dictionary).take(array.indices)
     if types.is_run_end_encoded(kind):
+        import pyarrow.compute as pc
+
         return plain(pc.run_end_decode(array))
     if types.is_struct(kind):
         children = [plain(child) for child in array.flatten()]
@@ -94,18 +81,16 @@ def plain(array: pa.Array) -> pa.Array:
 
 def elements(lists: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Offsets from zero and the values they point into, for lists of any layout and for maps."""
+    import pyarrow.compute as pc  # It takes 60 ms, and a run with nothing to load does not need it.
+
     if types.is_map(lists.type):
         lists = lists.view(pa.list_(pa.struct([lists.type.key_field, lists.type.item_field])))
     ends = pc.cumulative_sum_checked(pc.list_value_length(lists).fill_null(0).cast(pa.int32()))
     return pa.concat_arrays([pa.array([0], pa.int32()), ends]), lists.flatten()
 
 
-def join_lists(offsets: pa.Array, values: pa.Array, separator: str | bytes) -> pa.Array:
-    return pc.binary_join(pa.ListArray.from_arrays(offsets, values), separator)
-
-
 def regroup(batches: Iterable[pa.Table], rows: int, size: int) -> Iterator[pa.Table]:
-    """The same rows in tables of up to `rows` rows and about `size` bytes, pulled only as they are needed."""
+    """Yields the same rows, read lazily, in tables of up to `rows` rows and about `size` bytes."""
     held: list[pa.Table] = []
     held_rows = held_size = 0
     for batch in batches:
@@ -120,10 +105,10 @@ def regroup(batches: Iterable[pa.Table], rows: int, size: int) -> Iterator[pa.Ta
             held.append(batch if count == batch.num_rows else batch.slice(start, count))
             start, held_rows, held_size = start + count, held_rows + count, held_size + count * row_size
             if held_rows >= rows or held_size >= size:
-                yield _concat(held)
+                yield pa.concat_tables(held, promote_options="default")
                 held, held_rows, held_size = [], 0, 0
     if held:
-        yield _concat(held)
+        yield pa.concat_tables(held, promote_options="default")
 
 
 def exact_size(batch: pa.Table) -> int:
@@ -131,17 +116,3 @@ def exact_size(batch: pa.Table) -> int:
         return int(batch.nbytes)
     except pa.ArrowTypeError:  # Arrow cannot measure a slice of a view type.
         return int(batch.get_total_buffer_size())
-
-
-def _concat(tables: list[pa.Table]) -> pa.Table:
-    try:
-        return pa.concat_tables(tables)
-    except pa.ArrowInvalid:  # They differ in nullability, perhaps deep in a nested type.
-        names = tables[0].column_names
-        columns = [[chunk for table in tables for chunk in table[name].chunks] for name in names]
-        return pa.Table.from_arrays([_one_type(chunks) for chunks in columns], names)
-
-
-def _one_type(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    alike = all(chunk.type == chunks[0].type for chunk in chunks)
-    return pa.chunked_array(chunks if alike else [plain(chunk) for chunk in chunks])

@@ -13,7 +13,7 @@ from filedge_dagster.destinations.sql.database import SqlDatabase
 from filedge_dagster.destinations.sql.names import PREFIX, literal, quote
 
 RECORD_TABLE = f"{PREFIX}columns"
-UNDECIDED = "null"
+NO_TYPE_YET = "null"
 """The recorded type of a column that was made before any value came."""
 UNKNOWN = ""
 """The recorded type of a column that held values before the records began."""
@@ -26,12 +26,9 @@ class ColumnRecords:
         self._db = db
         self._sql = quote(*db.marker_schema, RECORD_TABLE)
 
-    def exist(self) -> bool:
-        return self._db.has_beside_markers(RECORD_TABLE)
-
-    def create(self) -> None:
+    def definition(self) -> str:
         columns = "table_name TEXT NOT NULL, column_name TEXT NOT NULL, arrow_type TEXT NOT NULL"
-        self._db.execute(f"CREATE TABLE {self._sql} ({columns})")
+        return f"CREATE TABLE {self._sql} ({columns})"
 
     def read(self, table_key: str | None = None) -> dict[str, str]:
         return dict(self._db.query(f"SELECT column_name, arrow_type FROM {self._rows(table_key)}"))
@@ -43,7 +40,7 @@ class ColumnRecords:
         self._db.execute(f"INSERT INTO {self._sql} VALUES {rows}")
 
     def infer(self, existing: list[ExistingColumn]) -> dict[str, str]:
-        """The records of a table that has none, worked out from the rows that deliveries brought."""
+        """Infers the records of a table that has none from the rows that deliveries brought."""
         db, types = self._db, {HASH_COLUMN: UNKNOWN}
         columns = {db.column_key(column.name): column for column in existing}
         if HASH_COLUMN not in columns or not db.has_values(HASH_COLUMN):
@@ -55,14 +52,14 @@ class ColumnRecords:
             if db.has_values(column.name, f"{HASH_COLUMN} IS NOT NULL"):
                 types[key] = UNKNOWN
             elif column.type == text or column.type.upper().startswith("TIMESTAMP"):
-                types[key] = UNDECIDED
+                types[key] = NO_TYPE_YET
         return types
 
     def former_key(self) -> str | None:
-        """The key that the table had before it was renamed: that of a missing table that got its rows."""
+        """The table's key before it was renamed: that of a missing table whose markers match its rows."""
         db = self._db
         schema = db.table_key[: -len(db.table)]
-        hashes = f"SELECT {HASH_COLUMN} FROM {db.in_schema(db.table)}"
+        hashes = f"SELECT {HASH_COLUMN} FROM {db.target}"
         found = db.query(f"""
             SELECT table_name FROM {db.marker_table} WHERE content_hash IN ({hashes})
             GROUP BY 1 ORDER BY count(*) DESC, 1""")

@@ -1,7 +1,7 @@
-"""How a field is kept in a column."""
+"""Describes how a field of the batches is stored in a column."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class ColumnStorage(NamedTuple):
 
     type: str
     convert: Callable[[pa.Array], pa.Array] | None = None
-    """Turns plain values into what the backend sends. Raises `ValueError` rather than change one."""
+    """Turns plain values into what the driver sends. Raises `ValueError` rather than change one."""
     sorts: bool = True
     """Whether the database can compare two stored values as the originals compare."""
 
@@ -33,7 +33,7 @@ class ExistingColumn(NamedTuple):
 
 
 class MappedColumn(NamedTuple):
-    """Where a field of the batches goes."""
+    """A field of the batches, and the column that stores it."""
 
     field: str
     name: str
@@ -44,6 +44,7 @@ class MappedColumn(NamedTuple):
         return f"{quote(self.name)} {self.storage.type}"
 
     def values(self, data: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Validates a batch's column, and converts it to what the driver sends."""
         with rejecting_values(self.field):
             convert = self.storage.convert
             if data.type != plain_type(data.type):
@@ -54,20 +55,19 @@ class MappedColumn(NamedTuple):
 
 @contextmanager
 def rejecting_values(field: str) -> Iterator[None]:
-    """Report a value that cannot be converted as the fault of this field."""
+    """Turns a failure to convert this field's values into `value_rejected`."""
     try:
         yield
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError) as error:
         cause = re.sub(r"-?\b\d+\b", "…", str(error))  # Arrow quotes the numbers that it cannot convert.
         raise BadInput("value_rejected", f"column {field!r}: {cause}") from None
-    except ValueError as error:
-        raise BadInput("value_rejected", f"column {field!r}: {error}") from None
-    except MemoryError:
-        raise BadInput("value_rejected", f"column {field!r}: its values do not fit in memory") from None
+    except (ValueError, MemoryError) as error:
+        cause = "its values do not fit in memory" if isinstance(error, MemoryError) else str(error)
+        raise BadInput("value_rejected", f"column {field!r}: {cause}") from None
 
 
 def to_int32(array: pa.Array) -> pa.Array:
-    """For the INTEGER columns that Filedge made."""
+    """Narrows integers for the 32-bit INTEGER columns that Filedge made."""
     try:
         return array.cast(pa.int32())
     except pa.ArrowInvalid:
@@ -75,7 +75,15 @@ def to_int32(array: pa.Array) -> pa.Array:
 
 
 def cannot_retype(field: str, cause: str) -> BadInput:
-    remedy = "Drop the column, which holds no value, and requeue the file"
-    return BadInput(
-        "schema_mismatch", f"column {field!r} cannot take its first values' type: {cause}. {remedy}"
-    )
+    problem = f"column {field!r} cannot take its first values' type: {cause}"
+    return BadInput("schema_mismatch", f"{problem}. Drop the column, which is empty, and requeue the file")
+
+
+def names(columns: Iterable[MappedColumn], alias: str = "") -> str:
+    """The quoted names of the columns, as a list for SQL."""
+    return ", ".join(f"{alias and alias + '.'}{quote(column.name)}" for column in columns)
+
+
+def definitions(columns: Iterable[MappedColumn]) -> str:
+    """The names and types of the columns, as a list for CREATE TABLE."""
+    return ", ".join(column.definition for column in columns)

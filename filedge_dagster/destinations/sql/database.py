@@ -1,4 +1,4 @@
-"""What a backend supplies: a connection, its dialect, and the place of one table in it."""
+"""The base class through which `SqlTable` reaches one table of a database."""
 
 import os
 from abc import ABC, abstractmethod
@@ -8,12 +8,17 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.sql.columns import ColumnStorage, ExistingColumn, MappedColumn
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, PREFIX, fold, quote
+from filedge_dagster.destinations.sql.names import PREFIX, fold, quote
+
+Columns = Sequence[MappedColumn]
+Constants = Mapping[MappedColumn, pa.ChunkedArray]
+"""Columns that have the same value in every row, each with an array of that one value."""
 
 
 class SqlDatabase(ABC):
-    """Methods raise this package's errors, never the driver's.
+    """A connection, its SQL dialect and one table. Methods raise this package's errors, not the driver's.
 
     Statements take no parameters: names go through `quote` and text through `literal`, so that no driver
     looks for placeholders in them.
@@ -35,22 +40,21 @@ class SqlDatabase(ABC):
     or_abort: ClassVar[str] = ""
     """What follows INSERT or UPDATE so that a broken constraint is always an error."""
 
+    @property
+    def target(self) -> str:
+        """Our table, ready for SQL."""
+        return self.in_schema(self.table)
+
     @abstractmethod
     def query(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
     def execute(self, sql: str) -> int:
-        """Run a statement, and return how many rows it changed if it is a DELETE."""
+        """Runs a statement, and returns how many rows it changed if it is a DELETE."""
 
     @abstractmethod
-    def insert(
-        self,
-        into: str,
-        columns: Sequence[MappedColumn],
-        batches: Iterable[pa.Table],
-        constants: Mapping[MappedColumn, Any],
-    ) -> None:
-        """Add the rows of `batches`, pulled lazily. `same` has one-value arrays that every row gets."""
+    def insert(self, into: str, columns: Columns, batches: Iterable[pa.Table], constants: Constants) -> None:
+        """Inserts the rows of `batches`, which it reads lazily."""
 
     @abstractmethod
     def begin(self) -> None: ...
@@ -60,7 +64,7 @@ class SqlDatabase(ABC):
 
     @abstractmethod
     def rollback(self) -> None:
-        """End the transaction if there still is one. Never raises, which would hide the first error."""
+        """Ends the transaction if there still is one. It never raises, which would hide the first error."""
 
     @abstractmethod
     def in_schema(self, table: str) -> str:
@@ -74,10 +78,6 @@ class SqlDatabase(ABC):
     def has_beside_markers(self, table: str) -> bool:
         """Whether the schema of the marker table has this table."""
 
-    def has_markers(self) -> bool:
-        """Whether the marker table exists."""
-        return self.has_beside_markers(MARKER_TABLE)
-
     @abstractmethod
     def storage(self, field: pa.Field) -> ColumnStorage:
         """How a new column keeps this field. Raises `ValueError` if none can."""
@@ -90,19 +90,18 @@ class SqlDatabase(ABC):
     def json_texts(self, array: str) -> str:
         """A SELECT of the strings in a JSON array, which is given as an SQL literal."""
 
-    @abstractmethod
-    def create_schema(self) -> None:
-        """Make sure that the table's schema exists."""
+    def create_schema(self) -> None:  # noqa: B027
+        """Creates the table's schema if it is missing and the database has schemas."""
 
     def lock_markers(self) -> None:  # noqa: B027
-        """Keep the runs of other tables from creating the marker table."""
+        """Keeps the runs of other tables from creating the marker table."""
 
     def lock_definition(self) -> bool:
-        """Keep other runs from creating or altering the table; False where none could."""
+        """Keeps other runs from creating or altering the table. Returns False if none could anyway."""
         return False
 
     def index(self, table: str, columns: list[str]) -> None:
-        """Index a table of our schema for speed, if that helps and is allowed."""
+        """Indexes a table of our schema for speed, if that helps and is allowed."""
         if self.uses_indexes and set(columns) not in self.indexed_columns(table):
             # A renamed table takes its indexes along, so their names cannot come from the table's.
             name, listed = f"{PREFIX}index_{os.urandom(8).hex()}", ", ".join(map(quote, columns))
@@ -113,47 +112,57 @@ class SqlDatabase(ABC):
         return []
 
     def retype(self, column: MappedColumn) -> None:
-        """Give a column of our table that holds no value the type of `column`."""
+        """Gives an empty column of our table the type of `column`."""
         change = f"ALTER COLUMN {quote(column.name)} TYPE {column.storage.type} USING NULL"
-        self.execute(f"ALTER TABLE {self.in_schema(self.table)} {change}")
+        self.execute(f"ALTER TABLE {self.target} {change}")
 
     def add_zone_statement(self, column: str) -> str:
         """The SQL with which a user turns a column of local times into one of instants."""
         name = quote(column)
         change = f"ALTER {name} TYPE TIMESTAMPTZ USING CAST({name} AS TIMESTAMP) AT TIME ZONE 'Your/Zone'"
-        return f"ALTER TABLE {self.in_schema(self.table)} {change}"
+        return f"ALTER TABLE {self.target} {change}"
 
     def has_values(self, column: str, where: str = "TRUE") -> bool:
         """Whether a column of our table holds anything but nulls."""
-        rows = f"{self.in_schema(self.table)} WHERE {quote(column)} IS NOT NULL AND {where}"
+        rows = f"{self.target} WHERE {quote(column)} IS NOT NULL AND {where}"
         return bool(self.query(f"SELECT 1 FROM {rows} LIMIT 1"))
+
+    def has_rows(self) -> bool:
+        return bool(self.query(f"SELECT 1 FROM {self.target} LIMIT 1"))
+
+    def column(self, name: str, kind: pa.DataType) -> MappedColumn:
+        """A column for one of our own tables."""
+        return MappedColumn(name, name, self.storage(pa.field(name, kind)))
+
+    def mismatch(self, difference: str) -> BadInput:
+        return BadInput("schema_mismatch", f"table {self.qualified_name}: {difference}")
 
     def temporary(self, table: str) -> str:
         """A temporary table, ready for SQL."""
         return f"temp.{table}"
 
     def analyze(self, table: str) -> None:  # noqa: B027
-        """Tell the planner about a temporary table that was just filled."""
+        """Updates the query planner's statistics for a temporary table that was just filled."""
 
     def column_name(self, field: str) -> str:
         """The name under which a field is stored."""
         return field or "_unnamed"
 
     def column_key(self, name: str) -> str:
-        """Two column names with the same key are the same to the database."""
+        """A column name in the form in which the database compares names."""
         return fold(name)
 
     def same_type(self, wanted: str, existing: str) -> bool:
         return wanted == existing
 
     def comparable(self, sql: str, column: MappedColumn) -> str:
-        """A value in the form that compares as its Arrow original does; text goes byte by byte."""
+        """SQL for a value that compares as its Arrow original does. Text compares byte by byte."""
         return sql
 
     def writing_rows(self) -> AbstractContextManager[None]:
-        """Mark the statements that write a delivery's rows, whose errors are then that delivery's."""
+        """Marks the statements that write a delivery's rows, so that their errors fail that delivery."""
         return nullcontext()
 
     def normalized(self, sql: str, column: MappedColumn) -> str:
-        """A value that Filedge may have stored, in the form that we would have given it."""
+        """SQL for a value that Filedge may have stored, in the form in which we would store it."""
         return sql

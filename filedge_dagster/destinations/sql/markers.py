@@ -10,7 +10,9 @@ import pyarrow as pa
 from filedge_dagster.core.markers import Marker, escape_path, unescape_path
 from filedge_dagster.destinations.contract import MarkerConflict
 from filedge_dagster.destinations.sql.arrays import INSTANT
+from filedge_dagster.destinations.sql.columns import MappedColumn
 from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.names import MARKER_TABLE, literal
 
 MARKER_SCHEMA = pa.schema(
     [
@@ -59,13 +61,30 @@ def to_rows(table_key: str, markers: Sequence[Marker]) -> pa.Table:
 def markers_to_write(
     stored: dict[str, Marker], changes: Sequence[tuple[Marker | None, Marker]]
 ) -> list[Marker]:
-    """The markers to write, in the order of their ids, so that two runs lock them in the same order."""
+    """Checks the changes against the stored markers, and sorts them so that all runs lock in one order."""
     result = dict(stored)
     for seen, marker in changes:
         if _version(result.get(marker.delivery_id)) != _version(seen):
             raise MarkerConflict(f"another run changed the marker of {marker.delivery_id}")
         result[marker.delivery_id] = marker
     return [result[delivery_id] for delivery_id in sorted(result)]
+
+
+def columns(db: SqlDatabase) -> list[MappedColumn]:
+    return [db.column(field.name, field.type) for field in MARKER_SCHEMA]
+
+
+def definition(db: SqlDatabase) -> list[str]:
+    """The statements that create the marker table."""
+    listed = ", ".join(
+        column.definition + ("" if field.nullable else " NOT NULL")
+        for column, field in zip(columns(db), MARKER_SCHEMA, strict=True)
+    )
+    if not db.uses_indexes:
+        return [f"CREATE TABLE {db.marker_table} ({listed})"]
+    key = f"CONSTRAINT {MARKER_TABLE}_key PRIMARY KEY (table_name, delivery_id)"
+    index = f'CREATE INDEX {MARKER_TABLE}_order ON {db.marker_table} (table_name, "sequence")'
+    return [f"CREATE TABLE {db.marker_table} ({listed}, {key})", index]
 
 
 def migrate(db: SqlDatabase, transaction: Callable[[], AbstractContextManager[None]]) -> None:
@@ -75,19 +94,15 @@ def migrate(db: SqlDatabase, transaction: Callable[[], AbstractContextManager[No
     with transaction():
         db.lock_markers()
         if not _is_current(db):
-            table = db.marker_table
+            table, details = db.marker_table, literal('{"needs_upgrade":true}')
             db.execute(f"ALTER TABLE {table} RENAME COLUMN content_hash TO delivery_id")
             for name in ("content_hash", "details"):
-                db.execute(
-                    f"ALTER TABLE {table} ADD COLUMN {name} {db.storage(MARKER_SCHEMA.field(name)).type}"
-                )
-            db.execute(
-                f"""UPDATE {table} SET content_hash = delivery_id, details = '{{"needs_upgrade":true}}'"""
-            )
+                db.execute(f"ALTER TABLE {table} ADD COLUMN {db.column(name, pa.string()).definition}")
+            db.execute(f"UPDATE {table} SET content_hash = delivery_id, details = {details}")
 
 
 def _is_current(db: SqlDatabase) -> bool:
-    """Counts the columns in a way that all three databases allow."""
+    """Whether the marker table has all its columns, asked in SQL that all three databases take."""
     ((*columns,),) = db.query(f"SELECT m.* FROM (SELECT 1 AS one) o LEFT JOIN {db.marker_table} m ON 1 = 0")
     return len(columns) >= len(MARKER_SCHEMA)
 

@@ -1,4 +1,4 @@
-"""Names and text as they are written in SQL."""
+"""Quotes names and text for SQL, and checks table names."""
 
 import string
 
@@ -10,7 +10,7 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def quote(*names: str) -> str:
-    """A name, or the parts of a qualified one."""
+    """Quotes a name, or the parts of a qualified name."""
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
 
@@ -24,7 +24,7 @@ def fold(name: str) -> str:
 
 
 def split_name(name: str) -> tuple[str | None, str]:
-    """The schema, if any, and the table. The first dot parts them, if there is text on both sides."""
+    """Splits a name into its schema, if any, and its table, at a first dot that has text on both sides."""
     schema, _, table = name.partition(".")
     return (schema, table) if schema and table else (None, name)
 

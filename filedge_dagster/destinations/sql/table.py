@@ -1,4 +1,4 @@
-"""The `DestinationTable` contract, in the SQL that all backends share."""
+"""Implements `DestinationTable` in the SQL that all three databases share."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,14 +12,12 @@ from filedge_dagster.core.markers import Marker
 from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, DestinationTable, TableColumn
 from filedge_dagster.destinations.sql import markers as marker_rows
 from filedge_dagster.destinations.sql.arrays import INSTANT
-from filedge_dagster.destinations.sql.cdc.apply import ChangeApplier
-from filedge_dagster.destinations.sql.cdc.side_table import forget_changes, forget_deliveries, inherit_changes
-from filedge_dagster.destinations.sql.column_records import ColumnRecords
-from filedge_dagster.destinations.sql.columns import ExistingColumn, MappedColumn
+from filedge_dagster.destinations.sql.cdc import side_table
+from filedge_dagster.destinations.sql.column_records import RECORD_TABLE, ColumnRecords
+from filedge_dagster.destinations.sql.columns import ExistingColumn
 from filedge_dagster.destinations.sql.database import SqlDatabase
-from filedge_dagster.destinations.sql.markers import MARKER_SCHEMA
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, literal, quote
-from filedge_dagster.destinations.sql.schema_diff import TableLayout, diff_schema
+from filedge_dagster.destinations.sql.names import MARKER_TABLE, literal
+from filedge_dagster.destinations.sql.schema_diff import SchemaDiff, TableLayout
 
 
 class SqlTable(DestinationTable):
@@ -27,7 +25,7 @@ class SqlTable(DestinationTable):
         self.name = name
         self.qualified_name = db.qualified_name
         self._db = db
-        self._sql = db.in_schema(db.table)
+        self._sql = db.target
         self._our_markers = f"{db.marker_table} WHERE table_name = {literal(db.table_key)}"
         self._markers_exist = False
         self._in_transaction = False
@@ -48,12 +46,10 @@ class SqlTable(DestinationTable):
         return self._select_markers(f'AND "sequence" > {sequence:d}')
 
     def has_rows(self) -> bool:
-        return self.columns() is not None and bool(self._db.query(f"SELECT 1 FROM {self._sql} LIMIT 1"))
+        return self.columns() is not None and self._db.has_rows()
 
     def row_count(self) -> int:
-        if self.columns() is None:
-            return 0
-        return int(self._db.query(f"SELECT count(*) FROM {self._sql}")[0][0])
+        return int(self._db.query(f"SELECT count(*) FROM {self._sql}")[0][0]) if self.columns() else 0
 
     def rows_by_hash(self) -> dict[str, int]:
         if not self._has_hashes():
@@ -66,7 +62,8 @@ class SqlTable(DestinationTable):
         if self._in_transaction:
             raise RuntimeError("transactions do not nest")
         if not self._has_markers():
-            self._create_markers()
+            self._create_once(MARKER_TABLE, marker_rows.definition(self._db))
+            self._markers_exist = True
         if not self._has_records:
             self._begin_records()
         self._in_transaction, self._write_failed, self._removed_rows = True, False, False
@@ -101,18 +98,20 @@ class SqlTable(DestinationTable):
     def append(self, batches: Iterable[pa.Table], ingested_at: datetime) -> None:
         with self._writing_rows() as db:
             layout = self._prepared()
-            stamp = {layout.time: pa.array([ingested_at], INSTANT)}
+            stamp = {layout.time: pa.chunked_array([[ingested_at]], INSTANT)}
             db.insert(self._sql, [*layout.fields, layout.hash], batches, stamp)
 
     def apply(self, batches: Iterable[pa.Table], by: ChangeKeys, ingested_at: datetime) -> None:
+        from filedge_dagster.destinations.sql.cdc.apply import ChangeApplier
+
         with self._writing_rows() as db:
-            ChangeApplier(db, self._prepared(), by).apply(batches, pa.array([ingested_at], INSTANT))
+            ChangeApplier(db, self._prepared(), by).apply(batches, pa.chunked_array([[ingested_at]], INSTANT))
 
     def delete(self, hashes: Collection[str]) -> int:
         with self._writing() as db:
             if not hashes or not self._has_hashes():
                 return 0
-            forget_deliveries(db, listed := self._sql_list(hashes))
+            side_table.forget_deliveries(db, listed := self._sql_list(hashes))
             return self._remove(f"WHERE {HASH_COLUMN} IN {listed}")
 
     def clear(self) -> None:
@@ -130,7 +129,7 @@ class SqlTable(DestinationTable):
             rows = marker_rows.to_rows(db.table_key, marker_rows.markers_to_write(stored, changes))
             if stored:
                 db.execute(f"DELETE FROM {self._our_markers} AND delivery_id IN {self._sql_list(stored)}")
-            db.insert(db.marker_table, self._marker_columns(), [rows], {})
+            db.insert(db.marker_table, marker_rows.columns(db), [rows], {})
 
     @contextmanager
     def _atomically(self) -> Iterator[None]:
@@ -144,7 +143,7 @@ class SqlTable(DestinationTable):
 
     @contextmanager
     def _writing(self) -> Iterator[SqlDatabase]:
-        """A write that fails may be half done, so nothing more may be written or committed."""
+        """Guards a write. After one fails, the transaction can only be rolled back."""
         if not self._in_transaction:
             raise RuntimeError("writing needs a transaction")
         if self._write_failed:
@@ -166,42 +165,39 @@ class SqlTable(DestinationTable):
     def _clear(self, where: str) -> None:
         with self._writing() as db:
             if self._has_hashes():  # The rows of any other table are not ours to remove.
-                self._remove(where)  # Not TRUNCATE: in Postgres that blocks readers, or shows them no rows.
-            forget_changes(db)
+                self._remove(where)  # In Postgres, TRUNCATE would block readers or show them no rows.
+            side_table.drop(db)
 
     def _remove(self, where: str) -> int:
         count = self._db.execute(f"DELETE FROM {self._sql} {where}")
-        self._removed_rows = self._removed_rows or count > 0
+        self._removed_rows |= count > 0
         return count
 
     def _diff(self, schema: pa.Schema) -> tuple[list[ExistingColumn] | None, dict[str, str], TableLayout]:
         existing = self._db.describe(self._db.table)
         records = self._records.read() if existing else {}
-        return existing, records, diff_schema(self._db, schema, existing, records, self._removed_rows)
+        return existing, records, SchemaDiff(self._db, existing, records, self._removed_rows).layout(schema)
 
     def _begin_records(self) -> None:
-        """Record the columns of a table that has no records, before any of its rows can be removed."""
+        """Records the columns of a table that has no records, before any of its rows can be removed."""
         db, records = self._db, self._records
-        if not records.exist():
-            with self._atomically():
-                db.lock_markers()
-                if not records.exist():
-                    records.create()
+        if not db.has_beside_markers(RECORD_TABLE):
+            self._create_once(RECORD_TABLE, [records.definition()])
         if (existing := db.describe(db.table)) and not records.read():
             with self._atomically():
                 db.lock_definition()
                 if not records.read():
                     if former := self._has_hashes() and records.former_key():
-                        inherit_changes(db, former)
+                        side_table.inherit(db, former)
                     records.write((records.read(former) if former else {}) or records.infer(existing))
         self._has_records = True
 
     def _create(self, layout: TableLayout) -> None:
         self._db.create_schema()
-        forget_changes(self._db)
+        side_table.drop(self._db)
         ours = [f"{column.definition} NOT NULL" for column in (layout.hash, layout.time)]
-        definitions = [*(column.definition for column in layout.fields), *ours]
-        self._db.execute(f"CREATE TABLE {self._sql} ({', '.join(definitions)})")
+        listed = ", ".join([*(column.definition for column in layout.fields), *ours])
+        self._db.execute(f"CREATE TABLE {self._sql} ({listed})")
 
     def _prepared(self) -> TableLayout:
         if self._layout is None:
@@ -209,14 +205,14 @@ class SqlTable(DestinationTable):
         return self._layout
 
     def _sql_list(self, hashes: Collection[str]) -> str:
-        """One literal, however many hashes there are: long lists are slow to parse and to plan."""
+        """A subquery that lists these texts from one JSON literal, since long SQL lists are slow to parse."""
         return f"({self._db.json_texts(literal(json.dumps(list(hashes))))})"
 
     def _has_hashes(self) -> bool:
         return any(self._db.column_key(column.name) == HASH_COLUMN for column in self.columns() or [])
 
     def _has_markers(self) -> bool:
-        if not self._markers_exist and self._db.has_markers():
+        if not self._markers_exist and self._db.has_beside_markers(MARKER_TABLE):
             marker_rows.migrate(self._db, self._atomically)
             self._markers_exist = True
         return self._markers_exist
@@ -229,25 +225,9 @@ class SqlTable(DestinationTable):
         found = sorted(map(marker_rows.from_row, rows), key=lambda marker: marker.sequence)
         return {marker.delivery_id: marker for marker in found}
 
-    def _marker_columns(self) -> list[MappedColumn]:
-        return [MappedColumn(field.name, field.name, self._db.storage(field)) for field in MARKER_SCHEMA]
-
-    def _create_markers(self) -> None:
-        """In a transaction of its own, so that a long first load keeps no other table waiting."""
-        table = self._db.marker_table
-        parts = [
-            column.definition + ("" if field.nullable else " NOT NULL")
-            for column, field in zip(self._marker_columns(), MARKER_SCHEMA, strict=True)
-        ]
-        indexes = []
-        if self._db.uses_indexes:
-            parts.append(f"CONSTRAINT {MARKER_TABLE}_key PRIMARY KEY (table_name, delivery_id)")
-            indexes.append(
-                f'CREATE INDEX {quote(MARKER_TABLE + "_order")} ON {table} (table_name, "sequence")'
-            )
+    def _create_once(self, table: str, statements: list[str]) -> None:
+        """Creates a table that all runs share, in its own transaction so that a long load blocks nobody."""
         with self._atomically():
             self._db.lock_markers()
-            if not self._db.has_markers():
-                for statement in [f"CREATE TABLE {table} ({', '.join(parts)})", *indexes]:
-                    self._db.execute(statement)
-        self._markers_exist = True
+            for statement in () if self._db.has_beside_markers(table) else statements:
+                self._db.execute(statement)

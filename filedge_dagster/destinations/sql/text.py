@@ -1,11 +1,11 @@
-"""Exact text for the values that a database has no type for. Arrays must be in their plain type."""
+"""Writes exact text for values that a database has no type for. Arrays must be in their `plain_type`."""
 
 import binascii
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from filedge_dagster.destinations import compute as pc
-from filedge_dagster.destinations.sql.arrays import elements, in_nanoseconds, join_lists
+from filedge_dagster.destinations.sql.arrays import elements, in_nanoseconds
 
 types = pa.types
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
@@ -35,9 +35,13 @@ def exact_text(array: pa.Array) -> pa.Array:
 
 
 def unscaled_digits(decimals: pa.Array) -> pa.Array:
-    """Decimals as text without their point. Arrow's own text for them turns to exponents."""
+    """Writes decimals as digits without a point. Arrow's own text for them may use an exponent."""
     whole = pa.decimal128 if types.is_decimal128(decimals.type) else pa.decimal256
     return decimals.view(whole(decimals.type.precision, 0)).cast(pa.string())
+
+
+def join_lists(offsets: pa.Array, values: pa.Array, separator: str | bytes) -> pa.Array:
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, values), separator)
 
 
 def _join(*parts: pa.Array | str) -> pa.Array:
@@ -55,15 +59,14 @@ def _with_point(digits: pa.Array, scale: int) -> pa.Array:
 def _hex(array: pa.Array) -> pa.Array:
     array = pa.concat_arrays([array])  # A copy that holds the bytes of this slice only.
     validity, offsets, data = array.buffers()
-    doubled = pc.multiply_checked(
-        pa.Array.from_buffers(pa.int32(), len(array) + 1, [None, offsets]), pa.scalar(2, pa.int32())
-    )
+    starts = pa.Array.from_buffers(pa.int32(), len(array) + 1, [None, offsets])
+    doubled = pc.add_checked(starts, starts)
     buffers = [validity, doubled.buffers()[1], pa.py_buffer(binascii.hexlify(data or b""))]
     return pa.Array.from_buffers(pa.string(), len(array), buffers)
 
 
 def _iso(array: pa.Array) -> pa.Array:
-    """As Python's `isoformat` writes it, which is what Filedge stored. The text sorts as the values do."""
+    """Writes dates and times as Python's `isoformat` and Filedge do. The text sorts as the values do."""
     kind = array.type
     if types.is_date(kind):
         _check_years(array.view(pa.int32()), 1)

@@ -21,7 +21,7 @@ def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Destin
         raise ConfigError("invalid_config", "dest_table: SQLite reserves names that start with sqlite_")
     path, timeout = files.database_path(connector), connector.lock_timeout_seconds
     # SQLite's own wait holds new readers off, so a stream of them cannot starve us. It is short, since
-    # it is silent and deaf to Ctrl-C.
+    # it logs nothing and ignores Ctrl-C.
     own_wait = 0 if has_given_up(str(path)) else min(timeout, 1)
     with files.locked(path), closing(_connect(path, own_wait)) as connection:
         yield SqlTable(SQLite(connection, path, name, timeout), name)
@@ -29,8 +29,7 @@ def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Destin
 
 def probe(connector: Connector) -> None:
     path = files.database_path(connector)
-    files.check_writable(path)
-    if files.has_content(path):
+    if files.check_writable(path):
         # A file in use is most likely being loaded, and a run would wait for it.
         with closing(_connect(path, 0)) as connection, suppress(DatabaseBusy), errors(path):
             connection.execute("SELECT count(*) FROM sqlite_master")

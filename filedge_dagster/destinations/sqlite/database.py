@@ -1,10 +1,10 @@
-"""Statements and bulk inserts on a SQLite connection."""
+"""Runs statements and bulk inserts on a SQLite connection."""
 
 import itertools
 import json
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -17,19 +17,15 @@ from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
 from filedge_dagster.destinations.sql.arrays import regroup
-from filedge_dagster.destinations.sql.columns import (
-    ColumnStorage,
-    ExistingColumn,
-    MappedColumn,
-    cannot_retype,
-)
-from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.columns import ExistingColumn, MappedColumn, cannot_retype, names
+from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
 from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.sqlite import types
 
 
 @contextmanager
 def errors(path: Path, writing_rows: bool = False) -> Iterator[None]:
+    """Turns SQLite's errors into ours. With `writing_rows`, a failed expression fails the delivery."""
     try:
         yield
     except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
@@ -51,9 +47,9 @@ def errors(path: Path, writing_rows: bool = False) -> Iterator[None]:
 
 
 class SQLite(SqlDatabase):
-    or_abort = (
-        "OR ABORT"  # It overrides a constraint's own ON CONFLICT, which could drop rows without a word.
-    )
+    or_abort = "OR ABORT"  # Overrides a constraint's own ON CONFLICT, which could drop rows silently.
+    storage = staticmethod(types.storage)
+    filedge_storage = staticmethod(types.filedge_storage)
 
     def __init__(self, connection: sqlite3.Connection, path: Path, name: str, timeout: float) -> None:
         self._connection = connection
@@ -77,23 +73,14 @@ class SQLite(SqlDatabase):
     def execute(self, sql: str) -> int:
         return self._run(sql)[1]
 
-    def insert(
-        self,
-        into: str,
-        columns: Sequence[MappedColumn],
-        batches: Iterable[pa.Table],
-        constants: Mapping[MappedColumn, Any],
-    ) -> None:
-        names = [quote(column.name) for column in [*columns, *constants]]
-        statement = f"INSERT OR ABORT INTO {into} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-        constant_values = [
-            itertools.repeat(column.values(pa.chunked_array([value]))[0].as_py())
-            for column, value in constants.items()
-        ]
+    def insert(self, into: str, columns: Columns, batches: Iterable[pa.Table], constants: Constants) -> None:
+        every = [*columns, *constants]
+        statement = f"INSERT OR ABORT INTO {into} ({names(every)}) VALUES ({', '.join('?' * len(every))})"
+        same = [itertools.repeat(column.values(value)[0].as_py()) for column, value in constants.items()]
         for batch in regroup(batches, 16_384, 4 << 20):
             values = [column.values(batch[column.field]).to_pylist() for column in columns]
             with errors(self._path, self._writing_rows):
-                self._connection.executemany(statement, zip(*values, *constant_values, strict=False))
+                self._connection.executemany(statement, zip(*values, *same, strict=False))
 
     def begin(self) -> None:
         # With a weaker lock, a reader that stays would make SQLite keep the whole load in memory.
@@ -110,9 +97,7 @@ class SQLite(SqlDatabase):
         rows = self.query(f"""
             SELECT name, upper(type), (pk AND upper(type) = 'INTEGER') OR dflt_value IS NOT NULL,
             NOT "notnull" FROM pragma_table_info({literal(table)}, 'main')""")
-        return [
-            ExistingColumn(name, kind, bool(filled), bool(null)) for name, kind, filled, null in rows
-        ] or None
+        return [ExistingColumn(row[0], row[1], bool(row[2]), bool(row[3])) for row in rows] or None
 
     def has_beside_markers(self, table: str) -> bool:
         return self.describe(table) is not None
@@ -127,13 +112,13 @@ class SQLite(SqlDatabase):
     def retype(self, column: MappedColumn) -> None:
         try:
             with self.writing_rows():
-                self.execute(f"ALTER TABLE {quote(self.table)} DROP COLUMN {quote(column.name)}")
+                self.execute(f"ALTER TABLE {self.target} DROP COLUMN {quote(column.name)}")
         except BadInput:
             raise cannot_retype(column.field, "an index, view or trigger uses it") from None
-        self.execute(f"ALTER TABLE {quote(self.table)} ADD COLUMN {column.definition}")
+        self.execute(f"ALTER TABLE {self.target} ADD COLUMN {column.definition}")
 
     def add_zone_statement(self, column: str) -> str:
-        alter, name = f"ALTER TABLE {quote(self.table)}", quote(column)
+        alter, name = f"ALTER TABLE {self.target}", quote(column)
         return f"{alter} RENAME {name} TO {quote(column + '_local')}; {alter} ADD {name} TIMESTAMPTZ_TEXT"
 
     @contextmanager
@@ -144,17 +129,8 @@ class SQLite(SqlDatabase):
         finally:
             self._writing_rows = False
 
-    def storage(self, field: pa.Field) -> ColumnStorage:
-        return types.storage(field)
-
-    def filedge_storage(self, field: pa.Field) -> ColumnStorage | None:
-        return types.filedge_storage(field)
-
     def json_texts(self, array: str) -> str:
         return f"SELECT value FROM json_each({array})"
-
-    def create_schema(self) -> None:
-        """SQLite has no schemas."""
 
     def comparable(self, sql: str, column: MappedColumn) -> str:
         return f"{sql} COLLATE filedge_decimal" if column.storage.type.startswith(types.DECIMAL) else sql
@@ -170,7 +146,7 @@ class SQLite(SqlDatabase):
         if fold(schema or "") != "main" or self.describe(name):
             return name
         marked = f"SELECT 1 FROM {self.marker_table} WHERE table_name = {literal(fold(name))} LIMIT 1"
-        return name if self.has_markers() and self.query(marked) else table
+        return name if self.describe(MARKER_TABLE) and self.query(marked) else table
 
     def _run(self, sql: str) -> tuple[list[tuple[Any, ...]], int]:
         def attempt() -> tuple[list[tuple[Any, ...]], int]:

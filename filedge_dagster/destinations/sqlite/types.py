@@ -1,4 +1,4 @@
-"""Arrow types as SQLite keeps them.
+"""Maps Arrow types to SQLite's column types.
 
 A declared type with TEXT in its name stores text untouched. The rest of the name records what the text
 means, so that a change of type is noticed.

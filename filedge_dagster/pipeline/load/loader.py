@@ -11,14 +11,9 @@ from itertools import groupby
 import pyarrow as pa
 
 from filedge_dagster.audit.records import Sighting
+from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
-from filedge_dagster.destinations.contract import (
-    DELETE_COLUMN,
-    HASH_COLUMN,
-    ORDER_COLUMN,
-    UNCHANGED_PREFIX,
-    MarkerConflict,
-)
+from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ORDER_COLUMN, MarkerConflict
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.batches import DeliveryReadError, stamped
 from filedge_dagster.pipeline.load.failures import read_failure

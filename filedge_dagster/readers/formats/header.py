@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from filedge_dagster.readers.contract import CODE_COLUMN, MissingColumns
-from filedge_dagster.readers.scan import FileScan, fold, listed, shown
+from filedge_dagster.readers.names import fold, listed, shown
+from filedge_dagster.readers.scan import RENAME_HINT, FileScan
 
 SEARCHED_ROWS = 200
 FIGURE = re.compile(r"\s*[-+]?\d[-+\d\s.,:/TZ]*")
@@ -20,13 +21,13 @@ class HeaderCandidate(NamedTuple):
     end: int = 0
 
 
-def width(row: HeaderCandidate | None) -> int:
-    """How many of its cells hold something."""
-    return sum(bool(name.strip()) for name in row.names) if row else 0
+def width(row: HeaderCandidate) -> int:
+    """Counts the cells of a row that are not blank."""
+    return sum(bool(name.strip()) for name in row.names)
 
 
 def choose_header(candidates: Iterable[HeaderCandidate], scan: FileScan) -> HeaderCandidate | None:
-    """The first row that plainly is the header, or else the one with the most declared names.
+    """Returns the first row that clearly is the header, or else the one with the most declared names.
 
     With `header_row: 0`, it is the declared names on a line above the first.
     """
@@ -51,12 +52,12 @@ def choose_header(candidates: Iterable[HeaderCandidate], scan: FileScan) -> Head
 
 
 def _refuse_data_above(header: HeaderCandidate, rows: Sequence[HeaderCandidate], scan: FileScan) -> None:
-    """Rows above the header are dropped as titles, which must not happen to data."""
+    """Refuses a file with data above its header, which would otherwise be dropped as titles."""
     found = scan.matcher.match(header.names)
     typed = [found[name][0] for name in found if scan.matcher.types[name] - {"string", "json", "boolean"}]
     needed = [found[name][0] for name in found if name in scan.matcher.required]
     above = [row for row in rows if row.line < header.line and row.delimiter == header.delimiter]
-    # Text gives no sign but its shape. One full row may be labels, and two cells a name and its value.
+    # Rows of text count as data only if there are several of three or more cells. Fewer may be labels.
     filled = [row for row in above if 2 < len(header.names) == len(row.names) == width(row)]
     named = [place for place, name in enumerate(header.names) if name.strip()]
     # One declared name on a workbook's sheet of notes is no header.
@@ -90,7 +91,7 @@ def no_header(scan: FileScan, first_row: Sequence[str], hint: str) -> Exception:
 
 
 def place_columns(names: Sequence[str], scan: FileScan, line: int | None) -> dict[str, int]:
-    """Where each declared column stands. Notes those that are undeclared or absent."""
+    """Returns the position of each declared column, and notes the undeclared and absent ones on `scan`."""
     found = scan.matcher.match(names)
     owners: dict[int, str] = {}
     for source, places in found.items():
@@ -108,11 +109,8 @@ def place_columns(names: Sequence[str], scan: FileScan, line: int | None) -> dic
     if lacking := [source for source in scan.absent if source in scan.matcher.required]:
         cause = f"the header lacks {listed(lacking)}. Correct its source, or set required: false"
         if scan.undeclared:
-            cause = (
-                f"the header lacks {listed(lacking)} and has {listed(scan.undeclared, scan.label)}. "
-                "If a column was renamed, add its new name to its aliases. "
-                "If it is gone, remove it from columns"
-            )
+            cause = f"the header lacks {listed(lacking)} and has {listed(scan.undeclared, scan.label)}"
+            cause += f". {RENAME_HINT}. If it is gone, remove it from columns"
         error = MissingColumns("missing_column", scan.refuse("missing_column", cause, line).detail)
         error.sources = tuple(lacking)
         raise error
@@ -124,7 +122,7 @@ def place_columns(names: Sequence[str], scan: FileScan, line: int | None) -> dic
 
 
 def repeats(header: Sequence[str], cells: Sequence[str]) -> bool:
-    """Whether a row is the header again. With one column, it could as well be a value."""
+    """Whether a row repeats the header. A single column never does, as its name could be a value."""
     names = [fold(name) for name in header if name.strip()]
     return len(names) > 1 and names == [fold(cell).strip('"') for cell in cells if cell.strip()]
 

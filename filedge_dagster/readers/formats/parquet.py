@@ -1,4 +1,4 @@
-"""Parquet, a few rows at a time."""
+"""Reads Parquet in batches of bounded size."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -8,31 +8,26 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import parquet
+from pyarrow.parquet import ParquetFile
 
 from filedge_dagster.core.compression import grows_too_much
 from filedge_dagster.core.parquet_footer import column_chunks
 from filedge_dagster.readers.arrays import TEXT_TYPES, bounds, longest, single
 from filedge_dagster.readers.formats import header
-from filedge_dagster.readers.formats.payload import (
-    PeekableStream,
-    check_growth,
-    check_limit,
-    is_blank,
-    unpacked_file,
-)
-from filedge_dagster.readers.scan import CellBlock, FileScan, listed, shown
+from filedge_dagster.readers.formats.payload import PeekableStream, binary_payload, check_growth
+from filedge_dagster.readers.names import listed, shown
+from filedge_dagster.readers.scan import CellBlock, FileScan
 from filedge_dagster.readers.types import json_values
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 17
 _ROW_BYTES = 8
-"""What a row counts for, at least, against the limits on growth. Each value counts for one byte."""
+"""The least that a row counts against the decompression limits. Each value counts as one byte."""
 _DAMAGE = (pa.ArrowException, ValueError, OverflowError)
 
 
-def read_parquet(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
-    """The declared columns."""
+def read(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
+    """Yields the declared columns."""
     first = 1
     places: dict[str, int] | None = None
     for table in parquet_tables(stream, scan):
@@ -53,12 +48,9 @@ def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> pa.Arr
         if kinds.is_dictionary(column.type):
             column = column.dictionary_decode()
         if isinstance(column.type, pa.BaseExtensionType):
-            is_uuid = column.type.extension_name == "arrow.uuid"
-            column = (
-                pa.array([v and str(v) for v in column.to_pylist()], pa.string())
-                if is_uuid
-                else column.storage
-            )
+            if column.type == pa.uuid():
+                return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+            column = column.storage
         if kinds.is_nested(column.type):
             values = column.to_pylist(maps_as_pydicts="strict")
             return pa.array([None if v is None else json_values.dump(v) for v in values], pa.string())
@@ -72,13 +64,12 @@ def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> pa.Arr
         return pc.cast(column, pa.string())
     except (*_DAMAGE, KeyError):
         cause = f"the {column.type} values of {shown(source)} are not text"
-        raise scan.refuse(
-            "unsupported_column", f"{cause}. Leave it out, or leave out columns to keep all types"
-        ) from None
+        hint = "Leave it out, or leave out columns to keep all types"
+        raise scan.refuse("unsupported_column", f"{cause}. {hint}") from None
 
 
 def _as_filedge_prints(column: pa.Array) -> pa.Array:
-    """Arrow's text differs from Python's, as `2` does from `2.0`, and so would the hash of the value."""
+    """Prints typed values as Python does (`2.0`, not Arrow's `2`), so that hashes match Filedge's."""
     kind, kinds = column.type, pa.types
     is_time = kinds.is_time(kind) and kind.unit != "ns"
     if not (is_time or kinds.is_boolean(kind) or kinds.is_floating(kind) or kinds.is_timestamp(kind)):
@@ -94,14 +85,12 @@ def _printed(value: pa.Scalar) -> str:
         return str(value.cast(pa.string()))
 
 
-def parquet_tables(stream: PeekableStream, scan: FileScan) -> Iterator[pa.Table]:
-    """An empty table with the file's schema, and then its rows. Nothing if the file is blank."""
-    scan.unit = "row"
-    with unpacked_file(stream, scan) as stream:
-        if is_blank(stream):
-            scan.report.blank = True
+def parquet_tables(content: PeekableStream, scan: FileScan) -> Iterator[pa.Table]:
+    """Yields an empty table with the file's schema, and then its rows. Yields nothing for a blank file."""
+    with binary_payload(content, scan) as stream:
+        if stream is None:
             return
-        with stream.decoding(scan, "Parquet", *_DAMAGE), _naming_encryption(stream, scan):
+        with stream.decoding(scan, "Parquet", *_DAMAGE), _refusing_encryption(stream, scan):
             file = _open(stream)
             _check_shape(file.schema_arrow, scan)
             batching = _BatchReader(stream, file, scan)
@@ -123,7 +112,7 @@ def parquet_tables(stream: PeekableStream, scan: FileScan) -> Iterator[pa.Table]
 
 
 @contextmanager
-def _naming_encryption(stream: PeekableStream, scan: FileScan) -> Iterator[None]:
+def _refusing_encryption(stream: PeekableStream, scan: FileScan) -> Iterator[None]:
     refusal = scan.refuse("wrong_format", "the Parquet file is encrypted. Ask for it without encryption")
     if stream.peek(4) == b"PARE":
         raise refusal
@@ -136,14 +125,9 @@ def _naming_encryption(stream: PeekableStream, scan: FileScan) -> Iterator[None]
         raise
 
 
-def _open(stream: PeekableStream, **options: Any) -> parquet.ParquetFile:
-    return parquet.ParquetFile(
-        pa.PythonFile(stream, mode="r"),
-        buffer_size=1 << 18,
-        pre_buffer=False,
-        page_checksum_verification=True,
-        **options,
-    )
+def _open(stream: PeekableStream, **options: Any) -> ParquetFile:
+    options |= {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
+    return ParquetFile(pa.PythonFile(stream, mode="r"), **options)
 
 
 def _check_shape(schema: pa.Schema, scan: FileScan) -> None:
@@ -151,19 +135,16 @@ def _check_shape(schema: pa.Schema, scan: FileScan) -> None:
     level, depth = schema.types, 0
     while level := [kind.field(at).type for kind in level for at in range(kind.num_fields)]:
         depth += 1
-    check_limit(scan, "nesting", depth, "nested deeper")
+    scan.check_limit("nesting", "nested deeper", depth)
 
 
 class _BatchReader:
     """Reads a file in batches of bounded size, and refuses one that grows too much before any row loads."""
 
-    def __init__(self, stream: PeekableStream, file: parquet.ParquetFile, scan: FileScan) -> None:
-        self._scan, self._size = scan, stream.size()
+    def __init__(self, stream: PeekableStream, file: ParquetFile, scan: FileScan) -> None:
+        self._scan, self._size, footer = scan, stream.size(), file.metadata
         groups = [
-            (
-                max(file.metadata.row_group(number).num_rows, 1),
-                column_chunks(file.metadata, number, self._size),
-            )
+            (max(footer.row_group(number).num_rows, 1), column_chunks(footer, number, self._size))
             for number in range(file.num_row_groups)
         ]
         chunks = [chunk for _, group in groups for chunk in group]
@@ -177,17 +158,17 @@ class _BatchReader:
             sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in group) // rows
             for rows, group in groups
         ]
-        check_limit(scan, "line_bytes", max(stored, default=0), "its rows are longer")
+        scan.check_limit("line_bytes", "its rows are longer", max(stored, default=0))
         self._batch_rows, expected = [], pages
         for number, (rows, group) in enumerate(groups):
-            repeated = _repeated_bytes(stream, file, number, group, rows)
+            repeated = _repeated_bytes(stream, footer, number, group, rows)
             check_growth(scan, self._size, repeated, self._most)
             self._batch_rows.append(max(1, min(_BATCH_ROWS, _BATCH_BYTES // (stored[number] + repeated + 1))))
             expected += repeated * rows
         if grows_too_much(self._size, expected, scan.settings.limits):
             deque(self.read(file), maxlen=0)
 
-    def read(self, file: parquet.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    def read(self, file: ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         decoded = 0
         for number, rows in enumerate(self._batch_rows):
             for batch in file.iter_batches(rows, row_groups=[number], columns=columns, use_threads=False):
@@ -197,21 +178,14 @@ class _BatchReader:
                 yield batch
 
 
-def _repeated_bytes(
-    stream: PeekableStream, file: parquet.ParquetFile, number: int, chunks: list[Any], rows: int
-) -> int:
-    """How long a row of this row group is if each of its values is the longest of a dictionary."""
-    coded = [
-        chunk
-        for chunk in chunks
-        if chunk.physical_type == "BYTE_ARRAY"
-        and chunk.has_dictionary_page
-        and chunk.total_uncompressed_size * min(rows, _BATCH_ROWS) > _BATCH_BYTES
-    ]
+def _repeated_bytes(stream: PeekableStream, footer: Any, number: int, chunks: list[Any], rows: int) -> int:
+    """The most bytes that one row of this row group can take once its dictionary values are decoded."""
+    texts = (chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page)
+    coded = [each for each in texts if each.total_uncompressed_size * min(rows, _BATCH_ROWS) > _BATCH_BYTES]
     if not coded:
         return 0
     paths = [chunk.path_in_schema for chunk in coded]
-    probe = _open(stream, metadata=file.metadata, read_dictionary=paths)
+    probe = _open(stream, metadata=footer, read_dictionary=paths)
     batch = next(probe.iter_batches(1, row_groups=[number], columns=paths, use_threads=False), None)
     leaves = _leaves(() if batch is None else batch.columns)
     length = sum(longest(leaf.dictionary) for leaf in leaves if pa.types.is_dictionary(leaf.type))
@@ -219,7 +193,7 @@ def _repeated_bytes(
 
 
 def _text_bytes(leaf: pa.Array) -> int:
-    """The length of all texts in an array. Nulls and numbers cost a destination little, so count for none."""
+    """The total length of the text in an array. Nulls and numbers count as nothing, being cheap to store."""
     is_coded = pa.types.is_dictionary(leaf.type)
     values = leaf.dictionary if is_coded else leaf
     if values.type not in TEXT_TYPES and not pa.types.is_fixed_size_binary(values.type):
@@ -240,9 +214,9 @@ def _leaves(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
 
 
 def _with_exact_times(
-    stream: PeekableStream, file: parquet.ParquetFile, batching: _BatchReader, scan: FileScan
-) -> parquet.ParquetFile:
-    """The file, opened so that no INT96 time changes.
+    stream: PeekableStream, file: ParquetFile, batching: _BatchReader, scan: FileScan
+) -> ParquetFile:
+    """Returns the file, opened with the unit in which no INT96 time changes.
 
     Arrow reads INT96 as nanoseconds, which wrap around outside the years 1677 to 2262, or as microseconds,
     which drop digits. Reading both shows which of the two is exact.
@@ -269,7 +243,7 @@ def _with_exact_times(
     return file if has_nanoseconds else coarse
 
 
-def _columns_without_values(file: parquet.ParquetFile, batching: _BatchReader) -> set[str]:
+def _columns_without_values(file: ParquetFile, batching: _BatchReader) -> set[str]:
     """The columns that are null in every row, so that their type is only their writer's guess.
 
     The footer's statistics would say so too, but pyarrow aborts the process if they are damaged.
@@ -277,9 +251,7 @@ def _columns_without_values(file: parquet.ParquetFile, batching: _BatchReader) -
     first = next(file.iter_batches(1, use_threads=False), None)
     if first is None:
         return set()
-    empty = {
-        name for name, column in zip(first.schema.names, first.columns, strict=True) if column.null_count
-    }
+    empty = {name for at, name in enumerate(first.schema.names) if first.column(at).null_count}
     for batch in batching.read(file, sorted(empty)) if empty else ():
         columns = zip(batch.schema.names, batch.columns, strict=True)
         empty &= {name for name, column in columns if column.null_count == len(column)}

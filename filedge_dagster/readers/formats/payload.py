@@ -1,30 +1,25 @@
-"""A file's bytes in blocks, with gzip and zstd undone and their growth bounded."""
+"""Gives a file's payload: its bytes, decompressed within the limits if they are gzip or zstd."""
 
 import io
-from collections import deque
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
-from filedge_dagster.core.compression import (
-    BLOCK_BYTES,
-    compression_of,
-    decompressed,
-    grows_too_much,
-    growth_refusal,
-)
+from filedge_dagster.core import compression
+from filedge_dagster.core.compression import BLOCK_BYTES, compression_of, decompressed
 from filedge_dagster.readers.scan import FileScan
 
+_LARGEST_FILE = 1 << 43
 _LARGEST_READ = 64 << 20
 _UNMEASURED_BYTES = 8 << 20
 
 
 class PeekableStream(io.RawIOBase):
-    """A stream as libraries want it, which tells its own failures from those that its content causes."""
+    """Wraps a file for the parsing libraries, and tells a storage error from damaged content."""
 
     def __init__(self, content: bytes | BinaryIO) -> None:
         self._stream = io.BytesIO(content) if isinstance(content, bytes) else content
-        self._ahead = b""
         self._failure: BaseException | None = None
         self._stream.seek(0)
 
@@ -35,22 +30,19 @@ class PeekableStream(io.RawIOBase):
         return True
 
     def close(self) -> None:
-        """The stream is the caller's, and may be read again."""
+        """Leaves the stream open, because its owner may read it again."""
 
     def peek(self, size: int) -> bytes:
+        """Returns the next bytes without moving past them."""
         head = self.read(size)
-        self._ahead = head + self._ahead
+        self.seek(-len(head), io.SEEK_CUR)
         return head
 
     def read(self, size: int | None = -1) -> bytes:
-        if size is None or size < 0:
-            return b"".join(iter(lambda: self.read(BLOCK_BYTES), b""))
-        parts = [self._ahead[:size]] if self._ahead else []
-        size -= len(parts[0]) if parts else 0
-        self._ahead = self._ahead[len(parts[0]) :] if parts else b""
-        while size and (part := self._call("read", min(size, _LARGEST_READ))):
+        parts, left = [], _LARGEST_FILE if size is None or size < 0 else size
+        while left and (part := self._call("read", min(left, _LARGEST_READ))):
             parts.append(part)
-            size -= len(part)
+            left -= len(part)
         return b"".join(parts)
 
     def readinto(self, buffer: Any) -> int:
@@ -59,35 +51,33 @@ class PeekableStream(io.RawIOBase):
         return len(data)
 
     def tell(self) -> int:
-        return int(self._call("tell")) - len(self._ahead)
+        return int(self._call("tell"))
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        if whence == io.SEEK_END:
-            self._call("seek", 0, io.SEEK_END)
-            offset += self._call("tell")
-        elif whence == io.SEEK_CUR:
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence != io.SEEK_SET:
+            self._call("seek", 0, whence)
             offset += self.tell()
-        if not 0 <= offset < 1 << 43:
+        if not 0 <= offset < _LARGEST_FILE:
             raise OSError("an offset lies outside the file")
-        self._ahead = b""
         self._call("seek", offset)
         return offset
 
     def size(self) -> int:
+        """Returns the file's size, and rewinds it."""
         size = self.seek(0, io.SEEK_END)
         self.seek(0)
         return size
 
     @contextmanager
     def decoding(self, scan: FileScan, what: str, *errors: type[Exception]) -> Iterator[None]:
-        """Turn a library's `errors` into `corrupt_file`, unless the stream itself failed."""
+        """Turns a library's `errors` into `corrupt_file`, unless the storage failed."""
         expected: tuple[type[Exception], ...] = (OSError, *errors)
         try:
             yield
         except expected as error:
             if self._failure:
                 raise self._failure from None
-            detail = "" if scan.matcher.protected else scan.reveal(repr(str(error).strip()[:200]))
+            detail = f" ({str(error).strip()[:200]!r})" if scan.may_show_text else ""
             cause = f"cut off, damaged or not {what}{detail}. Ask for the file again, or check format"
             raise scan.refuse("corrupt_file", cause) from None
 
@@ -99,53 +89,50 @@ class PeekableStream(io.RawIOBase):
             raise
 
 
-def check_limit(scan: FileScan, key: str, needed: int, what: str) -> None:
-    """Refuse a file that needs more than the limit `key` allows, and name the value that it needs."""
-    if needed > (limit := getattr(scan.settings.limits, key)):
-        cause = f"{what} than limits.{key} ({limit:,}). If you trust the file, set limits.{key}: {needed}"
-        raise scan.refuse("limit_exceeded", cause)
-
-
 def check_growth(scan: FileScan, packed: int, unpacked: int, most: int = 0) -> None:
-    """Refuse a file that grows too much. If only a part is `unpacked` yet, `most` bounds the whole."""
-    if grows_too_much(packed, unpacked, scan.settings.limits):
-        raise growth_refusal(scan.name, scan.settings.limits, max(unpacked, most) // packed + 1)
+    """Refuses a file that expands too much. If `unpacked` is only a part, `most` bounds the whole."""
+    if compression.grows_too_much(packed, unpacked, scan.settings.limits):
+        raise compression.growth_refusal(scan.name, scan.settings.limits, max(unpacked, most) // packed + 1)
 
 
 def blocks(stream: PeekableStream, scan: FileScan) -> Iterator[bytes]:
-    """The file's payload, decompressed if it is gzip or zstd."""
-    compression = compression_of(stream.peek(4))
-    if not compression:
+    """Yields the file's payload in blocks."""
+    raw, limits, codec = cast(BinaryIO, stream), scan.settings.limits, compression_of(stream.peek(4))
+
+    def measure() -> int:
+        stream.seek(0)
+        return sum(map(len, decompressed(raw, scan.name, limits))) if codec else stream.size()
+
+    scan.measure_payload = measure
+    if not codec:
         yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
         return
-    scan.report.dialect["compression"] = compression
-    raw, limits = cast(BinaryIO, stream), scan.settings.limits
+    scan.report.dialect["compression"] = codec
     size, measured = 0, False
     for block in decompressed(raw, scan.name, limits):
         size += len(block)
         if not measured and size > max(_UNMEASURED_BYTES, stream.tell() * limits.decompression_ratio // 2):
-            # Decompressing is far quicker than parsing and loading, so what may be a bomb is measured first.
+            # Decompressing is far quicker than parsing and loading, so a possible bomb is measured first.
             position, measured = stream.tell(), True
-            stream.seek(0)
-            deque(decompressed(raw, scan.name, limits), maxlen=0)
+            measure()
             stream.seek(position)
         yield block
 
 
 @contextmanager
-def unpacked_file(stream: PeekableStream, scan: FileScan) -> Iterator[PeekableStream]:
-    """The content with random access, for formats whose index is at the end."""
-    if not compression_of(stream.peek(4)):
-        yield stream
-        return
-    import tempfile
+def binary_payload(stream: PeekableStream, scan: FileScan) -> Iterator[PeekableStream | None]:
+    """Gives the payload with random access, for formats whose index is at the end. None if it is blank."""
+    scan.unit = "row"
+    with ExitStack() as stack:
+        if compression_of(stream.peek(4)):
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            spool.writelines(blocks(stream, scan))
+            stream = PeekableStream(spool)
+        scan.report.blank = _is_blank(stream)
+        yield None if scan.report.blank else stream
 
-    with tempfile.TemporaryFile() as spool:
-        spool.writelines(blocks(stream, scan))
-        yield PeekableStream(spool)
 
-
-def is_blank(stream: PeekableStream) -> bool:
+def _is_blank(stream: PeekableStream) -> bool:
     if stream.peek(8).removeprefix(b"\xef\xbb\xbf").strip():
         return False
     first = stream.read(BLOCK_BYTES).removeprefix(b"\xef\xbb\xbf")

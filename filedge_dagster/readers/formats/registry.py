@@ -1,52 +1,57 @@
-"""Hands a file to the reader of its format."""
+"""The table of file formats, and the dispatch of a file to the reader of its format."""
 
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from pkgutil import resolve_name
+from typing import Any, BinaryIO, NamedTuple
 
-import webencodings
-
-from filedge_dagster.readers.formats.footer import text_without_footer
+from filedge_dagster.core.decoding import peek
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
-from filedge_dagster.readers.formats.text import text_blocks
+from filedge_dagster.readers.formats.text import text_blocks, without_footer
 from filedge_dagster.readers.scan import CellBlock, FileScan
 
 REDROP_SUFFIX = ".redrop.ndjson"
 _JSON_OBJECT = re.compile(r'\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
-_OF_REPAIRED_ROWS = {"encoding": None, "skip_footer": 0}
+
+
+class FileFormat(NamedTuple):
+    """Where a format's code is. Its module is imported on first use, to keep start-up short."""
+
+    module: str
+    """It has `read(content, scan)`, which yields `CellBlock`s."""
+    is_text: bool = True
+    """Whether `content` is blocks of whole UTF-8 lines. Otherwise it is a `PeekableStream`."""
+    group: str | None = None
+    """The module's `FileGroup` subclass, if it can parse many small files at once."""
+    extra: tuple[str, str] | None = None
+    """The optional module that it needs, and the extra that installs it."""
+
+    def load(self, name: str) -> Any:
+        return resolve_name(f"{__package__}.{self.module}:{name}")
+
+
+FORMATS = {
+    "csv": FileFormat("delimited.parser", group="DelimitedGroup"),
+    "tsv": FileFormat("delimited.parser", group="DelimitedGroup"),
+    "ndjson": FileFormat("ndjson.parser", group="NdjsonGroup"),
+    "fixed_width": FileFormat("fixed_width", group="FixedWidthGroup"),
+    "parquet": FileFormat("parquet", is_text=False),
+    "excel": FileFormat("excel.parser", is_text=False, extra=("python_calamine", "excel")),
+}
 
 
 def is_repaired_rows(head: bytes, scan: FileScan) -> bool:
-    """Whether the file is rows back from quarantine, which are NDJSON whatever the pipeline's format."""
+    """Whether the file holds repaired rows from quarantine, which are NDJSON in a pipeline of any format."""
     settings = scan.settings
     expected = REDROP_SUFFIX in scan.name or (settings.quarantine.enabled and settings.format != "ndjson")
-    return expected and bool(_JSON_OBJECT.match(webencodings.decode(head[:1024], webencodings.UTF8)[0]))
+    return expected and bool(_JSON_OBJECT.match(peek(head[:1024])))
 
 
 def read_cells(content: bytes | BinaryIO, scan: FileScan) -> Iterator[CellBlock]:
-    # Each format is imported when it is first met, since start-up time counts.
-    stream = PeekableStream(content)
-    kind = scan.settings.format
+    """Yields a file's cells in blocks, before they are typed."""
+    stream, name = PeekableStream(content), str(scan.settings.format)
     if is_repaired_rows(stream.peek(1024), scan):
-        kind = scan.report.dialect["format"] = "ndjson"
-        scan.settings = scan.settings.model_copy(update=_OF_REPAIRED_ROWS)
-    if kind == "parquet":
-        from filedge_dagster.readers.formats.parquet import read_parquet
-
-        return read_parquet(stream, scan)
-    if kind == "excel":
-        from filedge_dagster.readers.formats.excel.parser import read_excel
-
-        return read_excel(stream, scan)
-    text = text_without_footer(text_blocks(blocks(stream, scan), scan), scan)
-    if kind == "ndjson":
-        from filedge_dagster.readers.formats.ndjson.parser import read_ndjson
-
-        return read_ndjson(text, scan)
-    if kind == "fixed_width":
-        from filedge_dagster.readers.formats.fixed_width import read_fixed_width
-
-        return read_fixed_width(text, scan)
-    from filedge_dagster.readers.formats.delimited.parser import read_delimited
-
-    return read_delimited(text, scan)
+        name = scan.report.dialect["format"] = "ndjson"
+        scan.settings = scan.settings.model_copy(update={"encoding": None, "skip_footer": 0})
+    text = without_footer(text_blocks(blocks(stream, scan), scan), scan) if FORMATS[name].is_text else None
+    yield from FORMATS[name].load("read")(text or stream, scan)

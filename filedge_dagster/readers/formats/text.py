@@ -1,4 +1,4 @@
-"""Decodes a file's bytes into blocks of whole UTF-8 lines."""
+"""Decodes a file's bytes into blocks of whole UTF-8 lines, and drops its footer."""
 
 import codecs
 import re
@@ -28,7 +28,7 @@ _WIDE_TEXT = re.compile(rb"\0{0,3}(?:[^\0]\0{1,3}){3}")
 
 
 def count_lines(data: bytes) -> int:
-    """The line ends in `data`, of all three kinds."""
+    """Counts the line ends in `data`: LF, CRLF and CR."""
     feeds = data.count(b"\n")
     return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
 
@@ -38,7 +38,7 @@ def with_line_feeds(data: bytes) -> bytes:
 
 
 def text_blocks(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
-    """Each block ends in a line end. The caller keeps `scan.line` up to date, for the errors raised here."""
+    """Yields UTF-8 blocks that end in a line end. The caller must advance `scan.line`, which errors cite."""
     head = next(blocks, b"")
     for magic, kind in _NOT_TEXT.items():
         if head.startswith(magic):
@@ -50,7 +50,7 @@ def text_blocks(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
             if not block.isascii() and not is_utf8(block):
                 block.decode()  # Raises an error that gives the position.
             if scan.line == 1 and not scan.settings.encoding and _WIDE_TEXT.match(block):
-                cause = "not UTF-8, for NUL stands between its letters"
+                cause = "not UTF-8, because there are NUL bytes between its letters"
                 raise scan.refuse("invalid_encoding", f"{cause}. Set encoding: {_WIDE_CODECS}", 1)
             scan.report.ends_in_mid_line = not block.endswith((b"\n", b"\r"))
             yield block + b"\n" if scan.report.ends_in_mid_line else block
@@ -65,7 +65,7 @@ def text_blocks(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
 
 
 def _as_utf8(head: bytes, blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
-    """Decode by the byte order mark, or else by `encoding`. UTF-8 is passed on, for the caller to check."""
+    """Decodes by the byte order mark, or else by `encoding`. UTF-8 passes through for the caller to check."""
     name = scan.report.dialect["encoding"]
     if name.startswith("utf-32"):
         # webencodings has no UTF-32, and would take its mark for that of UTF-16.
@@ -73,9 +73,8 @@ def _as_utf8(head: bytes, blocks: Iterator[bytes], scan: FileScan) -> Iterator[b
         return
     first_end = head.find(b"\n", 3) + 1
     fallback = webencodings.Encoding(name, codecs.lookup(name))
-    texts, used = webencodings.iter_decode(
-        chain([head[:first_end], head[first_end:]], blocks), fallback, errors="strict"
-    )
+    parts = chain([head[:first_end], head[first_end:]], blocks)
+    texts, used = webencodings.iter_decode(parts, fallback, errors="strict")
     scan.report.dialect["encoding"] = used.codec_info.name
     if used.codec_info.name == "utf-8" and first_end:
         # Decoding more than the first line would only give the same bytes again.
@@ -106,7 +105,8 @@ def _check_lengths(data: bytes, following: Iterator[bytes], scan: FileScan) -> N
         end = max(data.rfind(mark, start, start + limit + 1) for mark in (b"\n", b"\r"))
         if end < 0:
             line = scan.next_line + count_lines(data[:start])
-            raise scan.past_limit("line_bytes", "longer", line, _longest_line(chain([data], following)))
+            enough = _longest_line(chain([data], following)) or scan.most_text_bytes()
+            raise scan.past_limit("line_bytes", "longer", enough, line)
         start = end + 1
 
 
@@ -120,3 +120,34 @@ def _longest_line(blocks: Iterable[bytes]) -> int:
         if (total := total + len(block)) > _MOST_MEASURED:
             return 0
     return longest
+
+
+def without_footer(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
+    """Drops the last `skip_footer` lines before they are parsed, since they need not fit the format.
+
+    Empty lines at the very end are not counted. Those within the footer are.
+    """
+    count = scan.settings.skip_footer
+    if not count:
+        yield from blocks
+        return
+    filler = b' \t\r\n,;|"' + (scan.settings.delimiter or "").encode()
+    held = b""
+    for block in blocks:
+        held += block
+        end = len(held.rstrip(filler))
+        for _ in range(count):
+            end = _start_of_line(held, end - 1) if end else 0
+        body, held = held[:end], held[end:]
+        scan.held_lines = count_lines(held)
+        if len(held) > scan.settings.limits.line_bytes:
+            raise scan.past_limit("line_bytes", "the footer is longer", scan.most_text_bytes())
+        if body:
+            yield body
+
+
+def _start_of_line(data: bytes, at: int) -> int:
+    """Where the line starts that holds the byte at `at`, which may be part of its line end."""
+    at -= data[at - 1 : at + 1] == b"\r\n"
+    feed = data.rfind(b"\n", 0, at)
+    return max(feed, data.rfind(b"\r", feed + 1, at)) + 1

@@ -1,8 +1,9 @@
-"""Works out the type of each column from its values in some files."""
+"""Infers the type of each column from its values in some files."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +13,11 @@ from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.readers.arrays import is_in, matches
 from filedge_dagster.readers.inference.detect import DetectedTable
-from filedge_dagster.readers.plan import converter_for
+from filedge_dagster.readers.names import words
 from filedge_dagster.readers.scan import CellBlock
 from filedge_dagster.readers.types.converter import Converter
 from filedge_dagster.readers.types.date_columns import TimestampConverter
+from filedge_dagster.readers.types.registry import converter_for
 
 _CODE = (
     r"^\s*(-?0[0-9]|\+|\([0-9]+\)|[0-9]+-\s*$)|[0-9][ _'][0-9]|^[0-9]+[eE][0-9]+$|"
@@ -31,7 +33,7 @@ _TYPES = {
     "timestamp": rf"{_DAY}|W",
     "json": r"^\s*[^\s\[{]",
 }
-# The types that a format writes as text for want of another way. Other text that it marks as such stays text.
+# The types that a format can only write as text. Any other value that it marks as text stays text.
 _WRITTEN_AS_TEXT = {"excel": (), "parquet": ("json",)}
 _CODE_NAME = re.compile(
     r"(^| )(zip|zipcode|postal|postcode|plz|code|(tele)?phone|tel|mobile|fax|account|acct|iban|card|sku|"
@@ -41,7 +43,7 @@ _CODE_NAME = re.compile(
 
 @dataclass
 class FileSample:
-    """One file's part in working out the types."""
+    """One file, and what its values have shown so far."""
 
     found: DetectedTable
     blocks: Callable[[], Iterator[CellBlock]]
@@ -54,7 +56,7 @@ class FileSample:
 
 
 def infer_columns(samples: Sequence[FileSample]) -> dict[str, dict[str, Any]]:
-    """For each column, `type`, `required` and any `date_format` or `decimal_mark` that was worked out."""
+    """Returns each column's `type`, `required`, and any `date_format` or `decimal_mark` that was proven."""
     for sample in samples:
         _survey(sample)
     proven: dict[tuple[str, str], list[dict[str, str]]] = {}
@@ -70,21 +72,15 @@ def infer_columns(samples: Sequence[FileSample]) -> dict[str, dict[str, Any]]:
         for name, converters in sample.trials.items():
             for at, converter in enumerate(converters):
                 if inferred := agreed.get((name, converter.column.type), {}):
-                    converters[at] = _converter(
-                        name, converter.column.type, sample.found.settings, **inferred
-                    )
+                    converters[at] = _converter(name, converter.column.type, sample.found.settings, inferred)
         _try_converters(sample)
     columns = {}
     for name in dict.fromkeys(name for sample in samples for name in sample.spelling.values()):
-        tried = [
-            [each.column.type for each in sample.trials[name]] for sample in samples if name in sample.trials
-        ]
+        trials = [sample.trials[name] for sample in samples if name in sample.trials]
+        tried = [[each.column.type for each in converters] for converters in trials]
         kind = next((kind for kind in (tried or [[]])[0] if all(kind in kinds for kinds in tried)), "string")
-        times = (each for sample in samples for each in sample.trials.get(name, ()))
-        if (
-            kind == "timestamp"
-            and len({each.has_zone for each in times if isinstance(each, TimestampConverter)}) > 1
-        ):
+        zoned = {each.has_zone for each in chain(*trials) if isinstance(each, TimestampConverter)}
+        if kind == "timestamp" and len(zoned) > 1:
             kind = "string"
         always = all(sample.filled.get(name, 0) == sample.rows for sample in samples)
         everywhere = all(name in sample.spelling.values() for sample in samples)
@@ -93,14 +89,14 @@ def infer_columns(samples: Sequence[FileSample]) -> dict[str, dict[str, Any]]:
     return columns
 
 
-def _converter(name: str, kind: str, settings: ReadSettings, **inferred: Any) -> Converter:
+def _converter(name: str, kind: str, settings: ReadSettings, inferred: dict[str, Any]) -> Converter:
     # Nothing is declared yet, so commas between cells do not make "1,234" a whole number.
     delimiter = None if kind == "integer" else settings.delimiter
     return converter_for(Column.model_construct(source=name, type=kind, **inferred), settings, delimiter)
 
 
 def _survey(sample: FileSample) -> None:
-    """Count the values, drop the types that would change one, and look for date orders and decimal marks."""
+    """Counts the values, drops the types that would change one, and surveys date orders and decimal marks."""
     settings = sample.found.settings
     for block in sample.blocks():
         sample.rows += block.rows
@@ -112,24 +108,18 @@ def _survey(sample: FileSample) -> None:
             sample.filled[name] = sample.filled.get(name, 0) + present.true_count
             if name not in sample.trials:
                 kinds = [kind for kind in _kinds(column.type) if not _is_code(name, kind, settings)]
-                sample.trials[name] = [_converter(name, kind, settings) for kind in kinds]
+                sample.trials[name] = [_converter(name, kind, settings, {}) for kind in kinds]
             if column.type != pa.string():
                 continue
             values = pc.filter(column, present)
             native = block.native.get(written)
             texts = values if native is None else pc.filter(column, pc.and_not(present, native))
-            marked = len(texts) > 0 and _marks_text(sample.found, written, texts)
-            sample.trials[name] = [
-                each
-                for each in sample.trials[name]
-                if not _changes(each.column.type, values, settings)
-                and not (
-                    marked
-                    and each.column.type
-                    not in _WRITTEN_AS_TEXT.get(str(settings.format), ("date", "timestamp"))
-                )
-            ]
-            for converter in sample.trials[name]:
+            trials = sample.trials[name]
+            if len(texts) and _marks_text(sample.found, written, texts):
+                allowed = _WRITTEN_AS_TEXT.get(str(settings.format), ("date", "timestamp"))
+                trials[:] = [each for each in trials if each.column.type in allowed]
+            trials[:] = [each for each in trials if not _changes(each.column.type, values, settings)]
+            for converter in trials:
                 converter.survey(texts)
 
 
@@ -137,23 +127,22 @@ def _try_converters(sample: FileSample) -> None:
     for block in sample.blocks():
         for written, column in block.columns.items():
             if converters := sample.trials.get(sample.spelling[written]):
-                converters[:] = [
-                    each for each in converters if _takes(each, column, block.native.get(written))
-                ]
+                native = block.native.get(written)
+                converters[:] = [each for each in converters if _takes(each, column, native)]
 
 
 def _marks_text(found: DetectedTable, name: str, texts: pa.Array) -> bool:
     """Whether the file says that these values are text."""
     if found.settings.format not in ("csv", "tsv"):
         return True
-    # Quotes around a separator say nothing.
+    # Quotes that a separator in the value needs do not mark it as text.
     return name in found.quoted and not matches(texts, re.escape(str(found.settings.delimiter))).true_count
 
 
 def _is_code(name: str, kind: str, settings: ReadSettings) -> bool:
     """Whether a number type is wrong for a column of this name, such as a postcode."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).strip().lower()
-    return kind in ("integer", "float") and settings.format != "parquet" and bool(_CODE_NAME.search(words))
+    is_number = kind in ("integer", "float")
+    return is_number and settings.format != "parquet" and bool(_CODE_NAME.search(words(name)))
 
 
 def _kinds(kind: pa.DataType) -> list[str]:
@@ -170,12 +159,13 @@ def _present(column: pa.Array, settings: ReadSettings) -> pa.Array:
     """Which cells hold a value, and no word for a missing one."""
     if column.type != pa.string():
         return pc.is_valid(column)
-    words = [word.lower() for word in settings.null_values]
-    missing = is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), ["", *words])
+    nulls = [word.lower() for word in settings.null_values]
+    missing = is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), ["", *nulls])
     return pc.and_not(pc.is_valid(column), missing)
 
 
 def _changes(kind: str, values: pa.Array, settings: ReadSettings) -> bool:
+    """Whether this type would accept but alter some value, as `integer` would `007`."""
     pattern = _TYPES.get(kind, _CODE)
     if kind == "date" and settings.format == "excel":
         # A workbook holds a date as midnight.

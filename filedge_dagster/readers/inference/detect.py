@@ -1,6 +1,7 @@
-"""Looks at a file that no config describes: its format, its column names and its number of records."""
+"""Detects the format, column names and record count of a file that no config describes."""
 
 import re
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,38 +11,37 @@ from filedge_dagster.config.reading import Excel, Format, ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.contract import SourceFile
+from filedge_dagster.readers.formats.delimited.layout import candidates
+from filedge_dagster.readers.formats.delimited.parser import read_head
+from filedge_dagster.readers.formats.excel.parser import sheet_candidates
+from filedge_dagster.readers.formats.excel.workbook import Workbook
 from filedge_dagster.readers.formats.header import width
-from filedge_dagster.readers.formats.payload import PeekableStream, blocks
-from filedge_dagster.readers.formats.registry import read_cells
+from filedge_dagster.readers.formats.payload import PeekableStream, binary_payload, blocks
+from filedge_dagster.readers.formats.registry import FORMATS, read_cells
 from filedge_dagster.readers.formats.text import text_blocks
 from filedge_dagster.readers.inference.table_bounds import TableStart, find_start
-from filedge_dagster.readers.scan import ColumnMatcher, FileScan, listed
+from filedge_dagster.readers.names import ColumnMatcher, listed
+from filedge_dagster.readers.scan import FileScan
 
-_ENDINGS: dict[str, Format] = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".ndjson": "ndjson",
-    ".jsonl": "ndjson",
-}
+_ENDINGS: dict[str, Any] = {"csv": "csv", "tsv": "tsv", "tab": "tsv", "ndjson": "ndjson", "jsonl": "ndjson"}
 
 
-def _scan(source: SourceFile, settings: ReadSettings, names: Iterable[str] = ()) -> FileScan:
-    return FileScan(source.name, settings, ColumnMatcher(text_columns(names)), accepted=source.accepted)
-
-
-def text_columns(names: Iterable[str], kind: str = "string") -> list[Column]:
-    return [Column.model_construct(source=name, dest=name, type=kind, required=False) for name in names]
+def text_scan(source: SourceFile, settings: ReadSettings, names: Iterable[str] = ()) -> FileScan:
+    """A scan that reads the columns with these names as they are written."""
+    # The NDJSON reader says which values are JSON strings only for a column that is not a string.
+    kind = "integer" if settings.format == "ndjson" else "string"
+    columns = [Column.model_construct(source=name, dest=name, type=kind, required=False) for name in names]
+    return FileScan(source.name, settings, ColumnMatcher(columns), accepted=source.accepted)
 
 
 def _format_by_name(name: str) -> Format | None:
-    ending = re.search(r"(\.\w+?)(\.gz|\.zst|\.zstd)?$", name.lower())
+    ending = re.search(r"\.(\w+?)(\.gz|\.zst|\.zstd)?$", name.lower())
     return _ENDINGS.get(ending[1]) if ending else None
 
 
 def format_of(source: SourceFile, settings: ReadSettings) -> Format:
-    """By the content first, and then by the name."""
-    scan = _scan(source, settings)
+    """Detects a file's format by its first bytes, and then by its name."""
+    scan = text_scan(source, settings)
     head = next(blocks(PeekableStream(source.content), scan), b"")
     if head.startswith(b"PAR1\x15") or (head.startswith((b"PAR1", b"PARE")) and b"\0" in head):
         return "parquet"
@@ -53,10 +53,10 @@ def format_of(source: SourceFile, settings: ReadSettings) -> Format:
 
 
 class DetectedTable(NamedTuple):
-    """What the top of a file shows."""
+    """The layout and the column names that the start of a file shows."""
 
     settings: ReadSettings
-    """Under which a reader finds the columns."""
+    """The settings under which a reader finds these columns."""
     names: list[str]
     """Empty if the file is blank."""
     quoted: frozenset[str] = frozenset()
@@ -64,31 +64,26 @@ class DetectedTable(NamedTuple):
 
 
 def detect_table(source: SourceFile, settings: ReadSettings) -> DetectedTable:
-    """The file's format, layout and column names. For an accepted file, an unclear header is guessed."""
+    """Detects a file's format, layout and column names. For an accepted file, it guesses the header."""
     kind = settings.format or format_of(source, settings)
     settings = settings.model_copy(update={"format": kind})
-    scan, stream = _scan(source, settings), PeekableStream(source.content)
+    scan, stream = text_scan(source, settings), PeekableStream(source.content)
     if kind == "fixed_width":
         raise ConfigError("invalid_config", "a fixed-width file does not show its columns. Declare them")
     if kind == "parquet":
-        from filedge_dagster.readers.formats.parquet import parquet_tables
-
-        empty = next(parquet_tables(stream, scan), None)
+        empty = next(FORMATS[kind].load("parquet_tables")(stream, scan), None)
         return DetectedTable(settings, [] if empty is None else empty.column_names)
     if kind == "ndjson":
-        for _ in read_cells(source.content, scan):
-            pass
+        deque(read_cells(source.content, scan), maxlen=0)
         return DetectedTable(settings, list(scan.undeclared))
-    return _discover_sheet(stream, scan) if kind == "excel" else _discover_delimited(stream, scan)
+    return _detect_sheet(stream, scan) if kind == "excel" else _detect_delimited(stream, scan)
 
 
-def _discover_sheet(stream: PeekableStream, scan: FileScan) -> DetectedTable:
+def _detect_sheet(stream: PeekableStream, scan: FileScan) -> DetectedTable:
     """The table on the sheet that has the widest one."""
-    from filedge_dagster.readers.formats.excel.parser import candidates
-    from filedge_dagster.readers.formats.excel.workbook import open_workbook
-
-    with open_workbook(stream, scan) as book:
-        sheets = {name: candidates(book.sheet(name), scan) for name in book.chosen()} if book else {}
+    with binary_payload(stream, scan) as payload:
+        book = payload and Workbook(payload, scan)
+        sheets = {name: sheet_candidates(book.sheet(name), scan) for name in book.chosen()} if book else {}
     sheet = max(sheets, key=lambda name: max(map(width, sheets[name]), default=0), default=None)
     if sheet is None or not sheets[sheet]:
         return DetectedTable(scan.settings, [])
@@ -100,22 +95,19 @@ def _discover_sheet(stream: PeekableStream, scan: FileScan) -> DetectedTable:
     alike = [name for name in sheets if any(names == list(filter(None, row.names)) for row in sheets[name])]
     if len(alike) > 1:
         raise scan.refuse("ambiguous_sheet", f"the same columns are on each of {listed(alike)}. Give --sheet")
-    return _discovery(start, scan, excel=Excel(sheet=sheet))
+    return _table_at(start, scan, excel=Excel(sheet=sheet))
 
 
-def _discover_delimited(stream: PeekableStream, scan: FileScan) -> DetectedTable:
-    from filedge_dagster.readers.formats.delimited.layout import candidates
-    from filedge_dagster.readers.formats.delimited.parser import read_head
-
+def _detect_delimited(stream: PeekableStream, scan: FileScan) -> DetectedTable:
     head = read_head(text_blocks(blocks(stream, scan), scan), scan)
     rows = list(candidates(head, scan))
     bare_scan = replace(scan, settings=scan.settings.model_copy(update={"quoting": False, "escape": None}))
     bare = list(candidates(head, bare_scan))
     if bare and not rows:
-        raise scan.refuse("bad_quoting", "no line can be split into cells. Mend its quotes")
+        raise scan.refuse("bad_quoting", "no line can be split into cells. Fix its quotes")
     if not (start := find_start(rows, scan, bare[0].line if bare else 0)):
         return DetectedTable(scan.settings, [])
-    found = _discovery(start, scan, delimiter=start.first_row.delimiter)
+    found = _table_at(start, scan, delimiter=start.first_row.delimiter)
     top = start.first_row
     body = [row.names for row in bare if row.line > top.line and row.delimiter == top.delimiter]
     columns = zip(*(cells for cells in body if len(cells) == len(top.names)), strict=True)
@@ -123,13 +115,11 @@ def _discover_delimited(stream: PeekableStream, scan: FileScan) -> DetectedTable
     if not any(cell.lstrip("-").replace(".", "", 1).isdecimal() for column in filled for cell in column):
         return found
     names = [name.strip() for name in top.names] if start.is_header else found.names
-    quoted = (
-        name for name, cells in zip(names, filled, strict=True) if cells and all(c[0] == '"' for c in cells)
-    )
+    quoted = (name for name, cells in zip(names, filled, strict=True) if {c[0] for c in cells} == {'"'})
     return found._replace(quoted=frozenset(quoted))
 
 
-def _discovery(start: TableStart, scan: FileScan, **found: Any) -> DetectedTable:
+def _table_at(start: TableStart, scan: FileScan, **found: Any) -> DetectedTable:
     cells = start.first_row.names
     if start.is_header:
         names = list(dict.fromkeys(name.strip() for name in cells if name.strip()))
@@ -140,7 +130,7 @@ def _discovery(start: TableStart, scan: FileScan, **found: Any) -> DetectedTable
 
 
 def count_records(source: SourceFile, limits: Limits) -> int | None:
-    """The records in a file of unknown format, without its header. None if that cannot be told.
+    """Counts the records in a file of unknown format, without its header. None if they cannot be counted.
 
     Raises `BadInput` only for `limit_exceeded` and `corrupt_file`.
     """
@@ -148,9 +138,8 @@ def count_records(source: SourceFile, limits: Limits) -> int | None:
         settings = ReadSettings(limits=limits)
         settings = settings.model_copy(update={"format": format_of(source, settings)})
         if settings.format == "parquet":
-            from filedge_dagster.readers.formats.parquet import parquet_tables
-
-            return sum(map(len, parquet_tables(PeekableStream(source.content), _scan(source, settings))))
+            read = FORMATS["parquet"].load("parquet_tables")
+            return sum(map(len, read(PeekableStream(source.content), text_scan(source, settings))))
         names: list[str] = []
         if settings.format != "ndjson":
             settings, names, _ = detect_table(source, settings)
@@ -159,17 +148,13 @@ def count_records(source: SourceFile, limits: Limits) -> int | None:
             if len(names) == 1 and settings.format != "excel" and not _format_by_name(source.name):
                 # Plain lines may be fixed width, with no header.
                 return None
-        count = 0
-        for block in read_cells(
-            source.content, _scan(source, settings, names if settings.header_row == 0 else names[:1])
-        ):
+        count, scan = 0, text_scan(source, settings, names if settings.header_row == 0 else names[:1])
+        for block in read_cells(source.content, scan):
             if block.ragged:
                 return None
             count += block.rows
         return count
-    except ConfigError:
-        return None
-    except BadInput as error:
+    except (BadInput, ConfigError) as error:
         if error.code in ("limit_exceeded", "corrupt_file"):
             raise
         return None

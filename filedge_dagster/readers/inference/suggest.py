@@ -10,13 +10,14 @@ from typing import Any
 from filedge_dagster.config.columns import RESERVED_NAMES
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers.contract import ReadAgain, SourceFile
+from filedge_dagster.readers.contract import SourceFile
 from filedge_dagster.readers.formats.registry import read_cells
 from filedge_dagster.readers.inference.column_types import FileSample, infer_columns
-from filedge_dagster.readers.inference.detect import DetectedTable, detect_table, text_columns
+from filedge_dagster.readers.inference.detect import DetectedTable, detect_table, text_scan
 from filedge_dagster.readers.inference.table_bounds import find_footer
+from filedge_dagster.readers.names import fold
 from filedge_dagster.readers.reader import Reader
-from filedge_dagster.readers.scan import CellBlock, ColumnMatcher, FileScan, fold
+from filedge_dagster.readers.scan import CellBlock, FileScan
 
 File = tuple[SourceFile, DetectedTable]
 
@@ -36,7 +37,7 @@ class UnloadableFile(BadInput):
 def suggest_settings(
     sources: Sequence[SourceFile], *, given: ReadSettings | None = None, sample_rows: int | None = None
 ) -> dict[str, Any]:
-    """`format`, `columns` and what else these files need, as keys of a pipeline.
+    """Returns `format`, `columns` and any other pipeline keys that these files need.
 
     A column gets a type only if every value in every file reads as that type, so 007 stays text, and is
     required if every row fills it. `given` holds what is already known. Each file is read under the result,
@@ -52,10 +53,8 @@ def suggest_settings(
             if (found := detect_table(source, given)).names:
                 files.append((source, found))
     if not files:
-        raise BadInput(
-            "no_columns",
-            f"{sources[0].name if sources else 'the folder'}: there is nothing in it to name a column",
-        )
+        name = sources[0].name if sources else "the folder"
+        raise BadInput("no_columns", f"{name}: there is nothing in it to name a column")
     try:
         return _proposal(files, given, sample_rows) if sample_rows else _checked_proposal(files, given)
     except BadInput as error:
@@ -73,15 +72,11 @@ def _attributed_to(source: SourceFile) -> Iterator[None]:
 
 
 def _scan(source: SourceFile, found: DetectedTable) -> FileScan:
-    # Only where a column is no string does the NDJSON reader say which values are JSON strings.
-    kind = "integer" if found.settings.format == "ndjson" else "string"
-    return FileScan(
-        source.name, found.settings, ColumnMatcher(text_columns(found.names, kind)), accepted=True
-    )
+    return text_scan(source._replace(accepted=True), found.settings, found.names)
 
 
 def _footers(source: SourceFile, found: DetectedTable) -> Iterator[DetectedTable]:
-    """The file without the notes at its end, and then with one row less each time."""
+    """Yields the table without its closing notes, and then with one more row skipped each time."""
     scan = _scan(source, found)
     if found.settings.skip_footer is not None or found.settings.format not in _TABULAR:
         yield found
@@ -95,7 +90,7 @@ def _footers(source: SourceFile, found: DetectedTable) -> Iterator[DetectedTable
 
 
 def _checked_proposal(files: list[File], given: ReadSettings) -> dict[str, Any]:
-    """A proposal under which each file was seen to load. The reader itself tells which rows are totals."""
+    """Proposes settings, and adjusts them until every file has been read under them without an error."""
     footers = [_footers(*file) for file in files]
     files = [(source, next(choices)) for (source, _), choices in zip(files, footers, strict=True)]
     while True:
@@ -116,16 +111,10 @@ def _checked_proposal(files: list[File], given: ReadSettings) -> dict[str, Any]:
 
 
 def _fixable_refusal(source: SourceFile, found: DetectedTable, keys: dict[str, Any]) -> str | None:
-    """The code of a refusal that another setting would settle. None if the file loads."""
-    settings = ReadSettings(
-        **keys | {"skip_footer": found.settings.skip_footer}, limits=found.settings.limits
-    )
-    stream = Reader(settings, dry_run=True).open(source)
+    """Reads the file, and returns the code of an error that another setting would fix. None if it loads."""
+    own = {"skip_footer": found.settings.skip_footer, "limits": found.settings.limits}
     try:
-        try:
-            deque(stream.tables(), maxlen=0)
-        except ReadAgain:
-            deque(stream.tables(), maxlen=0)
+        Reader(ReadSettings(**keys | own), dry_run=True).open(source).consume(partial(deque, maxlen=0))
     except BadInput as error:
         if error.code == "totals_row" or (error.code == "rows_above_header" and "header_row" not in keys):
             return error.code
@@ -134,14 +123,13 @@ def _fixable_refusal(source: SourceFile, found: DetectedTable, keys: dict[str, A
 
 
 def _shared(files: list[File], key: str, what: str) -> Any:
-    """The value that a setting has in all files."""
+    """Returns the value that a setting has in all files. Raises `files_differ` if they disagree."""
     names = {getattr(found.settings, key): source.name for source, found in files}
     if len(names) > 1:
         (one, first), (other, second), *_ = names.items()
         cause = f"their {what} differ: {first} needs {key}: {one or 0}, and {second} needs {other or 0}"
-        remedy = "Keep them in two folders" + ", or give --skip-footer 0 if it is all data" * (
-            key == "skip_footer"
-        )
+        remedy = "Keep them in two folders"
+        remedy += ", or give --skip-footer 0 if it is all data" if key == "skip_footer" else ""
         raise BadInput("files_differ", f"the files cannot share a pipeline, as {cause}. {remedy}")
     return next(iter(names))
 
@@ -151,10 +139,7 @@ def _proposal(files: list[File], given: ReadSettings, sample_rows: int | None) -
     for source, found in files:
         if (kind := found.settings.format) != first.format and {kind, first.format} != {"csv", "tsv"}:
             raise BadInput("wrong_format", f"{source.name}: {kind}, but {files[0][0].name} is {first.format}")
-    keys: dict[str, Any] = {
-        "format": first.format,
-        **given.model_dump(include=_GIVEN_KEYS, exclude_none=True),
-    }
+    keys = {"format": first.format, **given.model_dump(include=_GIVEN_KEYS, exclude_none=True)}
     if any(found.settings.header_row == 0 for _, found in files):
         keys["header_row"] = _shared(files, "header_row", "headers")
         if first.delimiter:
@@ -168,9 +153,8 @@ def _proposal(files: list[File], given: ReadSettings, sample_rows: int | None) -
     ]
     taken: set[str] = set()
     columns = infer_columns(samples).items()
-    return keys | {
-        "columns": [{"source": name, "dest": _dest(name, taken), **rest} for name, rest in columns if name]
-    }
+    keys["columns"] = [{"source": name, "dest": _dest(name, taken), **rest} for name, rest in columns if name]
+    return keys
 
 
 def _spelling(names: list[str], known: dict[str, str]) -> dict[str, str]:
@@ -187,9 +171,8 @@ def _blocks(source: SourceFile, found: DetectedTable, most: int | None) -> Itera
                 raise scan.refuse("wrong_cell_count", block.ragged[0].cause, block.ragged[0].line)
             if most is not None and block.rows >= most:
                 columns = {name: column[:most] for name, column in block.columns.items()}
-                yield CellBlock(
-                    most, columns, block.lines, {name: flags[:most] for name, flags in block.native.items()}
-                )
+                native = {name: flags[:most] for name, flags in block.native.items()}
+                yield CellBlock(most, columns, block.lines, native)
                 return
             most = most and most - block.rows
             yield block

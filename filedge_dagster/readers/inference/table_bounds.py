@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.arrays import matches
 from filedge_dagster.readers.formats.header import HeaderCandidate, width
-from filedge_dagster.readers.scan import CellBlock, FileScan, shape
+from filedge_dagster.readers.names import shape
+from filedge_dagster.readers.scan import CellBlock, FileScan
 
 Kind = Literal["empty", "year", "date", "number", "text"]
 
@@ -37,7 +38,7 @@ class TableStart(NamedTuple):
 
 
 def find_start(rows: Sequence[HeaderCandidate], scan: FileScan, first_line: int) -> TableStart | None:
-    """The table's first row among a file's first rows. `first_line` is the first line that is not blank.
+    """Finds the table's first row among a file's first rows. `first_line` is the first line with text.
 
     Raises `BadInput` (`ambiguous_header`, `several_tables`) where the rows have more than one reading.
     """
@@ -60,10 +61,8 @@ def find_start(rows: Sequence[HeaderCandidate], scan: FileScan, first_line: int)
         return TableStart(rows[start], True)
 
 
-def _judge_start(
-    rows: list[HeaderCandidate], start: int, scan: FileScan, broken_line_above: bool
-) -> TableStart:
-    """Whether `rows[start]` is the header, is data, or stands beside the header."""
+def _judge_start(rows: list[HeaderCandidate], start: int, scan: FileScan, broken_above: bool) -> TableStart:
+    """Decides whether the table starts at `rows[start]` or next to it, and whether with a header."""
     top, below = rows[start], rows[start + 1 :]
     _refuse_table_above(rows[:start], scan)
     names, values = _evidence(top, below)
@@ -73,7 +72,7 @@ def _judge_start(
         if start and width(rows[start - 1]) > 1 and len(rows[start - 1].names) == len(top.names):
             # The header leaves some columns unnamed.
             return TableStart(rows[start - 1], True)
-        if start or broken_line_above:
+        if start or broken_above:
             raise _unclear(scan, "data starts here, and no header above it fits its columns", top.line)
         return TableStart(top, False)
     if len(below) > 2 and _is_header(below[0], below[1:]):
@@ -85,7 +84,7 @@ def _judge_start(
 
 
 def _table_rows(rows: list[HeaderCandidate]) -> tuple[list[HeaderCandidate], int]:
-    """The rows under the separator that splits the most of them alike, and which first fills the table."""
+    """Returns the rows under the most consistent separator, and the index of the first full one."""
     split = [row for row in rows if len(row.names) > 1]
     lines, split_lines = {row.line for row in rows}, {row.line for row in split}
     if max(lines) not in split_lines and 2 * len(split_lines) < len(lines) and min(lines) not in split_lines:
@@ -117,7 +116,7 @@ def _kind(cell: str) -> Kind:
 
 
 def _evidence(row: HeaderCandidate, below: Sequence[HeaderCandidate]) -> tuple[int, int]:
-    """How many cells of a row look like names of their columns, and how many like values in them."""
+    """Counts the cells of a row that look like column names, and those that look like values."""
     below = [other for other in below[:20] if other.names != row.names and 2 * width(other) > width(row)]
     names = figures = texts = 0
     years = sum(_kind(cell) == "year" for cell in row.names)
@@ -129,12 +128,9 @@ def _evidence(row: HeaderCandidate, below: Sequence[HeaderCandidate]) -> tuple[i
         if kind not in _FIGURES:
             names += bool(kinds) and kinds <= _FIGURES and not cell.strip()[0].isdigit()
             coded = sum(map(str.isdigit, cell)) > 1 and set(map(shape, cells)) == {shape(cell)}
-            texts += (
-                cell in cells or coded or (bool(cells) and all("@" in text[1:] for text in (cell, *cells)))
-            )
-        elif (
-            kinds and kind not in kinds and (kind == "date" or (kind == "year" and (years > 1 or names > 0)))
-        ):
+            is_email = bool(cells) and all("@" in text[1:] for text in (cell, *cells))
+            texts += cell in cells or coded or is_email
+        elif kinds and kind not in kinds and (kind == "date" or (kind == "year" and (years > 1 or names))):
             # Reports have a column for each year or day.
             names += 1
         else:
@@ -168,7 +164,7 @@ class _TailRow(NamedTuple):
 
 
 def find_footer(blocks: Iterable[CellBlock], scan: FileScan) -> list[int]:
-    """The values of `skip_footer` that leave out the notes at the end, then one more row each.
+    """Returns candidates for `skip_footer`: first the one that drops the closing notes, then ever more rows.
 
     Raises `BadInput` (`several_tables`) if a second table starts.
     """
@@ -179,7 +175,6 @@ def find_footer(blocks: Iterable[CellBlock], scan: FileScan) -> list[int]:
     breaks: dict[int, _TailRow] = {}
     for block in blocks:
         lines = block.lines()
-
         for name, column in block.columns.items():
             if name in others or figures.get(name):
                 continue
@@ -209,14 +204,13 @@ def find_footer(blocks: Iterable[CellBlock], scan: FileScan) -> list[int]:
 def _row_at(block: CellBlock, lines: Sequence[int], at: int) -> _TailRow:
     cells = {name: text for name, column in block.columns.items() if (text := column[at].as_py())}
     follows_directly = not at or lines[at] == lines[at - 1] + 1
-    is_gap = not follows_directly and not any(
-        "\n" in (column[at - 1].as_py() or "") for column in block.columns.values()
-    )
+    above = (column[at - 1].as_py() or "" for column in block.columns.values())
+    is_gap = not follows_directly and not any("\n" in text for text in above)
     return _TailRow(lines[at], cells, is_gap)
 
 
 def _notes(tail: list[_TailRow], figures: dict[str, int], names: list[str]) -> list[_TailRow]:
-    """The last rows, from the first that is plainly a note, if each of them holds only one text."""
+    """Returns the closing notes: the last rows of one cell each, from the first that clearly is a note."""
     start = len(tail)
     while start > 1 and len(tail[start - 1].cells) == 1 and len(names) > 1:
         start -= 1

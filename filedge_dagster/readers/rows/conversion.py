@@ -1,4 +1,4 @@
-"""Turns cells into typed, protected rows, and says which rows are bad and why."""
+"""Converts cells into typed, protected rows, and reports which rows are bad and why."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,23 +7,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import Column
-from filedge_dagster.readers import batches
-from filedge_dagster.readers.arrays import is_in, matches, null_where, positions
+from filedge_dagster.readers.arrays import is_in, matches, null_where, positions, without
+from filedge_dagster.readers.batches import table_of
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
-from filedge_dagster.readers.plan import ReadPlan, converter_for
+from filedge_dagster.readers.names import listed, quote, shown
+from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.rows import protect
-from filedge_dagster.readers.rows.unchanged import without_unavailable
-from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan, listed, quote, shown
-from filedge_dagster.readers.types.converter import CellProblem
+from filedge_dagster.readers.rows.unchanged import with_unchanged, without_unavailable
+from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan
+from filedge_dagster.readers.types.converter import CellProblem, Converter
+from filedge_dagster.readers.types.registry import converter_for
 
 _EMPTY = CellProblem("missing_value", "has no value. Set required: false to allow that")
-_NO_CODE = CellProblem(
-    "unknown_operation", 'has no code. If that is meant, list "" under cdc.operations', fatal=True
-)
+_NO_CODE = CellProblem("unknown_operation", 'has no code. To allow that, list "" under cdc.operations', True)
 _NO_KEY = CellProblem("missing_value", "is marked as unavailable, but a change needs its key and sequence")
-_BAD_SEAL = CellProblem(
-    "invalid_value", "was withheld, or protected with another key. Put the clear value back"
-)
+_BAD_SEAL = CellProblem("invalid_value", "was withheld, or protected with another key. Restore the value")
 
 
 class RowError(NamedTuple):
@@ -39,12 +37,12 @@ class RowError(NamedTuple):
 
 
 class ConvertedBlock:
-    """A block of rows after conversion, the bad ones still among them."""
+    """A block of rows after conversion, including the bad ones."""
 
-    def __init__(self, cells: CellBlock, row_converter: "RowConverter") -> None:
+    def __init__(self, cells: CellBlock, plan: ReadPlan, converters: list[Converter]) -> None:
         self.cells = cells
-        self._row_converter = row_converter
-        self._plan = row_converter.plan
+        self.converters = converters
+        self._plan = plan
         self.arrays: list[pa.Array] = []
         self.problems: dict[int, list[tuple[Column, CellProblem]]] = {}
         self.unchanged: dict[str, pa.Array] = {}
@@ -61,43 +59,32 @@ class ConvertedBlock:
             good = pa.array([row not in self.problems for row in range(self.cells.rows)], pa.bool_())
             arrays = [pc.filter(array, good) for array in arrays]
             unchanged = {dest: pc.filter(mask, good) for dest, mask in unchanged.items()}
-        return batches.with_unchanged(batches.table_of(arrays, self._plan.batch_schema), unchanged)
+        return with_unchanged(table_of(arrays, self._plan.batch_schema), unchanged)
 
     def bad_rows(self, rows_before: int) -> Iterator[tuple[list[RowError], int | str]]:
-        """The faults of each bad row in order, with its place in the block or, if it is ragged, its text."""
+        """Yields the errors of each bad row, with its index in the block or, if it is ragged, its text."""
         lines = self.cells.lines()
         ragged = {row.line: row for row in self.cells.ragged}
         places = {lines[row]: row for row in self.problems}
         for number, line in enumerate(sorted([*lines, *ragged]), rows_before + 1):
-            if line in ragged:
-                yield (
-                    [RowError(number, line, None, "wrong_cell_count", ragged[line].cause, False)],
-                    ragged[line].text,
-                )
+            if found := ragged.get(line):
+                yield [RowError(number, line, None, "wrong_cell_count", found.cause, False)], found.text
             elif (row := places.get(line)) is not None:
-                errors = [
-                    RowError(
-                        number,
-                        line,
-                        column.source,
-                        found.code,
-                        self._message(row, column, found),
-                        found.fatal,
-                    )
-                    for column, found in self.problems[row]
-                ]
-                yield errors, row
+                yield [self._error(number, line, row, *problem) for problem in self.problems[row]], row
 
-    def _message(self, row: int, column: Column, problem: CellProblem) -> str:
+    def _error(self, number: int, line: int, row: int, column: Column, problem: CellProblem) -> RowError:
         if problem.code == "missing_value" or problem is _NO_CODE:
-            return f"column {shown(column.source)} {problem.cause}"
-        value = "the protected value"
-        if column.source not in self._plan.matcher.protected:
-            value = quote(_written(self.cells.columns[column.source], row), self._plan.settings)
-        return f"column {shown(column.source)}: {value} {problem.cause}"
+            value = ""
+        elif column.source in self._plan.matcher.protected:
+            value = ": the protected value"
+        else:
+            written = _written(self.cells.columns[column.source], row)
+            value = f": {quote(written, self._plan.settings.show_values)}"
+        message = f"column {shown(column.source)}{value} {problem.cause}"
+        return RowError(number, line, column.source, problem.code, message, problem.fatal)
 
     def for_quarantine(self, row: int | str, scan: FileScan) -> dict[str, Any]:
-        """The declared columns of a bad row, as far as that is safe, and able to load again on their own."""
+        """Returns a bad row's declared columns, in a form that leaks nothing and can load again alone."""
         matcher, cells = self._plan.matcher, self.cells
         if isinstance(row, str):
             # Any cell of a ragged row may be a protected or an undeclared one.
@@ -110,7 +97,7 @@ class ConvertedBlock:
             record = {name: _written(array, row) for name, array in cells.columns.items()}
         bad = {column.source for column, _ in self.problems[row]}
         kept = bad | matcher.protected
-        for converter, array in zip(self._row_converter.converters, self.arrays, strict=True):
+        for converter, array in zip(self.converters, self.arrays, strict=True):
             source = converter.column.source
             if source in record and source not in kept and converter.depends_on_its_file(record[source]):
                 record[source] = array[row].as_py()
@@ -120,13 +107,14 @@ class ConvertedBlock:
         return record
 
     def _token(self, source: str, row: int) -> str:
+        """The quarantine text for a protected value: one sealed part for each column that stores it."""
         sealed = []
         for column, array in zip(self._plan.matcher.columns, self.arrays, strict=True):
             if column.source == source:
                 if not column.protected:
                     return protect.WITHHELD
                 sealed.append(self._plan.protectors[column.dest].seal(array[row].as_py()))
-        return protect.token(sealed)
+        return protect.SEALED + ":".join(sealed)
 
 
 def _written(array: pa.Array, row: int) -> Any:
@@ -139,35 +127,33 @@ def _written(array: pa.Array, row: int) -> Any:
 
 
 class RowConverter:
-    """Types the rows of one file, remembering each column's custom."""
+    """Converts the blocks of one file, and remembers each column's date order and decimal mark."""
 
     def __init__(self, plan: ReadPlan, scan: FileScan) -> None:
         self.plan = plan
-        self.converters = [
-            converter_for(column, plan.settings, scan.separator, scan.accepted)
-            for column in plan.matcher.columns
-        ]
+        self._accepted = scan.accepted
+        self.converters = [converter_for(c, plan.settings, scan.separator) for c in plan.matcher.columns]
 
     def survey(self, blocks: Iterator[CellBlock]) -> None:
+        """Infers each column's date order or decimal mark from the whole file."""
         for cells in blocks:
             for converter in self.converters:
                 texts = cells.columns.get(converter.column.source)
                 if texts is not None and texts.type == pa.string():
-                    native = cells.native.get(converter.column.source)
-                    converter.survey(texts if native is None else pc.filter(texts, pc.invert(native)))
+                    converter.survey(without(cells.native.get(converter.column.source), texts))
         for converter in self.converters:
-            converter.finish_survey()
+            converter.finish_survey(self._accepted)
 
     def inferred_settings(self) -> dict[str, dict[str, str]]:
         return {each.column.source: each.inferred() for each in self.converters if each.inferred()}
 
-    def type(self, cells: CellBlock) -> ConvertedBlock:
-        """Raises `NeedsSurvey` if `survey` must come first."""
-        typed = ConvertedBlock(cells, self)
+    def convert(self, cells: CellBlock) -> ConvertedBlock:
+        """Converts every column of a block. Raises `NeedsSurvey` if `survey` must come first."""
+        typed = ConvertedBlock(cells, self.plan, self.converters)
         codes = self.plan.codes
         for converter in self.converters:
             column = converter.column
-            written = _cells_of(cells, column.source)
+            written = cells.column(column.source)
             tokens: dict[int, str] = {}
             unchanged = None
             if codes and column.dest != CODE_COLUMN:
@@ -182,7 +168,8 @@ class RowConverter:
                 empty = self._lacking(cells, column, values, unchanged)
                 problems = {row: _EMPTY for row in empty if row not in tokens} | problems
             if column.protected:
-                values = self._protected(column, values, written, tokens, problems)
+                values, bad_seals = self._protect(column, values, written, tokens)
+                problems |= dict.fromkeys(bad_seals, _BAD_SEAL)
             if codes and unchanged is not None:
                 values = null_where(unchanged, values)
                 typed.unchanged[column.dest] = unchanged
@@ -201,34 +188,21 @@ class RowConverter:
         if codes and column.source == codes.source and "" in codes.allowed:
             return []
         if codes and column.source not in codes.identifying:
-            operations = pc.coalesce(pc.cast(_cells_of(cells, codes.source), pa.string()), "")
+            operations = pc.coalesce(pc.cast(cells.column(codes.source), pa.string()), "")
             empty = pc.and_not(empty, is_in(operations, list(codes.deletes)))
         return positions(empty if unchanged is None else pc.and_not(empty, unchanged))
 
-    def _protected(
-        self,
-        column: Column,
-        values: pa.Array,
-        written: pa.Array,
-        tokens: dict[int, str],
-        problems: dict[int, CellProblem],
-    ) -> pa.Array:
+    def _protect(
+        self, column: Column, values: pa.Array, written: pa.Array, tokens: dict[int, str]
+    ) -> tuple[pa.Array, list[int]]:
+        """Returns the protected values, and the rows whose token from quarantine has no valid seal."""
         if (protector := self.plan.protectors.get(column.dest)) is None:
-            return pa.repeat(protect.WITHHELD, len(values))
-        texts = (
-            pc.cast(written, pa.string()).to_pylist() if column.type == "timestamp" else [None] * len(values)
-        )
-        stored: list[str | None] = list(map(protector.protect, values.to_pylist(), texts))
+            return pa.repeat(protect.WITHHELD, len(values)), []
+        texts = pc.cast(written, pa.string()) if column.type == "timestamp" else pa.nulls(len(values))
+        stored: list[str | None] = list(map(protector.protect, values.to_pylist(), texts.to_pylist()))
         for row, token in tokens.items():
             stored[row] = protector.unseal(token)
-            if stored[row] is None:
-                problems[row] = _BAD_SEAL
-        return pa.array(stored, pa.string())
-
-
-def _cells_of(cells: CellBlock, source: str) -> pa.Array:
-    written = cells.columns.get(source)
-    return pa.nulls(cells.rows, pa.string()) if written is None else written
+        return pa.array(stored, pa.string()), [row for row in tokens if stored[row] is None]
 
 
 def _unlisted_codes(values: pa.Array, codes: CodeColumn) -> dict[int, CellProblem]:
@@ -239,7 +213,7 @@ def _unlisted_codes(values: pa.Array, codes: CodeColumn) -> dict[int, CellProble
 
 
 def _without_tokens(written: pa.Array) -> tuple[pa.Array, dict[int, str]]:
-    """Take out the values that come back from a quarantine file already protected."""
+    """Separates the values that return from a quarantine file already protected."""
     sealed = matches(written, f'^"?{protect.SEALED}')
     if not sealed.true_count:
         return written, {}

@@ -1,10 +1,9 @@
-"""Column `encrypt` and `hash`, byte for byte as Filedge stores them."""
+"""Encrypts and hashes protected columns, byte for byte as Filedge does."""
 
 import base64
 import hmac
 import json
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
@@ -15,11 +14,11 @@ from filedge_dagster.core.errors import ConfigError, import_extra
 
 SEALED = "filedge-protected:"
 WITHHELD = SEALED + "withheld"
-"""Stands in a quarantine file for a value that could be neither shown nor protected."""
+"""Replaces, in a quarantine file, a value that can be neither shown nor protected."""
 
 
 class ColumnProtector:
-    """Protects one column."""
+    """Encrypts or hashes the values of one column with its keys."""
 
     def __init__(self, column: Column) -> None:
         self._dest = column.dest
@@ -40,7 +39,7 @@ class ColumnProtector:
         self._seal_key = hmac.digest(b"filedge-dagster quarantine seal", keys, "sha256")
 
     def protect(self, value: Any, written: Any) -> str:
-        """What is stored for a typed value, given how the file wrote it."""
+        """Returns the text to store for a typed value. `written` is how the file wrote it."""
         data = _filedge_text(value, written).encode()
         if self._cipher:
             nonce = os.urandom(12)
@@ -51,11 +50,11 @@ class ColumnProtector:
         return data.decode()
 
     def seal(self, stored: str) -> str:
-        """A stored value with proof that this pipeline protected it."""
+        """Signs a protected value for quarantine, so that it is not protected again when it returns."""
         return f"{stored}.{self._proof(stored)}"
 
     def unseal(self, token: str) -> str | None:
-        """This column's stored value in a token from a quarantine file. None if it has none."""
+        """Returns this column's protected value from a quarantine token. None if no signature fits."""
         for part in token.removeprefix(SEALED).split(":"):
             stored, _, proof = part.partition(".")
             if hmac.compare_digest(proof.encode(), self._proof(stored).encode()):
@@ -64,11 +63,6 @@ class ColumnProtector:
 
     def _proof(self, stored: str) -> str:
         return hmac.digest(self._seal_key, json.dumps([self._dest, stored]).encode(), "sha256")[:16].hex()
-
-
-def token(sealed: Sequence[str]) -> str:
-    """What a quarantine file holds in place of a clear value: one part for each column that stores it."""
-    return SEALED + ":".join(sealed)
 
 
 def _filedge_text(value: Any, written: Any) -> str:

@@ -1,13 +1,14 @@
-"""The file that receives a delivery's bad rows."""
+"""Writes a delivery's bad rows to a quarantine file, and reads them back."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 from filedge_dagster.config.reading import Quarantine
-from filedge_dagster.core.errors import Unavailable
+from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.contract import SourceFile
 from filedge_dagster.readers.rows.conversion import RowError
 from filedge_dagster.readers.scan import FileScan
@@ -17,7 +18,7 @@ SUFFIX = ".quarantine.ndjson"
 
 
 class QuarantineFile:
-    """It appears under its name only once the whole delivery has been read and is within the thresholds."""
+    """Collects bad rows in a temporary file, which `finish` publishes if they are within the thresholds."""
 
     def __init__(self, settings: Quarantine, source: SourceFile, scan: FileScan, dry_run: bool) -> None:
         self._settings = settings
@@ -52,10 +53,8 @@ class QuarantineFile:
         report, share = self._scan.report, self._settings.max_invalid_fraction
         total = report.rows + self._count
         if share is not None and self._count / total > share:
-            cause = (
-                f"{self._count:,} of {total:,} rows are bad, above quarantine.max_invalid_fraction ({share})"
-            )
-            raise self._too_many(cause)
+            cause = f"{self._count:,} of {total:,} rows are bad"
+            raise self._too_many(f"{cause}, above quarantine.max_invalid_fraction ({share})")
         report.quarantined_rows = self._count
         if self._file:
             with self._writing():
@@ -82,3 +81,16 @@ class QuarantineFile:
             yield
         except OSError as error:
             raise Unavailable("quarantine_unwritable", f"{self._path}: {error.strerror}") from error
+
+
+def quarantined_rows(lines: Iterable[bytes], name: str, limits: Limits) -> Iterator[bytes]:
+    """Yields each row of a quarantine file, ours or Filedge's, as a line of NDJSON with its exact digits."""
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        entry = None
+        with suppress(ValueError, json_values.TooDeep):
+            entry = json_values.parse(line.decode("utf-8-sig"), limits.nesting + 1, allow_nan=True)
+        if not isinstance(entry, dict) or not isinstance(entry.get("row"), dict):
+            raise BadInput("malformed_quarantine", f"{name}: line {number}: not a JSON object with a `row`")
+        yield json_values.dump(entry["row"]).encode(errors="backslashreplace") + b"\n"

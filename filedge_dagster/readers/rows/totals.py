@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -36,16 +37,18 @@ class _LastRowCell(NamedTuple):
 
     column: str | None
     text: str
-    readings: frozenset[Decimal]
-    """The numbers that it may stand for. None for a label."""
+    readings: set[Decimal]
+    """The numbers that the text may stand for. Empty for a label."""
 
 
-def is_checked(scan: FileScan) -> bool:
+def _is_checked(scan: FileScan) -> bool:
     return scan.settings.skip_footer != 0 and scan.settings.format != "parquet" and not scan.accepted
 
 
 def possible_totals(cells: CellBlock, rows: Sequence[int], scan: FileScan) -> set[int]:
-    """The places in `rows` of those that may be totals, out of cells that all fit their types."""
+    """Returns the indexes into `rows` of the rows that may be totals. All cells must fit their types."""
+    if not _is_checked(scan):
+        return set()
     places = pa.array(rows, pa.int64())
     found: set[int] = set()
     has_gap, has_label = pa.repeat(False, len(rows)), pa.repeat(False, len(rows))
@@ -70,59 +73,47 @@ def _columns(cells: CellBlock, scan: FileScan) -> dict[str, pa.Array]:
 
 def _cell(column: str | None, text: str) -> _LastRowCell:
     readings = (numbers.read(text, mark) for mark in numbers.MARKS)
-    return _LastRowCell(
-        column, text[:_LONGEST_LABEL], frozenset(each for each in readings if each is not None)
-    )
+    return _LastRowCell(column, text[:_LONGEST_LABEL], {each for each in readings if each is not None})
 
 
 class TotalsCheck:
-    """Adds up the blocks of one file, to tell whether the last row so far repeats those above it."""
+    """Sums the blocks of one file, to tell whether its last row is a total of those above it."""
 
     def __init__(self, scan: FileScan) -> None:
         self._scan = scan
         self._rows = 0
-        self._earlier_sums: dict[str, float] = {}
+        self._earlier_sums: Counter[str] = Counter()
         self._recent: list[ConvertedBlock] = []
         """The last two blocks. The sums hold the others."""
 
     def add(self, typed: ConvertedBlock) -> RowError | None:
-        """Take a block. Gives the fault that its last row has if no other row follows."""
-        cells = typed.cells
-        if not is_checked(self._scan) or not (cells.rows or cells.ragged):
+        """Adds a block with rows. Returns the error that its last row is if no other block follows."""
+        cells, has_footer = typed.cells, self._scan.settings.skip_footer
+        if not _is_checked(self._scan):
             return None
         self._rows += cells.rows + len(cells.ragged)
         self._recent.append(typed)
         if len(self._recent) > 2:
-            oldest = self._recent.pop(0)
-            self._earlier_sums = self._plus(self._earlier_sums, oldest, oldest.cells.rows)
+            self._earlier_sums.update(self._block_sums(self._recent.pop(0), None))
         ragged = cells.ragged[-1] if cells.ragged else None
         if ragged and cells.rows and cells.lines()[-1] > ragged.line:
             ragged = None
         if ragged:
             row = [_cell(None, text) for text in ragged.cells if text.strip()]
         else:
-            texts = {name: column[-1].as_py() for name, column in _columns(cells, self._scan).items()}
-            row = [
-                _cell(name, str(text))
-                for name, text in texts.items()
-                if text is not None and str(text).strip()
-            ]
+            last = ((name, column[-1].as_py()) for name, column in _columns(cells, self._scan).items())
+            row = [_cell(name, str(text)) for name, text in last if text is not None and str(text).strip()]
         if not row or not self._is_totals(row, cells.rows - (not ragged)):
             return None
-        hint = (
-            "Raise skip_footer to drop it"
-            if self._scan.settings.skip_footer
-            else "Set skip_footer: 1 to drop it"
-        )
-        if not (ragged or cells.rows - 1 in typed.problems or self._scan.settings.skip_footer):
+        hint = "Raise skip_footer to drop it" if has_footer else "Set skip_footer: 1 to drop it"
+        if not (ragged or cells.rows - 1 in typed.problems or has_footer):
             hint += ", or skip_footer: 0 if it is data"
         cause = f"the last row looks like a total or a trailer. {hint}"
-        return RowError(
-            self._rows, ragged.line if ragged else cells.lines()[-1], None, "totals_row", cause, True
-        )
+        line = ragged.line if ragged else cells.lines()[-1]
+        return RowError(self._rows, line, None, "totals_row", cause, True)
 
     def _is_totals(self, row: list[_LastRowCell], above: int) -> bool:
-        """`above` is how many rows of the last block stand above this one."""
+        """Whether `row` is a total or a trailer. `above` counts the rows of its block above it."""
         labels = [cell for cell in row if not cell.readings]
         if not labels:
             return self._is_unlabelled_total(row, above)
@@ -147,14 +138,12 @@ class TotalsCheck:
         return label is row[0] and not counts.isdisjoint(stated.union(*(cell.readings for cell in figures)))
 
     def _is_unlabelled_total(self, row: list[_LastRowCell], above: int) -> bool:
-        """Whether a row of numbers alone leaves out what the others have, and sums or counts them."""
+        """Whether a row of only numbers has gaps that other rows fill, and sums or counts those rows."""
         columns = _columns(self._recent[-1].cells, self._scan)
         filled = {cell.column for cell in row}
         if len(filled) == len(columns) or None in filled:
             return False
-        used = [
-            name for name in columns if any(value not in (None, "") for value in self._above(name, above))
-        ]
+        used = [name for name in columns if set(self._above(name, above)) - {None, ""}]
         if filled.issuperset(used):
             return False
         sums, count = self._sums(above), self._rows - 1
@@ -174,20 +163,19 @@ class TotalsCheck:
                 values += cells[max(0, end - 1000) : end].to_pylist()
         return values
 
-    def _sums(self, above: int) -> dict[str, float]:
-        sums = self._earlier_sums
+    def _sums(self, above: int) -> Counter[str]:
+        """The sum of each column over all the rows above the last one."""
+        sums = self._earlier_sums.copy()
         for typed in self._recent:
-            sums = self._plus(sums, typed, above if typed is self._recent[-1] else typed.cells.rows)
+            sums.update(self._block_sums(typed, above if typed is self._recent[-1] else None))
         return sums
 
-    def _plus(self, sums: dict[str, float], typed: ConvertedBlock, rows: int) -> dict[str, float]:
-        """The sums with the first `rows` of a block added."""
-        sums, added = dict(sums), set()
+    def _block_sums(self, typed: ConvertedBlock, rows: int | None) -> dict[str, Any]:
+        sums = {}
         for column, values in zip(self._scan.matcher.columns, typed.arrays, strict=True):
-            figures = None if column.protected else _figures(values[:rows])
-            if figures is not None and column.source not in added:
-                added.add(column.source)
-                sums[column.source] = sums.get(column.source, 0) + float(pc.sum(figures).as_py() or 0)
+            figures = None if column.protected or column.source in sums else _figures(values[:rows])
+            if figures is not None:
+                sums[column.source] = float(pc.sum(figures).as_py() or 0)
         return sums
 
 
@@ -202,8 +190,6 @@ def _figures(values: pa.Array) -> pa.Array | None:
     return None
 
 
-def _is_sum(cell: _LastRowCell, sums: dict[str, float]) -> bool:
+def _is_sum(cell: _LastRowCell, sums: Counter[str]) -> bool:
     totals = sums.values() if cell.column is None else [sums.get(cell.column, 0)]
-    return any(
-        total and math.isclose(number, total, rel_tol=1e-11) for total in totals for number in cell.readings
-    )
+    return any(math.isclose(n, total, rel_tol=1e-11) for total in totals if total for n in cell.readings)

@@ -1,7 +1,7 @@
-"""Turns a column of cells into its declared type.
+"""The base class that converts a column of cells to its declared type, and the simplest converters.
 
-There are three steps, each for what the one before leaves: one Arrow cast of the whole column, a cast of the
-plainly written cells, and Python for each distinct value that remains.
+Conversion tries three steps, each on what the one before leaves: one Arrow cast of the whole column, a cast
+of the plainly written cells, and Python for each distinct value that remains.
 """
 
 from collections.abc import Iterator
@@ -17,9 +17,7 @@ from filedge_dagster.readers.arrays import characters, is_in, matches, null_wher
 from filedge_dagster.readers.types import json_values
 
 _USUAL_NULL_WORDS = {"na", "n/a", "null", "\\n"}
-_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0"), False
-)
+_TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 
 
 class CellProblem(NamedTuple):
@@ -31,12 +29,11 @@ class CellProblem(NamedTuple):
 
 
 class FatalValueError(Exception):
-    def __init__(self, code: str, cause: str) -> None:
-        self.problem = CellProblem(code, cause, fatal=True)
+    """A value fails the whole file, even with quarantine on. Its arguments are the code and the cause."""
 
 
 class NeedsSurvey(Exception):
-    """A value's meaning depends on the column's custom, which only the whole file can show."""
+    """A value depends on its column's date order or decimal mark, which only the whole file shows."""
 
 
 class Converter:
@@ -44,10 +41,11 @@ class Converter:
 
     type = pa.string()
     plain: str | None = None
-    """For RE2: cells that Arrow's cast reads rightly or refuses."""
+    """An RE2 pattern for the cells that Arrow's cast either reads correctly or refuses."""
 
-    def __init__(self, column: Column, settings: ReadSettings) -> None:
+    def __init__(self, column: Column, settings: ReadSettings, separator: str | None) -> None:
         self.column = column
+        self.separator = separator
         self.settings = settings
         self._null_words = [] if column.type == "string" else [word.lower() for word in settings.null_values]
         # These formats have a null of their own.
@@ -55,63 +53,68 @@ class Converter:
         # Other words, such as -999, would pass the cast.
         self._nulls_first = not _USUAL_NULL_WORDS.issuperset(self._null_words)
         self._whole = True
+        self._surveyed = False
+        self.configure()
+
+    def configure(self) -> None:
+        """Sets up the state of a subclass."""
 
     def convert(self, cells: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
-        """The typed column, with null for each bad cell, and the problems by row."""
+        """Returns the typed column, with null for each bad cell, and the problems by row."""
         if cells.type != pa.string():
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 if (typed := self.from_typed(cells)) is not None:
                     return self._without_null_numbers(cells, typed), {}
             cells, native = pc.cast(cells, pa.string()), pc.is_valid(cells)
-        if self._whole:
-            if not self._nulls_first and (typed := self._try_whole(cells)) is not None:
-                return typed, {}
-            self._nulls_first = True
+        if not self._nulls_first and (typed := self._try_whole(cells)) is not None:
+            return typed, {}
+        self._nulls_first = True
         missing = self._missing(cells)
         if missing.true_count:
             cells = null_where(missing, cells)
-        if self._whole and (typed := self._try_whole(cells)) is not None:
+        if (typed := self._try_whole(cells)) is not None:
             return typed, {}
         # A cast that fails is slow, so a column that failed once is not cast whole again.
         self._whole = self.type == pa.string()
         return self._by_parts(cells, native)
 
     def from_typed(self, cells: pa.Array) -> pa.Array | None:
-        """The column from values that the format has typed, or None to go by their text."""
+        """Converts values that the format has already typed. Returns None to convert their text instead."""
         return None
 
     def cast_whole(self, texts: pa.Array) -> pa.Array | None:
-        """The column in one step, or None where Arrow might misread a cell. May raise `ArrowInvalid`."""
+        """Casts the whole column. Returns None if Arrow might misread a cell. May raise `ArrowInvalid`."""
         empty = not self._keeps_empty and pc.min(pc.binary_length(texts)).as_py() == 0
         return None if empty or b"\0" in characters(texts) else texts
 
     def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
-        """Columns that each hold some of the cells, and null for the rest. May raise `ArrowInvalid`."""
+        """Yields casts of the plainly written cells, with null for the others. May raise `ArrowInvalid`."""
         if self.plain:
             yield pc.cast(only_where(matches(texts, self.plain), texts), self.type)
 
     def parse(self, text: str, native: bool) -> Any:
-        """One value. Raises `ValueError` with words that follow the value in a sentence."""
+        """Parses one value. Raises `ValueError` with the rest of a sentence that starts with the value."""
         if "\0" in text:
-            raise ValueError("holds a NUL character, which databases refuse or cut at")
+            raise ValueError("holds a NUL character, which databases refuse or truncate at")
         return text
 
     def survey(self, texts: pa.Array) -> None:
-        """Look at some cells for signs of the column's custom."""
+        """Looks at some cells for proof of the column's date order or decimal mark."""
 
-    def finish_survey(self) -> None:
-        """Every cell has been surveyed."""
+    def finish_survey(self, accepted: bool = False) -> None:
+        """Notes that every cell has been surveyed. `accepted` allows a guess where nothing was proven."""
+        self._surveyed = True
 
     def inferred(self) -> dict[str, str]:
-        """What the survey showed, under the name of the setting that would override it."""
+        """The settings that the survey proved, by their config key."""
         return {}
 
     def depends_on_its_file(self, written: object) -> bool:
-        """Whether a value might read otherwise, or be refused, among a few rows back from quarantine."""
+        """Whether a value could read differently, or be refused, in a small file of repaired rows."""
         return bool(self.inferred())
 
     def needs_other_rows(self, cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
-        """Which converted cells were read by the evidence of others, and which are such evidence."""
+        """Returns masks of the cells that are ambiguous alone, and of those that prove how to read them."""
         return None
 
     def is_null_word(self, text: str) -> bool:
@@ -130,7 +133,7 @@ class Converter:
 
     def _try_whole(self, texts: pa.Array) -> pa.Array | None:
         try:
-            return self.cast_whole(texts)
+            return self.cast_whole(texts) if self._whole else None
         except pa.ArrowInvalid:
             return None
 
@@ -149,10 +152,8 @@ class Converter:
                 coded = pc.dictionary_encode(only_where(mask, texts))
                 values, bad = self._parse_each(coded.dictionary.to_pylist(), is_native)
                 typed = pc.coalesce(typed, pc.take(pa.array(values, self.type), coded.indices))
-                if bad:
-                    problems |= {
-                        row: bad[at] for row, at in enumerate(coded.indices.to_pylist()) if at in bad
-                    }
+                indices = coded.indices.to_pylist() if bad else ()
+                problems |= {row: bad[at] for row, at in enumerate(indices) if at in bad}
         return typed, problems
 
     def _parse_each(self, texts: list[str], native: bool) -> tuple[list[Any], dict[int, CellProblem]]:
@@ -164,8 +165,8 @@ class Converter:
                     values[at] = self.parse(text, native)
             except ValueError as error:
                 bad[at] = CellProblem("invalid_value", str(error))
-            except FatalValueError as refusal:
-                bad[at] = refusal.problem
+            except FatalValueError as error:
+                bad[at] = CellProblem(error.args[0], error.args[1], fatal=True)
         return values, bad
 
 
@@ -179,11 +180,9 @@ class BooleanConverter(Converter):
         return pc.cast(texts, self.type)
 
     def parse(self, text: str, native: bool) -> bool:
-        if (value := _TRUTH.get(text.strip().lower())) is None:
-            raise ValueError(
-                "is not true, false, yes, no, 1 or 0. If it means no value, add it to null_values"
-            )
-        return value
+        if (word := text.strip().lower()) in _TRUE + _FALSE:
+            return word in _TRUE
+        raise ValueError("is not true, false, yes, no, 1 or 0. If it means no value, add it to null_values")
 
 
 class JsonConverter(Converter):
@@ -198,19 +197,13 @@ class JsonConverter(Converter):
         return None
 
     def parse(self, text: str, native: bool) -> str:
-        limit = self.settings.limits.nesting
         try:
-            value = json_values.parse(text, limit)
-        except json_values.TooDeep:
-            raise FatalValueError(
-                "limit_exceeded", f"is nested deeper than limits.nesting ({limit})"
-            ) from None
+            value = json_values.parse(text, self.settings.limits.nesting)
+        except json_values.TooDeep as error:
+            raise FatalValueError("limit_exceeded", f"is {error}") from None
         except ValueError as error:
             raise ValueError(f"is not JSON ({error}). Use type string") from None
-        if "\\u" in text:
-            spelt = json_values.dump(value).replace("\\\\", "")
-            if "\\u0000" in spelt or spelt.encode(errors="ignore").decode() != spelt:
-                raise ValueError(
-                    "holds NUL or half of a surrogate pair, which databases refuse. Use type string"
-                )
+        spelt = json_values.dump(value).replace("\\\\", "") if "\\u" in text else ""
+        if "\\u0000" in spelt or spelt.encode(errors="ignore").decode() != spelt:
+            raise ValueError("holds NUL or half of a surrogate pair, which databases refuse. Use type string")
         return text

@@ -1,17 +1,15 @@
-"""Dates and times as people write them. Each function gives the exact value or raises `ValueError`."""
+"""Parses dates and times as people write them. A value is read exactly, or raises `ValueError`."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 ORDERS = ("day_first", "month_first")
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3])
-} | {"sept": 9}
+_MONTHS = {key: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for key in (name, name[:3])} | {"sept": 9}
 _FLAGS = re.ASCII | re.IGNORECASE
-_ZONE = (
-    r"(?: ?(?:Z|UTC|GMT))?(?: ?(?P<sign>[-+])(?P<hours>\d\d)(?::?(?P<minutes>[0-5]\d))?)?(?:\[[\w/+-]+\])?"
-)
+_OFFSET = r"(?: ?(?P<sign>[-+])(?P<hours>\d\d)(?::?(?P<minutes>[0-5]\d))?)?"
+_ZONE = rf"(?: ?(?:Z|UTC|GMT))?{_OFFSET}(?:\[[\w/+-]+\])?"
 _CLOCK = re.compile(
     r"(?:T|,? +)(?P<hour>\d\d?)(?P<colon>:?)(?P<minute>\d\d)"
     r"(?:(?P=colon)(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
@@ -29,6 +27,7 @@ _NAMED = (
 )
 _ZONE_NAME = re.compile(r"(?<![A-Za-z])(?![AP]M\b)(?:[A-Z]{3,5}|Z|utc|gmt)(?![A-Za-z])")
 _ENDS_IN_UTC = re.compile(r"%[MSfp] ?(?:Z|UTC|GMT|\+00:?00)$")
+_SERIAL = "looks like a spreadsheet's day number. Format it as a date"
 _UNKNOWN = "is not a date in a known form. Set date_format"
 
 NEEDS_ORDER = re.compile(r"\s*\d\d?([-/.]) ?\d\d?\1 ?\d{4}", re.ASCII)
@@ -37,11 +36,7 @@ PROOF = {
     "day_first": rf"^\s*{_PAST_12}[-/.] ?{_UP_TO_12}[-/.] ?[0-9]{{4}}",
     "month_first": rf"^\s*{_UP_TO_12}[-/.] ?{_PAST_12}[-/.] ?[0-9]{{4}}",
 }
-"""For RE2: the cells that can be read in only that order."""
-
-
-class AmbiguousTime(ValueError):
-    """A time that the clocks of its zone show twice, or never."""
+"""For each order, an RE2 pattern for the cells that can be read only in that order."""
 
 
 def contradicts_iso(date_format: str | None) -> bool:
@@ -50,7 +45,7 @@ def contradicts_iso(date_format: str | None) -> bool:
 
 
 def read(text: str, date_format: str | None, zone: tzinfo | None = None) -> datetime:
-    """The moment in `text`, with its offset if it has one. `date_format` is an order or a pattern.
+    """Parses a date or time, keeping any offset. `date_format` is an order or a pattern.
 
     `zone` only gives the meaning of a name such as EST, where the pattern has `%Z`.
     """
@@ -72,24 +67,6 @@ def read(text: str, date_format: str | None, zone: tzinfo | None = None) -> date
     else:
         day = _day(day_text, date_format)
     return datetime.combine(day, _time(clock) if clock else time())
-
-
-def to_date(moment: datetime) -> date:
-    if moment.time() != time():
-        raise ValueError("has a time of day, which a date would lose. Use type timestamp")
-    return moment.date()
-
-
-def to_instant(moment: datetime, zone: tzinfo) -> datetime:
-    """The moment in UTC. Without an offset, it is a time on the clocks of `zone`."""
-    if not moment.tzinfo:
-        moment = moment.replace(tzinfo=zone)
-        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-            raise AmbiguousTime(f"is skipped or repeated when the clocks change in {zone}. Write its offset")
-    try:
-        return moment.astimezone(UTC)
-    except OverflowError:
-        raise ValueError("lies outside the years 1 to 9999. Use type string") from None
 
 
 def _by_pattern(text: str, pattern: str, zone: tzinfo | None) -> datetime | None:
@@ -114,10 +91,9 @@ def _in_named_zone(moment: datetime, name: str, zone: tzinfo | None) -> datetime
 
 
 def _strptime(text: str, pattern: str) -> datetime | None:
-    try:
+    with suppress(ValueError, re.error):
         return datetime.strptime(text, pattern)
-    except (ValueError, re.error):
-        return None
+    return None
 
 
 def _day(text: str, order: str | None) -> date:
@@ -136,9 +112,7 @@ def _day(text: str, order: str | None) -> date:
         named = _NAMED[0].fullmatch(text) or _NAMED[1].fullmatch(text)
         if not named or named["month"].lower() not in _MONTHS:
             serial = re.fullmatch(r"\d{5}(\.\d+)?", text)
-            raise ValueError(
-                "looks like a spreadsheet's day number. Format it as a date" if serial else _UNKNOWN
-            )
+            raise ValueError(_SERIAL if serial else _UNKNOWN)
         year, month, day = named["year"], str(_MONTHS[named["month"].lower()]), named["day"]
         if order == "year_first" and len(year) == 2:
             year, day = day, year

@@ -1,5 +1,6 @@
-"""Integer, float and decimal columns, and the decimal mark that they have."""
+"""Converts integer, float and decimal columns, and infers their decimal mark."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -7,31 +8,28 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.config.columns import DECIMAL, Column
-from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.readers.arrays import characters, longest, matches, only_where
+from filedge_dagster.config.columns import DECIMAL
+from filedge_dagster.readers.arrays import characters, longest, matches, null_where, only_where, without
 from filedge_dagster.readers.types import numbers
 from filedge_dagster.readers.types.converter import CellProblem, Converter, FatalValueError, NeedsSurvey
 
+_NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
 _SWAPPED = bytes.maketrans(b".,", b",.")
 _MAY_BE_THOUSANDS = r"\.[0-9]{3}"
 _PROVES_POINT = r"^-?((0|[0-9]{4,})\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$"
 
 
 class NumberConverter(Converter):
-    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None, accepted: bool) -> None:
-        super().__init__(column, settings)
-        self._accepted = accepted
-        self._delimiter = delimiter
-        self._mark: str | None = column.decimal_mark or settings.decimal_mark
-        self._declared = self._settled = self._mark is not None
+    def configure(self) -> None:
+        self._mark: str | None = self.column.decimal_mark or self.settings.decimal_mark
+        self._declared = self._surveyed = self._mark is not None
         self._proofs = dict.fromkeys(numbers.MARKS, 0)
         self._saw_point = self._point_in_doubt = False
 
     def convert(self, cells: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
-        """A cell that proves the point spares a survey, unless a decimal comma turns up later."""
-        if cells.type == pa.string() and not (self._mark or self._saw_point or self._delimiter == ","):
-            texts = cells if native is None else pc.filter(cells, pc.invert(native))
+        """Converts without a survey if some cell proves the point and no decimal comma turns up."""
+        if cells.type == pa.string() and not (self._mark or self._saw_point or self.separator == ","):
+            texts = without(native, cells)
             if b"." in characters(texts):
                 parts = (texts[:100], texts)
                 self._saw_point = any(matches(part, _PROVES_POINT).true_count for part in parts)
@@ -50,22 +48,22 @@ class NumberConverter(Converter):
     def survey(self, texts: pa.Array) -> None:
         data = characters(texts)
         present = [mark for mark in numbers.MARKS if mark.encode() in data]
-        if self._settled or not present:
+        if self._surveyed or not present:
             return
         if len(present) == 1 and self._proofs[present[0]]:
-            # More of what is already proven. The count only breaks a tie between the marks.
+            # This mark is already proven. Its count matters only if the other mark is proven too.
             self._proofs[present[0]] += len(texts)
             return
         point, comma = (matches(texts, numbers.column_pattern(mark)) for mark in numbers.MARKS)
         self._proofs["."] += pc.and_not(point, comma).true_count
         self._proofs[","] += pc.and_not(comma, point).true_count
 
-    def finish_survey(self) -> None:
+    def finish_survey(self, accepted: bool = False) -> None:
         if any(self._proofs.values()):
             self._mark = max(self._proofs, key=self._proofs.__getitem__)
-        elif self._accepted:
+        elif accepted:
             self._mark = self._mark or "."
-        self._settled = self._whole = True
+        self._surveyed = self._whole = True
 
     def inferred(self) -> dict[str, str]:
         return {"decimal_mark": self._mark} if self._mark and not self._declared else {}
@@ -76,9 +74,7 @@ class NumberConverter(Converter):
             # A point becomes a comma, which no cast takes.
             validity, offsets, _ = texts.buffers()
             data = pa.py_buffer(characters(texts).translate(_SWAPPED))
-            return pa.Array.from_buffers(
-                pa.string(), len(texts), [validity, offsets, data], offset=texts.offset
-            )
+            return pa.StringArray.from_buffers(len(texts), offsets, data, validity, offset=texts.offset)
         doubtful = all(self._proofs.values()) or (self._mark is None and self._point_in_doubt)
         return None if doubtful and b"." in characters(texts) else texts
 
@@ -93,17 +89,18 @@ class NumberConverter(Converter):
         return self.exact(value, native)
 
     def exact(self, value: Decimal, native: bool) -> Any:
+        """Converts a number to the column's type. Raises `ValueError` if that would change it."""
         raise NotImplementedError
 
     def usual_mark(self, text: str) -> str | None:
         """The mark to take for a value such as 1.234 in a column that shows none."""
-        return "." if "," not in text and self._delimiter == "," else None
+        return "." if "," not in text and self.separator == "," else None
 
     def _read(self, text: str) -> Decimal | None:
         point, comma = numbers.read(text, "."), numbers.read(text, ",")
         if point == comma:
             return point
-        if not self._settled:
+        if not self._surveyed:
             raise NeedsSurvey
         both = point is not None and comma is not None
         if both and all(self._proofs.values()):
@@ -131,7 +128,7 @@ class IntegerConverter(NumberConverter):
         return None if b"x" in data or b"X" in data else pc.cast(texts, self.type)
 
     def usual_mark(self, text: str) -> str | None:
-        return "." if "," in text and self._delimiter == "," else None
+        return "." if "," in text and self.separator == "," else None
 
     def exact(self, value: Decimal, native: bool) -> int:
         return numbers.to_integer(value, typed_as_text=not native)
@@ -156,13 +153,13 @@ class FloatConverter(NumberConverter):
             yield self._checked(only_where(plain, pointed))
 
     def _checked(self, texts: pa.Array) -> pa.Array:
-        """The cast, with null wherever it may have lost digits, overflowed or taken `nan(…)`."""
+        """Casts to float, with null wherever the cast may have lost digits, overflowed or taken `nan(…)`."""
         values = pc.cast(texts, self.type)
         data = characters(texts)
         if b"e" in data or b"E" in data or b"(" in data:
-            values = only_where(pc.invert(matches(texts, r"[eE][-+]?[0-9]{3}|\(")), values)
+            values = null_where(matches(texts, r"[eE][-+]?[0-9]{3}|\("), values)
         if longest(texts) > 15:
-            # A double keeps any 15 digits, and its own shortest print.
+            # A double holds any 15 digits exactly, and any text that is its own shortest print.
             short = pc.less_equal(pc.binary_length(texts), 15)
             safe = pc.or_(short, pc.equal(texts, pc.cast(values, pa.string())))
             if safe.false_count:
@@ -171,17 +168,16 @@ class FloatConverter(NumberConverter):
         return values
 
     def parse(self, text: str, native: bool) -> Any:
-        special = numbers.not_finite(text)
-        return super().parse(text, native) if special is None else special
+        return float(text) if _NOT_FINITE.fullmatch(text.strip()) else super().parse(text, native)
 
     def exact(self, value: Decimal, native: bool) -> float:
         return numbers.to_float(value)
 
 
 class DecimalConverter(NumberConverter):
-    def __init__(self, column: Column, settings: ReadSettings, delimiter: str | None, accepted: bool) -> None:
-        super().__init__(column, settings, delimiter, accepted)
-        self.type = decimal_type(column.type)
+    def configure(self) -> None:
+        super().configure()
+        self.type = pa.decimal128(*map(int, DECIMAL.findall(self.column.type)[0]))
         whole, scale = self.type.precision - self.type.scale, self.type.scale
         fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
         self.plain = f"^-?{f'[0-9]{{1,{whole}}}' if whole else '0'}{fraction}$"
@@ -194,7 +190,3 @@ class DecimalConverter(NumberConverter):
 
     def exact(self, value: Decimal, native: bool) -> Decimal:
         return numbers.to_decimal(value, self.type.precision, self.type.scale)
-
-
-def decimal_type(name: str) -> pa.DataType:
-    return pa.decimal128(*map(int, DECIMAL.findall(name)[0]))

@@ -1,4 +1,4 @@
-"""Numbers as people write them. Each function gives the exact value or raises `ValueError` with the cause."""
+"""Parses numbers as people write them. A value is read exactly, or raises `ValueError` with the cause."""
 
 import math
 import re
@@ -10,7 +10,6 @@ _PLAIN_SIGNS = str.maketrans(
     {"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'", "\uff0e": ".", "\uff0d": "-"}
     | {chr(0xFF10 + digit): str(digit) for digit in range(10)}
 )
-_NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
 _EXACT = Context(prec=38, traps=[Inexact, InvalidOperation])
 
 
@@ -27,13 +26,13 @@ _UNSIGNED = {mark: re.compile(_unsigned(mark)) for mark in MARKS}
 
 
 def column_pattern(mark: str) -> str:
-    """For RE2: the cells that are numbers if `mark` is the decimal mark."""
+    """An RE2 pattern for the cells that are numbers if `mark` is the decimal mark."""
     body = _unsigned(mark).replace(" ", r"[ \x{a0}\x{202f}\x{2009}]").replace("'", r"['\x{2019}]")
     return rf"^\s*[-+(\x{{2212}}]?{body}[-)]?\s*$"
 
 
 def read(text: str, mark: str) -> Decimal | None:
-    """The value if `mark` is the decimal mark, or None if the text is then no number."""
+    """Parses a number with `mark` as its decimal mark. Returns None if the text is no such number."""
     text = (text if text.isascii() else text.translate(_PLAIN_SIGNS)).strip()
     sign = ""
     if text.startswith(("-", "+")):
@@ -49,10 +48,6 @@ def read(text: str, mark: str) -> Decimal | None:
     return Decimal(sign + text.replace(",", "."))
 
 
-def not_finite(text: str) -> float | None:
-    return float(text) if _NOT_FINITE.fullmatch(text.strip()) else None
-
-
 def to_integer(value: Decimal, typed_as_text: bool) -> int:
     if value and (value.adjusted() > 18 or not -(2**63) <= value < 2**63):
         raise ValueError("does not fit 64 bits. Use type decimal(38,0) or string")
@@ -65,7 +60,7 @@ def to_integer(value: Decimal, typed_as_text: bool) -> int:
 
 
 def to_float(value: Decimal) -> float:
-    """Takes every faithful print of a double, such as 0.10000000000000001, and nothing finer."""
+    """Converts any correct print of a double, such as 0.10000000000000001, and refuses finer values."""
     result = float(value)
     if math.isinf(result) or (value and not result):
         raise ValueError("is out of range for a float. Use type string")

@@ -1,22 +1,23 @@
-"""Applies changes by key.
+"""Applies changes by key, in four steps.
 
-Changes go to a temporary table. What the table and its side table know of their keys is added to it, and the
-last row of each key wins. A winner that is new is then written to both.
+It stages the changes in a temporary table, adds what the table and its side table hold for their keys, picks
+the last row of each key, and writes the winners that are new to both tables.
 """
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations import compute as pc
-from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, UNCHANGED_PREFIX, ChangeKeys
+from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ChangeKeys
 from filedge_dagster.destinations.sql.arrays import plain, regroup
-from filedge_dagster.destinations.sql.cdc.columns import DELIVERY, RANK, STORED, ChangeColumns, names
+from filedge_dagster.destinations.sql.cdc.columns import DELIVERY, RANK, STORED, ChangeColumns
 from filedge_dagster.destinations.sql.cdc.sequences import sort_key
 from filedge_dagster.destinations.sql.cdc.side_table import SideTable, digest
-from filedge_dagster.destinations.sql.columns import MappedColumn
+from filedge_dagster.destinations.sql.columns import MappedColumn, definitions, names
 from filedge_dagster.destinations.sql.database import SqlDatabase
 from filedge_dagster.destinations.sql.names import PREFIX, quote
 from filedge_dagster.destinations.sql.schema_diff import TableLayout
@@ -26,7 +27,7 @@ _COPIES = f"{PREFIX}copies"
 
 
 class ChangeApplier:
-    """One call of `DestinationTable.apply`."""
+    """Runs one call of `DestinationTable.apply`."""
 
     def __init__(self, db: SqlDatabase, layout: TableLayout, by: ChangeKeys) -> None:
         self.db = db
@@ -37,7 +38,7 @@ class ChangeApplier:
         self.flags: dict[MappedColumn, MappedColumn] = {}
         """For each field that some change leaves as it was, the staged column that says where."""
 
-    def apply(self, batches: Iterable[pa.Table], ingested_at: pa.Array) -> None:
+    def apply(self, batches: Iterable[pa.Table], ingested_at: pa.ChunkedArray) -> None:
         db, by = self.db, self.by
         if self._stage(batches, ingested_at):
             tracked = [f for f in self.layout.fields if f in self.flags or self.side.has_origin(f)]
@@ -54,30 +55,24 @@ class ChangeApplier:
             db.execute(f"DROP TABLE {self.winners}")
         db.execute(f"DROP TABLE {self.staged}")
 
-    def _stage(self, batches: Iterable[pa.Table], ingested_at: pa.Array) -> bool:
-        """Copy the changes to the temporary table, and return whether there were any."""
+    def _stage(self, batches: Iterable[pa.Table], ingested_at: pa.ChunkedArray) -> bool:
+        """Copies the changes to the temporary table, and returns whether there were any."""
         db, by, layout = self.db, self.by, self.layout
-        columns = [
-            *layout.fields,
-            layout.hash,
-            by.extra(DELETE_COLUMN, pa.bool_()),
-            by.extra(DELIVERY, pa.int64()),
-        ]
+        ours = [layout.hash, db.column(DELETE_COLUMN, pa.bool_()), db.column(DELIVERY, pa.int64())]
+        columns = [*layout.fields, *ours]
         if not by.stores_sequence:
             columns.append(by.sequence)
-        definitions = ", ".join(column.definition for column in [*columns, layout.time])
-        db.execute(f"CREATE TEMPORARY TABLE {_STAGED} ({definitions})")
+        db.execute(f"CREATE TEMPORARY TABLE {_STAGED} ({definitions([*columns, layout.time])})")
         numbers: dict[str, int] = {}
         for sent, alike in groupby(batches, lambda batch: batch.column_names):
             flags = [self._flag(f) for f in layout.fields if UNCHANGED_PREFIX + f.field in sent]
-            db.insert(
-                self.staged, [*columns, *flags], self._numbered(alike, numbers), {layout.time: ingested_at}
-            )
+            rows = self._numbered(alike, numbers)
+            db.insert(self.staged, [*columns, *flags], rows, {layout.time: ingested_at})
         return bool(numbers)
 
     def _flag(self, field: MappedColumn) -> MappedColumn:
         if field not in self.flags:
-            flag = self.by.extra(UNCHANGED_PREFIX + field.field, pa.bool_())
+            flag = self.db.column(UNCHANGED_PREFIX + field.field, pa.bool_())
             self.flags[field] = flag._replace(name=UNCHANGED_PREFIX + digest(field.field))
             self.db.execute(f"ALTER TABLE {self.staged} ADD COLUMN {self.flags[field].definition}")
         return self.flags[field]
@@ -98,36 +93,39 @@ class ChangeApplier:
             yield batch.append_column(DELIVERY, pa.array(order, pa.int64()).take(encoded.indices))
 
     def _stage_stored(self, tracked: list[MappedColumn]) -> None:
-        """Add the rows and remembered deletes of the changed keys, and the cells that changes may keep."""
+        """Stages the stored rows and remembered deletes of the changed keys, and the cells they may keep."""
         db, by, side = self.db, self.by, self.side
-        listed = f"{names(by.keys)}, {DELIVERY}, {DELETE_COLUMN}, {quote(by.sequence.name)}"
-        into = f"INSERT INTO {self.staged} ({listed}"
+
+        def stage(number: int, deleted: str, values: dict[MappedColumn, str], source: str) -> None:
+            listed = f"{DELIVERY}, {DELETE_COLUMN}, {names(values)}"
+            selected = f"{number}, {deleted}, {', '.join(values.values())}"
+            db.execute(f"INSERT INTO {self.staged} ({listed}) SELECT {selected} {source}")
+
         changed = f"SELECT {by.key_list('s')} FROM {self.staged} s"
-        keys = ", ".join(db.normalized(f"t.{quote(key.name)}", key) for key in by.keys)
-        sequence = f"m.{quote(side.highest.name)}"
+        keys = {key: db.normalized(f"t.{quote(key.name)}", key) for key in by.keys}
+        highest = sequence = f"m.{quote(side.highest.name)}"
         if by.stores_sequence:
-            sequence = f"coalesce({db.normalized(f't.{quote(by.sequence.name)}', by.sequence)}, {sequence})"
+            sequence = f"coalesce({db.normalized(f't.{quote(by.sequence.name)}', by.sequence)}, {highest})"
         rows = f"""
-            FROM {by.target} t LEFT JOIN {side.sql} m
+            FROM {db.target} t LEFT JOIN {side.sql} m
             ON {by.same_key("m", "t")} AND m.{HASH_COLUMN} = t.{HASH_COLUMN} AND NOT m.{DELETE_COLUMN}
             WHERE ({by.key_list("t")}) IN ({changed})"""
-        db.execute(f"{into}) SELECT {keys}, {STORED}, FALSE, {sequence} {rows}")
-        db.execute(f"""
-            {into}) SELECT {names(by.keys, "m")}, {STORED}, TRUE, m.{quote(side.highest.name)}
+        deletes = f"""
             FROM {side.sql} m WHERE m.{DELETE_COLUMN} AND ({by.key_list("m")}) IN ({changed})
-            AND NOT EXISTS (SELECT 1 FROM {by.target} t WHERE {by.same_key("t", "m")})""")
+            AND NOT EXISTS (SELECT 1 FROM {db.target} t WHERE {by.same_key("t", "m")})"""
+        stage(STORED, "FALSE", {by.sequence: sequence, **keys}, rows)
+        stage(STORED, "TRUE", {by.sequence: highest, **{key: names([key], "m") for key in keys}}, deletes)
         for place, field in enumerate(tracked):
-            origin, name = f"coalesce(m.{side.origin(field).name}, {sequence})", quote(field.name)
-            db.execute(
-                f"{into}, {name}) SELECT {keys}, {STORED - 1 - place}, FALSE, {origin}, t.{name} {rows}"
-            )
+            origin = f"coalesce(m.{side.origin(field).name}, {sequence})"
+            cells = {by.sequence: origin, field: names([field], "t"), **keys}
+            stage(STORED - 1 - place, "FALSE", cells, rows)
 
     def _refuse_ties(self, position: str) -> None:
+        """Refuses a delivery that has different rows at the highest sequence of one key."""
         by, keys = self.by, self.by.key_values("s")
         changes = f"{self.staged} s WHERE {DELIVERY} > {STORED}"
-        if not self.db.query(
-            f"SELECT 1 FROM {changes} GROUP BY {keys}, {position}, {DELIVERY} HAVING count(*) > 1 LIMIT 1"
-        ):
+        repeated = f"GROUP BY {keys}, {position}, {DELIVERY} HAVING count(*) > 1"
+        if not self.db.query(f"SELECT 1 FROM {changes} {repeated} LIMIT 1"):
             return
         grouped = [self.layout.hash, *by.keys]
         compared = [by.value(column, "s") for column in [*grouped, *self.layout.fields]]
@@ -148,7 +146,7 @@ class ChangeApplier:
             raise BadInput("invalid_change", detail)
 
     def _pick_winners(self, latest_first: str) -> None:
-        """Keep each key's last row, with the number of rows that the table has for the key."""
+        """Keeps each key's last row, with the number of rows that the table has for the key."""
         window = f"PARTITION BY {self.by.key_values('s')} ORDER BY {latest_first}"
         self.db.execute(f"""
             CREATE TEMPORARY TABLE {_WINNERS} AS SELECT * FROM (
@@ -160,7 +158,7 @@ class ChangeApplier:
         self.db.analyze(self.winners)
 
     def _fill_unchanged(self, field: MappedColumn, stored_cells: int, latest_first: str) -> None:
-        """Give a field the value of the last change that had one, even if that change came late."""
+        """Gives a field the value of the last change that had one, even if that change came late."""
         db, by, name = self.db, self.by, quote(field.name)
         sources, origin, sequence = db.temporary(_SOURCES), self.side.origin(field), quote(by.sequence.name)
         has_value = f"{self.flags[field].name} IS NOT TRUE" if field in self.flags else "TRUE"
@@ -185,29 +183,26 @@ class ChangeApplier:
             UPDATE {self.winners} AS w SET {name} = s.{name}, {origin.name} = s.{sequence}
             FROM {sources} s WHERE {by.same_key("s", "w")}""")
         late = f"FROM {joined} WHERE w.{DELIVERY} = {STORED} AND s.{DELIVERY} > {STORED}"
-        db.execute(
-            f"UPDATE {db.or_abort} {by.target} AS t SET {name} = s.{name} {late} AND {by.same_key('t', 's')}"
-        )
-        db.execute(
-            f"UPDATE {self.side.sql} AS m SET {origin.name} = s.{sequence} {late} AND {by.same_key('m', 's')}"
-        )
+        in_table, in_side = (f"{late} AND {by.same_key(alias, 's')}" for alias in "tm")
+        db.execute(f"UPDATE {db.or_abort} {db.target} AS t SET {name} = s.{name} {in_table}")
+        db.execute(f"UPDATE {self.side.sql} AS m SET {origin.name} = s.{sequence} {in_side}")
         db.execute(f"DROP TABLE {sources}")
 
     def _write(self, tracked: list[MappedColumn]) -> None:
-        """Write the new winners. A key that has several rows, as appending can leave it, gets one."""
+        """Writes the new winners. A key that `append` left with several rows ends up with one."""
         db, by, layout, side = self.db, self.by, self.layout, self.side
         new = f"FROM {self.winners} w WHERE w.{DELIVERY} > {STORED}"
         changed = f"SELECT {by.key_list('w')} {new}"
         stored = [*layout.fields, layout.hash, layout.time]
         assignments = ", ".join(f"{quote(c.name)} = w.{quote(c.name)}" for c in stored if c not in by.keys)
         db.execute(f"""
-            DELETE FROM {by.target} AS t
+            DELETE FROM {db.target} AS t
             WHERE ({by.key_list("t")}) IN ({changed} AND ({DELETE_COLUMN} OR {_COPIES} > 1))""")
         db.execute(f"""
-            UPDATE {db.or_abort} {by.target} AS t SET {assignments}
+            UPDATE {db.or_abort} {db.target} AS t SET {assignments}
             {new} AND {_COPIES} = 1 AND NOT w.{DELETE_COLUMN} AND {by.same_key("t", "w")}""")
         db.execute(f"""
-            INSERT {db.or_abort} INTO {by.target} ({names(stored)})
+            INSERT {db.or_abort} INTO {db.target} ({names(stored)})
             SELECT {names(stored)} {new} AND {_COPIES} <> 1 AND NOT {DELETE_COLUMN}""")
         remembered = f"{names([*by.keys, *map(side.origin, tracked)])}, {DELETE_COLUMN}, {HASH_COLUMN}"
         db.execute(f"DELETE FROM {side.sql} AS m WHERE ({by.key_list('m')}) IN ({changed})")

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.sql.cdc.columns import ChangeColumns
+from filedge_dagster.destinations.sql.columns import definitions
 from filedge_dagster.destinations.sql.names import PREFIX, quote
 
 _TEXTS, _PARSED, _POSITIONS = f"{PREFIX}texts", f"{PREFIX}parsed", f"{PREFIX}positions"
@@ -19,16 +20,16 @@ _LOG = re.compile(r"(|.*?[A-Za-z_][.-]?|[0-9a-f-]{36}:)([0-9]{1,80}(?:(?::[0-9]{
 
 
 class SequencePosition(NamedTuple):
-    """Where a sequence stands among those of the same form."""
+    """A parsed sequence. Only positions of the same form can be compared."""
 
     form: str | None
     """None for zero, which comes before a position of any form."""
     order: str
-    """Sorts byte by byte."""
+    """Text whose byte order is the order of the positions."""
 
 
 def parse(text: str) -> SequencePosition | None:
-    """Read a whole number, a Postgres LSN or a position in a named log; None for any other text."""
+    """Parses a whole number, a Postgres LSN or a position in a named log. None for any other text."""
     if _INTEGER.fullmatch(text):
         number = int(text)
         order = f"-{10**80 + number:080d}" if number < 0 else _sortable(number)
@@ -48,7 +49,7 @@ def _sortable(number: int) -> str:
 def sort_key(by: ChangeColumns, staged: str) -> str:
     """SQL that orders the rows `s` of one key in `staged`. It may add a column to that table."""
     db, sequence = by.db, by.value(by.sequence, "s")
-    text = by.extra(_ORDER, pa.string())
+    text = db.column(_ORDER, pa.string())
     if not by.stores_sequence or by.sequence.storage != text.storage or _is_uniform(by, staged):
         return sequence
     _parse_all(by, staged)
@@ -86,13 +87,13 @@ def _is_uniform(by: ChangeColumns, staged: str) -> bool:
 
 
 def _parse_all(by: ChangeColumns, staged: str) -> None:
-    """Fill a temporary table with each distinct sequence, its form and its position, a page at a time."""
+    """Fills a temporary table with each distinct sequence, its form and its position, a page at a time."""
     db, name = by.db, quote(by.sequence.name)
-    columns = [by.extra(column, pa.string()) for column in ("text", "form", "place")]
+    columns = [db.column(column, pa.string()) for column in ("text", "form", "place")]
     db.execute(f"""
         CREATE TEMPORARY TABLE {_TEXTS} AS SELECT row_number() OVER () AS n, v
         FROM (SELECT DISTINCT {name} AS v FROM {staged} WHERE {name} IS NOT NULL) d""")
-    db.execute(f"CREATE TEMPORARY TABLE {_PARSED} ({', '.join(column.definition for column in columns)})")
+    db.execute(f"CREATE TEMPORARY TABLE {_PARSED} ({definitions(columns)})")
     start, texts = 0, db.temporary(_TEXTS)
     while page := db.query(f"SELECT v FROM {texts} WHERE n > {start} AND n <= {start + _PAGE}"):
         values = zip(*((text, *(parse(text) or (None, None))) for (text,) in page), strict=True)

@@ -5,17 +5,15 @@ while the key's row has its hash.
 """
 
 import hashlib
-import logging
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN
-from filedge_dagster.destinations.sql.cdc.columns import ChangeColumns, names
-from filedge_dagster.destinations.sql.columns import MappedColumn
+from filedge_dagster.destinations.sql.cdc.columns import ChangeColumns
+from filedge_dagster.destinations.sql.columns import MappedColumn, definitions, names
 from filedge_dagster.destinations.sql.database import SqlDatabase
 from filedge_dagster.destinations.sql.names import PREFIX, quote
-
-log = logging.getLogger(__name__)
 
 _COPY = f"{PREFIX}copy"
 
@@ -24,22 +22,23 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def forget_changes(db: SqlDatabase) -> None:
+def drop(db: SqlDatabase) -> None:
+    """Drops the side table, which forgets all earlier changes."""
     if db.describe(name := _name(db.table_key)) is not None:
         db.execute(f"DROP TABLE {db.in_schema(name)}")
 
 
 def forget_deliveries(db: SqlDatabase, hashes: str) -> None:
-    """Forget the changes of the deliveries in `hashes`, which is SQL."""
+    """Forgets the changes of the deliveries in `hashes`, which is SQL."""
     name = _name(db.table_key)
     if any(column.name == HASH_COLUMN for column in db.describe(name) or []):
         db.execute(f"DELETE FROM {db.in_schema(name)} WHERE {HASH_COLUMN} IN {hashes}")
 
 
-def inherit_changes(db: SqlDatabase, former_key: str) -> None:
-    """Take over the side table of the name that the table had before."""
+def inherit(db: SqlDatabase, former_key: str) -> None:
+    """Takes over the side table that belongs to the table's former name."""
     if db.describe(former := _name(former_key)) is not None:
-        forget_changes(db)
+        drop(db)
         db.execute(f"ALTER TABLE {db.in_schema(former)} RENAME TO {_name(db.table_key)}")
 
 
@@ -65,41 +64,56 @@ class SideTable:
         return self.origin(field).name in self._types
 
     def prepare(self, tracked: list[MappedColumn]) -> None:
-        """Create or fit the side table, with an origin for each field in `tracked`."""
+        """Creates or alters the side table, with an origin column for each field in `tracked`."""
         by, db = self._by, self._db
-        ours = [by.extra(DELETE_COLUMN, pa.bool_()), by.extra(HASH_COLUMN, pa.string())]
+        ours = [db.column(DELETE_COLUMN, pa.bool_()), db.column(HASH_COLUMN, pa.string())]
         columns = [*by.keys, self.highest, *ours, *map(self.origin, tracked)]
         wanted = {db.column_key(column.name): column.storage.type for column in columns}
         keys = {name for name in self._types if not name.startswith(PREFIX) and name != HASH_COLUMN}
         if not self._types:
             self._create(columns)
         elif keys != {db.column_key(key.name) for key in by.keys} or not self._has(self.highest):
-            log.warning(
-                "The keys or the sequence of %s changed: earlier deletes are forgotten", db.qualified_name
-            )
-            forget_changes(db)
+            self._refuse_to_forget(keys)
+            drop(db)
             self._create(columns)
         elif wanted != self._types:
             self._rebuild(columns)
         self._forget_if_emptied()
+
+    def _refuse_to_forget(self, keys: set[str]) -> None:
+        """Refuses new keys or a new sequence if the side table knows more than the table shows."""
+        db, has_flag = self._db, DELETE_COLUMN in self._types
+        # The table itself shows the keys that have rows, and their sequence if it is stored.
+        only_deletes = has_flag and self._by.stores_sequence
+        entries = f"SELECT 1 FROM {self.sql} WHERE"
+        if not db.query(f"{entries} {DELETE_COLUMN if only_deletes else 'TRUE'} LIMIT 1"):
+            return
+        if has_flag and not db.has_rows() and db.query(f"{entries} NOT {DELETE_COLUMN} LIMIT 1"):
+            return  # Someone has emptied the table, which ends its memory.
+        raise Unavailable(
+            "schema_mismatch",
+            f"table {db.qualified_name}: `keys` or `sequence_by` has changed since changes were applied by "
+            f"{', '.join(map(repr, sorted(keys)))}, so a late change could bring back a deleted row. "
+            "Restore the setting, or drop the table, and all change files in the landing folder apply again",
+        )
 
     def _has(self, column: MappedColumn) -> bool:
         return self._db.column_key(column.name) in self._types
 
     def _create(self, columns: list[MappedColumn]) -> None:
         db = self._db
-        db.execute(f"CREATE TABLE {self.sql} ({', '.join(column.definition for column in columns)})")
+        db.execute(f"CREATE TABLE {self.sql} ({definitions(columns)})")
         if all(key.storage.sorts for key in self._by.keys):
             for table in (self._name, db.table):
                 db.index(table, [key.name for key in self._by.keys])
 
     def _rebuild(self, columns: list[MappedColumn]) -> None:
-        """Keep the entries through new columns, or a type that the user has widened."""
+        """Recreates the side table with new or widened columns, and keeps its entries."""
         by, db, copy = self._by, self._db, self._db.temporary(_COPY)
         kept = [column for column in columns if self._has(column)]
         casts = ", ".join(f"CAST({quote(column.name)} AS {column.storage.type})" for column in kept)
         db.execute(f"CREATE TEMPORARY TABLE {_COPY} AS SELECT * FROM {self.sql}")
-        forget_changes(db)
+        drop(db)
         self._create(columns)
         db.execute(f"INSERT INTO {self.sql} ({names(kept)}) SELECT {casts} FROM {copy}")
         db.execute(f"DROP TABLE {copy}")
@@ -107,10 +121,10 @@ class SideTable:
             db.execute(f"UPDATE {self.sql} SET {DELETE_COLUMN} = TRUE")
             db.execute(f"""
                 UPDATE {self.sql} AS m SET {DELETE_COLUMN} = FALSE, {HASH_COLUMN} = t.{HASH_COLUMN}
-                FROM {by.target} t WHERE {by.same_key("t", "m")}""")
+                FROM {db.target} t WHERE {by.same_key("t", "m")}""")
 
     def _forget_if_emptied(self) -> None:
-        """Forget the deletes too if the table has lost every row that the entries describe."""
+        """Forgets all entries, deletes included, if the table has lost every row that they describe."""
         by, db = self._by, self._db
         live = f"NOT m.{DELETE_COLUMN}"
         agree = f"{by.same_key('t', 'm')} AND t.{HASH_COLUMN} = m.{HASH_COLUMN}"
@@ -118,6 +132,6 @@ class SideTable:
         if not db.query(first):
             return
         for entries in (f"({first})", self.sql):  # One entry nearly always settles it.
-            if db.query(f"SELECT 1 FROM {entries} m JOIN {by.target} t ON {agree} WHERE {live} LIMIT 1"):
+            if db.query(f"SELECT 1 FROM {entries} m JOIN {db.target} t ON {agree} WHERE {live} LIMIT 1"):
                 return
         db.execute(f"DELETE FROM {self.sql}")

@@ -1,7 +1,7 @@
-"""Where the records and cells of separated text begin and end.
+"""Finds where the records and cells of CSV text begin and end.
 
-Arrow reads on through an open or stray quote without a word, so text goes to Arrow only once it fits this
-grammar. Every pattern here takes linear time.
+Arrow reads on past an open or stray quote without an error, so text must fit this grammar before Arrow sees
+it. Every pattern here takes linear time.
 """
 
 import re
@@ -17,7 +17,7 @@ _END = r"(?:\r\n|\n|\r)"
 
 
 class CsvGrammar:
-    """One dialect. `escape` makes plain text of a quote, a separator, a line end or itself."""
+    """The patterns for one dialect. `escape` makes a quote, a separator, a line end or itself plain text."""
 
     def __init__(self, delimiter: str, quoting: bool, escape: str | None = None) -> None:
         self.delimiter = delimiter
@@ -30,10 +30,8 @@ class CsvGrammar:
             pair = rf"{sign}(?:\r\n|[\s\S])"
             bare, inner = rf"(?:[^{mark}{sign}\r\n]++|{pair})*+", rf'(?:[^"{sign}]++|""|{pair})*+'
             escaped = rf'{sign}(["{mark}{sign}\r\n])'
-            self._in_bare, self._in_quoted = (
-                re.compile(escaped.encode()),
-                re.compile(f'{escaped}|"(")'.encode()),
-            )
+            self._in_bare = re.compile(escaped.encode())
+            self._in_quoted = re.compile(f'{escaped}|"(")'.encode())
         pad = "" if delimiter == " " else " *+"
         # Spaces around a quoted cell are padding. A quote elsewhere in a cell is an ordinary character.
         cell = rf'(?:{pad}"{inner}"{pad}|(?!{pad}"){bare})' if quoting else bare
@@ -60,7 +58,7 @@ class CsvGrammar:
         return found_in(data, self._quoted_cell)
 
     def is_strict(self, data: bytes) -> bool:
-        """Whether `data` is whole records that Arrow reads as they are meant."""
+        """Whether `data` is whole records that Arrow reads correctly without `normalized`."""
         return not self.has_quotes(data) or (not self._has_escapes(data) and found_in(data, self._strict))
 
     def whole_records(self, data: bytes) -> int:
@@ -111,12 +109,11 @@ class CsvGrammar:
         inner = cell.strip(b" ")
         if inner[:1] != b'"':
             return self._in_bare.sub(rb"\1", cell) if self._escape else cell
-        return (
-            self._in_quoted.sub(rb"\1\2", inner[1:-1]) if self._escape else inner[1:-1].replace(b'""', b'"')
-        )
+        text = inner[1:-1]
+        return self._in_quoted.sub(rb"\1\2", text) if self._escape else text.replace(b'""', b'"')
 
     def normalized(self, data: bytes, skip_space: bool) -> bytes:
-        """Whole records as Arrow reads them, on the same lines: no escapes, and no padding around quotes.
+        """Rewrites whole records for Arrow, on the same lines, without escapes or padding around quotes.
 
         With `skip_space`, the space after each separator goes too.
         """

@@ -1,4 +1,4 @@
-"""Works out a separated file's separator, header and row width from its first lines."""
+"""Finds a CSV file's separator, header and row width in its first lines."""
 
 import re
 from collections import Counter
@@ -8,7 +8,9 @@ from itertools import islice
 
 from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.delimited.grammar import CsvGrammar, grammar_for
-from filedge_dagster.readers.scan import MAX_COLUMNS, FileScan, listed
+from filedge_dagster.readers.formats.header import HeaderCandidate
+from filedge_dagster.readers.names import listed
+from filedge_dagster.readers.scan import MAX_COLUMNS, FileScan
 
 _SEP_LINE = re.compile(rb'"?sep=([^"\r\n\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', re.IGNORECASE)
 _LINE_END = re.compile(rb"\r\n|\n|\r")
@@ -17,7 +19,7 @@ _SAMPLED_ROWS = 20
 
 @dataclass(frozen=True)
 class CsvLayout:
-    """What the top of a file says about its rows."""
+    """How the rows of one file are laid out."""
 
     grammar: CsvGrammar
     names: list[str]
@@ -41,7 +43,7 @@ def _grammar(delimiter: str, scan: FileScan) -> CsvGrammar:
     return grammar_for(delimiter, scan.settings.quoting, scan.settings.escape)
 
 
-def candidates(head: bytes, scan: FileScan) -> Iterator[header.HeaderCandidate]:
+def candidates(head: bytes, scan: FileScan) -> Iterator[HeaderCandidate]:
     """The first lines, each split at every separator that the file may have."""
     fixed = scan.settings.header_row
     delimiters, start = _delimiters(head, scan)
@@ -53,12 +55,12 @@ def candidates(head: bytes, scan: FileScan) -> Iterator[header.HeaderCandidate]:
                 grammar = _grammar(delimiter, scan)
                 if record := grammar.record_at(head, start):
                     names = grammar.cells(record, MAX_COLUMNS)
-                    yield header.HeaderCandidate(line, names, delimiter, start + len(record))
+                    yield HeaderCandidate(line, names, delimiter, start + len(record))
         start, line = line_end.end(), line + 1
 
 
 def find_layout(head: bytes, scan: FileScan) -> CsvLayout:
-    """Raises `BadInput` if the file lacks its columns."""
+    """Finds the layout in the start of a file. Raises `BadInput` if the file lacks its columns."""
     found = _without_header(head, scan) if scan.settings.header_row == 0 else _with_header(head, scan)
     grammar, names = _grammar(found.delimiter, scan), list(found.names)
     places = header.place_columns(names, scan, found.line)
@@ -68,25 +70,24 @@ def find_layout(head: bytes, scan: FileScan) -> CsvLayout:
     scan.report.dialect.update(delimiter=found.delimiter, header_row=found.line)
     if skip_space:
         scan.report.dialect["skip_initial_space"] = True
-    # In only some rows, an empty cell too many may be the work of a separator within a value.
-    extra = _all_rows_have(len(names) + 1, head, found.end, grammar, last_is_empty=True)
+    # All rows must agree, since an extra cell in only some may come from a separator inside a value.
+    extra = _all_have(len(names) + 1, _rows(head, found.end, grammar), last_is_empty=True)
     if extra:
         names.append("")
-    elif not names[-1].strip() and _all_rows_have(len(names) - 1, head, found.end, grammar):
+    elif not names[-1].strip() and _all_have(len(names) - 1, _rows(head, found.end, grammar)):
         names.pop()
     return CsvLayout(grammar, names, places, skip_space, found.end, extra)
 
 
-def _with_header(head: bytes, scan: FileScan) -> header.HeaderCandidate:
+def _with_header(head: bytes, scan: FileScan) -> HeaderCandidate:
     if found := header.choose_header(candidates(head, scan), scan):
         return found
     first = min(candidates(head, scan), key=lambda row: (row.line, -len(row.names)), default=None)
-    raise header.no_header(
-        scan, first.names if first else (), "Check each source, or set delimiter, header_row or quoting"
-    )
+    hint = "Check each source, or set delimiter, header_row or quoting"
+    raise header.no_header(scan, first.names if first else (), hint)
 
 
-def _without_header(head: bytes, scan: FileScan) -> header.HeaderCandidate:
+def _without_header(head: bytes, scan: FileScan) -> HeaderCandidate:
     """The declared names, with the separator that gives the most rows a cell for each."""
     names = list(scan.matcher.types)
     delimiters, start = _delimiters(head, scan)
@@ -100,7 +101,7 @@ def _without_header(head: bytes, scan: FileScan) -> header.HeaderCandidate:
         raise scan.refuse("ambiguous_delimiter", f"its rows split at each of {listed(best)}. Set delimiter")
     if not most and len(names) > 1:
         best = [max(delimiters, key=lambda delimiter: head.count(delimiter.encode()))]
-    return header.HeaderCandidate(0, names, best[0], start)
+    return HeaderCandidate(0, names, best[0], start)
 
 
 def _rows(head: bytes, start: int, grammar: CsvGrammar) -> Iterator[list[str]]:
@@ -112,18 +113,14 @@ def _rows(head: bytes, start: int, grammar: CsvGrammar) -> Iterator[list[str]]:
             yield cells
 
 
-def _all_rows_have(
-    count: int, head: bytes, start: int, grammar: CsvGrammar, last_is_empty: bool = False
-) -> bool:
+def _all_have(count: int, rows: Iterator[list[str]], last_is_empty: bool = False) -> bool:
     """Whether there are rows, and the first of them all have `count` cells."""
-    fits = False
-    for cells in islice(_rows(head, start, grammar), header.SEARCHED_ROWS):
-        if not (fits := len(cells) == count and not (last_is_empty and cells[-1].strip())):
-            break
-    return fits
+    sample = islice(rows, header.SEARCHED_ROWS)
+    fits = (len(cells) == count and not (last_is_empty and cells[-1].strip()) for cells in sample)
+    return next(fits, False) and all(fits)
 
 
-def _is_spaced(head: bytes, found: header.HeaderCandidate, grammar: CsvGrammar) -> bool:
+def _is_spaced(head: bytes, found: HeaderCandidate, grammar: CsvGrammar) -> bool:
     """Whether a space follows every separator in the header or, if there is none, in the first rows."""
     if len(found.names) < 2:
         return False

@@ -1,9 +1,8 @@
-"""CSV and TSV."""
+"""Splits CSV and TSV text into cells with Arrow, and sets aside rows with the wrong number of cells."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +12,7 @@ from filedge_dagster.readers.arrays import arrow_file, characters, is_in, positi
 from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.delimited.grammar import CsvGrammar, grammar_for
 from filedge_dagster.readers.formats.delimited.layout import CsvLayout, find_layout
+from filedge_dagster.readers.formats.group import FileGroup, SmallFile
 from filedge_dagster.readers.formats.text import count_lines
 from filedge_dagster.readers.scan import MAX_COLUMNS, CellBlock, FileScan, RaggedRow
 
@@ -20,7 +20,7 @@ _HEAD_BYTES = 1 << 20
 _ESCAPE_HINT = "If a backslash escapes its quotes, set escape: '\\'"
 
 
-def read_delimited(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
+def read(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
     head = read_head(blocks, scan)
     if not head:
         scan.report.blank = True
@@ -41,22 +41,51 @@ def read_delimited(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBloc
             data, rest = data[:end], data[end:]
             strict = grammar.is_strict(data)
         if data:
-            if layout.skip_space or not strict:
-                data = grammar.normalized(data, layout.skip_space)
-            cells, lines = parse_rows(data, layout, scan, line)
+            cells, lines = _parse(data, layout, scan, line, strict)
             yield cells
             line += lines
         if rest and not grammar.ends_inside_quotes(rest):
             raise bad_quote("a quote is left open, or text follows a closing quote")
         if len(rest) > scan.settings.limits.line_bytes:
-            raise scan.past_limit("line_bytes", "a quote stays open for longer", line)
+            what = "a quote may lack its closing quote, as it stays open for longer"
+            raise scan.past_limit("line_bytes", what, scan.most_text_bytes(), line)
         scan.line = line + count_lines(rest)
     if rest:
         raise bad_quote("a quote is opened and never closed")
 
 
+class DelimitedGroup(FileGroup):
+    def __init__(self, scan: FileScan, text: bytes) -> None:
+        super().__init__(scan, text)
+        self._layout = find_layout(text, scan)
+        self.top = text[: self._layout.body_start]
+        # With fewer names a better header might follow. Without a header, each file shows its own separator.
+        has_names = len(self._layout.places) >= min(2, len(scan.matcher.types))
+        self._certain = has_names and scan.settings.header_row != 0
+
+    def accepts(self, text: bytes) -> bool:
+        return self._certain and text.startswith(self.top)
+
+    def counted(self) -> list[SmallFile]:
+        counts = self._layout.grammar.count_records([file.body for file in self.files])
+        return [file._replace(rows=rows) for file, rows in zip(self.files, counts, strict=True) if rows]
+
+    def parse(self, data: bytes, files: Sequence[SmallFile], scan: FileScan) -> CellBlock | None:
+        return _parse(data, self._layout, scan, 1, self._layout.grammar.is_strict(data))[0]
+
+    def describe(self, file: SmallFile, cells: CellBlock, start: int) -> bool:
+        scan, shared = file.scan, self.scan
+        scan.report.dialect.update(shared.report.dialect)
+        scan.absent, scan.names_are_certain = shared.absent, shared.names_are_certain
+        scan.report.warnings.extend(replace(warning, path=scan.name) for warning in shared.report.warnings)
+        for name, column in cells.others.items():
+            if name in shared.undeclared or column.slice(start, file.rows).null_count < file.rows:
+                scan.note_undeclared([name])
+        return True
+
+
 def _quoting_hint(sample: bytes, grammar: CsvGrammar, scan: FileScan) -> str:
-    """The remedy for bad quoting. `quoting: false` would store the quotes of rightly quoted cells."""
+    """The remedy for bad quoting. It suggests `quoting: false` only if no cell is properly quoted."""
     if b'\\"' in sample and not scan.settings.escape:
         return _ESCAPE_HINT
     if grammar.quotes_some_cell(sample):
@@ -65,7 +94,7 @@ def _quoting_hint(sample: bytes, grammar: CsvGrammar, scan: FileScan) -> str:
 
 
 def read_head(blocks: Iterator[bytes], scan: FileScan) -> bytes:
-    """Enough of the file to hold its header, starting at `scan.line`. Empty if the file is blank."""
+    """Reads enough of the file to hold its header, and moves `scan.line` there. Empty for a blank file."""
     head, start = b"", scan.line
     for block in blocks:
         if head or not block.isspace():
@@ -79,9 +108,11 @@ def read_head(blocks: Iterator[bytes], scan: FileScan) -> bytes:
     return head
 
 
-def parse_rows(data: bytes, layout: CsvLayout, scan: FileScan, line: int) -> tuple[CellBlock, int]:
-    """The cells of whole, strictly quoted records that start on `line`, and how many lines they take."""
-    # `normalized` has undone the escapes.
+def _parse(data: bytes, layout: CsvLayout, scan: FileScan, line: int, strict: bool) -> tuple[CellBlock, int]:
+    """Returns the cells of whole records that start on `line`, and how many lines they take."""
+    if layout.skip_space or not strict:
+        data = layout.grammar.normalized(data, layout.skip_space)
+    # No escapes are left in the text.
     grammar, width = grammar_for(layout.grammar.delimiter, layout.grammar.quoting), len(layout.names)
     layout = replace(layout, grammar=grammar)
     ragged: list[RaggedRow] = []
@@ -91,11 +122,11 @@ def parse_rows(data: bytes, layout: CsvLayout, scan: FileScan, line: int) -> tup
     else:
         even, numbers, ragged = _separate_ragged(data, layout, scan, line)
         columns, lines = _split(even, layout), count_lines(data)
-    if len(data) > scan.settings.limits.line_bytes and lines > len(columns[0]):
-        for number, record in grammar.records(data, line):
-            if len(record.rstrip(b"\r\n")) > scan.settings.limits.line_bytes:
-                longest = max(len(each) for _, each in grammar.records(data, line))
-                raise scan.past_limit("line_bytes", "the record is longer", number, longest)
+    limit = scan.settings.limits.line_bytes
+    may_be_long = len(data) > limit and lines > len(columns[0])
+    for number, record in grammar.records(data, line) if may_be_long else ():
+        if len(record.rstrip(b"\r\n")) > limit:
+            raise scan.past_limit("line_bytes", "the record is longer", scan.most_text_bytes(), number)
 
     def all_lines() -> list[int]:
         return numbers if numbers is not None else [number for number, _ in grammar.records(data, line)]
@@ -132,29 +163,22 @@ def _split_if_even(data: bytes, layout: CsvLayout) -> list[pa.Array] | None:
 
 
 def _split(data: bytes, layout: CsvLayout) -> list[pa.Array]:
-    names = list(map(str, range(len(layout.names))))
+    names, delimiter = list(map(str, range(len(layout.names)))), layout.grammar.delimiter
     if not data or data.startswith(b"\xef\xbb\xbf"):
         # Arrow refuses empty input, and would take U+FEFF for a byte order mark.
         data = b"\n" + data
-    quote: Any = '"' if layout.grammar.has_quotes(data) else False
+    quoted, types = layout.grammar.has_quotes(data), dict.fromkeys(names, pa.string())
     table = csv.read_csv(
         arrow_file(data),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        csv.ParseOptions(
-            delimiter=layout.grammar.delimiter, quote_char=quote, newlines_in_values=bool(quote)
-        ),
-        csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
+        csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted),
+        csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False),
     )
     return [single(column) for column in table.columns]
 
 
 def _lines_taken(data: bytes, columns: list[pa.Array]) -> int:
-    """Where cells and separators make up every byte, each row is one line, and counting is spared."""
+    """Counts the lines of `data`. If cells and separators make up every byte, each row is one line."""
     rows = len(columns[0])
     in_cells = sum(column.buffers()[2].size for column in columns) if rows else 0
     per_row = len(columns) + data.endswith(b"\r\n")
@@ -164,7 +188,7 @@ def _lines_taken(data: bytes, columns: list[pa.Array]) -> int:
 def _separate_ragged(
     data: bytes, layout: CsvLayout, scan: FileScan, line: int
 ) -> tuple[bytes, list[int], list[RaggedRow]]:
-    """The records with as many cells as the header, their lines, and the other records that are not empty."""
+    """Returns the records that fit the header, their line numbers, and the other rows that are not blank."""
     grammar, width = layout.grammar, len(layout.names)
     even, numbers, ragged = [], [], []
     last_line = line + count_lines(data)
@@ -195,13 +219,12 @@ def _wrong_count(record: bytes, count: int, layout: CsvLayout, scan: FileScan) -
         return "the row does not end in a separator, as those above it do"
     if b'\\"' in record and not scan.settings.escape:
         return f"{cause}. {_ESCAPE_HINT}"
-    return (
-        f"{cause}. A value with {layout.grammar.delimiter!r} in it needs quotes" if count > width else cause
-    )
+    hint = f". A value with {layout.grammar.delimiter!r} in it needs quotes"
+    return cause + hint if count > width else cause
 
 
 def _like_the_header(columns: list[pa.Array], layout: CsvLayout) -> list[int]:
-    """The rows that may repeat the header. The first cell is no help, as it may carry a byte order mark."""
+    """The rows that may repeat the header. The first cell is ignored, as it may carry a byte order mark."""
     mask = None
     for place in range(len(columns) - 1, 0, -1):
         if name := layout.names[place].strip():

@@ -1,11 +1,10 @@
-"""What a spreadsheet's number format says about a number: that it is a date, a time or a padded code."""
+"""Interprets the number formats that make a cell's number a date, a time or a zero-padded code."""
 
 import re
 from datetime import datetime, timedelta
 from decimal import Decimal
-from enum import Enum, auto
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]|general|am/pm|a/p|.', re.IGNORECASE | re.DOTALL)
 _CONDITION = re.compile(r"\[(<=|>=|<|>|=)(-?[0-9]+(?:\.[0-9]+)?)\]")
@@ -17,15 +16,8 @@ _LONGEST_DURATION_DAYS = 10_000
 _FALSE_LEAP_DAY = 60
 
 
-class FormatKind(Enum):
-    DATE = auto()
-    TIME = auto()
-    ELAPSED = auto()
-    PADDED = auto()
-
-
 class NumberFormat(NamedTuple):
-    kind: FormatKind
+    kind: Literal["date", "time", "elapsed", "padded"]
     code: str = ""
 
 
@@ -38,40 +30,38 @@ class PaddedNumber(NamedTuple):
 
 _EAST_ASIAN_AND_THAI_DATES = (*range(27, 32), 36, *range(50, 59), *range(71, 75), 77, 81)
 BUILT_IN = {
-    **dict.fromkeys((*range(14, 18), 22, *_EAST_ASIAN_AND_THAI_DATES), NumberFormat(FormatKind.DATE)),
+    **dict.fromkeys((*range(14, 18), 22, *_EAST_ASIAN_AND_THAI_DATES), NumberFormat("date")),
     # 34 and 35 are dates in Japan and Korea and times in China. The size of the number tells which.
-    **dict.fromkeys((*range(18, 22), *range(32, 36), 45, 47, 75, 76, 78, 80), NumberFormat(FormatKind.TIME)),
-    **dict.fromkeys((46, 79), NumberFormat(FormatKind.ELAPSED)),
+    **dict.fromkeys((*range(18, 22), *range(32, 36), 45, 47, 75, 76, 78, 80), NumberFormat("time")),
+    **dict.fromkeys((46, 79), NumberFormat("elapsed")),
 }
-"""Formats that a file names by number alone."""
+"""The built-in formats, which a file refers to by their id."""
 
 
 def parse_format(code: str) -> NumberFormat | None:
-    """None for a format that only decorates its number."""
+    """Classifies a format code. Returns None for a format that only decorates its number."""
     tokens = [token.lower() for token in _sections(code)[0]]
     if any(re.fullmatch(r"\[(h+|m+|s+)\]", token) for token in tokens):
-        return NumberFormat(FormatKind.ELAPSED)
+        return NumberFormat("elapsed")
     if "y" in tokens or "d" in tokens:
-        return NumberFormat(FormatKind.DATE)
+        return NumberFormat("date")
     if "h" in tokens or "s" in tokens:
-        return NumberFormat(FormatKind.TIME)
+        return NumberFormat("time")
     if "m" in tokens:
-        return NumberFormat(FormatKind.DATE)
-    return NumberFormat(FormatKind.PADDED, code) if any(map(_pads, _sections(code))) else None
+        return NumberFormat("date")
+    return NumberFormat("padded", code) if any(map(_pads, _sections(code))) else None
 
 
 def formatted_value(serial: float, number_format: NumberFormat, from_1904: bool) -> object:
-    """What a number stands for under its format: a datetime, a time as text, a `PaddedNumber`, or itself."""
+    """Returns what a number means under its format: a datetime, a time as text, a padded code or itself."""
     kind = number_format.kind
-    if kind is FormatKind.PADDED:
+    if kind == "padded":
         return _padded(serial, number_format.code)
     if not abs(serial) < _LAST_DAY + 1 - 1462 * from_1904:
         return serial
     milliseconds = round(serial * _DAY_MILLISECONDS)
-    is_time = (
-        serial < _LONGEST_DURATION_DAYS if kind is FormatKind.TIME else 0 <= serial < 1 and not from_1904
-    )
-    if kind is FormatKind.ELAPSED or is_time:
+    is_time = serial < _LONGEST_DURATION_DAYS if kind == "time" else 0 <= serial < 1 and not from_1904
+    if kind == "elapsed" or is_time:
         return _clock(milliseconds)
     if serial < 0 or (int(serial) == _FALSE_LEAP_DAY and not from_1904):
         return serial
@@ -80,7 +70,7 @@ def formatted_value(serial: float, number_format: NumberFormat, from_1904: bool)
 
 
 def _clock(milliseconds: int) -> str:
-    """Such as `09:30:00`, `24:00:00` or `-36:15:00.500000`."""
+    """Formats a time or duration, such as `09:30:00`, `24:00:00` or `-36:15:00.500000`."""
     seconds, fraction = divmod(abs(milliseconds), 1000)
     text = f"{'-' * (milliseconds < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return f"{text}.{fraction:03}000" if fraction else text

@@ -1,4 +1,4 @@
-"""The table on one sheet of a workbook."""
+"""Finds the table on one sheet of a workbook, and splits it into cells."""
 
 from bisect import bisect_left
 from collections import deque
@@ -10,10 +10,12 @@ import pyarrow as pa
 
 from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.excel.number_formats import PaddedNumber
-from filedge_dagster.readers.formats.excel.workbook import Row, Sheet, Workbook, open_workbook
+from filedge_dagster.readers.formats.excel.workbook import Row, Sheet, Workbook
 from filedge_dagster.readers.formats.excel.xlsx_parts import UNCALCULATED
-from filedge_dagster.readers.formats.payload import PeekableStream
-from filedge_dagster.readers.scan import CellBlock, FileScan, listed, shown
+from filedge_dagster.readers.formats.header import HeaderCandidate
+from filedge_dagster.readers.formats.payload import PeekableStream, binary_payload
+from filedge_dagster.readers.names import listed, shown
+from filedge_dagster.readers.scan import CellBlock, FileScan
 from filedge_dagster.readers.types.json_values import JsonNumber
 
 _BLOCK_CELLS = 100_000
@@ -34,19 +36,17 @@ def text_of(value: Any, types: set[str]) -> str | None:
     return str(value.isoformat() if hasattr(value, "isoformat") else value)
 
 
-def texts_of(values: dict[int, Any]) -> list[str]:
-    """A row as text, up to its last value."""
-    return [text_of(values.get(column), {"string"}) or "" for column in range(max(values, default=-1) + 1)]
-
-
-def candidates(sheet: Sheet, scan: FileScan) -> list[header.HeaderCandidate]:
-    """The first rows. A name that is merged downwards stands in each of its rows, as in a header of two."""
+def sheet_candidates(sheet: Sheet, scan: FileScan) -> list[HeaderCandidate]:
+    """The first rows, as possible headers. A name that is merged downwards appears in each of its rows."""
     rows = islice(sheet.rows(), scan.settings.header_row or header.SEARCHED_ROWS)
-    return [header.HeaderCandidate(number, texts_of(values)) for number, values in _unmerged(rows, sheet, ())]
+    return [
+        HeaderCandidate(number, [text_of(row.get(at), {"string"}) or "" for at in range(max(row) + 1)])
+        for number, row in _unmerged(rows, sheet, ())
+    ]
 
 
 def _unmerged(rows: Iterable[Row], sheet: Sheet, across: Sequence[int]) -> Iterator[Row]:
-    """The rows with each merged value in all its rows, and in those of its columns that `across` lists."""
+    """Yields the rows with each merged value copied into all its rows, and into its columns in `across`."""
     merged: dict[int, tuple[int, Any]] = {}
     for number, values in rows:
         for last_row, columns in sheet.merges.get(number, ()):
@@ -59,9 +59,9 @@ def _unmerged(rows: Iterable[Row], sheet: Sheet, across: Sequence[int]) -> Itera
         yield number, values
 
 
-def read_excel(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
-    with open_workbook(stream, scan) as book:
-        found = book and _find_table(book, scan)
+def read(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
+    with binary_payload(stream, scan) as payload:
+        found = payload and _find_table(Workbook(payload, scan), scan)
         if not found:
             scan.report.blank = True
             return
@@ -79,9 +79,7 @@ def read_excel(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
         yield _cells(block, top.names, places, scan)
 
 
-def _data_rows(
-    sheet: Sheet, top: header.HeaderCandidate, places: dict[str, int], scan: FileScan
-) -> Iterator[Row]:
+def _data_rows(sheet: Sheet, top: HeaderCandidate, places: dict[str, int], scan: FileScan) -> Iterator[Row]:
     """The rows between the header, which merged cells may extend downwards, and the footer."""
     merges = (merge for merge in sheet.merges.get(top.line, ()) if merge.columns.start in places.values())
     header_end = max((merge.last_row for merge in merges), default=top.line)
@@ -93,24 +91,23 @@ def _data_rows(
             yield held.popleft()
 
 
-def _find_table(book: Workbook, scan: FileScan) -> tuple[str, Sheet, header.HeaderCandidate] | None:
+def _find_table(book: Workbook, scan: FileScan) -> tuple[str, Sheet, HeaderCandidate] | None:
     """The one sheet with the declared columns, and its header. None if every sheet is empty."""
     found, sheets, first = {}, {}, None
     for name in book.chosen():
         sheet = book.sheet(name)
-        rows = candidates(sheet, scan)
+        rows = sheet_candidates(sheet, scan)
         first = first or next(iter(rows), None)
         if top := header.choose_header(rows, scan):
             found[name], sheets[name] = top, sheet
     matcher = scan.matcher
     matched = {name: matcher.match(top.names).keys() for name, top in found.items()}
     fit = [name for name in found if matcher.required <= matched[name]]
-    # One word on a sheet of notes is no rival to a header.
+    # A sheet of notes may contain one declared name by chance, so sheets with more names win.
     complete = {name: found[name] for name in [name for name in fit if len(matched[name]) > 1] or fit}
     if len(complete) > 1:
-        raise scan.refuse(
-            "ambiguous_sheet", f"the columns are on each of {listed(complete)}. Set excel.sheet"
-        )
+        cause = f"the columns are on each of {listed(complete)}. Set excel.sheet"
+        raise scan.refuse("ambiguous_sheet", cause)
     if not found and first:
         raise header.no_header(scan, first.names, "Check each source, or set excel.sheet or header_row")
     return next(((name, sheets[name], top) for name, top in (complete or found).items()), None)
@@ -139,18 +136,13 @@ def _cells(block: list[Row], names: Sequence[str], places: dict[str, int], scan:
                 found[source] = JsonNumber(text)
         return found
 
-    return CellBlock(
-        len(block),
-        {source: pa.array(column, pa.string()) for source, column in texts.items()},
-        lambda: [number for number, _ in block],
-        native,
-        others,
-        lambda: list(map(record, range(len(block)))),
-    )
+    columns = {source: pa.array(column, pa.string()) for source, column in texts.items()}
+    lines, rows = [number for number, _ in block], len(block)
+    return CellBlock(rows, columns, lambda: lines, native, others, lambda: list(map(record, range(rows))))
 
 
 def _check_rows(block: list[Row], names: Sequence[str], places: dict[str, int], scan: FileScan) -> None:
-    """Refuse a repeated header, and a formula without a result in a declared column."""
+    """Refuses a repeated header, and a formula without a result in a declared column."""
     for number, row in block:
         cells = list(row.values())
         if all(type(cell) is str for cell in cells) and header.repeats(names, cells):

@@ -3,21 +3,16 @@
 import copy
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from filedge_dagster.core.errors import FiledgeError, import_extra
 from filedge_dagster.readers.formats.excel.xlsx_parts import SheetSurvey, XlsxPackage
-from filedge_dagster.readers.formats.payload import (
-    PeekableStream,
-    check_growth,
-    check_limit,
-    is_blank,
-    unpacked_file,
-)
-from filedge_dagster.readers.scan import FileScan, listed, shown
+from filedge_dagster.readers.formats.payload import PeekableStream, check_growth
+from filedge_dagster.readers.names import listed, shown
+from filedge_dagster.readers.scan import FileScan
 
 Row = tuple[int, dict[int, Any]]
 """A row's number from 1, and its values by column from 0. Empty cells are left out."""
@@ -37,23 +32,16 @@ class MergedRange(NamedTuple):
 class Sheet:
     """A sheet's values, in memory."""
 
-    def __init__(
-        self,
-        cells: Any,
-        survey: SheetSurvey,
-        in_one_row: bool,
-        decoding: Callable[[], AbstractContextManager[None]],
-    ) -> None:
-        self._decoding = decoding
-        self._cells, self._survey, self._in_one_row = cells, survey, in_one_row
+    def __init__(self, cells: Any, survey: SheetSurvey, in_one_row: bool, book: "Workbook") -> None:
+        self._cells, self._survey, self._in_one_row, self._book = cells, survey, in_one_row, book
         self.merges: defaultdict[int, list[MergedRange]] = defaultdict(list)
-        """By their first row."""
+        """The merged ranges, by their first row."""
         for (top, left), (bottom, right) in cells.merged_cell_ranges or ():
             self.merges[top + 1].append(MergedRange(bottom + 1, range(left, right + 1)))
 
     def rows(self) -> Iterator[Row]:
         """The rows that hold more than white space."""
-        with self._decoding():
+        with self._book.decoding():
             for number, values in self._from_one_row() if self._in_one_row else self._from_grid():
                 values.update(self._survey.corrections.get(number, ()))
                 if any(type(value) is not str or value.strip() for value in values.values()):
@@ -76,6 +64,8 @@ class Sheet:
 
 
 class Workbook:
+    """An open .xlsx file whose size has been checked."""
+
     def __init__(self, stream: PeekableStream, scan: FileScan) -> None:
         self._stream, self._scan = stream, scan
         self._size = stream.size()
@@ -83,7 +73,7 @@ class Workbook:
             cause = "an .xls or password-protected workbook. Save it as .xlsx, without a password"
             raise scan.refuse("wrong_format", cause)
         self._calamine = import_extra("python_calamine", "excel")
-        with self._decoding():
+        with self.decoding():
             archive = zipfile.ZipFile(stream)
             if {"content.xml", "xl/workbook.bin"} & set(archive.namelist()):
                 raise scan.refuse("wrong_format", "an .ods or .xlsb workbook. Save it as .xlsx")
@@ -94,41 +84,36 @@ class Workbook:
 
     def chosen(self) -> list[str]:
         """The sheet that the settings name, or else all that are visible."""
-        tabs: list[str] = self._book.sheet_names
-        sheets = [
-            tab for tab in self._book.sheets_metadata if tab.typ == self._calamine.SheetTypeEnum.WorkSheet
-        ]
+        tabs, library = self._book.sheet_names, self._calamine
+        sheets = [tab for tab in self._book.sheets_metadata if tab.typ == library.SheetTypeEnum.WorkSheet]
         names = [tab.name for tab in sheets]
         if self._scan.settings.excel is None:
-            return [
-                tab.name for tab in sheets if tab.visible == self._calamine.SheetVisibleEnum.Visible
-            ] or names
+            return [tab.name for tab in sheets if tab.visible == library.SheetVisibleEnum.Visible] or names
         sheet = self._scan.settings.excel.sheet
         # An index counts every tab, charts too. A number past the last tab is a name, such as 2026.
         tab = tabs[sheet] if isinstance(sheet, int) and 0 <= sheet < len(tabs) else str(sheet)
         found = [tab] if tab in tabs else [n for n in names if n.strip().lower() == tab.strip().lower()]
         if not found or found[0] not in names:
-            raise self._scan.refuse(
-                "missing_sheet", f"no sheet {sheet!r} among {listed(names)}. Set excel.sheet"
-            )
+            cause = f"no sheet {sheet!r} among {listed(names)}. Set excel.sheet"
+            raise self._scan.refuse("missing_sheet", cause)
         return found[:1]
 
     def sheet(self, name: str) -> Sheet:
-        with self._decoding():
+        with self.decoding():
             part = self._package.sheet_part(self._book.sheet_names.index(name))
             survey = SheetSurvey(self._package, part)
             check_growth(self._scan, self._size, survey.shared_bytes)
             memory = _CELL_BYTES * survey.filled + survey.shared_bytes
-            check_limit(self._scan, "sheet_bytes", memory, f"the sheet {shown(name)} needs more memory")
+            self._scan.check_limit("sheet_bytes", f"the sheet {shown(name)} needs more memory", memory)
             # One stray cell far from the others would make calamine allocate gigabytes.
             sparse = survey.last_row * (survey.last_column + 1) > 4 * len(survey.rows) + 100_000
             book = self._book
             if sparse:
                 book = self._calamine.load_workbook(self._package.with_cells_in_one_row(part))
-            return Sheet(book.get_sheet_by_name(name), survey, sparse, self._decoding)
+            return Sheet(book.get_sheet_by_name(name), survey, sparse, self)
 
     def _check_parts(self, archive: zipfile.ZipFile) -> None:
-        """Refuse a file that would take too long to parse, before anything parses it."""
+        """Refuses a file that would take too long to parse, before anything parses it."""
         members = archive.infolist()
         cost = sum(member.file_size for member in members)
         most = cost * _TAG_BYTES
@@ -145,12 +130,13 @@ class Workbook:
                     check_growth(self._scan, self._size, cost, most)
                     untagged = 0 if tags else untagged + len(block)
                     if untagged > self._scan.settings.limits.line_bytes and member.filename.endswith(".xml"):
-                        check_limit(self._scan, "line_bytes", member.file_size, "a cell is longer")
+                        self._scan.check_limit("line_bytes", "a cell is longer", member.file_size)
                 if part.tell() > member.file_size:
                     raise ValueError("a part is larger than it says")
 
     @contextmanager
-    def _decoding(self) -> Iterator[None]:
+    def decoding(self) -> Iterator[None]:
+        """Turns any error from a damaged part into `corrupt_file`."""
         with self._stream.decoding(self._scan, "an .xlsx workbook"):
             try:
                 yield
@@ -161,11 +147,3 @@ class Workbook:
                 if isinstance(error, Exception) or type(error).__name__ == "PanicException":
                     raise OSError(f"{type(error).__name__}: {error}") from error
                 raise
-
-
-@contextmanager
-def open_workbook(stream: PeekableStream, scan: FileScan) -> Iterator[Workbook | None]:
-    """None if the file is blank."""
-    scan.unit = "row"
-    with unpacked_file(stream, scan) as stream:
-        yield None if is_blank(stream) else Workbook(stream, scan)

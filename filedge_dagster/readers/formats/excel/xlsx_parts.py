@@ -1,4 +1,4 @@
-"""Reads from an .xlsx file's XML what calamine does not give, and what must be known before it is called.
+"""Reads number formats, error cells, formulas and the size of each sheet from an .xlsx file's XML.
 
 calamine gives no number formats, takes an error or a formula without a result for an empty cell, and
 allocates the whole rectangle around a sheet's cells.
@@ -15,14 +15,11 @@ from functools import cache, cached_property
 from typing import Any, BinaryIO, NoReturn
 from xml.parsers import expat
 
-from filedge_dagster.readers.formats.excel.number_formats import (
-    BUILT_IN,
-    NumberFormat,
-    formatted_value,
-    parse_format,
-)
+from filedge_dagster.readers.formats.excel import number_formats
+from filedge_dagster.readers.formats.excel.number_formats import NumberFormat, formatted_value, parse_format
 
 Attributes = dict[str, str]
+Handler = Callable[..., None] | None
 
 UNCALCULATED = "=(no saved result)"
 LAST_COLUMN = 16_384
@@ -43,7 +40,8 @@ class XlsxPackage:
         main = self._relations("")["officeDocument"]
         self._related = self._relations(main)
         book = self._elements(main, "sheet", "workbookPr", "calcPr")
-        self._sheet_ids = [_relation_id(found) for tag, found in book if tag == "sheet"]
+        sheets = (found for tag, found in book if tag == "sheet")
+        self._sheet_ids = [{_local(key): found[key] for key in found}["id"] for found in sheets]
         flags = {key for _, found in book for key, value in found.items() if value in ("1", "true")}
         self.from_1904 = "date1904" in flags
         self.asks_for_calculation = "fullCalcOnLoad" in flags
@@ -55,7 +53,7 @@ class XlsxPackage:
     def formats(self) -> dict[str, NumberFormat]:
         """The formats that change what a number means, by the `s` attribute of a cell."""
         styles = self._elements(self._related.get("styles"), "numFmt", "cellXfs", "xf", "dxfs")
-        known: dict[int, NumberFormat | None] = dict(BUILT_IN)
+        known: dict[int, NumberFormat | None] = dict(number_formats.BUILT_IN)
         section, numbers = "", []
         for tag, found in styles:
             if tag == "numFmt" and not section:
@@ -82,26 +80,19 @@ class XlsxPackage:
         return sizes[1:]
 
     def with_cells_in_one_row(self, part: str) -> BinaryIO:
-        """A copy of the workbook in which the cells of one sheet have no positions, so follow one another."""
+        """A copy of the workbook with all cells of one sheet in a single row, which needs little memory."""
         copy = io.BytesIO()
         with zipfile.ZipFile(copy, "w") as archive:
             for name, member in self._members.items():
                 if name.endswith((".xml", ".rels")):
                     data = self._archive.read(member)
-                    archive.writestr(
-                        member.filename, _POSITIONS.sub(rb"\1\2", data) if name == part else data
-                    )
+                    data = _POSITIONS.sub(rb"\1\2", data) if name == part else data
+                    archive.writestr(member.filename, data)
         copy.seek(0)
         return copy
 
-    def parse(
-        self,
-        part: str | None,
-        start: Callable[[str, Attributes], None],
-        end: Callable[[str], None] | None = None,
-        text: Callable[[str], None] | None = None,
-    ) -> None:
-        """Call the handlers for a part's XML, if the file has that part."""
+    def parse(self, part: str | None, start: Handler, end: Handler = None, text: Handler = None) -> None:
+        """Calls the handlers for a part's XML, if the file has that part."""
         if part in self._members:
             parser = expat.ParserCreate()
             parser.StartDoctypeDeclHandler = _refuse_entities
@@ -135,7 +126,7 @@ class XlsxPackage:
 
 
 class SheetSurvey:
-    """One pass over a sheet's XML. Rows count from 1, and columns from 0."""
+    """What one pass over a sheet's XML shows. Rows count from 1, and columns from 0."""
 
     def __init__(self, package: XlsxPackage, part: str) -> None:
         self.rows, self.columns = array("l"), array("h")
@@ -221,12 +212,8 @@ def _local(name: str) -> str:
     return name.rpartition(":")[2] if ":" in name else name
 
 
-def _relation_id(sheet: Attributes) -> str:
-    return {_local(key): value for key, value in sheet.items()}["id"]
-
-
 def _part_name(path: str) -> str:
-    """Part names are the same in any letter case."""
+    """Normalises a part's path. Letter case does not matter in part names."""
     return posixpath.normpath(path.replace("\\", "/")).lstrip("/").lower()
 
 

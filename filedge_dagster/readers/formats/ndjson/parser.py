@@ -1,5 +1,6 @@
-"""One JSON object on each line. Arrow reads the blocks whose shape is known, and Python the others."""
+"""Splits NDJSON into cells. Arrow parses the blocks whose shape is known, and Python the others."""
 
+import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -13,9 +14,12 @@ from pyarrow import json as arrow_json
 
 from filedge_dagster.readers.arrays import arrow_file, found_in, lines_of, single
 from filedge_dagster.readers.formats import header
+from filedge_dagster.readers.formats.group import FileGroup, SmallFile
+from filedge_dagster.readers.formats.ndjson.renames import RenameCheck, are_alike
 from filedge_dagster.readers.formats.ndjson.shape import RecordShape
 from filedge_dagster.readers.formats.text import with_line_feeds
-from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan, listed, shown
+from filedge_dagster.readers.names import listed, shown
+from filedge_dagster.readers.scan import RENAME_HINT, UNSPLIT, CellBlock, FileScan
 from filedge_dagster.readers.types import json_values
 
 Record = dict[str, Any]
@@ -28,20 +32,40 @@ _ARROW_BLOCK = 1 << 20
 _SAMPLED_LINES = 20
 
 
-def read_ndjson(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
-    parser = NdjsonParser(scan)
+def read(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
+    parser, renames = NdjsonParser(scan), RenameCheck(scan)
     scan.report.blank = True
     for block in blocks:
         for data, lines in parser.pieces(with_line_feeds(block)):
             if not data.isspace():
                 scan.report.blank = False
-                yield parser.by_arrow(data, lines, scan.line) or parser.by_python(data, scan.line)
+                cells = parser.by_arrow(data, lines, scan.line) or parser.by_python(data, scan.line)
+                renames.add(parser.records(data, scan.line))
+                yield cells
             scan.line += lines
     if not scan.report.blank and not parser.found_any and scan.matcher.types:
         raise header.no_header(scan, list(scan.undeclared), "Check each source")
+    renames.finish()
+
+
+class NdjsonGroup(FileGroup):
+    def parse(self, data: bytes, files: Sequence[SmallFile], scan: FileScan) -> CellBlock | None:
+        return NdjsonParser(scan).by_arrow(data, sum(file.rows for file in files), 1)
+
+    def describe(self, file: SmallFile, cells: CellBlock, start: int) -> bool:
+        for key, column in cells.others.items():
+            if column.slice(start, file.rows).null_count < file.rows:
+                file.scan.note_undeclared([key])
+            elif json.dumps(key, ensure_ascii=False).encode() in file.body:
+                return False
+        # A declared key without a value, beside an undeclared one like it, may have been renamed.
+        alike = (old for new in file.scan.undeclared for old in cells.columns if are_alike(old, new))
+        return all(cells.columns[old].slice(start, file.rows).null_count < file.rows for old in alike)
 
 
 class NdjsonParser:
+    """Parses the blocks of one file, and learns the shape of its records for Arrow."""
+
     def __init__(self, scan: FileScan) -> None:
         self._scan = scan
         self._shape = RecordShape()
@@ -49,7 +73,7 @@ class NdjsonParser:
         self.found_any = False
 
     def pieces(self, data: bytes) -> Iterator[tuple[bytes, int]]:
-        """The block with its count of lines, split where sparse rows would fill a huge table with nulls."""
+        """Yields the block with its line count, split where sparse rows would make too large a table."""
         lines = data.count(b"\n")
         if lines < 2 or lines * max(self._shape.fields, len(self._scan.matcher.types)) <= _MOST_CELLS:
             yield data, lines
@@ -59,7 +83,7 @@ class NdjsonParser:
         yield from self.pieces(data[middle:])
 
     def by_arrow(self, data: bytes, lines: int, line: int) -> CellBlock | None:
-        """None where Arrow cannot be trusted with these lines. It never says why: `by_python` does."""
+        """Parses with Arrow. Returns None, leaving it to `by_python`, if Arrow fails or may alter a value."""
         if any("json" in types for types in self._scan.matcher.types.values()):
             return None
         if data.endswith(b"\n\n"):
@@ -103,73 +127,68 @@ class NdjsonParser:
                 native[source] = pc.is_valid(column)
         others = {key: table[key] for key in self._shape.keys if key not in keys.values()}
         numbers = range(line, line + lines)
-        return CellBlock(lines, columns, lambda: numbers, native, others, lambda: self._originals(data, line))
+        return CellBlock(lines, columns, lambda: numbers, native, others, lambda: [*self.records(data, line)])
 
     def by_python(self, data: bytes, line: int) -> CellBlock:
-        numbers, records = self._records(data, line)
-        named = [self._named(record, number) for number, record in zip(numbers, records, strict=True)]
+        """Parses line by line, and raises `BadInput` for the first line that is wrong."""
+        scan, records = self._scan, dict(self._parse_lines(data, line))
+        numbers, named = list(records), [self._named(record, number) for number, record in records.items()]
         self._refuse_unknown_records(numbers, named)
         columns, native = {}, {}
-        for source, types in self._scan.matcher.types.items():
+        for source, types in scan.matcher.types.items():
             values = [record.get(source) for record in named]
             # Repaired rows of another format hold JSON as the text that the file had.
-            as_json = "json" in types and self._scan.settings.format == "ndjson"
+            as_json = "json" in types and scan.settings.format == "ndjson"
             texts = [_text(value, as_json) for value in values]
             try:
                 columns[source] = pa.array(texts, pa.string())
             except UnicodeEncodeError as error:
-                cause = f"{shown(source)} holds half of a surrogate pair, which is no character"
-                raise self._scan.refuse(
-                    "invalid_encoding", cause, numbers[texts.index(error.object)]
-                ) from None
+                cause = f"{shown(source)} holds half of a surrogate pair, which is not a character"
+                raise scan.refuse("invalid_encoding", cause, numbers[texts.index(error.object)]) from None
             if types - {"string", "json"}:
                 native[source] = pa.array([type(value) is not str for value in values], pa.bool_())
-        self._shape.learn(records)
+        self._shape.learn(records.values())
         return CellBlock(len(records), columns, lambda: numbers, native, records=lambda: named)
 
+    def records(self, data: bytes, line: int) -> Iterator[Record]:
+        """Yields the block's records one by one, with their declared keys spelt as declared."""
+        return (self._named(record, number) for number, record in self._parse_lines(data, line))
+
     def _refuse_unknown_records(self, numbers: list[int], records: list[Record]) -> None:
-        """A record without any declared key would load as a row of nulls."""
+        """Refuses a record without any declared key, which would load as a row of nulls."""
         scan = self._scan
-        if not scan.matcher.types or scan.accepted or scan.settings.on_new_column == "ignore":
+        if not scan.matcher.types or scan.ignores_new_columns:
             return
         for number, record in zip(numbers, records, strict=True):
             if record.keys().isdisjoint(scan.matcher.types.keys()):
                 found = f" It has {listed(record, scan.quote)}." if record else ""
                 cause = (
                     "the record has none of the declared keys "
-                    f"({listed(scan.matcher.types)}).{found} If they "
-                    "were renamed, add the new names to their aliases. If it is a footer, set skip_footer. "
+                    f"({listed(scan.matcher.types)}).{found} "
+                    f"{RENAME_HINT}. If it is a footer, set skip_footer. "
                     "To take it as a row of nulls, set on_new_column: ignore"
                 )
                 raise scan.refuse("columns_changed", cause, number)
 
-    def _records(self, data: bytes, line: int) -> tuple[list[int], list[Record]]:
-        scan, numbers, records = self._scan, [], []
-        for number, text in enumerate(data.decode().split("\n"), line):
-            if not (text := text.strip(" \t\ufeff")):
+    def _parse_lines(self, data: bytes, line: int) -> Iterator[tuple[int, Record]]:
+        for number, raw in enumerate(io.BytesIO(data), line):
+            if not (text := raw.decode().strip(" \t\n\ufeff")):
                 continue
             try:
-                record = json_values.parse(text, scan.settings.limits.nesting, allow_nan=True)
-            except json_values.TooDeep:
-                raise scan.past_limit("nesting", "nested deeper", number) from None
+                record = json_values.parse(text, self._scan.settings.limits.nesting, allow_nan=True)
+            except json_values.TooDeep as error:
+                raise self._scan.refuse("limit_exceeded", str(error), number) from None
             except ValueError as error:
                 raise self._malformed(f"not JSON: {error}", text, number) from None
             if type(record) is not dict:
                 raise self._malformed("not a JSON object", text, number)
-            numbers.append(number)
-            records.append(record)
-        return numbers, records
+            yield number, record
 
     def _malformed(self, cause: str, text: str, line: int) -> Exception:
         hint = "Each line must be one whole object"
         if text[0] == "[":
             hint += ", and an array is not read: `jq -c '.[]'` converts it (jq 1.7 keeps every digit)"
         return self._scan.refuse("malformed_json", f"{cause}. {hint}", line)
-
-    def _originals(self, data: bytes, line: int) -> Sequence[Record]:
-        return [
-            self._named(record, number) for number, record in zip(*self._records(data, line), strict=True)
-        ]
 
     def _named(self, record: Record, line: int) -> Record:
         """The record with its declared keys spelt as they are declared."""
@@ -187,9 +206,8 @@ class NdjsonParser:
             found = self._scan.matcher.match(names)
             keys = {source: names[places[0]] for source, places in found.items()}
             for source, places in found.items():
-                if len(places) > 1 or (
-                    keys[source] != source and list(keys.values()).count(keys[source]) > 1
-                ):
+                is_shared = keys[source] != source and list(keys.values()).count(keys[source]) > 1
+                if len(places) > 1 or is_shared:
                     cause = f"more than one key could be {shown(source)}, by its spelling or aliases"
                     raise self._scan.refuse("malformed_json", cause, line)
             self._scan.note_undeclared(name for name in names if name not in keys.values())
@@ -199,7 +217,7 @@ class NdjsonParser:
         return keys
 
     def _learn_from_sample(self, data: bytes) -> None:
-        """Take the shape from lines spread over the block."""
+        """Learns the shape from lines spread over the block."""
         starts = {data.rfind(b"\n", 0, len(data) * n // _SAMPLED_LINES) + 1 for n in range(_SAMPLED_LINES)}
         texts = (data[start : data.find(b"\n", start)].decode() for start in sorted(starts))
         with suppress(ValueError, json_values.TooDeep):

@@ -1,6 +1,6 @@
-"""The keys and kinds of value that some JSON records have, as a schema for Arrow's parser.
+"""Learns the keys and value types of JSON records, and turns them into a schema for Arrow's parser.
 
-Arrow could infer one, but keys that differ on every line would then cost memory by the square.
+Arrow could infer a schema, but keys that differ on every line would then take quadratic memory.
 """
 
 from collections.abc import Iterable
@@ -8,14 +8,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from filedge_dagster.readers.scan import ColumnMatcher, fold
+from filedge_dagster.readers.names import NUMBER_TYPES, ColumnMatcher, fold
 from filedge_dagster.readers.types.json_values import JsonNumber
 
 _MOST_FIELDS = 2000
 
 
 class _ShapeConflict(Exception):
-    pass
+    """No one shape fits all the records."""
 
 
 class RecordShape:
@@ -25,7 +25,7 @@ class RecordShape:
         self.fields = 0
 
     def learn(self, records: Iterable[Any]) -> None:
-        """Widen the shape to fit the records, or forget it if none fits them all."""
+        """Widens the shape to fit the records, or resets it if none fits them all."""
         try:
             for record in records:
                 self._merged(self.keys, record)
@@ -33,7 +33,7 @@ class RecordShape:
             self.keys, self.fields = {}, 0
 
     def schema(self, keys: dict[str, str], matcher: ColumnMatcher) -> pa.Schema | None:
-        """`keys` has the key of each declared column. None if Arrow would not keep some value as written."""
+        """The schema, given each declared column's key. None if Arrow would alter some value."""
         sources = {key: source for source, key in keys.items()}
         fields = []
         for key, shape in (dict.fromkeys(sources) | self.keys).items():
@@ -72,9 +72,7 @@ def _declared_type(shape: Any, types: set[str]) -> pa.DataType | None:
     if type(shape) in (dict, list):
         return None
     if shape is None:
-        shape = (
-            JsonNumber if types <= {"integer", "float", "decimal"} else bool if types == {"boolean"} else str
-        )
+        shape = JsonNumber if types <= NUMBER_TYPES else bool if types == {"boolean"} else str
     if shape is not JsonNumber:
         return _arrow_type(shape)
     if types == {"decimal"}:

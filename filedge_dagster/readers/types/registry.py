@@ -1,0 +1,23 @@
+"""The converter for each declared column type."""
+
+from filedge_dagster.config.columns import Column
+from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.readers.types.converter import BooleanConverter, Converter, JsonConverter
+from filedge_dagster.readers.types.date_columns import DateConverter, TimestampConverter
+from filedge_dagster.readers.types.number_columns import DecimalConverter, FloatConverter, IntegerConverter
+
+_CONVERTERS: dict[str, type[Converter]] = {
+    "string": Converter,
+    "json": JsonConverter,
+    "boolean": BooleanConverter,
+    "integer": IntegerConverter,
+    "float": FloatConverter,
+    "decimal": DecimalConverter,
+    "date": DateConverter,
+    "timestamp": TimestampConverter,
+}
+
+
+def converter_for(column: Column, settings: ReadSettings, separator: str | None = None) -> Converter:
+    """A new converter for one column of a file that has `separator` between its cells."""
+    return _CONVERTERS[column.type.partition("(")[0]](column, settings, separator)
