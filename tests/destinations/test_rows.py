@@ -13,7 +13,7 @@ from tests.destinations.support import NOW, append, hashed, marker
 def test_reads_work_before_anything_exists(destination):
     with destination.open() as table:
         assert table.columns() is None
-        assert (table.row_count(), table.rows_by_hash(), table.marker_summary()) == (0, {}, (0, 0))
+        assert (table.row_count(), table.rows_by_hash(), table.markers_after(0)) == (0, {}, {})
         assert table.markers() == table.markers(["a"]) == table.markers_after(0) == {}
         with table.transaction():
             assert table.delete(["a"]) == 0

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -39,6 +40,7 @@ _FIELDS = {name: "rows" if name == "row_count" else name for name in MARKER_SCHE
 """The field of `Marker` that each column holds. The others are in `details`, as a JSON object."""
 _DETAILS = [name for name in Marker._fields if name not in _FIELDS.values()]
 _PATHS = ("path", "scope")
+_VERSION = attrgetter("state", "in_table", "sequence")
 
 
 def from_row(row: Sequence[Any]) -> Marker:
@@ -64,7 +66,8 @@ def markers_to_write(
     """Checks the changes against the stored markers, and sorts them so that all runs lock in one order."""
     result = dict(stored)
     for seen, marker in changes:
-        if _version(result.get(marker.delivery_id)) != _version(seen):
+        current = result.get(marker.delivery_id)
+        if (current and _VERSION(current)) != (seen and _VERSION(seen)):
             raise MarkerConflict(f"another run changed the marker of {marker.delivery_id}")
         result[marker.delivery_id] = marker
     return [result[delivery_id] for delivery_id in sorted(result)]
@@ -105,7 +108,3 @@ def _is_current(db: SqlDatabase) -> bool:
     """Whether the marker table has all its columns, asked in SQL that all three databases take."""
     ((*columns,),) = db.query(f"SELECT m.* FROM (SELECT 1 AS one) o LEFT JOIN {db.marker_table} m ON 1 = 0")
     return len(columns) >= len(MARKER_SCHEMA)
-
-
-def _version(marker: Marker | None) -> tuple[str, bool, int] | None:
-    return marker and (marker.state, marker.in_table, marker.sequence)

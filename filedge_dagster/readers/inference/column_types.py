@@ -73,7 +73,10 @@ def infer_columns(samples: Sequence[FileSample]) -> dict[str, dict[str, Any]]:
             for at, converter in enumerate(converters):
                 if inferred := agreed.get((name, converter.column.type), {}):
                     converters[at] = _converter(name, converter.column.type, sample.found.settings, inferred)
-        _try_converters(sample)
+        for block in sample.blocks():
+            for written, column in block.columns.items():
+                converters = sample.trials.get(sample.spelling[written], [])
+                converters[:] = [c for c in converters if _takes(c, column, block.native.get(written))]
     columns = {}
     for name in dict.fromkeys(name for sample in samples for name in sample.spelling.values()):
         trials = [sample.trials[name] for sample in samples if name in sample.trials]
@@ -121,14 +124,6 @@ def _survey(sample: FileSample) -> None:
             trials[:] = [each for each in trials if not _changes(each.column.type, values, settings)]
             for converter in trials:
                 converter.survey(texts)
-
-
-def _try_converters(sample: FileSample) -> None:
-    for block in sample.blocks():
-        for written, column in block.columns.items():
-            if converters := sample.trials.get(sample.spelling[written]):
-                native = block.native.get(written)
-                converters[:] = [each for each in converters if _takes(each, column, native)]
 
 
 def _marks_text(found: DetectedTable, name: str, texts: pa.Array) -> bool:

@@ -17,7 +17,7 @@ from filedge_dagster.readers.inference.detect import DetectedTable, detect_table
 from filedge_dagster.readers.inference.table_bounds import find_footer
 from filedge_dagster.readers.names import fold
 from filedge_dagster.readers.reader import Reader
-from filedge_dagster.readers.scan import CellBlock, FileScan
+from filedge_dagster.readers.scan import CellBlock
 
 File = tuple[SourceFile, DetectedTable]
 
@@ -71,13 +71,9 @@ def _attributed_to(source: SourceFile) -> Iterator[None]:
         raise UnloadableFile(source, error) from None
 
 
-def _scan(source: SourceFile, found: DetectedTable) -> FileScan:
-    return text_scan(source._replace(accepted=True), found.settings, found.names)
-
-
 def _footers(source: SourceFile, found: DetectedTable) -> Iterator[DetectedTable]:
     """Yields the table without its closing notes, and then with one more row skipped each time."""
-    scan = _scan(source, found)
+    scan = text_scan(source._replace(accepted=True), found.settings, found.names)
     if found.settings.skip_footer is not None or found.settings.format not in _TABULAR:
         yield found
     else:
@@ -164,7 +160,7 @@ def _spelling(names: list[str], known: dict[str, str]) -> dict[str, str]:
 
 
 def _blocks(source: SourceFile, found: DetectedTable, most: int | None) -> Iterator[CellBlock]:
-    scan = _scan(source, found)
+    scan = text_scan(source._replace(accepted=True), found.settings, found.names)
     with _attributed_to(source):
         for block in read_cells(source.content, scan):
             if most is None and block.ragged:

@@ -132,10 +132,9 @@ class Converter:
         return null_where(missing, typed)
 
     def _try_whole(self, texts: pa.Array) -> pa.Array | None:
-        try:
+        with suppress(pa.ArrowInvalid):
             return self.cast_whole(texts) if self._whole else None
-        except pa.ArrowInvalid:
-            return None
+        return None
 
     def _by_parts(self, texts: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
         typed = pa.nulls(len(texts), self.type)

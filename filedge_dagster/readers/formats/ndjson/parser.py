@@ -226,19 +226,17 @@ class NdjsonParser:
 
 
 def _has_an_empty_row(columns: list[pa.Array]) -> bool:
-    if not columns or not all(column.null_count for column in columns):
-        return False
-    return bool(reduce(pc.and_, (pc.is_null(column) for column in columns)).true_count)
+    all_have_nulls = columns and all(column.null_count for column in columns)
+    return bool(all_have_nulls and reduce(pc.and_, map(pc.is_null, columns)).true_count)
 
 
 def _as_written(data: bytes, key: str, parsed: pa.Array) -> pa.Array | None:
     """The text of each number under `key`, to check for lost digits. None if it cannot be picked out."""
     name = re.sub(r"([^\w ])", lambda found: rf"\x{{{ord(found[0]):x}}}", json.dumps(key, ensure_ascii=False))
     texts = pc.extract_regex(lines_of(data), name + r"\s*:\s*(?P<text>-?[0-9][-+0-9.eE]*)").flatten()[0]
-    try:
-        return texts if pc.cast(texts, pa.float64()).equals(parsed) else None
-    except pa.ArrowInvalid:
-        return None
+    with suppress(pa.ArrowInvalid):
+        return texts if texts.cast(pa.float64()).equals(parsed) else None
+    return None
 
 
 def _text(value: Any, as_json: bool) -> str | None:
