@@ -9,7 +9,7 @@ from filedge_dagster.core.errors import ConfigError, import_extra
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, SourceFile
 from filedge_dagster.readers.formats.registry import FORMATS
 from filedge_dagster.readers.names import ColumnMatcher
-from filedge_dagster.readers.rows.protect import ColumnProtector
+from filedge_dagster.readers.protect import ColumnProtector
 from filedge_dagster.readers.scan import FileScan
 from filedge_dagster.readers.types.registry import converter_for
 

@@ -1,1 +1,1 @@
-"""The rules on rows: required values, change codes, totals, protected columns and quarantine."""
+"""The rules on rows: required values, change codes, totals and quarantine."""

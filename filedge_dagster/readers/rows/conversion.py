@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import Column
+from filedge_dagster.readers import protect
 from filedge_dagster.readers.arrays import is_in, matches, null_where, positions, without
 from filedge_dagster.readers.batches import table_of
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn
 from filedge_dagster.readers.names import listed, quote, shown
 from filedge_dagster.readers.plan import ReadPlan
-from filedge_dagster.readers.rows import protect
 from filedge_dagster.readers.rows.unchanged import with_unchanged, without_unavailable
 from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan
 from filedge_dagster.readers.types.converter import CellProblem, Converter
