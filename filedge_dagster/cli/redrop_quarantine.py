@@ -36,7 +36,8 @@ def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Find
     The pipeline reads that file whatever its own format, and keeps protected values as they are.
     """
     pipeline = optional_pipeline(find_pipeline)
-    output = output or sidecar.with_name(sidecar.name.removesuffix(SUFFIX) + REDROP_SUFFIX)
+    usual_name = sidecar.name.removesuffix(SUFFIX) + REDROP_SUFFIX
+    output = output or sidecar.with_name(usual_name)
     if output.exists() and output.samefile(sidecar):
         raise ConfigError("invalid_config", "--output is the quarantine file itself")
     if output.exists() and not force:
@@ -57,10 +58,10 @@ def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Find
     if withheld:
         say(f"In {withheld} row(s), replace {WITHHELD} with the values from the landed file.", err=True)
     if pipeline:
-        _advise(pipeline, output.name)
+        _advise(pipeline, output.name, usual_name)
 
 
-def _advise(pipeline: Pipeline, name: str) -> None:
+def _advise(pipeline: Pipeline, name: str, usual_name: str) -> None:
     if not fnmatch(name, pipeline.file_pattern.rpartition("/")[2]):
         say(f"Land it under a name that fits file_pattern {pipeline.file_pattern!r}.", err=True)
     has_text_settings = pipeline.format == "ndjson" and (pipeline.skip_footer or pipeline.encoding)
@@ -69,7 +70,4 @@ def _advise(pipeline: Pipeline, name: str) -> None:
     if pipeline.source_manifest == "required":
         say("Land it with a sidecar, which this pipeline requires.", err=True)
     if pipeline.write_mode == "truncate":
-        say(
-            "With write_mode truncate, it would replace the table. Send a repaired snapshot instead.",
-            err=True,
-        )
+        say(f"With write_mode truncate, land it as {usual_name}, or it will replace the table.", err=True)

@@ -115,7 +115,7 @@ def test_a_load_apart_from_its_scan_makes_one_request_for_each_object(zone, prox
     project = load_project(zone.file)
     with Audit(project.audit_db_url) as audit:
         scanner, loader = (Runner(RunContext(project, "orders", audit)) for _ in range(2))
-        scanner.register(scanner.examine())
+        scanner.register(scanner.discover())
         proxy.take()
         loader.load()
     assert (zone.ids(), proxy.take()) == ([1], (0, ["a.csv"]))
