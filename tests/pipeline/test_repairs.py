@@ -144,3 +144,15 @@ def test_a_reworded_finding_stays_acknowledged_and_another_does_not(tmp_path):
         assert settle(Finding.warning("pii_exposed", "m.json", "anyone can read b", "b"), reworded) == [
             "anyone can read b"
         ]
+
+
+def test_a_version_that_was_cut_short_is_reloaded_only_once_its_whole_file_is_retracted(zone):
+    cut = rows_csv(1, 2)[:-3]
+    for name, content in (("a.csv", cut), ("copy.csv", cut), ("a.csv", rows_csv(1, 2, "oops"))):
+        zone.drop(name, content)
+        zone.run()
+    refused = zone.call("reload", "copy.csv", "--yes")
+    assert ("it was cut short" in refused.output, zone.ids()) == (True, [])
+    assert zone.call("retract", refused.output.split()[-1], "--yes").exit_code == 0
+    assert zone.call("reload", "copy.csv", "--yes").exit_code == 0
+    assert (zone.run().problems, zone.ids()) == ([], [1, 2])

@@ -40,6 +40,10 @@ def against_reload(marker: Marker | None, facts: Facts, *, by_key: bool, is_snap
     if not facts.arrivals:
         return "its file is no longer in the landing folder"
     longest = facts.longest(marker)
+    if longest is marker and marker.cause is Cause.GREW:
+        return (
+            f"it was cut short, and the whole file has failed. Mend or retract that one: {marker.grew_into}"
+        )
     has_successor = (
         longest.is_live if longest is not marker else marker.cause in (Cause.OUTDATED, Cause.REPLACED)
     )
