@@ -87,13 +87,12 @@ def _as_utf8(head: bytes, blocks: Iterator[bytes], scan: FileScan) -> Iterator[b
 def _whole_lines(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
     rest = b""
     for block in blocks:
-        data = rest + block
-        _check_lengths(data, blocks, scan)
+        if len(rest) + len(block) > scan.settings.limits.line_bytes:
+            _check_lengths(rest + block, blocks, scan)
         # A carriage return at the very end may be half of a line end.
-        end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-        rest = data[end:]
-        if end:
-            yield data[:end]
+        if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
+            yield rest + memoryview(block)[:end]
+        rest = block[end:] if end else rest + block
     if rest := rest.removesuffix(b"\x1a"):
         yield rest
 
