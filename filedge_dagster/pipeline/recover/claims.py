@@ -4,8 +4,8 @@ from filedge_dagster.audit.records import Sighting, State
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.pipeline.finalize import record_refusals
 from filedge_dagster.pipeline.plan.actions import Refusal
+from filedge_dagster.pipeline.refusals import record_refusals
 from filedge_dagster.pipeline.register import delivery_ids
 
 
