@@ -78,6 +78,28 @@ class ShownFolder(StateRecord):
 
 
 @dataclass(frozen=True)
+class DagsterRunReport(StateRecord):
+    """What the steps of one Dagster run have done so far. Its scope is the run's id."""
+
+    kind = "dagster_run_report"
+
+    updated: float = 0
+    share: str | None = None
+    registered: bool = False
+    """Whether the IO manager has stored what the run found in the folder."""
+    problems: list[str] = field(default_factory=list)
+    """The messages of the first things that failed."""
+    problem_count: int = 0
+
+
+@dataclass(frozen=True)
+class Handover(StateRecord):
+    """Says that the user's asset has acknowledged a file of a pipeline with a table. Scope: the delivery."""
+
+    kind = "handover"
+
+
+@dataclass(frozen=True)
 class ExportSchema(StateRecord):
     """The columns of the newest Rivet run, and how they differ from those of the run before."""
 

@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,7 +12,6 @@ from filedge_dagster.cli.common import json_option, print_findings, print_json, 
 from filedge_dagster.cli.failures import as_filedge_error, debugging
 from filedge_dagster.cli.logs import progress_bar
 from filedge_dagster.cli.scope import CommandScope, run_scope
-from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.pipeline.result import Counts, RunResult
@@ -66,22 +65,17 @@ def _execute(context: "RunContext") -> RunResult:
 
     try:
         with preserve_interrupts():
-            runner, project = Runner(context), context.project
-            if project.links and context.name in project.moose:
-                _follow_links(runner, project)
+            runner = Runner(context)
+            if context.name in context.project.moose:
+                from filedge_dagster.lineage.graph import store_arriving_tags
+
+                store_arriving_tags(context)
             runner.run()
     except Exception as error:
         if debugging():
             raise
         context.record_outage("landing", as_filedge_error(error))
     return context.result
-
-
-def _follow_links(runner: Any, project: Project) -> None:
-    """Gives a Moose entry the privacy tags that reach it over links from other entries."""
-    from filedge_dagster.lineage.joined import Atlas
-
-    runner.format.arriving = Atlas(project).arriving(runner.context.name)
 
 
 def _report(name: str, result: RunResult, as_json: bool) -> None:

@@ -1,11 +1,12 @@
-"""Verifies the files of a pipeline without a table, and hands them to the user's own code."""
+"""Verifies a pipeline's files without loading them, and hands them to the user's own code."""
 
 import tempfile
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, cast
 
 from filedge_dagster.audit.queries import best_provenance
-from filedge_dagster.audit.records import Outcome, Sighting, State
+from filedge_dagster.audit.records import Delivery, Outcome, Sighting, State
+from filedge_dagster.audit.state import Handover
 from filedge_dagster.completeness.gaps import nearby_ranges
 from filedge_dagster.completeness.ranges import overlap_finding
 from filedge_dagster.config.entries import Pipeline
@@ -15,7 +16,7 @@ from filedge_dagster.core.paths import natural_order
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.failures import read_failure
 from filedge_dagster.pipeline.plan.actions import Refusal
-from filedge_dagster.pipeline.plan.claims import miscount, obstacle, sidecar_problem, unexpected_count
+from filedge_dagster.pipeline.plan.claims import miscount, obstacle, unexpected_count
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.storage.content import CHUNK_BYTES, Contents
 
@@ -38,7 +39,10 @@ class LandedFile:
     _contents: Contents = field(repr=False, compare=False)
 
     def open(self) -> BinaryIO:
-        """A private copy of the bytes that were verified. Raises `FiledgeError` if the file has changed."""
+        """Returns a private copy of the bytes that were verified.
+
+        Raises `FiledgeError` if the file has changed.
+        """
         copy = tempfile.SpooledTemporaryFile(32 * CHUNK_BYTES)  # noqa: SIM115
         with self._contents.stream(self.path, self.content_hash) as stream:
             while chunk := stream.read(CHUNK_BYTES):
@@ -50,34 +54,52 @@ class LandedFile:
     def acknowledge(self, rows: int | None = None) -> None:
         """Records that the file has been dealt with, so that it is not handed over again."""
         with self._context.writing() as session:
-            self._context.writer(session).acknowledge(self._delivery_id, self.path, rows)
+            if self._context.dest_table:  # Only the table's load may change the delivery's state.
+                session.state.put(Handover(), self._delivery_id)
+            else:
+                self._context.writer(session).acknowledge(self._delivery_id, self.path, rows)
 
 
 def pending_files(context: RunContext, pipeline: Pipeline, contents: Contents) -> list[LandedFile]:
-    """The files that wait, in natural order, one for each delivery."""
-    with context.reading() as session:
-        waiting = [delivery for delivery in session.deliveries.unfinished(State.PENDING) if not delivery.held]
-        seen = session.sightings.of([delivery.delivery_id for delivery in waiting])
+    """Returns the verified files that are not acknowledged, in natural order, one for each delivery."""
+    found = _beside_table(context, pipeline, contents) if pipeline.dest_table else _awaiting_consumer(context)
     files = []
-    for delivery in waiting:
-        if sound := [sighting for sighting in seen[delivery.delivery_id] if _is_sound(sighting, pipeline)]:
-            first, manifest = sound[0], best_provenance(delivery, sound).as_json()
-            described = (
-                first.path,
-                contents.folder.locate(first.path),
-                first.content_hash,
-                first.size or 0,
-                manifest,
-            )
-            files.append(LandedFile(*described, delivery.delivery_id, context, contents))
+    for delivery, sightings in found:
+        if sightings:
+            first, manifest = sightings[0], best_provenance(delivery, sightings).as_json()
+            shown = first.path, contents.folder.locate(first.path), first.content_hash, first.size or 0
+            files.append(LandedFile(*shown, manifest, delivery.delivery_id, context, contents))
     return sorted(files, key=lambda file: natural_order(file.path))
 
 
-def _is_sound(sighting: Sighting, pipeline: Pipeline) -> bool:
-    """Before a table's step, sightings are still open, and pass if their sidecars hold so far."""
-    if sighting.outcome is None and pipeline.dest_table:
-        return not sidecar_problem(sighting, pipeline)
-    return sighting.outcome in _SOUND
+def _awaiting_consumer(context: RunContext) -> list[tuple[Delivery, list[Sighting]]]:
+    """Returns the pending deliveries of a pipeline without a table, each with its verified sightings."""
+    with context.reading() as session:
+        waiting = [delivery for delivery in session.deliveries.unfinished(State.PENDING) if not delivery.held]
+        seen = session.sightings.of([delivery.delivery_id for delivery in waiting])
+    return [(d, [s for s in seen[d.delivery_id] if s.outcome in _SOUND]) for d in waiting]
+
+
+def _beside_table(
+    context: RunContext, pipeline: Pipeline, contents: Contents
+) -> list[tuple[Delivery, list[Sighting]]]:
+    """Returns the unacknowledged deliveries of a pipeline with a table, each with its good sightings.
+
+    The table's step may run before or after the user's, so files that it has not reached are checked here.
+    """
+    with context.reading() as session:
+        present = session.sightings.present_at(session.sightings.known()).values()
+        ids = {sighting.delivery_id for sighting in present} - session.state.all(Handover).keys()
+        deliveries, seen = session.deliveries.get(ids), session.sightings.of(ids)
+    unchecked = [s for sightings in seen.values() for s in sightings if s.outcome is None]
+    facts = Facts(unchecked, accepted={id_ for id_, delivery in deliveries.items() if delivery.accepted})
+    refused = {refusal.sighting.id for refusal in verify_files(context, pipeline, contents, facts)}
+    good = None, Outcome.LOADED, Outcome.DUPLICATE
+    return [
+        (delivery, [s for s in seen[id_] if s.outcome in good and s.id not in refused])
+        for id_, delivery in deliveries.items()
+        if not delivery.retracted
+    ]
 
 
 def verify_files(context: RunContext, pipeline: Pipeline, contents: Contents, facts: Facts) -> list[Refusal]:

@@ -1,1 +1,1 @@
-"""Assets, checks, sensors and hooks. The only code that imports Dagster."""
+"""The assets, checks, sensors and hooks. This is the only package that imports Dagster."""

@@ -1,15 +1,15 @@
-"""Findings as asset checks."""
+"""Shows findings as the results of asset checks."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import dagster as dg
 
-from filedge_dagster.audit import queries
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding, errors_in
-from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.plugin.metadata import ROWS_SHOWN, markdown_text, table, values
+from filedge_dagster.lineage.assets import MetadataRows
+from filedge_dagster.lineage.describe import standing_findings
+from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.plugin.metadata import markdown_text, to_metadata
 
 DESCRIPTIONS = {
     "arrivals": "The folder can be read, every announced file came, and the source is not silent.",
@@ -22,6 +22,7 @@ DESCRIPTIONS = {
 }
 _CHECK_OF = {
     **dict.fromkeys(("file_missing", "source_silent", "landing_unavailable", "unclaimed_file"), "arrivals"),
+    "records_not_stored": "arrivals",
     **dict.fromkeys(("range_gap", "range_overlap"), "ranges"),
     "pii_exposed": "privacy",
     "destination_rows_mismatch": "reconciled",
@@ -33,19 +34,20 @@ def check_spec(name: str, asset: dg.AssetKey) -> dg.AssetCheckSpec:
 
 
 def selected_results(
-    context: dg.AssetExecutionContext,
+    context: dg.OpExecutionContext,
     checks: Sequence[dg.AssetCheckSpec],
     findings: Sequence[Finding],
     elsewhere: Sequence[str] = (),
 ) -> Iterator[dg.AssetCheckResult]:
-    """Share findings among one asset's checks. The general one takes all that no other check shows."""
+    """Yields the results of an asset's selected checks. `elsewhere` names the entry's other checks."""
     special = {*elsewhere, *(check.name for check in checks)}
     for check in checks:
-        if check.key in context.selected_asset_check_keys:
+        if dg.AssetCheckKey(check.asset_key, check.name) in context.selected_asset_check_keys:
             yield check_result(check.asset_key, check.name, shown_by(check.name, findings, special))
 
 
 def shown_by(check: str, findings: Sequence[Finding], others: Collection[str] = ()) -> list[Finding]:
+    """Returns a check's own findings. A general check gets all that none of the `others` shows."""
     if check in _CHECK_OF.values():
         # Without the audit, no check can say that all is well.
         return [f for f in findings if _CHECK_OF.get(f.code) == check or f.code == "audit_unavailable"]
@@ -55,6 +57,9 @@ def shown_by(check: str, findings: Sequence[Finding], others: Collection[str] = 
 def check_result(asset: dg.AssetKey, name: str, findings: Sequence[Finding]) -> dg.AssetCheckResult:
     errors = errors_in(findings)
     ordered = errors + [finding for finding in findings if finding.severity != "error"]
+    rows = MetadataRows(
+        {"code": f.code, "cause": f.message, "path": f.path, "severity": f.severity} for f in ordered
+    )
     more = f" (and {len(ordered) - 1:,} more)" if len(ordered) > 1 else ""
     return dg.AssetCheckResult(
         asset_key=asset,
@@ -62,26 +67,16 @@ def check_result(asset: dg.AssetKey, name: str, findings: Sequence[Finding]) -> 
         passed=not findings,
         severity=dg.AssetCheckSeverity.WARN if findings and not errors else dg.AssetCheckSeverity.ERROR,
         description=markdown_text(str(ordered[0])[:1000] + more) if ordered else None,
-        metadata=values({"findings": table([_row(finding) for finding in ordered[:ROWS_SHOWN]])}),
+        metadata=to_metadata({"findings": rows}),
     )
 
 
-def standing(context: RunContext) -> list[Finding]:
-    """An entry's findings, with a finding for each failed delivery that is still in its folder."""
+def current_findings(runner: Runner, read: Callable[[], list[Finding]] | None = None) -> list[Finding]:
+    """Returns the findings that stand, or those from `read`, with any outage that the audit does not have."""
+    context, error = runner.context, runner.context.result.error
     try:
-        with context.reading() as session:
-            findings = session.findings.standing()
-            failed = queries.standing_failures(session.connection, context.name, ROWS_SHOWN)
-    except FiledgeError as error:
-        return [Finding.from_error(error, context.name)]
-    said = set(findings)
-    return findings + [replace(d.error, path=d.path) for d in failed if d.error and d.error not in said]
-
-
-def _row(finding: Finding) -> dict[str, str]:
-    return {
-        "code": finding.code,
-        "cause": finding.message,
-        "path": finding.path,
-        "severity": finding.severity,
-    }
+        findings = read() if read else standing_findings(context)
+    except FiledgeError as outage:
+        findings, error = [], outage
+    is_missing = error and all(finding.code != error.code for finding in findings)
+    return [Finding.from_error(error, context.name), *findings] if error and is_missing else findings

@@ -1,17 +1,18 @@
 """The Component, for projects that `dg` manages."""
 
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
 import dagster as dg
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, PrivateAttr, WithJsonSchema
 
 from filedge_dagster.config.load import load_project, project_from
 from filedge_dagster.config.project import Project
 from filedge_dagster.config.schema import project_schema
 from filedge_dagster.core.errors import ConfigError
-from filedge_dagster.plugin.definitions import build_definitions
-from filedge_dagster.plugin.translator import AssetData, FiledgeTranslator
+from filedge_dagster.plugin.definitions import ProjectSpecs
+from filedge_dagster.plugin.translator import AssetData
 
 _STARTER = {"pipelines": {"files": {"dir": "landing", "source_manifest": "optional"}}}
 
@@ -23,12 +24,10 @@ class _Scaffolder(dg.Scaffolder[Any]):
 
 
 _SCHEMA = project_schema()
-_DECLARERS: dict[tuple[Path, dg.AssetKey], str] = {}
-"""Instances may share a source, which Dagster lets only one of them declare."""
 
 
 def _inlined(schema: Any) -> Any:
-    """Without references, which would not survive inside Dagster's own schema."""
+    """Returns a schema with its references resolved, since they would break inside Dagster's own."""
     if isinstance(schema, list):
         return [_inlined(item) for item in schema]
     if not isinstance(schema, dict):
@@ -38,7 +37,7 @@ def _inlined(schema: Any) -> Any:
 
 
 def _checked(key: str) -> dg.Resolver:
-    """Lets `dg check yaml` see inside a section. The project's own models validate it when it loads."""
+    """Returns a resolver that gives `dg check yaml` the schema of one section of the project file."""
     shape = Annotated[Any, WithJsonSchema(_inlined(_SCHEMA["properties"][key]))]
     return dg.Resolver(lambda context, value: context.resolve_value(value), model_field_type=shape)
 
@@ -63,40 +62,27 @@ class FiledgeComponent(dg.Component, dg.Model, dg.Resolvable):
     alerts: Annotated[list[dict[str, Any]] | None, _checked("alerts")] = None
     limits: Annotated[dict[str, int] | None, _checked("limits")] = None
     webserver_url: str | None = None
+    _specs: ProjectSpecs | None = PrivateAttr(default=None)
 
     def get_asset_spec(self, data: AssetData) -> dg.AssetSpec:
-        """As `FiledgeTranslator.get_asset_spec`."""
+        """Returns the spec of one asset, as `FiledgeTranslator.get_asset_spec` does."""
         return data.spec
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        root, origin = Path(context.project_root), str(context.path)
-        keys = self.model_dump(include=set(Project.model_fields), exclude_none=True)
-        if self.project and keys:
-            raise ConfigError("invalid_config", f"{origin}: give project, or {min(keys)}, but not both")
-        project = load_project(root / self.project) if self.project else project_from(keys, root, origin)
-        translator = _Delegating(self)
-        definitions = build_definitions(project, translator=translator)
-        theirs = {key for key in translator.sources if _DECLARERS.setdefault((root, key), origin) != origin}
-        assets = [
-            a for a in definitions.assets or () if not (isinstance(a, dg.AssetSpec) and a.key in theirs)
-        ]
-        return dg.Definitions(
-            assets,
-            definitions.schedules,
-            definitions.sensors,
-            definitions.jobs,
-            definitions.resources,
-            asset_checks=definitions.asset_checks,
+        specs = self._project_specs(context.project_root)
+        # Dagster refuses two different specs with one key, so the first instance declares a shared source.
+        instances = context.component_tree.get_all_components(FiledgeComponent) if specs.sources else []
+        earlier = takewhile(lambda other: other is not self, instances)
+        return specs.definitions(
+            {key for o in earlier for key in o._project_specs(context.project_root).sources}
         )
 
-
-class _Delegating(FiledgeTranslator):
-    def __init__(self, component: FiledgeComponent) -> None:
-        self._component = component
-        self.sources: set[dg.AssetKey] = set()
-
-    def get_asset_spec(self, data: AssetData) -> dg.AssetSpec:
-        spec = self._component.get_asset_spec(data)
-        if data.role == "source":
-            self.sources.add(spec.key)
-        return spec
+    def _project_specs(self, root: Path) -> ProjectSpecs:
+        if self._specs is None:
+            keys = self.model_dump(include=set(Project.model_fields), exclude_none=True)
+            if self.project and keys:
+                raise ConfigError("invalid_config", f"defs.yaml: give project, or {min(keys)}, but not both")
+            path = self.project and root / self.project
+            project = load_project(path) if path else project_from(keys, root, "defs.yaml")
+            self._specs = ProjectSpecs(project, self.get_asset_spec)
+        return self._specs

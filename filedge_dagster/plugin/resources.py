@@ -1,7 +1,7 @@
-"""Handles on a project's entries. The generated assets work through them, and so can a user's own.
+"""The resources through which the generated assets, and a user's own, work on an entry.
 
-They are plain objects, not `ConfigurableResource`s: Dagster stores and shows a resource's config, and an
-entry's config may hold credentials.
+They are plain objects, not `ConfigurableResource`s, because Dagster stores and shows a resource's config,
+and an entry's config may hold credentials.
 """
 
 import os
@@ -13,20 +13,19 @@ from typing import Any, ClassVar
 import dagster as dg
 
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.config.entries import Corpus, Pipeline
 from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.findings import Finding, Verification
+from filedge_dagster.lineage.graph import store_arriving_tags
 from filedge_dagster.operations.alerts import drain_or_warn
 from filedge_dagster.pipeline.context import RunContext, Share
-from filedge_dagster.pipeline.formats.files import FileFormat
-from filedge_dagster.pipeline.result import RunResult
 from filedge_dagster.pipeline.runner import Runner
-from filedge_dagster.plugin.checks import standing
+from filedge_dagster.plugin.checks import current_findings
 
 SENSOR_TAG = "dagster/sensor_name"
 SHARE_TAG = "filedge/share"
+ALL_SHARES = "all"
 
 
 class EntryResource:
@@ -40,59 +39,53 @@ class EntryResource:
         self.entry = self.project.entry(name)
         if self.entry.kind != self.kind:
             raise ConfigError("invalid_config", f"{name} is a {self.entry.kind} entry, not {self.kind}")
-        self._runner: Runner | None = None
 
     @property
     def key(self) -> str:
-        """Its resource key in the generated definitions."""
+        """The resource's key in the generated definitions."""
         return f"{identifier(self.name)}_{self.kind}"
 
     def verify(self) -> Verification:
-        """Check the entry's folder against its manifests. Writes nothing."""
+        """Checks the entry's folder against its manifests. Writes nothing."""
         from filedge_dagster.operations.verify import verify
 
         entry = self.entry
-        documents = getattr(entry, "documents_dir", None)
         return verify(
             entry.dir,
             limits=entry.limits,
-            documents_dir=documents,
-            encoding=entry.encoding if isinstance(entry, Corpus) else None,
+            documents_dir=corpus.documents_dir if (corpus := self.project.corpora.get(self.name)) else None,
+            encoding=corpus.encoding if corpus else None,
             storage_options=entry.storage_options,
-            pipeline=entry if isinstance(entry, Pipeline) else None,
+            pipeline=self.project.pipelines.get(self.name),
         )
 
     def status(self) -> list[Finding]:
-        """The entry's failures and findings that still stand."""
+        """Returns the entry's failures and findings that still stand."""
         with self.runner() as runner:
-            return standing(runner.context)
+            return current_findings(runner)
 
     def run(self) -> dict[str, Any]:
-        """Verify, record and load, as the `run` command does, and return what it prints for this entry."""
+        """Verifies, records and loads as the `run` command does, and returns what that prints as JSON."""
         with self.runner() as runner:
-            result = runner.run()
-            drain_or_warn(self.project, runner.context.audit, [self.name])
-        return result.as_json()
+            with runner.context.stage("landing"):
+                store_arriving_tags(runner.context)
+                runner.run()
+            self.send_alerts(runner)
+        return runner.context.result.as_json()
+
+    def send_alerts(self, runner: Runner) -> None:
+        drain_or_warn(self.project, runner.context.audit, [self.name])
 
     @contextmanager
     def runner(self, run: dg.DagsterRun | None = None) -> Iterator[Runner]:
-        """For the generated definitions: a runner with an empty result, which disconnects on leaving."""
-        runner = self.runner_of(run)
-        runner.context.result = RunResult()
-        with runner.context.audit:
+        """Yields a new runner for one step or tick, and disconnects it from the audit afterwards."""
+        with Audit(self.project.audit_db_url) as audit:
+            runner = Runner(context := RunContext(self.project, self.name, audit))
+            if run:
+                context.run_id, context.wait_for_manifests = run.run_id, SENSOR_TAG in run.tags
+                if (share := run.tags.get(SHARE_TAG, ALL_SHARES)) != ALL_SHARES and runner.format.shares > 1:
+                    context.share = Share.parse(share)
             yield runner
-
-    def runner_of(self, run: dg.DagsterRun | None) -> Runner:
-        """The steps of one run in one process share a runner, and with it what has been read."""
-        if run and self._runner and self._runner.context.run_id == run.run_id:
-            return self._runner
-        runner = Runner(RunContext(self.project, self.name, Audit(self.project.audit_db_url)))
-        if run:
-            runner.context.run_id, runner.context.wait_for_manifests = run.run_id, SENSOR_TAG in run.tags
-            if SHARE_TAG in run.tags and isinstance(runner.format, FileFormat) and runner.format.shares > 1:
-                runner.context.share = Share.parse(run.tags[SHARE_TAG])
-            self._runner = runner
-        return runner
 
 
 class PipelineResource(EntryResource):
@@ -126,8 +119,5 @@ class CorpusResource(EntryResource):
 
 
 def resource_for(project: Project, name: str) -> EntryResource:
-    classes = {
-        resource.kind: resource
-        for resource in (PipelineResource, RivetResource, PreceptResource, MooseResource, CorpusResource)
-    }
-    return classes[project.entry(name).kind](project, name)
+    classes = PipelineResource, RivetResource, PreceptResource, MooseResource, CorpusResource
+    return next(cls for cls in classes if cls.kind == project.entry(name).kind)(project, name)

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,45 +19,47 @@ from filedge_dagster.core.memory import without_collections
 from filedge_dagster.operations.alerts import IN_A_TICK, drain
 from filedge_dagster.pipeline.context import Share
 from filedge_dagster.pipeline.formats.base import PendingWork
-from filedge_dagster.pipeline.formats.files import FileFormat
 from filedge_dagster.pipeline.register import check_silence
 from filedge_dagster.pipeline.runner import Runner
-from filedge_dagster.plugin.blueprint import Blueprint
-from filedge_dagster.plugin.checks import check_result, shown_by, standing
+from filedge_dagster.plugin.checks import check_result, current_findings, shown_by
+from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.metadata import plain_text
-from filedge_dagster.plugin.resources import SENSOR_TAG, SHARE_TAG
+from filedge_dagster.plugin.resources import ALL_SHARES, SENSOR_TAG, SHARE_TAG
+from filedge_dagster.plugin.run_reports import read_reports
 
-PROMPT_ASKS = 3
-"""The same work is asked for this often without a pause. After that the pauses double."""
+REQUESTS_WITHOUT_PAUSE = 3
+"""How many runs are requested for the same work without a pause. After that the pauses double."""
 LONGEST_PAUSE_SECONDS = 900
 BETWEEN_STEPS_SECONDS = 10
+_STARTED = [dg.DagsterRunStatus.STARTED]
 _NOT_YET_RUNNING = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 
 
-def entry_sensor(blueprint: Blueprint, job: Any) -> dg.SensorDefinition:
-    entry = blueprint.resource.entry
+def entry_sensor(factory: AssetFactory, job: Any) -> dg.SensorDefinition:
+    entry = factory.resource.entry
 
     @dg.sensor(
-        name=f"{blueprint.name}_sensor",
+        name=f"{factory.name}_sensor",
         job=job,
         minimum_interval_seconds=entry.sensor_interval_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Lists the landing folder, and asks for a run when there is work.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        with blueprint.resource.runner() as runner:
-            return _Tick(context, blueprint, runner).evaluate()
+        with factory.resource.runner() as runner:
+            return _SensorTick(context, factory, runner).evaluate()
 
     return sensor
 
 
-class _Tick:
-    """Its cursor holds only what was last asked for. What is to be done is always read from the audit."""
+class _SensorTick:
+    """One evaluation of a sensor. Work is read from the audit; the cursor holds only the last requests."""
 
-    def __init__(self, context: dg.SensorEvaluationContext, blueprint: Blueprint, runner: Runner) -> None:
+    def __init__(self, context: dg.SensorEvaluationContext, factory: AssetFactory, runner: Runner) -> None:
         self._context = context
-        self._blueprint = blueprint
+        self._factory = factory
         self._runner = runner
+        self._name = f"{factory.name}_sensor"
         self._notes: list[str] = []
         try:
             self._cursor: dict[str, Any] = dict(json.loads(context.cursor or "{}"))
@@ -64,27 +67,25 @@ class _Tick:
             self._cursor = {}
 
     def evaluate(self) -> dg.SensorResult:
-        demand = self._demand()
+        pending = self._pending_work()
         asked = self._cursor.get("asked", {})
-        self._cursor["asked"] = {str(share): asked[str(share)] for share in demand if str(share) in asked}
+        self._cursor["asked"] = {str(share): asked[str(share)] for share in pending if str(share) in asked}
         requests, events = [], []
         try:
-            requests = [self._request(share) for share, work in demand.items() if self._is_due(share, work)]
+            due = [share for share, work in pending.items() if self._is_due(share, work)]
+            # A request has no run key, since Dagster would never repeat a key whose run had failed.
+            requests = [dg.RunRequest(tags=self._tags(share)) for share in due]
             events = list(self._watch_silence())
-            drain(
-                self._blueprint.resource.project,
-                self._runner.context.audit,
-                [self._runner.context.name],
-                IN_A_TICK,
-            )
+            entry = self._runner.context
+            drain(entry.project, entry.audit, [entry.name], IN_A_TICK)
             self._watch_graph()
         except FiledgeError as error:
             self._say(str(error))
         reason = None if requests else " ".join(dict.fromkeys(self._notes)) or "Nothing new."
         return dg.SensorResult(requests, reason, json.dumps(self._cursor), asset_events=events)
 
-    def _demand(self) -> PendingWork:
-        """An outage gets a run too: that is what shows it in red, alerts it, and finds that it is over."""
+    def _pending_work(self) -> PendingWork:
+        """Returns the runs that are needed. An outage needs one too, to show it in red and to alert it."""
         try:
             with without_collections():
                 return self._runner.format.pending_work() or self._other_work()
@@ -99,32 +100,33 @@ class _Tick:
             if session.findings.subjects(Topic.AVAILABILITY):
                 return {None: "recovering"}
             shown = session.state.get(ShownFolder)
-            if self._blueprint.outline.landmarks.intersection(shown.wanted_ids or ()) - set(shown.drawn_ids):
+            if self._factory.graph.fingerprint.intersection(shown.wanted_ids or ()) - set(shown.drawn_ids):
                 return {None: "redrawn"}
-            if (
-                isinstance(runner.format, FileFormat)
-                and not runner.format.entry.dest_table
-                and self._has_consumer()
-            ):
+            if runner.format.awaits_consumer and not runner.context.dest_table and self._has_consumer():
                 waiting = [d.content_hash for d in session.deliveries.unfinished(State.PENDING) if not d.held]
                 return {None: f"{len(waiting)} {waiting[-1][:12]}"} if waiting else {}
         return {}
 
     def _has_consumer(self) -> bool:
-        repository, landed = self._context.repository_def, self._blueprint.only("landed")
-        return bool(repository and landed and repository.asset_graph.get(landed.key).child_keys)
+        """Whether the sensor's job has an asset of the user's own below `landed`."""
+        repository, landed = self._context.repository_def, self._factory.first("landed")
+        if not (repository and landed):
+            return False
+        return any(
+            landed.key in definition.dependency_keys and not definition.get_asset_spec(key).partitions_def
+            for key, definition in repository.assets_defs_by_key.items()
+        )
 
     def _is_due(self, share: Share | None, work: str) -> bool:
         last, asks, when = self._cursor["asked"].get(str(share), ("", 0, 0))
         asks = asks if last == work else 0
-        pause = self._runner.format.entry.sensor_interval_seconds * 2 ** min(asks - PROMPT_ASKS + 1, 20)
-        if asks >= PROMPT_ASKS and 0 <= time.time() - when < min(pause, LONGEST_PAUSE_SECONDS):
+        run = self._runner.context
+        pause = run.entry.sensor_interval_seconds * 2 ** min(asks - REQUESTS_WITHOUT_PAUSE + 1, 20)
+        if asks >= REQUESTS_WITHOUT_PAUSE and 0 <= time.time() - when < min(pause, LONGEST_PAUSE_SECONDS):
             self._notes.append(f"The last {asks} runs left this work undone, so the next one waits.")
         elif self._is_queued(share):
             self._notes.append("The last run has not started yet.")
-        elif work != "audit_unavailable" and (
-            self._runner.context.is_busy(share) or self._is_between_steps(share)
-        ):
+        elif work != "audit_unavailable" and (run.is_busy(share) or self._is_between_steps(share)):
             self._notes.append("A run is under way.")
         else:
             self._cursor["asked"][str(share)] = work, asks + 1, int(time.time())
@@ -132,54 +134,48 @@ class _Tick:
         return False
 
     def _is_queued(self, share: Share | None) -> bool:
-        """A killed run stays STARTED for ever, so for a run that has started only the lock is believed."""
-        mine = dg.RunsFilter(statuses=_NOT_YET_RUNNING, tags={SENSOR_TAG: f"{self._blueprint.name}_sensor"})
-        shares = {run.tags.get(SHARE_TAG) for run in self._context.instance.get_runs(mine, limit=100)}
-        return bool(shares) if share is None else bool(shares & {None, str(share)})
+        """Whether a run for this share has not started. STARTED proves nothing: a killed run stays so."""
+        shares = {SHARE_TAG: [str(share), ALL_SHARES]} if share else {}
+        return self._has_run(statuses=_NOT_YET_RUNNING, tags={SENSOR_TAG: self._name, **shares})
 
     def _is_between_steps(self, share: Share | None) -> bool:
-        """A live run holds no lock there, and a second run for its share would take up a worker."""
+        """Whether a run for this share has just started or finished a step, and so holds no lock yet."""
         if share is None:
             return False
-        instance = self._context.instance
-        tags = {SENSOR_TAG: f"{self._blueprint.name}_sensor", SHARE_TAG: str(share)}
-        started = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=tags), limit=1)
-        return any(
-            abs(time.time() - record.timestamp) < BETWEEN_STEPS_SECONDS
-            for run in started
-            for record in instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
-        )
+        since = time.time() - BETWEEN_STEPS_SECONDS
+        reports = read_reports(self._runner.context).values()
+        is_recent = any(report.share == str(share) and report.updated > since for report in reports)
+        after = None if is_recent else datetime.fromtimestamp(since, UTC)
+        return self._has_run(statuses=_STARTED, tags=self._tags(share), updated_after=after)
 
-    def _request(self, share: Share | None) -> dg.RunRequest:
-        # No run key: Dagster would never again run one whose run had failed.
-        tags = {SENSOR_TAG: f"{self._blueprint.name}_sensor"}
-        return dg.RunRequest(tags=tags | ({SHARE_TAG: str(share)} if share else {}))
+    def _has_run(self, **filters: Any) -> bool:
+        return bool(self._context.instance.get_run_records(dg.RunsFilter(**filters), limit=1))
+
+    def _tags(self, share: Share | None) -> dict[str, str]:
+        return {SENSOR_TAG: self._name, SHARE_TAG: str(share or ALL_SHARES)}
 
     def _watch_silence(self) -> Iterator[dg.AssetCheckEvaluation]:
-        """No run is made for silence, since materializing would make the asset look fresh."""
-        runner, landed = self._runner, self._blueprint.only("landed")
-        if isinstance(runner.format, FileFormat) and runner.format.entry.expect_every and landed:
+        """Yields a failed `arrivals` check for a silent source. A run would make the asset look fresh."""
+        runner, landed = self._runner, self._factory.first("landed")
+        if landed and any(asset.expected_interval for asset in self._factory.graph.assets.values()):
             with runner.context.writing() as session:
                 check_silence(runner.context, session)
             if runner.context.result.findings:
-                result = check_result(landed.key, "arrivals", shown_by("arrivals", standing(runner.context)))
-                facts = {
-                    "metadata": result.metadata,
-                    "severity": result.severity,
-                    "description": result.description,
-                }
-                yield dg.AssetCheckEvaluation(landed.key, "arrivals", result.passed, **facts)  # type: ignore[arg-type]
+                result = check_result(landed.key, "arrivals", shown_by("arrivals", current_findings(runner)))
+                facts = {name: getattr(result, name) for name in ("metadata", "severity", "description")}
+                yield dg.AssetCheckEvaluation(landed.key, "arrivals", result.passed, **facts)
 
     def _watch_graph(self) -> None:
+        """Warns if runs have found assets that the graph lacks, and reloads the location if it can."""
         with self._runner.context.reading() as session:
             if (wanted_ids := session.state.get(ShownFolder).wanted_ids) is not None:
                 wanted = set(wanted_ids)
             else:
-                loads = self._blueprint.resource.kind in ("pipeline", "rivet")
+                loads = self._factory.first("landed", "export")
                 wanted = {f"source/{kind}/{name}" for kind, name in session.sightings.sources() if loads}
-        if not (lacking := sorted(wanted - self._blueprint.outline.landmarks)):
+        if not (lacking := sorted(wanted - self._factory.graph.fingerprint)):
             return
-        address, names = self._blueprint.resource.project.webserver_url, ", ".join(lacking[:5])
+        address, names = self._factory.resource.project.webserver_url, ", ".join(lacking[:5])
         self._say(f"The graph lacks {names}. Reload the code location to draw it.", once=names)
         if address and self._cursor.get("reloaded") != names:
             try:
@@ -201,22 +197,21 @@ def _reload(address: str, context: dg.SensorEvaluationContext) -> None:
     url, origin = urlsplit(address), context.code_location_origin
     if origin is None:
         raise LookupError("this tick is not running in a code location")
-    client = DagsterGraphQLClient(
-        f"{url.netloc}{url.path.rstrip('/')}", use_https=url.scheme == "https", timeout=20
-    )
+    host = url.netloc + url.path.rstrip("/")
+    client = DagsterGraphQLClient(host, use_https=url.scheme == "https", timeout=20)
     outcome = client.reload_repository_location(origin.location_name)
     if outcome.status != ReloadRepositoryLocationStatus.SUCCESS:
         raise LookupError(outcome.message)
 
 
 def failure_sensor(project: Project) -> dg.SensorDefinition:
-    """Hooks miss a step that is killed. Without `monitor_all_code_locations`, this would miss CLI runs."""
+    """Returns the sensor that sends alerts after a failed run, since hooks miss a step that is killed."""
 
     @dg.run_failure_sensor(
         name=f"filedge_alerts_{identifier(min(project.entries))}",
         description="Sends the alerts that wait in the audit's outbox.",
         default_status=dg.DefaultSensorStatus.RUNNING,
-        monitor_all_code_locations=True,
+        monitor_all_code_locations=True,  # Otherwise it misses runs from the command line.
     )
     def sensor(context: dg.RunFailureSensorContext) -> None:
         # If the audit is down, the failed step's hook has said so, and the run may not even be ours.

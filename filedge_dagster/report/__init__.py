@@ -1,1 +1,1 @@
-"""The audit as one HTML file."""
+"""Exports the audit as one HTML file."""

@@ -1,5 +1,8 @@
 """Splits the deliveries into what the table needs at once, and what is unpacked when one is opened."""
 
+import base64
+import json
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count, islice
@@ -7,28 +10,31 @@ from typing import Any
 
 from filedge_dagster.audit.export import DeliveryDetail, DeliveryRow, SightingRow
 from filedge_dagster.completeness.ranges import describe_range
-from filedge_dagster.report.packing import packed
-from filedge_dagster.report.rivet_strips import Increment, is_increment
+from filedge_dagster.report.rivet_strips import RivetIncrement, is_increment
 
 CHUNK = 250
 """How many deliveries' details are compressed together."""
 HASH_DIGITS = 12
-"""Hashes do not compress, so the table has only their start."""
+"""How many digits of each hash the table has. Whole hashes would not compress."""
 _COLUMNS = ("entry", "state", "owner", "time", "rows", "present", "hash", "run", "error")
 
-Owner = tuple[str, str]
+
+def packed(value: Any) -> str:
+    """Returns a value as compressed JSON in base64, which `page/data.js` reads."""
+    text = json.dumps(value, check_circular=False, separators=(",", ":"))
+    return base64.b64encode(zlib.compress(text.encode(), 3)).decode()
 
 
-class Catalog:
+class DeliveryCatalog:
     def __init__(self, details: Iterable[DeliveryDetail]) -> None:
         self.names: list[str | list[str]] = []
         """Each delivery's path, or all its paths if it has several."""
         self.chunks: list[str] = []
         self.with_ranges: set[str] = set()
-        self.increments: list[Increment] = []
+        self.increments: list[RivetIncrement] = []
         self._loaded = 0
         self._rows: list[tuple[Any, ...]] = []
-        self._owners: dict[Owner, int] = defaultdict(count().__next__)
+        self._owners: dict[tuple[str, str], int] = defaultdict(count().__next__)
         remaining = iter(details)
         while chunk := list(islice(remaining, CHUNK)):
             for detail in chunk:
@@ -36,7 +42,7 @@ class Catalog:
             self.chunks.append(packed([_details(detail) for detail in chunk]))
 
     def index(self) -> dict[str, Any]:
-        """The table, by column."""
+        """Returns the table of deliveries, as one list for each column."""
         columns = {name: [row[n] for row in self._rows] for n, name in enumerate(_COLUMNS)}
         return {
             "columns": columns,
@@ -56,7 +62,7 @@ class Catalog:
             self._loaded += delivery.row_count or 0
         claim = _claim(delivery, seen)
         if claim and is_increment(delivery, claim):
-            self.increments.append(Increment(delivery, claim._replace(payload=None)))
+            self.increments.append(RivetIncrement(delivery, claim._replace(payload=None)))
         source = f"{claim.source_type}/{claim.source_name}" if claim and _names_source(claim) else ""
         self._rows.append(
             (
@@ -78,14 +84,9 @@ def _names_source(sighting: SightingRow) -> bool:
 
 
 def _claim(delivery: DeliveryRow, seen: list[SightingRow]) -> SightingRow | None:
-    """The sighting that tells whose delivery it is: the original's, unless only a copy's names an owner."""
-    if len(seen) == 1:
-        return seen[0]
-    return max(
-        reversed(seen),
-        key=lambda s: (_names_source(s), bool(s.producer), s.path == delivery.path),
-        default=None,
-    )
+    """Returns the sighting that names a delivery's owner: the original file's, or failing that a copy's."""
+    ranked = sorted(seen, key=lambda s: (_names_source(s), bool(s.producer), s.path == delivery.path))
+    return ranked[-1] if ranked else None
 
 
 def _state(delivery: DeliveryRow) -> str:
@@ -93,9 +94,7 @@ def _state(delivery: DeliveryRow) -> str:
         return "retracted"
     if delivery.state == "COMMITTED":
         return "superseded" if delivery.disposition == "superseded" else "committed"
-    if delivery.held:
-        return "held"
-    return delivery.state.lower()
+    return "held" if delivery.held else delivery.state.lower()
 
 
 def _details(detail: DeliveryDetail) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Strips for Rivet's incremental runs. Rivet's own checks have judged their chain, so this only draws it."""
+"""Lays out Rivet's incremental runs as strips, with the gaps and overlaps that the audit has recorded."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from filedge_dagster.report.strips import seams
 _REPEATS = ("range_overlap", "export_restarted")
 
 
-class Increment(NamedTuple):
+class RivetIncrement(NamedTuple):
     delivery: DeliveryRow
     sighting: SightingRow
 
@@ -20,13 +20,13 @@ class Increment(NamedTuple):
 
 
 def is_increment(delivery: DeliveryRow, sighting: SightingRow) -> bool:
-    """Whether it is a Rivet run with a cursor that counts, or that still stands in the chain as a failure."""
+    """Whether a delivery is a Rivet run with a cursor that is live, or that failed and is still there."""
     if sighting.producer != "rivet" or "cursor_high" not in (sighting.source_range or {}):
         return False
     return delivery.disposition in (None, "live") and (delivery.state != "FAILED" or sighting.present)
 
 
-def rivet_strips(runs: Sequence[Increment], findings: Sequence[Row]) -> Iterator[dict[str, Any]]:
+def rivet_strips(runs: Sequence[RivetIncrement], findings: Sequence[Row]) -> Iterator[dict[str, Any]]:
     chains = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.sighting.finished_at or ""):
         source = f"{run.sighting.source_type}/{run.sighting.source_name}"

@@ -8,14 +8,14 @@ from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.completeness.ranges import Chains, Cursors, Gap, Offsets, RangeStream, in_time_order
 from filedge_dagster.core.redact import redact
 
-MOST_SEAMS = 120
-"""With more files than this, the lines between them would hide the strip."""
+MAX_SEAMS = 120
+"""The most files that get a line between them. More lines would hide the strip."""
 
 Recorded = Mapping[str, str | None]
 """The keys of an entry's range findings, each with the reason for which it was acknowledged."""
 
 
-class Layout(NamedTuple):
+class StripLayout(NamedTuple):
     first: str
     last: str
     starts: list[float]
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
 def strips(session: AuditSession, entry: str, recorded: Recorded) -> Iterator[dict[str, Any]]:
     chains = Chains(session.ranges.all())
     for stream in chains.streams():
-        # The audit lacks the write mode. Snapshots may overlap, which shows in that no finding is recorded.
+        # An overlap is drawn only if it has a finding, because snapshots are allowed to overlap.
         faults = [
             gap
             for gap in chains.faults(stream)
@@ -40,10 +40,10 @@ def strips(session: AuditSession, entry: str, recorded: Recorded) -> Iterator[di
 
 
 def seams(starts: list[float]) -> list[float]:
-    return [round(start, 4) for start in starts] if len(starts) <= MOST_SEAMS else []
+    return [round(start, 4) for start in starts] if len(starts) <= MAX_SEAMS else []
 
 
-def _by_offset(spans: list[Offsets]) -> Layout:
+def _by_offset(spans: list[Offsets]) -> StripLayout:
     low, high = min(span.first for span in spans), max(span.maybe_last for span in spans)
     length = max(1, high - low + 1)
 
@@ -51,11 +51,11 @@ def _by_offset(spans: list[Offsets]) -> Layout:
         return (int(gap.first) - low) / length, (int(gap.last) - int(gap.first) + 1) / length
 
     starts = [(span.first - low) / length for span in spans]
-    return Layout(f"offset {low}", str(max(low, high)), starts, place)
+    return StripLayout(f"offset {low}", str(max(low, high)), starts, place)
 
 
-def _by_page(pages: list[Cursors], faults: list[Gap]) -> Layout:
-    """Cursors have no distance, so each page and each gap gets the same width."""
+def _by_page(pages: list[Cursors], faults: list[Gap]) -> StripLayout:
+    """Gives each page and each gap the same width, since the distance between cursors is unknown."""
     after_gap = {gap.sighting.id for gap in faults if gap.code == "range_gap"}
     slots, length = {}, 0
     for page in pages:
@@ -67,11 +67,11 @@ def _by_page(pages: list[Cursors], faults: list[Gap]) -> Layout:
         return (slots[gap.sighting.id] - (gap.code == "range_gap")) / length, 1 / length
 
     starts = [slot / length for slot in slots.values()]
-    return Layout(redact(f"cursor {pages[0].start}"), redact(pages[-1].end), starts, place)
+    return StripLayout(redact(f"cursor {pages[0].start}"), redact(pages[-1].end), starts, place)
 
 
 def _strip(
-    entry: str, stream: RangeStream, layout: Layout, faults: list[Gap], recorded: Recorded
+    entry: str, stream: RangeStream, layout: StripLayout, faults: list[Gap], recorded: Recorded
 ) -> dict[str, Any]:
     marks = [
         {

@@ -1,5 +1,6 @@
 """The Component, in a user's own `dg` project."""
 
+import json
 import os
 
 import duckdb
@@ -84,3 +85,16 @@ def test_two_instances_are_scaffolded_checked_launched_and_served(project):
     with serving(project, "dg", "dev", "--host", "127.0.0.1", "--port", port := free_port()):
         keys = wait_for(lambda: served_keys(port), "dg dev", 240)
     assert keys == ["north/landed", "north/north", "source/api/shop", "south/landed", "south/south"]
+
+
+def test_instances_that_describe_a_shared_source_differently_still_load(project):
+    for name in ("north", "south"):
+        owners = {"assets": [{"target": "*", "attributes": {"owners": [f"team:{name}"]}}]}
+        document = {"type": "filedge_dagster.FiledgeComponent", "attributes": {"pipelines": pipeline(name)}}
+        put(project / f"mine/defs/{name}/defs.yaml", yaml.safe_dump(document | {"post_processing": owners}))
+        put(project / f"in/{name}/a.csv", rows_csv(1))
+        put(project / f"in/{name}/a.csv.manifest.json", event())
+    call(BIN / "dg", "launch", "--assets", "*", cwd=project)
+    listed = json.loads(call(BIN / "dg", "list", "defs", "--json", cwd=project).stdout)
+    (source,) = (asset for asset in listed["assets"] if asset["key"] == "source/api/shop")
+    assert source["group"] == "sources"

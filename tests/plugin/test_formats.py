@@ -72,7 +72,7 @@ def unhappy(result):
 
 
 def test_rivet_metadata(site):
-    site.configure("rivet", dest_table="orders")
+    site.configure("rivet", dest_table="orders", keys=[])
     export = Export(site.there)
     export.incremental(orders([1, 2]), high=2)
     last = export.incremental(pa.table({"id": [3], "note": ["x"], "paid": [True]}), low=2, high=3)
@@ -120,7 +120,7 @@ def test_rivet_sensor_is_quiet_while_changes_wait_for_their_baseline(site):
 
 
 def test_rivet_damage_that_is_acknowledged_stops_failing_the_check_and_other_damage_does_not(site):
-    site.configure("rivet", dest_table="orders")
+    site.configure("rivet", dest_table="orders", keys=[])
     export = Export(site.there)
     first, second = parts_of(export.incremental(orders([1]), orders([2]), high=2))
     [other] = parts_of(export.incremental(orders([3]), low=2, high=3))

@@ -26,7 +26,7 @@ def stored(zone, bucket):
     corpus.write(zone.landing / "corpora")
     bucket.upload(zone.landing)
     entries = {name: bucket.settings | {"dir": f"{bucket.url}/{name}"} for name in KINDS}
-    entries["rivet"]["dest_table"] = "orders"
+    entries["rivet"] |= {"dest_table": "orders", "keys": []}
     zone.set(pipelines={}, **{name: {name: entry} for name, entry in entries.items()})
     return bucket
 

@@ -57,7 +57,7 @@ def test_a_bad_file_fails_the_run_after_good_ones_have_gone_downstream(zone, ins
     assert [checks(run)["last_run"].passed for run in (first, second)] == [False, True]
     standing = checks(second)["deliveries"]
     assert (standing.passed, standing.severity.value) == (False, "ERROR")
-    assert "oops" in standing.description
+    assert "line 2: column 'id'" in standing.description
     assert "<b>" not in standing.description
 
 
@@ -66,7 +66,7 @@ def test_with_only_bad_files_the_table_fails_and_its_check_says_why(zone, instan
     zone.drop("bad.csv", "id\noops\n")
     result = materialize(definitions(zone, report), instance)
     assert (result.success, materialized(result), len(inbox.alerts)) == (False, {"orders/landed"}, 1)
-    assert "oops" in checks(result)["deliveries"].description
+    assert "bad.csv: line 2" in checks(result)["deliveries"].description
 
 
 def test_the_number_of_events_does_not_grow_with_the_files(zone, instance):

@@ -72,4 +72,4 @@ def test_postgres_is_read_at_one_moment(postgres_url):
         export.freeze(connection)
         export.unsent_alerts(connection)
         fill(postgres_url, 3)
-        assert [*export.dossiers(connection)] == []
+        assert [*export.delivery_details(connection)] == []

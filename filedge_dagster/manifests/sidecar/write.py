@@ -14,6 +14,7 @@ from openlineage.client import event_v2 as events
 from openlineage.client.facet_v2 import BaseFacet, output_statistics_output_dataset
 from openlineage.client.serde import Serde
 
+from filedge_dagster.core.atomic_write import write_atomically
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 
 _URI = re.compile(r"[A-Za-z][A-Za-z\d+.-]*:(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[\dA-Fa-f]{2})+", re.ASCII)
@@ -72,21 +73,9 @@ def write_sidecar(
     if source_range is not None:
         event["inputs"][0]["facets"] = {"_sourceRange": {**facet, **source_range}}
     sidecar = file.with_name(file.name + SIDECAR_SUFFIX)
-    _write_atomically(sidecar, json.dumps(event, indent=2, allow_nan=False) + "\n")
+    write_atomically(sidecar, json.dumps(event, indent=2, allow_nan=False).encode() + b"\n")
     return sidecar
 
 
 def _instant(moment: datetime) -> str:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).isoformat()
-
-
-def _write_atomically(target: Path, text: str) -> None:
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
 from filedge_dagster.audit.records import Delivery
 from filedge_dagster.audit.session import AuditSession
@@ -57,6 +57,15 @@ class EntryFormat(ABC, Generic[E]):
     def source(self, target: "TargetTable") -> "RowSource":
         """What plans and reads the deliveries. Only formats that can have a `dest_table` are asked."""
         raise NotImplementedError
+
+    def read_cache(self) -> Any:
+        """Returns what `discover` read that a load would otherwise read again."""
+
+    def use_read_cache(self, cache: Any) -> None:
+        """Takes over the `read_cache` of an earlier step of the same run."""
+
+    def mark_shown(self) -> None:
+        """Notes that Dagster has shown what `discover` found, so that the sensor need not ask again."""
 
     def finalize(self, session: AuditSession) -> None:
         """Draws the consequences of all that has changed since the last load finished."""

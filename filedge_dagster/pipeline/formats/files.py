@@ -52,6 +52,12 @@ class FileFormat(EntryFormat[Pipeline]):
     def discover(self) -> Discovery:
         return FileDiscoverer(self.context, self.entry, self.contents).discover()
 
+    def read_cache(self) -> Contents:
+        return self.contents
+
+    def use_read_cache(self, cache: Contents) -> None:
+        self.contents = cache
+
     def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
         from filedge_dagster.pipeline.handover import verify_files
 

@@ -7,7 +7,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filedge_dagster.audit.records import Delivery, Notice, Sighting, Topic, now
 from filedge_dagster.audit.state import ShownFolder, StateRecord
@@ -36,6 +36,8 @@ class Observation(NamedTuple):
 class ObservedFormat(EntryFormat[E]):
     """Each manifest is a delivery: COMMITTED once it has been read, and FAILED if it is damaged."""
 
+    reading: Any = None
+    """The manifests, once `observe` has read them."""
     digest = ""
     """Of the folder, when it was read."""
 

@@ -64,6 +64,12 @@ class RivetFormat(EntryFormat[Rivet]):
         context.result.bytes_processed = sum(run.size for run in survey.runs)
         return discovery
 
+    def read_cache(self) -> "rivet.RivetManifests | None":
+        return self.survey
+
+    def use_read_cache(self, cache: "rivet.RivetManifests") -> None:
+        self.survey = cache
+
     def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
         new = (s for s in facts.arrivals if deliveries[s.delivery_id].state is not State.COMMITTED)
         return [refusal for sighting in new if (refusal := damage(sighting, facts))]
@@ -93,9 +99,6 @@ class RivetFormat(EntryFormat[Rivet]):
         return list({str(finding): finding for finding in found}.values())
 
     def mark_shown(self) -> None:
-        """Notes that Dagster has shown the folder as it was surveyed, so that the sensor need not ask
-        again.
-        """
         with self.context.writing() as session:
             waiting_until = self.survey.waiting_until if self.survey else None
             session.state.update(ShownFolder, digest=self.digest, waiting_until=waiting_until)

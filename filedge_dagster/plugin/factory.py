@@ -1,0 +1,99 @@
+"""Builds the Dagster steps of one entry from its part of the lineage graph."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from filedge_dagster.config.project import identifier
+from filedge_dagster.lineage.assets import AssetId, EntryGraph
+from filedge_dagster.lineage.formats import LINEAGE_FORMATS, LineageFormat
+from filedge_dagster.lineage.graph import LineageGraph
+from filedge_dagster.lineage.keys import output_name
+from filedge_dagster.plugin.resources import EntryResource
+
+StepFunction = Callable[..., Iterator[Any]]
+
+
+@dataclass(frozen=True)
+class AssetFactory:
+    resource: EntryResource
+    project_graph: LineageGraph
+    specs: Mapping[AssetId, dg.AssetSpec]
+    """The specs of all of the project's assets."""
+
+    @property
+    def name(self) -> str:
+        return identifier(self.resource.name)
+
+    @property
+    def graph(self) -> EntryGraph:
+        return self.project_graph.entries[self.resource.name]
+
+    @property
+    def format(self) -> LineageFormat:
+        return LINEAGE_FORMATS[self.resource.kind]
+
+    def of_role(self, *roles: str) -> dict[AssetId, dg.AssetSpec]:
+        return {id_: self.specs[id_] for id_ in self.graph.assets if id_[0] in roles}
+
+    def first(self, *roles: str) -> dg.AssetSpec | None:
+        return next(iter(self.of_role(*roles).values()), None)
+
+    def step(
+        self,
+        suffix: str,
+        specs: Sequence[dg.AssetSpec],
+        checks: Sequence[dg.AssetCheckSpec],
+        arguments: Mapping[dg.AssetKey, str] = {},
+        io_manager_key: str | None = None,
+    ) -> Callable[[StepFunction], dg.AssetsDefinition]:
+        """Returns a decorator like `multi_asset`. `arguments` names the inputs that the function takes.
+
+        Links between the project's assets are drawn, but are not inputs, so no step waits for them.
+        Otherwise a pipeline would be skipped whenever the workflow before it had nothing new, or failed.
+        """
+        ours = {spec.key for spec in self.specs.values()}
+        theirs = {dep.asset_key for spec in specs for dep in spec.deps} - ours
+        awaited = {f"after_{number}": key for number, key in enumerate(sorted(theirs))}
+        assets = {output_name(spec.key.path): spec.key for spec in specs}
+        results = {f"{output_name(check.asset_key.path)}_{check.name}": check for check in checks}
+        op = dg.op(
+            name=f"{self.name}_{suffix}",
+            ins={name: dg.In(dg.Nothing) for name in awaited},
+            out={name: dg.Out(Any, is_required=False, io_manager_key=io_manager_key) for name in assets}
+            | {name: dg.Out(dg.Nothing, is_required=False) for name in results},
+            required_resource_keys={self.resource.key},
+        )
+        return lambda function: dg.AssetsDefinition(
+            node_def=op(function),
+            specs=[spec.replace_attributes(skippable=True) for spec in specs],
+            keys_by_input_name=awaited | {name: key for key, name in arguments.items()},
+            keys_by_output_name=assets,
+            check_specs_by_output_name=results,
+            can_subset=True,
+            hook_defs={self.alert_hook()},
+        )
+
+    def alert_hook(self) -> dg.HookDefinition:
+        @dg.failure_hook(name=f"{self.resource.key}_alerts")
+        def hook(context: dg.HookContext) -> None:
+            with self.resource.runner() as runner:
+                self.resource.send_alerts(runner)
+
+        return hook
+
+    def is_planned(self, context: Any, suffix: str, asset: dg.AssetKey | None = None) -> bool:
+        """Whether a run includes one of the entry's steps and, if `asset` is given, materializes it.
+
+        Dagster has no public way to ask what else a run contains.
+        """
+        step, run = f"{self.name}_{suffix}", context.run
+        planned = run.step_keys_to_execute or [node.name for node in context.job_def.nodes]
+        return step in planned and (asset is None or not run.asset_selection or asset in run.asset_selection)
+
+    def bound(self, context: dg.OpExecutionContext | dg.InitResourceContext) -> EntryResource:
+        """Returns the resource that the run has under the entry's key, which the user may have replaced."""
+        resource: EntryResource = getattr(context.resources, self.resource.key)
+        return resource
