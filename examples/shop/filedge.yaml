@@ -15,6 +15,7 @@ pipelines:
   catalog:
     dir: var/landing/prices # Precept writes here, so the two are linked without being told.
     format: csv
+    encoding: cp1252
     dest_table: prices
     write_mode: truncate
     columns:

@@ -96,5 +96,5 @@ def test_instances_that_describe_a_shared_source_differently_still_load(project)
         put(project / f"in/{name}/a.csv.manifest.json", event())
     call(BIN / "dg", "launch", "--assets", "*", cwd=project)
     listed = json.loads(call(BIN / "dg", "list", "defs", "--json", cwd=project).stdout)
-    (source,) = (asset for asset in listed["assets"] if asset["key"] == "source/api/shop")
-    assert source["group"] == "sources"
+    (source,) = (asset for asset in listed["assets"] if asset["asset_key"] == "source/api/shop")
+    assert source["group_name"] == "sources"
