@@ -3,12 +3,14 @@ import io
 import re
 import subprocess
 import sys
+import weakref
 import zlib
 
 import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.memory import without_collections
 from filedge_dagster.readers import SourceFile
 from tests.readers.support import ID_NAME, columns, parquet_file, reader, refusal, rows, source, workbook
 from tests.readers.test_workbooks import with_rows
@@ -233,3 +235,12 @@ def test_a_refusal_of_text_names_a_limit_under_which_all_of_it_loads(content, se
 def test_limits_that_cannot_be_raised_say_so():
     assert "cannot be set above 400" in refusal(f"v\n{nested(401)}\n", columns(v="json"))
     assert "This limit is fixed" in refusal("id" + ",c" * 20_001 + "\n")
+
+
+def test_a_file_is_freed_without_the_garbage_collector():
+    file = io.BytesIO(b"id,name\n1,a\n")
+    alive = weakref.ref(file)
+    with without_collections():
+        assert len(list(reader().open(SourceFile("a", "0", file)).batches())) == 1
+        del file
+        assert alive() is None

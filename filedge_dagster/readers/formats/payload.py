@@ -99,9 +99,9 @@ def blocks(stream: PeekableStream, scan: FileScan) -> Iterator[bytes]:
     """Yields the file's payload in blocks."""
     raw, limits, codec = cast(BinaryIO, stream), scan.settings.limits, compression_of(stream.peek(4))
 
-    def measure() -> int:
+    def measure(name: str = scan.name) -> int:  # A reference to `scan` would keep the file in memory.
         stream.seek(0)
-        return sum(map(len, decompressed(raw, scan.name, limits))) if codec else stream.size()
+        return sum(map(len, decompressed(raw, name, limits))) if codec else stream.size()
 
     scan.measure_payload = measure
     if not codec:

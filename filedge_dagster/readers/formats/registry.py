@@ -14,7 +14,7 @@ REDROP_SUFFIX = ".redrop.ndjson"
 _JSON_OBJECT = re.compile(r'\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
 
 
-class FileFormat(NamedTuple):
+class FormatReader(NamedTuple):
     """Where a format's code is. Its module is imported on first use, to keep start-up short."""
 
     module: str
@@ -31,12 +31,12 @@ class FileFormat(NamedTuple):
 
 
 FORMATS = {
-    "csv": FileFormat("delimited.parser", group="DelimitedGroup"),
-    "tsv": FileFormat("delimited.parser", group="DelimitedGroup"),
-    "ndjson": FileFormat("ndjson.parser", group="NdjsonGroup"),
-    "fixed_width": FileFormat("fixed_width", group="FixedWidthGroup"),
-    "parquet": FileFormat("parquet", is_text=False),
-    "excel": FileFormat("excel.parser", is_text=False, extra=("python_calamine", "excel")),
+    "csv": FormatReader("delimited.parser", group="DelimitedGroup"),
+    "tsv": FormatReader("delimited.parser", group="DelimitedGroup"),
+    "ndjson": FormatReader("ndjson.parser", group="NdjsonGroup"),
+    "fixed_width": FormatReader("fixed_width", group="FixedWidthGroup"),
+    "parquet": FormatReader("parquet", is_text=False),
+    "excel": FormatReader("excel.parser", is_text=False, extra=("python_calamine", "excel")),
 }
 
 
