@@ -8,7 +8,8 @@ from filedge_dagster.audit.ranges import RangeKey
 from filedge_dagster.audit.records import RangeState, Sighting, Topic
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import GapEdges
-from filedge_dagster.completeness.ranges import Chains, Cursors, Offsets, parse_range, range_key, short_digest
+from filedge_dagster.completeness.chains import Chains
+from filedge_dagster.completeness.ranges import Cursors, Offsets, parse_range, range_key, short_digest
 from filedge_dagster.core.findings import Finding
 
 Keyed = list[tuple[RangeKey, Sighting]]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from filedge_dagster.audit.records import Sighting, now
-from filedge_dagster.completeness.ranges import Chains
+from filedge_dagster.completeness.chains import Chains
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.findings import Finding, Verification

@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, cast
 from filedge_dagster.audit.queries import best_provenance
 from filedge_dagster.audit.records import Delivery, Outcome, Sighting, State
 from filedge_dagster.audit.state import Handover
+from filedge_dagster.completeness.chains import overlap_finding
 from filedge_dagster.completeness.gaps import nearby_ranges
-from filedge_dagster.completeness.ranges import overlap_finding
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding

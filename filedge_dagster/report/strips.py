@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from filedge_dagster.audit.findings import stored_key
 from filedge_dagster.audit.session import AuditSession
-from filedge_dagster.completeness.ranges import Chains, Cursors, Gap, Offsets, RangeStream, in_time_order
+from filedge_dagster.completeness.chains import Chains
+from filedge_dagster.completeness.faults import Gap
+from filedge_dagster.completeness.ranges import Cursors, Offsets, RangeStream, in_time_order
 from filedge_dagster.core.redact import redact
 
 MAX_SEAMS = 120

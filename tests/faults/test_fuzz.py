@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Sighting, now
-from filedge_dagster.completeness.ranges import Chains
+from filedge_dagster.completeness.chains import Chains
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.manifests.claims import FALSE_CLAIMS

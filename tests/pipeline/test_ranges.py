@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Sighting, now
-from filedge_dagster.completeness.ranges import Chains, describe_range
+from filedge_dagster.completeness.chains import Chains
+from filedge_dagster.completeness.ranges import describe_range
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.pipeline.discover import changes as watch
 from tests.support.zone import Zone, event, rows_csv

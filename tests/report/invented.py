@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import Delivery, HistoryEvent, Sighting, Topic, now
-from filedge_dagster.completeness.ranges import Chains
+from filedge_dagster.completeness.chains import Chains
 from filedge_dagster.core.provenance import Provenance
 from tests.support.zone import event
 

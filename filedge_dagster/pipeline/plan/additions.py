@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from filedge_dagster.audit.records import Sighting
-from filedge_dagster.completeness.ranges import overlap_finding
+from filedge_dagster.completeness.chains import overlap_finding
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.fingerprint import Start
 from filedge_dagster.core.markers import Cause, Marker

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from filedge_dagster.audit.records import Sighting
-from filedge_dagster.completeness.ranges import Chains
+from filedge_dagster.completeness.chains import Chains
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.fingerprint import Start
 from filedge_dagster.core.markers import Cause, Marker

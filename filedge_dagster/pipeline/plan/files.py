@@ -1,7 +1,7 @@
 """Plans a pipeline's files. Snapshots have their own rules; all other files add to the table."""
 
 from filedge_dagster.audit.records import Sighting
-from filedge_dagster.completeness.ranges import Chains, overlap_finding
+from filedge_dagster.completeness.chains import Chains, overlap_finding
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
