@@ -64,7 +64,8 @@ def _plain(value: Any) -> str:
 
 
 def _verdict(sighting: dict[str, Any]) -> str:
-    codes = [finding["code"] for finding in sighting["findings"]]
+    # A missing sidecar is usually allowed, so its code would read as the cause of a failure.
+    codes = ["no sidecar" if f["code"] == "manifest_missing" else f["code"] for f in sighting["findings"]]
     return ", ".join(
         [sighting["outcome"] or "waiting", *codes, *["no longer there"] * (not sighting["present"])]
     )

@@ -1,7 +1,10 @@
 """Describes a payload briefly, so that it can be compared with files that arrive after it has gone."""
 
+import hashlib
 import struct
+from collections.abc import Iterable
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -22,19 +25,32 @@ class Start(Enum):
 
 
 class Fingerprint(NamedTuple):
-    """A payload is what a file holds once it is decompressed."""
+    """A payload is what a file holds, apart from compression, a UTF-8 byte order mark and CRLF line ends."""
 
     payload_hash: str
     size: int
     head: str
     """A short checksum of each of the first lines."""
     ends_mid_line: bool
+    checkpoints: str = ""
+    """Short checksums of ever longer starts, past the head. The last covers at least 80% of the payload."""
 
     @classmethod
-    def of(cls, payload_hash: str, size: int, first_bytes: bytes, last_byte: bytes) -> Self:
-        lines = first_bytes[:HEAD_BYTES].splitlines()[:HEAD_LINES]
+    def of(cls, first: bytes, rest: Iterable[bytes] = ()) -> Self:
+        """Reads a payload in blocks. `first` has at least `HEAD_BYTES`, unless it is the only block."""
+        lines = first[:HEAD_BYTES].splitlines()[:HEAD_LINES]
         head = struct.pack(f">{len(lines)}I", *map(crc32, lines))[::2].hex()
-        return cls(payload_hash, size, head, last_byte not in b"\r\n")
+        digest, size, last, checkpoints = hashlib.sha256(), 0, b"", ""
+        due = (sum(map(len, lines)) + len(lines) + 1) * 5 // 4
+        for block in chain([first], rest):
+            view, last = memoryview(block), block[-1:] or last
+            while due <= size + len(view):
+                digest.update(view[: due - size])
+                view, size, due = view[due - size :], due, due * 5 // 4 + 1
+                checkpoints += digest.hexdigest()[:_DIGITS]
+            digest.update(view)
+            size += len(view)
+        return cls(digest.hexdigest(), size, head, last not in b"\r\n", checkpoints)
 
     @property
     def is_covered(self) -> bool:
@@ -64,7 +80,7 @@ class Fingerprint(NamedTuple):
             return None
         if self.is_covered and longer.head.startswith(self.head):
             return Start.WHOLE_LINES
-        if not longer.head.startswith(self.stem):
+        if not (longer.head.startswith(self.stem) and longer.checkpoints.startswith(self.checkpoints)):
             return None
         # Its last line is unfinished, where the longer payload has a line end, and more than that is missing.
         has_line_end = not longer.ends_mid_line or len(longer.head) > len(self.head)

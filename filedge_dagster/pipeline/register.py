@@ -34,7 +34,7 @@ def check_silence(context: RunContext, session: AuditSession) -> None:
 def delivery_ids(session: AuditSession, sightings: Sequence[Sighting]) -> list[str]:
     """Finds the delivery id of each sighting, which is normally the hash of its payload.
 
-    Filedge and format 1 recorded a compressed file by the hash of its landed bytes, so that stays the id
+    Filedge and format 1 recorded every file by the hash of its landed bytes, so that stays the id
     of any file with the same payload.
     """
     wrapped = {s.content_hash: s.payload_hash for s in sightings if s.content_hash != s.payload_hash}

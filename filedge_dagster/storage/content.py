@@ -5,6 +5,8 @@ import io
 import os
 import re
 import threading
+from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
@@ -27,6 +29,7 @@ CHUNK_BYTES = 1 << 20
 KEPT_BYTES = 96 << 20
 """How much is kept in memory between hashing and loading, which saves reading it twice."""
 KEPT_FILE_BYTES = 4 << 20
+_WINDOWS_TEXT = re.compile(rb"\xef\xbb\xbf|[^\0\r\n]*+\r\n")
 _LINE_EDGE = re.compile(rb"^|(?<=\n)|(?=\r?\n)")
 
 
@@ -55,14 +58,19 @@ class Contents:
         with self._open(path) as stream:
             content = stream.read(size + 1 if size <= KEPT_FILE_BYTES else CHUNK_BYTES)
             is_whole = len(content) == size <= KEPT_FILE_BYTES
-            landed = _fingerprint([content] if is_whole else chain([content], _blocks(stream)))
-            payload: Fingerprint | None = landed
+            landed = _Digest(chain([content], () if is_whole else _blocks(stream)))
             if compression_of(content):
+                content_hash = landed.finish()
                 stream.seek(0)
                 try:
-                    payload = _fingerprint(decompressed(stream, path, self._limits))
+                    payload = Fingerprint.of(*_plain_text(decompressed(stream, path, self._limits)))
                 except BadInput:
                     payload = None  # Reading it will say why.
+            elif _is_windows_text(content):
+                payload, content_hash = Fingerprint.of(*_plain_text(landed)), landed.finish()
+            else:
+                payload = Fingerprint.of(content, () if is_whole else _blocks(stream))
+                content_hash, landed.size = payload.payload_hash, payload.size
             # A write in place keeps the size, and leaves us with part of each version.
             torn = (
                 signature and not self.folder.remote and signature_of(os.fstat(stream.fileno())) != signature
@@ -70,10 +78,10 @@ class Contents:
         if landed.size != size or torn:
             raise FileChanged(self.folder.locate(path))
         with self._lock:
-            if is_whole and size <= self._room and landed.payload_hash not in self._kept:
-                self._kept[landed.payload_hash] = content
+            if is_whole and size <= self._room and content_hash not in self._kept:
+                self._kept[content_hash] = content
                 self._room -= size
-        return landed.payload_hash, payload
+        return content_hash, payload
 
     def read(self, path: str, content_hash: str, size: int) -> bytes:
         """A whole file. Raises `FileChanged`."""
@@ -92,10 +100,13 @@ class Contents:
         return HashingStream(self._open(path), content_hash, self.folder.locate(path))
 
     def payload(self, path: str, content_hash: str, *, raw: bool = False) -> Generator[bytes, None, None]:
-        """Blocks of what a file decompresses to, or with `raw` of the file itself."""
+        """Blocks of a file's payload, or with `raw` of the file itself."""
         kept = self._kept.get(content_hash)
         with self._open(path) if kept is None else io.BytesIO(kept) as stream:
-            yield from _blocks(stream) if raw else decompressed(stream, path, self._limits)
+            first, rest = (
+                (b"", _blocks(stream)) if raw else _plain_text(decompressed(stream, path, self._limits))
+            )
+            yield from filter(None, chain([first], rest))
 
     def starts(
         self, path: str, content_hash: str, sizes: Mapping[str, int | None], *, raw: bool = False
@@ -211,10 +222,39 @@ def _blocks(stream: BinaryIO) -> Iterator[bytes]:
     return iter(lambda: stream.read(CHUNK_BYTES), b"")
 
 
-def _fingerprint(blocks: Iterable[bytes]) -> Fingerprint:
-    digest, size, first, last = hashlib.sha256(), 0, b"", b""
-    for block in blocks:
-        digest.update(block)
-        first += block[: HEAD_BYTES - len(first)]
-        size, last = size + len(block), block[-1:] or last
-    return Fingerprint.of(digest.hexdigest(), size, first, last)
+class _Digest:
+    """Hashes and counts blocks as they pass."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._digest = hashlib.sha256()
+        self.size = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        for block in self._blocks:
+            self._digest.update(block)
+            self.size += len(block)
+            yield block
+
+    def finish(self) -> str:
+        """Reads the blocks that are left, and returns the hash of all."""
+        deque(self, maxlen=0)
+        return self._digest.hexdigest()
+
+
+def _is_windows_text(first: bytes) -> bool:
+    """Whether a file starts with a UTF-8 byte order mark, or with a line of text that ends in CRLF."""
+    return bool(_WINDOWS_TEXT.match(first, 0, HEAD_BYTES))
+
+
+def _plain_text(blocks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Drops the byte order mark and carriage returns of Windows text.
+
+    Returns the first block and the rest.
+    """
+    first, rest = b"", iter(blocks)
+    while len(first) < 2 * HEAD_BYTES and (block := next(rest, None)) is not None:
+        first += block
+    if not _is_windows_text(first := first.removeprefix(BOM_UTF8)):
+        return first, rest
+    return first.replace(b"\r", b""), (block.replace(b"\r", b"") for block in rest)

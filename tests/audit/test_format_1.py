@@ -103,3 +103,15 @@ def test_a_command_that_reads_creates_nothing(any_zone, command):
     zone.call(command, *["a.csv"] * (command == "lineage"))
     assert {path: path.read_bytes() for path in zone.root.iterdir() if path.is_file()} == files
     assert zone.rows("*", "filedge_alembic_version") == []
+
+
+def test_windows_text_of_the_first_release_grows_and_is_not_loaded_again(zone, release):
+    def crlf(*ids):
+        return rows_csv(*ids).replace("\n", "\r\n").encode()
+
+    zone.drop("log.csv", crlf(*range(30)))
+    zone.drop("same.csv", crlf(50))
+    release.call(zone, "run")
+    zone.drop("log.csv", crlf(*range(31)))
+    zone.drop("a copy.csv", rows_csv(50))
+    assert (zone.run().problems, zone.ids()) == ([], [*range(31), 50])

@@ -163,7 +163,7 @@ def add(state, world, path, reload=False):
     if is_halfway and not replaces and not follows:
         new.records.setdefault(text, Record("grown", path, grew_into=holder))
         new.change(text, lost=False, **{"path": path} if lost else {})
-        if world.policy == "replace" and state.status(named) == "live":
+        if world.policy == "replace" and state.status(holder) == "live":
             new.names[path] = text
         return new
     if state.status(holder) == "live" and state.weight(holder) and holder != text and not reload:

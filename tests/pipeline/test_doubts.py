@@ -1,8 +1,7 @@
-"""The files that are refused by default because they would double rows, their near misses, and the ways
-out.
-"""
+"""The files that are refused because they would double rows, their near misses, and the ways out."""
 
 import gzip
+import hashlib
 import json
 
 import pytest
@@ -22,6 +21,10 @@ def land(zone, name, content, sidecar=None):
     """Drops a file and runs. Returns the codes of what failed."""
     zone.drop(name, content, sidecar)
     return [problem.partition(":")[0] for problem in zone.run().problems]
+
+
+def for_windows(text):
+    return ("\ufeff" + text.replace("\n", "\r\n")).encode()
 
 
 def offsets(first, last):
@@ -107,8 +110,10 @@ def test_one_name_may_bring_page_after_page(zone):
         (rows_csv(1, 2)[:-1], rows_csv(1, 2, 3)[:-1]),
         (rows_csv(1, 2)[:-4], rows_csv(1, 2, 3)),
         (rows_csv(*MANY[:200]), gzip.compress(rows_csv(*MANY).encode(), mtime=0)),
+        (rows_csv(*MANY), rows_csv(*MANY[:100])),
+        (rows_csv(*MANY[:200]), for_windows(rows_csv(*MANY))),
     ],
-    ids=["longer", "shorter", "no last line end", "cut", "long and compressed"],
+    ids=["longer", "shorter", "no last line end", "cut", "long and compressed", "long start", "CRLF"],
 )
 def test_a_file_that_repeats_all_of_another_is_refused_until_that_is_retracted(zone, first, second, archived):
     land(zone, "may01.csv", first)
@@ -142,6 +147,30 @@ def test_month_to_date_files_load_as_snapshots(zone):
 def test_files_that_only_begin_alike_load(zone, first, second):
     assert (land(zone, "a.csv", first), land(zone, "b.csv", second)) == ([], [])
     assert len(zone.ids()) == len(first.splitlines()) + len(second.splitlines()) - 2
+
+
+def test_a_shorter_file_that_shares_only_its_first_hundred_rows_with_an_archived_one_loads(zone):
+    land(zone, "a.csv", rows_csv(*MANY))
+    (zone.landing / "a.csv").unlink()
+    assert (land(zone, "b.csv", rows_csv(*MANY[:100], *range(500, 550))), len(zone.ids())) == ([], 450)
+
+
+@pytest.mark.parametrize("rows", [2, 300_000])
+def test_content_loads_once_whatever_its_line_ends_and_byte_order_mark(zone, rows):
+    text = rows_csv(*range(rows))
+    forms = [for_windows(text), text, "\ufeff" + text, text.replace("\n", "\r\n").encode()]
+    for number, content in enumerate([*forms, gzip.compress(forms[0], 1, mtime=0)]):
+        assert land(zone, f"{number}.csv", content) == []
+    assert zone.sql("select count(*), min(_source_file_hash) from items") == [
+        (rows, hashlib.sha256(forms[0]).hexdigest())
+    ]
+
+
+@pytest.mark.parametrize("missing", [0, 1, 2, 4])
+def test_windows_text_may_grow_from_any_point_of_a_line_end(zone, missing):
+    start = for_windows(rows_csv(1, 2))
+    land(zone, "a.csv", start[: len(start) - missing])
+    assert (land(zone, "a.csv", for_windows(rows_csv(1, 2, 3))), zone.ids()) == ([], [1, 2, 3])
 
 
 def test_content_loads_once_however_it_is_compressed(any_zone):

@@ -104,8 +104,7 @@ class FileFacts:
         for sighting in arrivals:
             if named := facts.named(sighting):
                 for other in {named.delivery_id, facts.longest(named).delivery_id} - {sighting.delivery_id}:
-                    size = facts.markers[other].payload_size
-                    is_shorter = size is None or size < (sighting.fingerprint or sighting).size  # type: ignore[operator]
+                    is_shorter = _is_shorter(facts.markers[other], sighting)
                     yield (other, sighting.delivery_id) if is_shorter else (sighting.delivery_id, other)
         if self._compares_lines:
             new = {s.delivery_id: s.fingerprint for s in (*facts.rivals, *arrivals) if s.fingerprint}
@@ -160,6 +159,14 @@ class FileFacts:
         except (OSError, BadInput):
             return None
         return found
+
+
+def _is_shorter(marker: Marker, sighting: Sighting) -> bool:
+    """Compares the payloads' sizes. A marker from before fingerprints has at most its landed size."""
+    payload_size = sighting.fingerprint.size if sighting.fingerprint else sighting.size or 0
+    if marker.fingerprint:
+        return marker.fingerprint.size < payload_size
+    return (marker.size or 0) < max(payload_size, sighting.size or 0)
 
 
 def _is_settled(sighting: Sighting, facts: Facts) -> bool:

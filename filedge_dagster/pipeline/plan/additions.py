@@ -126,7 +126,7 @@ class Addition:
         sighting, own, holder = self.sighting, self.own, self.holder
         assert holder
         # Under `replace` the rows stay only for another path that holds them, so this one gives them up.
-        takes_name = self.pipeline.on_reused_name == "replace" and holder is self.named and holder.is_live
+        takes_name = self.pipeline.on_reused_name == "replace" and holder.is_live
         if own and own.is_lost:
             return self._commit([], new_marker(sighting, self.facts), takes_name=takes_name)
         updates = (
@@ -216,10 +216,12 @@ class Addition:
                 return doubts.starts_with_live_file(self.sighting, other)
         for id_, start in facts.start_of.get(self.id, {}).items():
             other = facts.markers.get(id_)
-            if other and other.is_live and other.rows and id_ not in gone and start is not Start.UNPROVEN:
+            if start is Start.UNPROVEN and self.sighting.fingerprint and self.sighting.fingerprint.is_covered:
+                continue  # The two are known to differ in this file's last line.
+            if other and other.is_live and other.rows and id_ not in gone:
                 if self.own and 0 < self.own.rows + self.own.skipped_rows <= other.skipped_rows:
                     continue  # The longer file left out these very rows, because they were retracted.
-                refusal = doubts.start_of_live_file(self.sighting, other)
+                refusal = doubts.start_of_live_file(self.sighting, other, proven=start is not Start.UNPROVEN)
                 return replace(commit, refusal=refusal, refusal_rows=_shared_rows(start))
         return commit
 

@@ -77,10 +77,9 @@ def starts_with_live_file(sighting: Sighting, shorter: Marker) -> Refusal:
     return _refusal(sighting, "overlapping_file", cause, shorter)
 
 
-def start_of_live_file(sighting: Sighting, longer: Marker) -> Refusal:
-    cause = (
-        f"{longer.path} is loaded, and starts with all the lines of this file. Remove or `retract` this file"
-    )
+def start_of_live_file(sighting: Sighting, longer: Marker, *, proven: bool) -> Refusal:
+    shared = "all the lines" if proven else "at least 80%, and perhaps all,"
+    cause = f"{longer.path} is loaded, and starts with {shared} of this file. Remove or `retract` this file"
     return _refusal(sighting, "overlapping_file", f"{cause}. {_ACCEPT}", longer)
 
 
