@@ -197,9 +197,7 @@ def test_every_row_loads_once_though_a_worker_is_killed_halfway(cluster, landing
     assert [status[state] for state in ("PENDING", "PROCESSING", "COMMITTED", "FAILED")] == [0, 0, FILES, 0]
     assert status["findings"] == []
 
-    interrupted = cluster.audit.execute(
-        "select content_hash from filedge_history where event = 'interrupted'"
-    )
+    interrupted = cluster.audit.execute("select delivery_id from filedge_history where event = 'interrupted'")
     assert sorted(content_hash for (content_hash,) in interrupted) == sorted(orphans)
     loaded_by = cluster.deliveries("COMMITTED")
     assert {loaded_by[content_hash] for content_hash in orphans} <= cluster.runs_of("survivor")

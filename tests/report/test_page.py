@@ -66,6 +66,7 @@ def test_a_delivery_opens_with_its_history_sightings_and_manifest(any_zone, show
 
 
 def test_gaps_and_overlaps_lie_at_their_offsets(zone, show):
+    zone.configure(on_overlap="warn")
     for first, last in ((0, 19), (30, 59), (55, 79), (90, 99)):
         batch(zone, first, last, partition=1)
     batch(zone, 100, 101)
@@ -82,6 +83,7 @@ def test_gaps_and_overlaps_lie_at_their_offsets(zone, show):
 
 
 def test_cursors_have_a_strip(zone, show):
+    zone.configure(on_overlap="warn")
     for n, (start, end) in enumerate(["ab", "bc", "de", "df"]):
         zone.drop(f"{n}.csv", rows_csv(n), event(span={"cursor_start": start, "cursor_end": end}))
     zone.run()
