@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,18 @@ from tests.support.zone import Zone
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# A shell's background job ignores SIGINT, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Escapes the logs of file names that are not UTF-8, which xdist's workers cannot send."""
+    report = yield
+    report.sections = [
+        (name, text.encode(errors="backslashreplace").decode()) for name, text in report.sections
+    ]
+    return report
 
 
 @pytest.fixture(scope="session")

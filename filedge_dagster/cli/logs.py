@@ -27,7 +27,7 @@ class _Handler(logging.Handler):
 
 
 def guard_other_logs() -> None:
-    """Redacts and escape the warnings that no handler takes, such as those of libraries."""
+    """Redacts and escapes the warnings that no handler takes, such as those of libraries."""
     logging.lastResort = _Handler(as_json=False)
     logging.lastResort.setLevel(logging.WARNING)
 

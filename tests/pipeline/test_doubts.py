@@ -93,6 +93,14 @@ def test_one_name_may_bring_range_after_range(zone):
     assert zone.ids() == [0, 1, 2, 3, 6, 7]
 
 
+def test_a_range_under_a_known_name_waits_for_another_file_that_overlaps_it(zone):
+    land(zone, "latest.csv", rows_csv(1), offsets(0, 0))
+    land(zone, "wrong.csv", rows_csv(9), offsets(1, 1))
+    assert (land(zone, "latest.csv", rows_csv(2), offsets(1, 1)), zone.ids()) == (["range_overlap"], [1, 9])
+    zone.call("retract", "wrong.csv", "--yes")
+    assert (zone.run().problems, zone.ids()) == ([], [1, 2])
+
+
 def test_one_name_may_bring_page_after_page(zone):
     for number, (start, end) in enumerate([(None, "a"), ("a", "b"), ("x", "y")]):
         failed = land(

@@ -151,6 +151,12 @@ class Addition:
         if policy == "append" and self.facts.start(self.id, holder.delivery_id):
             return doubts.unproven_start(self.sighting, holder)
         is_doubtful = policy is None and self.pipeline.write_mode == "append"
+        if (
+            is_doubtful
+            and self.pipeline.holds_overlaps
+            and (overlap := overlap_finding(self.sighting, self.facts.ranges, [holder.delivery_id]))
+        ):
+            return Refusal(self.sighting, overlap, held=True)  # Once that is settled, it may follow on.
         if policy == "fail" or (is_doubtful and not self.facts.ranges.follows_on(self.sighting, holder)):
             return doubts.name_reused(self.sighting, holder, self.pipeline)
         return None
