@@ -69,13 +69,14 @@ class FiledgeComponent(dg.Component, dg.Model, dg.Resolvable):
         return data.spec
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        specs = self._project_specs(context.project_root)
+        root = context.project_root
+        specs = self._project_specs(root)
         # Dagster refuses two different specs with one key, so the first instance declares a shared source.
-        instances = context.component_tree.get_all_components(FiledgeComponent) if specs.sources else []
+        # A context from `ComponentTree.for_test` has no defs folder in which to look for instances.
+        may_share = specs.sources and context.defs_module_path != root
+        instances = context.component_tree.get_all_components(FiledgeComponent) if may_share else []
         earlier = takewhile(lambda other: other is not self, instances)
-        return specs.definitions(
-            {key for o in earlier for key in o._project_specs(context.project_root).sources}
-        )
+        return specs.definitions({key for other in earlier for key in other._project_specs(root).sources})
 
     def _project_specs(self, root: Path) -> ProjectSpecs:
         if self._specs is None:

@@ -9,6 +9,7 @@ import dagster as dg
 import pytest
 
 from filedge_dagster import (
+    FiledgeComponent,
     FiledgeTranslator,
     LandedFile,
     Project,
@@ -204,6 +205,13 @@ def test_landed_waits_for_the_users_assets_that_a_translator_puts_above_it(zone,
         load_definitions(zone.file, translator=Fetching()), dg.Definitions([pull, push])
     )
     assert (materialize(defs, instance).success, zone.ids()) == (True, [1, 2])
+
+
+def test_a_component_with_a_source_builds_in_dagsters_test_context(zone):
+    zone.drop("a.csv", rows_csv(1), event())
+    zone.run()
+    defs = FiledgeComponent(project=str(zone.file)).build_defs(dg.ComponentTree.for_test().load_context)
+    assert dg.AssetKey(["source", "api", "shop"]) in defs.resolve_all_asset_keys()
 
 
 def test_two_projects_share_a_source(zone, instance):
