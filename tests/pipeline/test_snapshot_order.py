@@ -127,3 +127,13 @@ def test_a_lost_snapshot_is_refilled_from_a_copy_with_an_earlier_date(zone):
     (zone.landing / "d_2026-05-03.csv").unlink()
     (zone.root / "warehouse.db").unlink()
     assert land(zone, {"d_2026-05-01.csv": 1}) == [1]
+
+
+def test_a_file_without_rows_that_loaded_under_append_does_not_empty_the_table(zone):
+    zone.configure(write_mode="append")
+    zone.drop("empty.csv", rows_csv())
+    land(zone, {"a.csv": 1})
+    zone.configure(write_mode="truncate")
+    zone.drop("b.csv", rows_csv())
+    zone.run()
+    assert (zone.ids(), list(zone.findings())) == ([1], ["row_count_unexpected"])

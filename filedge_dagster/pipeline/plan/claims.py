@@ -70,7 +70,7 @@ def _broken_claim(commit: Commit, report: "ReadReport", facts: Facts, pipeline: 
     records, own = report.rows + report.quarantined_rows, facts.own(sighting)
     if not marker.accepted and (finding := miscount(sighting, pipeline, records)):
         return finding
-    is_exempt = marker.accepted or marker.origin or (own and own.is_live)
+    is_exempt = marker.accepted or marker.origin or (own and own.is_live and not commit.clears)
     if not is_exempt and (finding := unexpected_count(sighting, pipeline, records)):
         return finding
     is_void = (report.blank and not commit.clears) or (report.quarantined_rows and not report.rows)
