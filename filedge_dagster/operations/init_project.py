@@ -113,9 +113,8 @@ def _pipeline(folder: Folder, name: str, given: ReadSettings, notes: list[str]) 
     if settings.get("header_row") == 0:
         notes.append("The files have no header. Give each column a name in its dest.")
     if footer := settings.get("skip_footer"):
-        notes.append(
-            f"The files end in totals or notes, so skip_footer leaves out the last {footer} lines of each."
-        )
+        lines = "line" if footer == 1 else f"{footer} lines"
+        notes.append(f"The files end in totals or notes, so skip_footer leaves out the last {lines} of each.")
     if settings["format"] == "parquet":
         settings.pop("columns", None)
     described = sum(bool(look.sidecar(path)) for path in paths)

@@ -59,9 +59,15 @@ def arrow_file(data: bytes) -> pa.BufferReader:
     return pa.BufferReader(buffer)
 
 
-def found_in(data: bytes, pattern: str) -> bool:
+def found_in(data: bytes | pa.Buffer, pattern: str) -> bool:
     """Searches `data` with RE2, which takes linear time and lets other threads run."""
     return bool(matches(_as_one_value(data, pa.binary()), pattern).true_count)
+
+
+def may_contain(texts: pa.Array, pattern: str) -> bool:
+    """Searches the bytes of all values at once. False proves that no value has a match."""
+    data = texts.buffers()[2]
+    return data is not None and found_in(data, pattern)
 
 
 def is_utf8(data: bytes) -> bool:
@@ -78,6 +84,6 @@ def lines_of(data: bytes) -> pa.Array:
     return pc.split_pattern(_as_one_value(data, pa.string()), "\n").values[:-1]
 
 
-def _as_one_value(data: bytes, kind: pa.DataType) -> pa.Array:
+def _as_one_value(data: bytes | pa.Buffer, kind: pa.DataType) -> pa.Array:
     offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
     return pa.Array.from_buffers(kind, 1, [None, offsets, pa.py_buffer(data)])

@@ -10,7 +10,16 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 
 CODE_COLUMN = "_filedge_code"
-DOUBTS = frozenset({"ambiguous_number", "columns_changed", "rows_above_header", "totals_row"})
+DOUBTS = frozenset(
+    {
+        "ambiguous_number",
+        "columns_changed",
+        "missing_footer",
+        "rows_above_header",
+        "subtotal_row",
+        "totals_row",
+    }
+)
 """The error codes that `requeue --accept` overrides."""
 
 

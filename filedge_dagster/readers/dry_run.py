@@ -19,7 +19,13 @@ from filedge_dagster.readers.stream import RowStream
 
 MOST_FAILURES = 10_000
 _ABOUT_COLUMNS = {"columns_changed", "no_declared_columns", "repeated_header", "rows_above_header"}
-_LISTED_CODES = _ABOUT_COLUMNS | {"ambiguous_width", "short_line", "wrong_cell_count"}
+_LISTED_CODES = _ABOUT_COLUMNS | {
+    "ambiguous_width",
+    "missing_footer",
+    "short_line",
+    "subtotal_row",
+    "wrong_cell_count",
+}
 """The errors that `check_file` lists as failures. Any other means that the file cannot be checked."""
 
 

@@ -43,6 +43,10 @@ class FileScan:
     """The declared columns that the header lacks."""
     names_are_certain: bool = False
     """Whether the undeclared names come from a schema or a clear header, and so cannot be data."""
+    footer: list[Any] = field(default_factory=list)
+    """The lines, or rows of a sheet, that `skip_footer` has dropped."""
+    read_footer: Callable[[Any, "FileScan"], "CellBlock | None"] = lambda row, scratch: None
+    """Parses one of them with a throwaway scan. It may raise `BadInput`."""
     measure_payload: Callable[[], int] = int
     """Returns the size of the decompressed file. Nothing can be read after it is called."""
 

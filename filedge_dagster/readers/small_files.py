@@ -4,6 +4,7 @@ Each file's rows are counted from its own bytes, and the sum must equal what Arr
 unusual is left to be read alone, so that its error names the right file and line.
 """
 
+from bisect import bisect_right
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,8 +19,9 @@ from filedge_dagster.readers.formats.group import FileGroup, SmallFile
 from filedge_dagster.readers.formats.registry import is_repaired_rows
 from filedge_dagster.readers.formats.text import text_blocks, without_footer
 from filedge_dagster.readers.plan import ReadPlan
-from filedge_dagster.readers.rows import totals
+from filedge_dagster.readers.rows import footer, subtotals, totals
 from filedge_dagster.readers.rows.conversion import ConvertedBlock, RowConverter
+from filedge_dagster.readers.rows.sums import typed_values
 from filedge_dagster.readers.scan import FileScan
 from filedge_dagster.readers.types.converter import NeedsSurvey
 
@@ -42,6 +44,8 @@ class SmallFileBatcher:
             return
         with suppress(BadInput):
             text = _decoded(data, scan)
+            if footer.may_be_data(scan):
+                return
             if self._last is None or not self._last.accepts(text):
                 shared = FileScan(scan.name, scan.settings, scan.matcher)
                 group = self._plan.format.load(self._plan.format.group)(shared, text)
@@ -117,8 +121,13 @@ def _decoded(data: bytes, scan: FileScan) -> bytes:
 
 
 def _needing_own_read(typed: ConvertedBlock, spans: Sequence[tuple[int, int]], scan: FileScan) -> set[int]:
-    """The files that may end in totals, or whose decimal mark only another file proved."""
-    found = totals.possible_totals(typed.cells, [start + rows - 1 for start, rows in spans], scan)
+    """The files that may hold totals, or whose decimal mark only another file proved."""
+    found: set[int] = set()
+    if totals.is_checked(scan):
+        ends = [start + rows for start, rows in spans]
+        found = totals.possible_totals(typed.cells, [end - 1 for end in ends], scan)
+        labelled = subtotals.labelled_rows(typed.cells, typed_values(typed, scan), scan)
+        found.update(bisect_right(ends, row) for row in labelled)
     for converter in typed.converters:
         if masks := converter.needs_other_rows(typed.cells.columns.get(converter.column.source)):
             unclear, proof = masks

@@ -16,8 +16,11 @@ from filedge_dagster.readers.formats.registry import read_cells
 from filedge_dagster.readers.names import shown
 from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.rows.conversion import ConvertedBlock, RowConverter, RowError
+from filedge_dagster.readers.rows.footer import dropped_data
 from filedge_dagster.readers.rows.quarantine import QuarantineFile
-from filedge_dagster.readers.rows.totals import TotalsCheck
+from filedge_dagster.readers.rows.subtotals import SubtotalsCheck
+from filedge_dagster.readers.rows.sums import RunningSums, typed_values
+from filedge_dagster.readers.rows.totals import TotalsCheck, is_checked
 from filedge_dagster.readers.rows.unchanged import with_unchanged, without_unavailable
 from filedge_dagster.readers.scan import CellBlock, FileScan
 from filedge_dagster.readers.types.converter import NeedsSurvey
@@ -99,24 +102,49 @@ class RowStream:
             scan.report.dialect["columns"] = inferred
 
     def _typed_blocks(self, scan: FileScan) -> Iterator[ConvertedBlock]:
-        """Yields each block converted. Refuses a file whose columns changed, or that ends in totals."""
-        totals = TotalsCheck(scan)
-        blocks = (cells for cells in read_cells(self._source.content, scan) if cells.rows or cells.ragged)
-        cells = next(blocks, None)
-        while cells:
+        """Yields each block converted. Refuses a file whose columns changed, or that lacks its footer."""
+        seen = RunningSums(scan)
+
+        def convert(cells: CellBlock) -> ConvertedBlock:
             scan.check_columns()
             self._row_converter = self._row_converter or RowConverter(self._plan, scan)
-            typed = self._row_converter.convert(cells)
-            # Totals are reported first, since a label such as "Total" would also be a bad value.
-            error = totals.add(typed)
-            following = next(blocks, None) if error else None
-            if error and not following and not self.on_error:
-                raise scan.refuse(error.code, error.message, error.line)
-            yield typed
-            if error and not following and self.on_error:
-                self.on_error(error)
-            cells = following or next(blocks, None)
+            return self._row_converter.convert(cells)
+
+        def add(typed: ConvertedBlock) -> bool:
+            seen.add(typed.cells, typed_values(typed, scan))
+            return typed.cells.rows - 1 not in typed.problems
+
+        blocks = (cells for cells in read_cells(self._source.content, scan) if cells.rows or cells.ragged)
+        yield from self._without_totals(map(convert, blocks), add, seen)
         scan.check_columns()
+        for typed in map(convert, dropped_data(self._plan, seen)):
+            add(typed)
+            yield typed
+
+    def _without_totals(
+        self, blocks: Iterator[T], add: Callable[[T], bool], seen: RunningSums
+    ) -> Iterator[T]:
+        """Yields the blocks, and refuses a file that has totals or subtotals.
+
+        `add` adds a block to `seen`, and returns whether its last row fits the types.
+        """
+        totals, subtotals, error = TotalsCheck(seen), SubtotalsCheck(seen), None
+        block = next(blocks, None)
+        while block is not None:
+            rows, fits_types = seen.rows, add(block)
+            if is_checked(seen.scan) and seen.rows > rows:
+                subtotals.check_block()
+                error = totals.last_row_error(fits_types)
+            # Totals are reported first, since a label such as "Total" would also be a bad value.
+            following = next(blocks, None) if error else None
+            if error and following is None and not self.on_error:
+                raise seen.scan.refuse(error.code, error.message, error.line)
+            yield block
+            block = next(blocks, None) if following is None else following
+        if error and self.on_error:
+            self.on_error(error)
+        else:
+            subtotals.finish()
 
     def _handle_bad_rows(self, typed: ConvertedBlock, seen: int, quarantine: QuarantineFile | None) -> None:
         for errors, row in () if typed.clean else typed.bad_rows(seen):
@@ -139,7 +167,15 @@ class RowStream:
             yield table
 
     def _untyped_parquet(self, scan: FileScan) -> Iterator[pa.Table]:
-        for table in self._parquet_tables(scan):
+        seen = RunningSums(scan)
+
+        def add(table: pa.Table) -> bool:
+            columns = dict(zip(table.column_names, map(single, table.columns), strict=True))
+            lines = partial(range, seen.rows + 1, seen.rows + 1 + len(table))
+            seen.add(CellBlock(len(table), columns, lines), columns)
+            return True
+
+        for table in self._without_totals(self._parquet_tables(scan), add, seen):
             if self._plan.codes:
                 table = self._with_codes(table, self._plan.codes, scan)
             scan.report.rows += table.num_rows

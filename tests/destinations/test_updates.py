@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
-from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
 from filedge_dagster.destinations.sql.cdc.sequences import parse
 from tests.destinations.support import NOW, append, hashed, marker
@@ -154,12 +154,53 @@ def test_other_text_is_no_position(text):
     assert parse(text) is None
 
 
-@pytest.mark.parametrize("pair", [("1.5", "1.25"), ("a.9:1", "b.10:1"), ("7", "0/1F")], ids=str)
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("1.5", "1.25"),
+        ("a.9:1", "b.10:1"),
+        ("7", "0/1F"),
+        ("25/03/2026", "01/04/2026"),
+        ("May-2026", "Jun-2026"),
+    ],
+    ids=str,
+)
 def test_text_sequences_without_an_order_are_refused(destination, pair):
     load(destination, delivery("a", (1, pair[0], "x"), schema=TEXT_SEQUENCE), schema=TEXT_SEQUENCE)
     with pytest.raises(BadInput, match=r"ambiguous_sequence: .*`sequence_by` column another type"):
         load(destination, delivery("b", (1, pair[1], "y"), schema=TEXT_SEQUENCE), schema=TEXT_SEQUENCE)
     assert rows(destination) == [(1, "x", "a")]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [("9/2026", "1/2027"), ("12/2026", "1/2027"), ("1/2F28", "9/2028"), ("2026-03-25", "2026-04-01")],
+    ids=str,
+)
+def test_a_month_and_a_year_are_not_ordered_as_a_log_position(destination, pair):
+    load(destination, delivery("a", (1, pair[1], "new"), schema=TEXT_SEQUENCE), schema=TEXT_SEQUENCE)
+    load(destination, delivery("b", (1, pair[0], "old"), schema=TEXT_SEQUENCE), schema=TEXT_SEQUENCE)
+    assert rows(destination) == [(1, "new", "a")]
+
+
+@pytest.mark.parametrize("value", [None, "x"], ids=["deleted", "live"])
+def test_local_times_of_deletes_are_not_read_as_utc(destination, value):
+    def change(name, key, value, zone):
+        schema = TEXT_SEQUENCE.set(1, pa.field("seq", pa.timestamp("us", zone)))
+        load(
+            destination, delivery(name, (key, 10**15, value), (9, 10**15, "x"), schema=schema), schema=schema
+        )
+
+    change("a", 1, value, None)
+    with pytest.raises(BadInput, match="ambiguous_time") as mixed:
+        change("b", 2, "y", "UTC")
+    destination.sql(*mixed.value.detail.split("with: ")[1].replace("Your/Zone", "Europe/Oslo").split(";"))
+    if value is None or destination.kind == "sqlite":
+        with pytest.raises(Unavailable, match=r"schema_mismatch.*gained a time zone") as stopped:
+            change("b", 2, "y", "UTC")
+        destination.sql(stopped.value.detail.split("with: ")[1])
+    change("b", 2, "y", "UTC")
+    assert (2, "y", "b") in rows(destination)
 
 
 def partial(name, key, sequence, *values):

@@ -68,7 +68,7 @@ def test_cells_without_a_header_go_to_the_columns_in_order(content):
 
 
 def test_a_row_without_a_header_needs_a_cell_for_each_column():
-    assert "3 cells and 2 columns are declared" in refusal("1;a;x\n", header_row=0)
+    assert "3 cells and the config declares 2" in refusal("1;a;x\n", header_row=0)
 
 
 def test_a_point_needs_proof_only_where_it_could_group_thousands():

@@ -37,6 +37,7 @@ AYR = [(1, "Ayr")]
 RENAMED = {"declared": [ID_NAME[0], {**ID_NAME[1], "aliases": ["town"]}]}
 BYTES = {"width_unit": "bytes"}
 WITH_ZONE_NAME = "%Y-%m-%d %H:%M %Z"
+SUMMED = [(1, "Ayr"), (4, "Ely"), (5, "Total"), (6, "Rye")]
 CASES = {
     "cp1252": Case(
         "id,name\n1,Zoë\n".encode("cp1252"),
@@ -127,6 +128,21 @@ CASES = {
     ),
     "a total": Case("id,name\n1,Ayr\nTotal,\n", "totals_row", "skip_footer: 1", {"skip_footer": 1}, AYR),
     "a firm": Case("id,name\n1,Total\n", "totals_row", "skip_footer: 0", {"skip_footer": 0}, [(1, "Total")]),
+    "a subtotal": Case(
+        "name,id\nAyr,1\nEly,4\nTotal,5\nRye,6\n",
+        "subtotal_row",
+        "skip_footer: 0",
+        {"skip_footer": 0},
+        SUMMED,
+    ),
+    "no footer": Case(
+        "id,name\n1,Ayr\n",
+        "missing_footer",
+        "unset skip_footer",
+        {"skip_footer": None},
+        AYR,
+        {"skip_footer": 1},
+    ),
     "two totals": Case(
         "id,name\n1,Ayr\nSubtotal,\nTotal,\n",
         "totals_row",
@@ -247,6 +263,7 @@ def test_quoting_false_is_not_advised_where_it_would_store_quotes():
 
 
 ACCEPTED = {"renamed": [(1, None)], "a firm": [(1, "Total")], "a full title": AYR, "thousands": [(1, 12.5)]}
+ACCEPTED |= {"a subtotal": SUMMED, "no footer": AYR}
 
 
 def test_an_accepted_file_passes_each_doubt():

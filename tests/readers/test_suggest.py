@@ -140,8 +140,18 @@ def test_what_the_file_marks_as_text_stays_text():
     assert column_keys("type", '{"n": 1.1, "v": 2}\n{"n": 1, "v": "2"}\n') == expected
     assert column_keys("type", workbook(S=[["n", "v"], [1.1, "1.10"]])) == expected
     assert column_keys("type", 'n,v\n1.1,"1.10"\n') == expected
-    assert column_keys("type", '"n","v"\n"1.1","1.10"\n') == {"n": "float", "v": "float"}
+    assert column_keys("type", '"n","v"\n"1.1","1.10"\n') == {"n": "float", "v": "decimal(18,2)"}
     assert column_keys("type", '{"on": "2026-05-25", "ok": "true"}\n') == {"on": "date", "ok": "string"}
+
+
+def test_money_is_proposed_as_decimal():
+    content = (
+        "paid,unit_price,weight,price,cost,zip\n19.90,5,1.25,1.2345,1e-2,10.10\n0.10,2.5,2.5,2.50,2,20.20\n"
+    )
+    found = column_keys("type", content)
+    assert list(found.values()) == ["decimal(18,2)"] * 2 + ["float"] * 3 + ["string"]
+    assert str(suggested(content)[1][0][0]) == "19.90"
+    assert column_keys("type", "id,paid\n1,19.90\n", "id,paid\n2,0.125\n")["paid"] == "float"
 
 
 def test_codes_stay_text():

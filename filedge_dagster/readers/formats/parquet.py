@@ -108,7 +108,7 @@ def parquet_tables(content: PeekableStream, scan: FileScan) -> Iterator[pa.Table
                 arrays = [pa.nulls(len(batch)) if name in empty else column for name, column in columns]
                 yield pa.Table.from_arrays(arrays, schema=schema)
             if rows != file.metadata.num_rows:
-                raise ValueError(f"its footer promises {file.metadata.num_rows} rows, and it has {rows}")
+                raise ValueError(f"its footer's row count is {file.metadata.num_rows}, and it has {rows}")
 
 
 @contextmanager

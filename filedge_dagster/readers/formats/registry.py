@@ -53,5 +53,9 @@ def read_cells(content: bytes | BinaryIO, scan: FileScan) -> Iterator[CellBlock]
     if is_repaired_rows(stream.peek(1024), scan):
         name = scan.report.dialect["format"] = "ndjson"
         scan.settings = scan.settings.model_copy(update={"encoding": None, "skip_footer": 0})
-    text = without_footer(text_blocks(blocks(stream, scan), scan), scan) if FORMATS[name].is_text else None
-    yield from FORMATS[name].load("read")(text or stream, scan)
+    read = FORMATS[name].load("read")
+    if FORMATS[name].is_text:
+        scan.read_footer = lambda line, scratch: next(read(iter([line]), scratch), None)
+        yield from read(without_footer(text_blocks(blocks(stream, scan), scan), scan), scan)
+    else:
+        yield from read(stream, scan)

@@ -143,6 +143,7 @@ def without_footer(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
             raise scan.past_limit("line_bytes", "the footer is longer", scan.most_text_bytes())
         if body:
             yield body
+    scan.footer = with_line_feeds(held).splitlines(keepends=True)[:count]
 
 
 def _start_of_line(data: bytes, at: int) -> int:

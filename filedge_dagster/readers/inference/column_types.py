@@ -23,11 +23,18 @@ _CODE = (
     r"^\s*(-?0[0-9]|\+|\([0-9]+\)|[0-9]+-\s*$)|[0-9][ _'][0-9]|^[0-9]+[eE][0-9]+$|"
     r"^([2-6][0-9]{15}|[0-9]{19,})$|^\s*(?i:nan|inf)[a-z]*\s*$"
 )
+_MONEY = "decimal(18,2)"
+_CENTS = r"[.,][0-9]{2}\s*$"
+_MONEY_NAME = re.compile(
+    r"(^| )(amount|amt|price|cost|fee|(sub)?total|balance|revenue|salary|tax|debit|credit|betrag|preis)s?"
+    r"( (usd|eur|gbp|net|gross|due|paid))?$"
+)
 _DAY = r"^\s*[0-9]+\s*$"
 # For each type, in order of preference, the cells that it would take but change.
 _TYPES = {
     "boolean": r"^\s*(?i:[01tfyn])\s*$",
     "integer": rf"{_CODE}|[.eE]",
+    _MONEY: rf"{_CODE}|[eE]",
     "float": _CODE,
     "date": rf"{_DAY}|W|:",
     "timestamp": rf"{_DAY}|W",
@@ -122,6 +129,8 @@ def _survey(sample: FileSample) -> None:
                 allowed = _WRITTEN_AS_TEXT.get(str(settings.format), ("date", "timestamp"))
                 trials[:] = [each for each in trials if each.column.type in allowed]
             trials[:] = [each for each in trials if not _changes(each.column.type, values, settings)]
+            if any(each.column.type == _MONEY for each in trials) and not _is_money(name, values):
+                trials[:] = [each for each in trials if each.column.type != _MONEY]
             for converter in trials:
                 converter.survey(texts)
 
@@ -136,8 +145,13 @@ def _marks_text(found: DetectedTable, name: str, texts: pa.Array) -> bool:
 
 def _is_code(name: str, kind: str, settings: ReadSettings) -> bool:
     """Whether a number type is wrong for a column of this name, such as a postcode."""
-    is_number = kind in ("integer", "float")
+    is_number = kind in ("integer", _MONEY, "float")
     return is_number and settings.format != "parquet" and bool(_CODE_NAME.search(words(name)))
+
+
+def _is_money(name: str, values: pa.Array) -> bool:
+    """Whether a column is named like an amount, or has two decimals in every value."""
+    return bool(_MONEY_NAME.search(words(name))) or not matches(values, _CENTS).false_count
 
 
 def _kinds(kind: pa.DataType) -> list[str]:

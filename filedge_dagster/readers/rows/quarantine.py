@@ -53,7 +53,10 @@ class QuarantineFile:
         report, share = self._scan.report, self._settings.max_invalid_fraction
         total = report.rows + self._count
         if share is not None and self._count / total > share:
-            cause = f"{self._count:,} of {total:,} rows are bad"
+            cause = (
+                f"{self._count:,} of {total:,} {'row' if total == 1 else 'rows'} "
+                f"{'is' if self._count == 1 else 'are'} bad"
+            )
             raise self._too_many(f"{cause}, above quarantine.max_invalid_fraction ({share})")
         report.quarantined_rows = self._count
         if self._file:

@@ -77,6 +77,7 @@ class SideTable:
             drop(db)
             self._create(columns)
         elif wanted != self._types:
+            self._refuse_unknown_zone()
             self._rebuild(columns)
         self._forget_if_emptied()
 
@@ -96,6 +97,31 @@ class SideTable:
             f"{', '.join(map(repr, sorted(keys)))}, so a late change could bring back a deleted row. "
             "Restore the setting, or drop the table, and all change files in the landing folder apply again",
         )
+
+    def _refuse_unknown_zone(self) -> None:
+        """Refuses a sequence that has gained a time zone, if only the side table knows some local time."""
+        db, by = self._db, self._by
+        local, zoned = (
+            {db.column("", pa.timestamp(unit, zone)).storage.type for unit in ("us", "ns")}
+            for zone in (None, "UTC")
+        )
+        before = self._types[db.column_key(self.highest.name)]
+        if before not in local - zoned or self.highest.storage.type not in zoned:
+            return
+        has_origins = any(map(self.has_origin, by.layout.fields))
+        shown = (
+            f"SELECT 1 FROM {db.target} t WHERE {by.same_key('t', 'm')} AND "
+            f"t.{quote(by.sequence.name)} IS NOT NULL"
+        )
+        if has_origins or db.query(f"SELECT 1 FROM {self.sql} m WHERE NOT EXISTS ({shown}) LIMIT 1"):
+            raise Unavailable(
+                "schema_mismatch",
+                f"table {db.qualified_name}: column {by.sequence.field!r} has gained a time zone, "
+                "and earlier "
+                "changes are remembered in local time, so a late change could bring back a deleted row. Drop "
+                "the table, and all change files in the landing folder apply again. Or, if no older change "
+                f"can still arrive, forget them with: DROP TABLE {self.sql}",
+            )
 
     def _has(self, column: MappedColumn) -> bool:
         return self._db.column_key(column.name) in self._types

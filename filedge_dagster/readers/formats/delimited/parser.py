@@ -33,6 +33,11 @@ def read(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
     def bad_quote(cause: str) -> Exception:
         return scan.refuse("bad_quoting", f"{cause}. {_quoting_hint(head + rest, grammar, scan)}", line)
 
+    def read_footer(data: bytes, scratch: FileScan) -> CellBlock | None:
+        is_whole = grammar.whole_records(data) == len(data)
+        return _parse(data, layout, scratch, scratch.line, grammar.is_strict(data))[0] if is_whole else None
+
+    scan.read_footer = read_footer
     for block in chain([head[layout.body_start :]], blocks):
         data, rest = rest + block, b""
         strict = grammar.is_strict(data)
@@ -213,8 +218,8 @@ def _separate_ragged(
 def _wrong_count(record: bytes, count: int, layout: CsvLayout, scan: FileScan) -> str:
     """What is wrong with a record of `count` cells, and the remedy."""
     width = len(layout.names) - layout.extra_separator
-    against = f"{width} columns are declared" if scan.settings.header_row == 0 else f"the header has {width}"
-    cause = f"the row has {count} cells and {against}"
+    against = f"the config declares {width}" if scan.settings.header_row == 0 else f"the header has {width}"
+    cause = f"the row has {count} {'cell' if count == 1 else 'cells'} and {against}"
     if layout.extra_separator and count == width:
         return "the row does not end in a separator, as those above it do"
     if b'\\"' in record and not scan.settings.escape:

@@ -68,6 +68,7 @@ def read(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
         name, sheet, top = found
         scan.report.dialect.update(excel={"sheet": name}, header_row=top.line)
         places = header.place_columns(top.names, scan, top.line)
+        scan.read_footer = lambda row, scratch: _cells([row], top.names, places, scratch)
         block: list[Row] = []
         size = 0
         for row in _data_rows(sheet, top, places, scan):
@@ -89,6 +90,8 @@ def _data_rows(sheet: Sheet, top: HeaderCandidate, places: dict[str, int], scan:
         held.append(row)
         while held and held[0][0] <= row[0] - (scan.settings.skip_footer or 0):
             yield held.popleft()
+    if held and held[-1][0] - held[0][0] + 1 == scan.settings.skip_footer:  # Otherwise it starts with a gap.
+        scan.footer = list(held)
 
 
 def _find_table(book: Workbook, scan: FileScan) -> tuple[str, Sheet, HeaderCandidate] | None:
