@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Delivery, HistoryEvent, State, now
-from filedge_dagster.audit.repository import EntryRepository, columns_of
+from filedge_dagster.audit.repository import EntryRepository, chunks, columns_of
 from filedge_dagster.audit.sightings import WRAPPED
 from filedge_dagster.audit.tables import deliveries, history, sightings
 
@@ -23,11 +23,16 @@ class Deliveries(EntryRepository):
         rows = self._among(self._select(), deliveries.c.delivery_id, ids)
         return {row.delivery_id: Delivery(*row) for row in rows}
 
+    def exceptional(self, ids: Collection[str]) -> list[Delivery]:
+        """Those of the deliveries that were accepted by hand, or were in flight when a run died."""
+        query = self._select().where(deliveries.c.accepted | deliveries.c.group_limit.is_not(None))
+        return [Delivery(*row) for row in self._among(query, deliveries.c.delivery_id, ids)]
+
     def by_content_hash(self, hashes: Collection[str]) -> dict[str, Delivery | None]:
         """The delivery that a landed file with each hash belongs to, if the audit has seen one."""
         wrapped = sa.select(*sightings.c["content_hash", "delivery_id"]).where(self._owns(sightings), WRAPPED)
         ids = {h: h for h in hashes} | dict(self._among(wrapped, sightings.c.content_hash, hashes))
-        known = self.get(set(ids.values()))
+        known = self.get({*ids.values()})
         return {content_hash: known.get(delivery_id) for content_hash, delivery_id in ids.items()}
 
     def unfinished(self, *states: State) -> list[Delivery]:
@@ -46,6 +51,11 @@ class Deliveries(EntryRepository):
             record.updated_at = moment
         columns = columns_of(records, {*(names or _FIELDS), "updated_at"} - {"delivery_id"})
         self._update_columns(deliveries, "delivery_id", [record.delivery_id for record in records], columns)
+
+    def set(self, ids: Collection[str], **values: Any) -> None:
+        for chunk in chunks(ids):
+            which = deliveries.c.pipeline == self.entry, deliveries.c.delivery_id.in_(chunk)
+            self.connection.execute(deliveries.update().where(*which).values(updated_at=now(), **values))
 
     def remove(self, ids: Collection[str]) -> None:
         self._delete(deliveries, "delivery_id", ids)

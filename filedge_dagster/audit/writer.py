@@ -81,13 +81,8 @@ class StateWriter:
 
     def claim(self, ids: Collection[str], in_flight_count: int, worker: str | None) -> None:
         """Says what is about to be read, so that a death can be traced to it."""
-        deliveries, moment = list(self._session.deliveries.get(ids).values()), now()
-        for delivery in deliveries:
-            delivery.state, delivery.claimed_at, delivery.claimed_by = State.PROCESSING, moment, worker
-            delivery.run_id, delivery.in_flight_count = self._run_id, in_flight_count
-        self._session.deliveries.save(
-            deliveries, "state", "claimed_at", "claimed_by", "run_id", "in_flight_count"
-        )
+        claim = {"claimed_by": worker, "run_id": self._run_id, "in_flight_count": in_flight_count}
+        self._session.deliveries.set(ids, state=State.PROCESSING, claimed_at=now(), **claim)
 
     def release(self, ids: Collection[str] | None = None) -> None:
         """Gives up this run's claims, on some deliveries or all, so that none is taken for a death."""

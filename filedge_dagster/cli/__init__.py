@@ -65,7 +65,7 @@ def cli() -> None:
 
 def main() -> None:
     # Imports and batches of records make many objects and few cycles, so frequent collections only cost time.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Finding them reads every package's metadata.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -25,7 +25,7 @@ def common_facts(
 ) -> Facts:
     """The facts that every planner needs: the markers with these ids, and with `live` all live ones too."""
     facts = Facts(arrivals, session.markers.get(ids) | (session.markers.live() if live else {}))
-    deliveries = session.deliveries.get({sighting.delivery_id for sighting in arrivals}).values()
+    deliveries = session.deliveries.exceptional({sighting.delivery_id for sighting in arrivals})
     facts.accepted = {delivery.delivery_id for delivery in deliveries if delivery.accepted}
     facts.group_limits = {d.delivery_id: d.group_limit for d in deliveries if d.group_limit}
     if live:
