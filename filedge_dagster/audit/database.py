@@ -147,6 +147,7 @@ class Audit:
         self._file.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         connection.execute("pragma synchronous = full")
+        connection.execute("pragma wal_autocheckpoint = 16384")  # A load rewrites its pages several times.
         return connection
 
     def _open_postgres(self, **options: Any) -> Any:

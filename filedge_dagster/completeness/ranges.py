@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from filedge_dagster.audit.ranges import RangeKey
@@ -69,6 +70,7 @@ def range_key(sighting: Sighting) -> RangeKey | None:
     return RangeKey(stream.key(span), "", "") if span else None
 
 
+@lru_cache(maxsize=256)
 def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 

@@ -53,7 +53,7 @@ def mask(value: Any) -> Any:
     if isinstance(value, str):
         return mask_text(value)
     if isinstance(value, dict):
-        masked = {mask_text(str(name)): _mask_member(str(name), item) for name, item in value.items()}
+        masked = {_mask_short_text(str(name)): _mask_member(str(name), item) for name, item in value.items()}
         if "value" in masked and isinstance(name := value.get("name", value.get("key")), str):
             masked["value"] = _mask_member(name, value["value"])
         return masked
@@ -118,9 +118,9 @@ def _kind(name: str) -> str:
 
 
 def _mask_member(name: str, value: Any) -> Any:
-    match _kind(name), value:
-        case "other", _:
-            return mask(value)
+    if (kind := _kind(name)) == "other":
+        return mask_text(value) if type(value) is str else mask(value)
+    match kind, value:
         case _, None | bool():
             return value
         case "cursor", str():
