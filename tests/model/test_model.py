@@ -15,7 +15,7 @@ def test_the_table_follows_the_model(first):
 
 @pytest.mark.parametrize(
     ("owner", "name", "answer"),
-    [(Addition, "_is_partial_upload", False), (snapshots, "_is_known", False), (Facts, "is_accepted", True)],
+    [(Addition, "_leaving", []), (snapshots, "_is_known", False), (Facts, "is_accepted", True)],
 )
 def test_a_broken_rule_is_noticed(monkeypatch, owner, name, answer):
     monkeypatch.setattr(owner, name, lambda *_: answer)

@@ -85,7 +85,7 @@ def test_a_hash_is_of_the_file_that_was_listed(tmp_path, size):
 def test_prefixes_are_found_with_or_without_their_sizes(tmp_path, sized):
     put(tmp_path / "a", whole := b"1\r\n2\r\n3")
     earlier = {sha(start): len(start) if sized else None for start in (b"1\r\n", b"1\r\n2", b"7\r\n")}
-    found = Contents(open_folder(tmp_path), Limits()).starts("a", sha(whole), earlier)
+    found = Contents(open_folder(tmp_path), Limits()).starts("a", sha(whole), earlier, raw=True)
     assert found == dict.fromkeys(list(earlier)[:2], Start.WHOLE_LINES)
 
 
