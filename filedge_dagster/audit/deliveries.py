@@ -23,7 +23,7 @@ class Deliveries(EntryRepository):
         rows = self._among(self._select(), deliveries.c.delivery_id, ids)
         return {row.delivery_id: Delivery(*row) for row in rows}
 
-    def exceptional(self, ids: Collection[str]) -> list[Delivery]:
+    def accepted_or_interrupted(self, ids: Collection[str]) -> list[Delivery]:
         """Those of the deliveries that were accepted by hand, or were in flight when a run died."""
         query = self._select().where(deliveries.c.accepted | deliveries.c.group_limit.is_not(None))
         return [Delivery(*row) for row in self._among(query, deliveries.c.delivery_id, ids)]

@@ -27,7 +27,7 @@ def record_refusals(context: RunContext, session: AuditSession, refusals: Sequen
         session.markers.get(ids),
         session.sightings.of(ids),
     )
-    hopeful = (
+    may_still_pass = (
         (None, Outcome.HELD)
         if context.dest_table
         else (None, Outcome.HELD, Outcome.VERIFIED, Outcome.DUPLICATE)
@@ -37,13 +37,13 @@ def record_refusals(context: RunContext, session: AuditSession, refusals: Sequen
         sighting, finding = refusal.sighting, refusal.finding
         delivery, marker = deliveries[sighting.delivery_id], markers.get(sighting.delivery_id)
         is_in = (
-            _is_settled(marker, sighting.path) if context.dest_table else delivery.state is State.COMMITTED
+            _is_applied(marker, sighting.path) if context.dest_table else delivery.state is State.COMMITTED
         )
         if delivery.retracted:
             continue
         if refusal.reported:
             failures[delivery.delivery_id] = Failure(delivery, finding)
-        elif is_in or any(other.outcome in hopeful for other in seen[delivery.delivery_id]):
+        elif is_in or any(other.outcome in may_still_pass for other in seen[delivery.delivery_id]):
             is_error = is_in and (
                 refusal.blocked_by or (finding.code in FALSE_CLAIMS and sighting.path == delivery.path)
             )
@@ -56,8 +56,8 @@ def record_refusals(context: RunContext, session: AuditSession, refusals: Sequen
     record_failures(context, session, list(failures.values()))
 
 
-def _is_settled(marker: Marker | None, path: str) -> bool:
-    """Whether the table already is as a file would leave it, as far as that file's own rows go."""
+def _is_applied(marker: Marker | None, path: str) -> bool:
+    """Whether loading the file at `path` would add no rows: they are in the table, or are to stay out."""
     if marker is None or marker.is_lost:
         return False
     return marker.is_live or marker.is_retracted or (path in marker.names and marker.rows > 0)
@@ -72,7 +72,7 @@ def record_failures(context: RunContext, session: AuditSession, failures: Sequen
 
 
 def record_holds(context: RunContext, session: AuditSession, holds: Sequence[Refusal]) -> None:
-    """Every load plans the held files again, so these are all that are held."""
+    """Records the held files, in place of the earlier ones: every load plans them all again."""
     for sighting, finding in context.writer(session).hold([(hold.sighting, hold.finding) for hold in holds]):
         context.result.add_file(sighting, "held", detail=str(finding))
     errors = [hold for hold in holds if hold.finding.severity == "error"]

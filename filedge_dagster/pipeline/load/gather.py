@@ -25,7 +25,7 @@ def common_facts(
 ) -> Facts:
     """The facts that every planner needs: the markers with these ids, and with `live` all live ones too."""
     facts = Facts(arrivals, session.markers.get(ids) | (session.markers.live() if live else {}))
-    deliveries = session.deliveries.exceptional({sighting.delivery_id for sighting in arrivals})
+    deliveries = session.deliveries.accepted_or_interrupted({sighting.delivery_id for sighting in arrivals})
     facts.accepted = {delivery.delivery_id for delivery in deliveries if delivery.accepted}
     facts.group_limits = {d.delivery_id: d.group_limit for d in deliveries if d.group_limit}
     if live:
@@ -74,7 +74,7 @@ class FileFacts:
             facts.markers = session.markers.get(set(earlier.values())) | facts.markers
             facts.names, facts.reloading = names | earlier, reloading
             facts.origins = _origins(session, facts)
-            unsettled = [s for s in arrivals if reloading or not _is_settled(s, facts)]
+            unsettled = [s for s in arrivals if reloading or not _was_accepted_here(s, facts)]
             if context.share:
                 facts.rivals = [s for s in session.sightings.open() if not context.owns(s.path)]
             if self._compares_lines and session.markers.any_live():
@@ -169,7 +169,7 @@ def _is_shorter(marker: Marker, sighting: Sighting) -> bool:
     return (marker.size or 0) < max(payload_size, sighting.size or 0)
 
 
-def _is_settled(sighting: Sighting, facts: Facts) -> bool:
+def _was_accepted_here(sighting: Sighting, facts: Facts) -> bool:
     """Whether a file has been accepted at its path before, so that nothing need be compared with it."""
     own = facts.own(sighting)
     return bool(own and own.fingerprint and own is facts.named(sighting))
