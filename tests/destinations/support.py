@@ -1,6 +1,8 @@
 """A destination as a test sees it: through the product, and through the database's own driver."""
 
+import logging
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -10,6 +12,7 @@ import pyarrow as pa
 
 from filedge_dagster.destinations import open_table
 from filedge_dagster.destinations.contract import HASH_COLUMN, Marker
+from tests.support.tools import wait_for
 
 NOW = datetime(2026, 5, 25, 10, 30, 0, 123456, tzinfo=UTC)
 
@@ -70,3 +73,16 @@ class Destination:
     def instant(self, moment):
         """A timestamp as the driver gives it back."""
         return moment.isoformat() if self.kind == "sqlite" else moment
+
+
+def load_while_another_waits(destination, caplog):
+    """Loads id 1 while a second run, which loads id 2, waits for the table's lock."""
+    caplog.set_level(logging.INFO)
+    with ThreadPoolExecutor() as pool:
+        with destination.open() as table:
+            second = pool.submit(destination.load, {"id": [2]}, "b")
+            wait_for(lambda: "Waiting for another run" in caplog.text, "the second run to wait")
+            with table.transaction():
+                append(table, {"id": [1]})
+            assert table.rows_by_hash() == {"a": 1}
+        second.result()

@@ -12,7 +12,7 @@ import pytest
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations import probe, wait_once
 from filedge_dagster.destinations.contract import MarkerConflict
-from tests.destinations.support import append, marker
+from tests.destinations.support import append, load_while_another_waits, marker
 from tests.support.tools import wait_for
 
 HOLD = {
@@ -36,15 +36,7 @@ def together(*calls):
 
 
 def test_threads_take_turns(destination, caplog):
-    caplog.set_level(logging.INFO)
-    with ThreadPoolExecutor() as pool:
-        with destination.open() as table:
-            second = pool.submit(destination.load, {"id": [2]}, "b")
-            wait_for(lambda: "Waiting for another run" in caplog.text, "the second run to wait")
-            with table.transaction():
-                append(table, {"id": [1]})
-            assert table.rows_by_hash() == {"a": 1}
-        second.result()
+    load_while_another_waits(destination, caplog)
     assert destination.sql("select id from items order by id") == [(1,), (2,)]
 
 

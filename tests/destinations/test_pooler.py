@@ -1,17 +1,13 @@
 """Postgres behind a pooler in transaction mode."""
 
-import logging
-from concurrent.futures import ThreadPoolExecutor
-
 import psycopg
 import pytest
 
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import Unavailable
-from tests.destinations.support import NOW, Destination, append, marker
+from tests.destinations.support import NOW, Destination, append, load_while_another_waits, marker
 from tests.destinations.test_changes import apply, delivery, rows
 from tests.support.postgres import PgBouncer
-from tests.support.tools import wait_for
 
 ADVISORY_LOCKS = """
     pg_locks where locktype = 'advisory'
@@ -25,15 +21,7 @@ def pooled(postgres, server):
 
 
 def test_runs_take_turns_and_leave_no_lock(pooled, server, caplog):
-    caplog.set_level(logging.INFO)
-    with ThreadPoolExecutor() as pool:
-        with pooled.open() as table:
-            second = pool.submit(pooled.load, {"id": [2]}, "b")
-            wait_for(lambda: "Waiting for another run" in caplog.text, "the second run to wait")
-            with table.transaction():
-                append(table, {"id": [1]})
-            assert table.rows_by_hash() == {"a": 1}
-        second.result()
+    load_while_another_waits(pooled, caplog)
     assert server.sql("select id from items order by id") == [(1,), (2,)]
     assert server.sql(f"select count(*) from {ADVISORY_LOCKS}") == [(0,)]
 
