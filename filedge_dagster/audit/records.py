@@ -1,13 +1,15 @@
 """The audit's rows, as the other layers see them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.fingerprint import Fingerprint
 from filedge_dagster.core.markers import Disposition
+from filedge_dagster.core.members import Member
 from filedge_dagster.core.provenance import Provenance
 
 
@@ -61,11 +63,14 @@ class RangeState(StrEnum):
 class Topic(StrEnum):
     """The check that raises a finding, and that later clears it."""
 
+    ARCHIVE = "archive"
     ARRIVALS = "arrivals"
     AVAILABILITY = "availability"
+    CALENDAR = "calendar"
     CUT_CHANGES = "cut_changes"
     EMPTY_TABLE = "empty_table"
     EXPORT = "export"
+    LINKS = "links"
     MANIFESTS = "manifests"
     RANGES = "ranges"
     HELD = "held"
@@ -77,6 +82,7 @@ class Topic(StrEnum):
     SILENCE = "silence"
     UNCLAIMED = "unclaimed"
     UNREADABLE = "unreadable"
+    WAITING = "waiting"
 
 
 FILE_TOPICS = (Topic.SIDECAR, Topic.READING, Topic.HELD)
@@ -127,6 +133,8 @@ class Delivery:
     quarantine_path: str | None = None
     dialect: dict[str, object] | None = None
     committed_at: datetime | None = None
+    column_values: dict[str, str] | None = None
+    """The values that its path and its header record give, as text, by column."""
 
     @property
     def retracted(self) -> bool:
@@ -165,6 +173,14 @@ class Sighting:
     """None while it is open, which means that it waits for a load."""
     findings: list[Finding] = field(default_factory=list)
     provenance: Provenance = field(default_factory=Provenance)
+    members: Sequence[Member] | None = None
+    """The data files in it, if it is an archive or a folder."""
+    claims: dict[str, Any] | None = None
+    """What its companion files claim about its rows, kept until they have been read."""
+    path_values: dict[str, str] | None = None
+    """The values that its path gives, as text, by column. Set when the sighting is registered."""
+    archive_path: str | None = None
+    """Where `after_load` has moved it, below `move_to`."""
     id: int = 0
 
     @property

@@ -14,6 +14,7 @@ from filedge_dagster.audit.tables import marker_names, sightings, sources
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.fingerprint import Fingerprint
 from filedge_dagster.core.markers import unescape_path
+from filedge_dagster.core.members import Member
 from filedge_dagster.core.provenance import Provenance
 
 _OWN = [field.name for field in fields(Sighting) if field.name != "provenance"]
@@ -31,6 +32,7 @@ def as_sighting(row: Sequence[Any]) -> Sighting:
     values = dict(zip(_OWN, row, strict=False))
     values["findings"] = [Finding(**finding) for finding in values["findings"] or ()]
     values["fingerprint"] = values["fingerprint"] and Fingerprint(*values["fingerprint"])
+    values["members"] = values["members"] and list(map(Member._make, values["members"]))
     claims = dict(zip([*_PROVENANCE, "payload"], row[len(_OWN) :], strict=False))
     return Sighting(**values, provenance=Provenance(**claims))
 

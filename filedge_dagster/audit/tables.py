@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from filedge_dagster.audit.records import EventKind, Outcome, RangeState, State
 from filedge_dagster.core.markers import Disposition, escape_path, unescape_path
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "filedge_alembic_version"
 
 
@@ -115,6 +115,7 @@ deliveries = sa.Table(
     sa.Column("quarantined_row_count", sa.BigInteger),
     sa.Column("quarantine_path", Prose),
     sa.Column("dialect", _JSON),
+    sa.Column("column_values", _JSON),
     sa.Column("committed_at", Instant),
     sa.Column("claimed_at", Instant),
     sa.Column("created_at", Instant, nullable=False),
@@ -133,6 +134,8 @@ sightings = sa.Table(
     *_text("delivery_id", "blocked_by"),
     sa.Column("size", sa.BigInteger),
     sa.Column("fingerprint", _JSON),
+    *(sa.Column(name, _JSON) for name in ("members", "claims", "path_values")),
+    sa.Column("archive_path", FilePath),
     sa.Column("modified", sa.Double),
     sa.Column("seen_at", Instant, nullable=False),
     sa.Column("arrived_at", Instant),
@@ -193,6 +196,7 @@ history = sa.Table(
     sa.Column("run_id", sa.Text),
     sa.Column("path", FilePath),
     sa.Column("detail", Prose),
+    sa.Column("actor", Prose),
     sa.Index("filedge_history_by_hash", "delivery_id"),
 )
 
