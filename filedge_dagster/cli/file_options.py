@@ -8,8 +8,9 @@ import click
 
 from filedge_dagster.cli.common import Command
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.config.formats import Format
 from filedge_dagster.config.load import validate
-from filedge_dagster.config.reading import Format, ReadSettings
+from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.readers import SourceFile
 

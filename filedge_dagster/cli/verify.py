@@ -14,7 +14,8 @@ from filedge_dagster.cli.common import (
     project_option,
     say,
 )
-from filedge_dagster.config.entries import Corpus, Entry, Pipeline
+from filedge_dagster.config.entries import Entry, Pipeline
+from filedge_dagster.config.observed import Corpus
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.operations.verify import verify

@@ -77,6 +77,9 @@ class Column(SettingsModel):
 
     source: str = Field(min_length=1, description="The name in the file.")
     aliases: tuple[str, ...] = Field(default=(), description="Other names that a file may have for `source`.")
+    origin: Literal["path", "header", "trailer", "file", "manifest"] | None = Field(
+        default=None, alias="from", description="Where the value comes from, if not from the row."
+    )
     dest: str = Field(default="", description="The name in the table. The default is `source`.")
     type: str = Field(description="string, integer, float, boolean, date, timestamp, decimal(p,s) or json.")
     required: bool = Field(default=True, description="Whether a missing value is an error.")
@@ -87,6 +90,8 @@ class Column(SettingsModel):
     timezone: Timezone = None
     encrypt: Encrypt | None = None
     hash: Hash | None = None
+    privacy_tags: tuple[str, ...] = Field(default=(), description="Kinds of personal data that it holds.")
+    description: str | None = Field(default=None, description="Shown in Dagster and in `dbt-sources`.")
 
     @model_validator(mode="before")
     @classmethod

@@ -1,24 +1,23 @@
 """The entries of a project: one landing folder each."""
 
 import hashlib
-import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from filedge_dagster.config.columns import Encoding
 from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.durations import parse_duration
+from filedge_dagster.config.platform import PlatformSettings
 from filedge_dagster.config.reading import ReadSettings
+from filedge_dagster.config.wrappings import CompanionSettings
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.redact import redact
 from filedge_dagster.core.settings import SettingsModel, anchor_path, suggest
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
-
-class Entry(SettingsModel):
+class Entry(PlatformSettings):
     """What all entries have."""
 
     kind: ClassVar[str]
@@ -29,7 +28,15 @@ class Entry(SettingsModel):
     )
     limits: Limits = Field(default_factory=Limits)
     settle_seconds: float = Field(default=2, ge=0, description="A file this fresh may still be growing.")
-    sensor_interval_seconds: int = Field(default=30, ge=1, description="Time between the sensor's ticks.")
+    expect_every: str | None = Field(
+        default=None,
+        pattern=r"^([1-9]\d*[smhdw])+$",
+        description="The longest silence that is normal, such as `90m`, `1h` or `1d12h`.",
+    )
+
+    @property
+    def expected_interval(self) -> timedelta | None:
+        return parse_duration(self.expect_every) if self.expect_every else None
 
     def anchored(self, base: Path) -> Self:
         """This entry with its relative paths taken from `base`."""
@@ -37,7 +44,8 @@ class Entry(SettingsModel):
 
     def fingerprint(self) -> str:
         """Returns a digest of the settings. When it changes, failed files are tried again."""
-        settings = redact(self.model_dump_json(exclude={"dir", "storage_options"}, exclude_defaults=True))
+        left_out = {"dir", "storage_options", *PlatformSettings.model_fields}
+        settings = redact(self.model_dump_json(exclude=left_out, exclude_defaults=True))
         return hashlib.sha256(settings.encode()).hexdigest()[:16]
 
 
@@ -107,7 +115,7 @@ class RowBounds(SettingsModel):
         return self
 
 
-class Pipeline(LoadingEntry, ReadSettings):
+class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
     """Data files, each with an optional sidecar."""
 
     kind = "pipeline"
@@ -131,11 +139,6 @@ class Pipeline(LoadingEntry, ReadSettings):
     manifest_wait_seconds: float = Field(
         default=60, ge=0, description="How long a sensor's run gives a missing sidecar to arrive."
     )
-    expect_every: str | None = Field(
-        default=None,
-        pattern=r"^([1-9]\d*[smhdw])+$",
-        description="The longest silence that is normal, such as `90m`, `1h` or `1d12h`.",
-    )
     max_parallel_runs: int = Field(default=1, ge=1, le=64, description="Needs audit and table in Postgres.")
     batch_size: int | None = Field(default=None, description="Accepted from Filedge; has no effect.")
     stale_timeout_minutes: float | None = Field(default=None, description="Likewise.")
@@ -149,12 +152,8 @@ class Pipeline(LoadingEntry, ReadSettings):
 
     @model_validator(mode="after")
     def _can_load(self) -> Self:
-        if self.dest_table and not self.format:
-            raise ValueError("format: needed with dest_table")
-        if self.dest_table and not self.columns and self.format != "parquet":
-            raise ValueError(
-                f"columns: needed for {self.format}. `filedge-dagster inspect FILE` suggests them"
-            )
+        if self.dest_table:
+            self.check_readable()
         if self.write_mode == "cdc":
             self._check_cdc()
         return self
@@ -178,57 +177,7 @@ class Pipeline(LoadingEntry, ReadSettings):
             return self.write_mode == "append" and self.dest_table is not None
         return self.on_overlap == "hold" and self.write_mode != "truncate"
 
-    @property
-    def expected_interval(self) -> timedelta | None:
-        parts = re.findall(r"(\d+)(\w)", self.expect_every or "")
-        return timedelta(seconds=sum(int(n) * _SECONDS[unit] for n, unit in parts)) if parts else None
-
     def anchored(self, base: Path) -> Self:
         folder = self.quarantine.dir and anchor_path(self.quarantine.dir, base)
         quarantine = self.quarantine.model_copy(update={"dir": folder})
-        return super().anchored(base).model_copy(update={"quarantine": quarantine})
-
-
-class Rivet(LoadingEntry):
-    """The prefix that one Rivet export writes to."""
-
-    kind = "rivet"
-
-    keyset: Literal["replace", "add"] | None = Field(
-        default=None, description="Whether a keyset run is a whole copy, or `keyset_incremental`."
-    )
-    keys: tuple[str, ...] | None = Field(
-        default=None, description="Keep one row for each value of these columns. `[]` keeps every version."
-    )
-    manifest_wait_seconds: float = Field(
-        default=60, ge=0, description="How long a sensor waits for `_SUCCESS` after a manifest."
-    )
-
-
-class Precept(Entry):
-    """A folder of Precept run manifests."""
-
-    kind = "precept"
-
-
-class Moose(Entry):
-    """A Moose project with a lineage manifest."""
-
-    kind = "moose"
-
-
-class Corpus(Entry):
-    """A folder of corpus ingestion manifests."""
-
-    kind = "corpus"
-
-    documents_dir: str | None = Field(
-        default=None, description="Hash the documents whose `file://` URI lies in this local folder."
-    )
-    encoding: Encoding = Field(
-        default=None, description="Of the CSV files that have no byte order mark. The default is UTF-8."
-    )
-
-    def anchored(self, base: Path) -> Self:
-        folder = self.documents_dir and anchor_path(self.documents_dir, base)
-        return super().anchored(base).model_copy(update={"documents_dir": folder})
+        return super().anchored(base).with_base(base).model_copy(update={"quarantine": quarantine})

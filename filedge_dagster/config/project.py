@@ -7,7 +7,9 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from filedge_dagster.config.connectors import Connector, check_audit_url
-from filedge_dagster.config.entries import Corpus, Entry, LoadingEntry, Moose, Pipeline, Precept, Rivet
+from filedge_dagster.config.entries import Entry, LoadingEntry, Pipeline
+from filedge_dagster.config.observed import Corpus, Moose, Precept
+from filedge_dagster.config.rivet import Rivet
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.settings import SettingsModel, anchor_sqlite_url, suggest

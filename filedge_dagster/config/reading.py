@@ -7,10 +7,10 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from filedge_dagster.config.columns import Column, DateFormat, DecimalMark, Encoding, Timezone
+from filedge_dagster.config.formats import FormatSettings
+from filedge_dagster.config.wrappings import WrappingSettings
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.settings import SettingsModel
-
-Format = Literal["csv", "tsv", "ndjson", "parquet", "fixed_width", "excel"]
 
 
 class Quarantine(SettingsModel):
@@ -32,16 +32,9 @@ class Quarantine(SettingsModel):
         return self
 
 
-class Excel(SettingsModel):
-    """Which part of a workbook is read."""
-
-    sheet: str | int = Field(description="A name, or an index from 0.")
-
-
-class ReadSettings(SettingsModel):
+class ReadSettings(FormatSettings, WrappingSettings):
     """How files are read. What is left unset is worked out for each file."""
 
-    format: Format | None = Field(default=None, description="Applied to every file, whatever its name.")
     columns: tuple[Column, ...] = Field(default=(), description="Parquet needs none.")
     encoding: Encoding = Field(default=None, description="A Python codec name. The default is UTF-8.")
     delimiter: str | None = Field(default=None, description="The character between cells.")
@@ -69,7 +62,7 @@ class ReadSettings(SettingsModel):
     null_values: tuple[str, ...] = Field(
         default=("NA", "N/A", "NULL", "\\N"), description="Words for a missing value, outside text columns."
     )
-    excel: Excel | None = None
+    path_regex: str | None = Field(default=None, description="Its named groups are values from the path.")
     quarantine: Quarantine = Field(default_factory=Quarantine)
     limits: Limits = Field(default_factory=Limits)
 
@@ -96,8 +89,6 @@ class ReadSettings(SettingsModel):
             for alias in column.aliases:
                 if owners.setdefault(alias, column.source) != column.source:
                     raise ValueError(f"columns: {alias!r} names both {owners[alias]!r} and {column.source!r}")
-        if self.excel and self.format != "excel":
-            raise ValueError("excel: only for format excel")
         if self.escape and (self.escape in (self.delimiter or ",;|\t") + " " or not self.quoting):
             raise ValueError("escape: needs quoting, and cannot be a space or a separator")
         if self.format == "fixed_width":
@@ -108,3 +99,12 @@ class ReadSettings(SettingsModel):
                 if start < end:
                     raise ValueError(f"columns: {second!r} starts before the end of {first!r}")
         return self
+
+    def check_readable(self) -> None:
+        """Raises `ValueError` unless these settings say enough to read a file into a table."""
+        if not self.has_format:
+            raise ValueError("format: needed with dest_table")
+        if not self.columns and not self.is_self_describing:
+            raise ValueError(
+                f"columns: needed for {self.format}. `filedge-dagster inspect FILE` suggests them"
+            )

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import cast
 
-from filedge_dagster.config.entries import Pipeline, Rivet
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.config.rivet import Rivet
 from filedge_dagster.core.findings import errors_in
 from filedge_dagster.core.redact import redact, redact_url
 from filedge_dagster.lineage.assets import AssetId, EntryGraph

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from filedge_dagster.audit.state import ManifestCopy
-from filedge_dagster.config.entries import Corpus, Entry
+from filedge_dagster.config.entries import Entry
+from filedge_dagster.config.observed import Corpus
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.documents import RawManifest
 from filedge_dagster.pipeline.context import RunContext

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from filedge_dagster.audit.state import CorpusHistory
-from filedge_dagster.config.entries import Corpus
+from filedge_dagster.config.observed import Corpus
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.provenance import Provenance

@@ -1,7 +1,7 @@
 """The format of Moose entries: one lineage manifest."""
 
 from filedge_dagster.audit.state import ArrivingTags
-from filedge_dagster.config.entries import Moose
+from filedge_dagster.config.observed import Moose
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.manifests import moose

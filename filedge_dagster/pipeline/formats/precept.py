@@ -1,6 +1,6 @@
 """The format of Precept entries: a manifest for each attempt at a workflow's run."""
 
-from filedge_dagster.config.entries import Precept
+from filedge_dagster.config.observed import Precept
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.manifests import precept

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from filedge_dagster.audit.records import Delivery, Notice, Outcome, Sighting, State, Topic, now
 from filedge_dagster.audit.state import ExportSchema, ShownFolder
-from filedge_dagster.config.entries import Rivet
+from filedge_dagster.config.rivet import Rivet
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import FileInfo, Listing
 from filedge_dagster.core.provenance import Provenance

@@ -57,10 +57,7 @@ class FileFacts:
         self._context = context
         self._pipeline = pipeline
         self._contents = contents
-        self._compares_lines = pipeline.write_mode != "truncate" and pipeline.format not in (
-            "parquet",
-            "excel",
-        )
+        self._compares_lines = pipeline.write_mode != "truncate" and pipeline.has_lines
         self._compared: dict[Pair, Start | None] = {}
 
     def gather(self, arrivals: Sequence[Sighting], reloading: str | None = None) -> Facts:

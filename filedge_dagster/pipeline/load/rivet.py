@@ -8,7 +8,7 @@ from itertools import chain
 import pyarrow as pa
 
 from filedge_dagster.audit.records import Sighting
-from filedge_dagster.config.entries import Rivet
+from filedge_dagster.config.rivet import Rivet
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations.contract import (
     DELETE_COLUMN,

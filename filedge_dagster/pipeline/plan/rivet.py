@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from filedge_dagster.audit.records import Sighting
-from filedge_dagster.config.entries import Rivet
+from filedge_dagster.config.rivet import Rivet
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.manifests.rivet import layout

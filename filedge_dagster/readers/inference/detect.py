@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from filedge_dagster.config.columns import Column
-from filedge_dagster.config.reading import Excel, Format, ReadSettings
+from filedge_dagster.config.formats import Excel, Format
+from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.contract import SourceFile
