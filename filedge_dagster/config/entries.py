@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from filedge_dagster.config.companions import CompanionSettings
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.config.durations import parse_duration
 from filedge_dagster.config.platform import PlatformSettings
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.config.wrappings import CompanionSettings
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.redact import redact
 from filedge_dagster.core.settings import SettingsModel, anchor_path, suggest
