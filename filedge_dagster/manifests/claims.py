@@ -1,16 +1,57 @@
 """Compares what is claimed about a data file with what was read, and says which faults fail the file."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
+from filedge_dagster.core.claims import LINE_COUNT, RECORD_COUNT, TOTAL_PREFIX, Claim
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.masking import mask_text
 from filedge_dagster.core.provenance import Provenance
 
+COMPANION_INVALID = "companion_invalid"
 FALSE_CLAIMS = frozenset(
-    {"record_count_mismatch", "size_mismatch", "content_hash_mismatch", "run_not_successful"}
+    {
+        COMPANION_INVALID,
+        "content_hash_mismatch",
+        "control_total_mismatch",
+        "record_count_mismatch",
+        "run_not_successful",
+        "size_mismatch",
+    }
 )
-"""The codes of a sidecar that its file contradicts, or whose run did not succeed."""
+"""The codes of a claim that its file contradicts, that cannot be read, or whose run did not succeed."""
+_COUNTS = {
+    RECORD_COUNT: ("record_count_mismatch", "records"),
+    "rowCount": ("record_count_mismatch", "records"),
+    LINE_COUNT: ("record_count_mismatch", "lines"),
+    "size": ("size_mismatch", "bytes"),
+}
+_COUNT = re.compile(r"\+?(\d{1,30}|\d{1,3}([,.' ])\d{3}(\2\d{3}){0,5})", re.ASCII)
+
+
+def parse_count(text: str) -> str | None:
+    """Returns a count without its padding and thousands separators, or None if it is no count."""
+    return str(int(re.sub(r"\D", "", text))) if _COUNT.fullmatch(text.strip()) else None
+
+
+def contradiction(claim: Claim, found: str, path: str, label: str | None = None) -> Finding | None:
+    """Returns an error on `path` unless `found` is the value claimed. `label` stands for the claim's name."""
+    if claim.value == found:
+        return None
+    label, subject, key = label or claim.name, claim.member or "the file", f"{claim.value} {found}"
+    if claim.name in _COUNTS:
+        code, unit = _COUNTS[claim.name]
+        return Finding.error(code, path, f"{label} is {claim.value}, but {subject} has {found} {unit}", key)
+    if not claim.name.startswith(TOTAL_PREFIX):
+        cause = f"{label} is {claim.value}, but {subject}'s is {found}"
+        return Finding.error("content_hash_mismatch", path, cause, key)
+    column = f"{subject}'s column {claim.name.removeprefix(TOTAL_PREFIX)}"
+    if claim.is_concealed:
+        cause = f"{label} is not the sum of {column} (show_values: true shows both figures)"
+        return Finding.error("control_total_mismatch", path, cause, claim.name)
+    cause = f"{label} is {claim.value}, but {column} adds up to {found}"
+    return Finding.error("control_total_mismatch", path, cause, claim.name)
 
 
 class Claims(NamedTuple):
@@ -30,25 +71,20 @@ class Claims(NamedTuple):
         self, manifest: str, *, sha256: str | None = None, size: int | None = None, records: int | None = None
     ) -> Iterator[Finding]:
         """Yields an error on the file `manifest` for each claim that a given measurement contradicts."""
-        if size is not None and self.size not in (None, size):
-            cause = f"size is {self.size}, but the file has {size} bytes"
-            yield Finding.error("size_mismatch", manifest, cause, f"{self.size} {size}")
-        if (
-            sha256
-            and self.sha256 is not None
-            and self.sha256.strip().lower().removeprefix("sha256:") != sha256
-        ):
-            claimed = mask_text(self.sha256)[:80]
-            cause = f"content_sha256 is {claimed}, but the file's is {sha256}"
-            yield Finding.error("content_hash_mismatch", manifest, cause, f"{claimed} {sha256}")
-        for field, count in (("record_count", self.record_count), ("rowCount", self.output_rows)):
-            if records is not None and count not in (None, records):
-                cause = f"{field} is {count}, but the file has {records} records"
-                yield Finding.error("record_count_mismatch", manifest, cause, f"{count} {records}")
-                break
+        digest = self.sha256
+        if digest is not None:
+            is_same = digest.strip().lower().removeprefix("sha256:") == sha256
+            digest = sha256 if is_same else mask_text(digest)[:80]
+        has_wrong_count = self.record_count not in (None, records)
+        count = (RECORD_COUNT, self.record_count) if has_wrong_count else ("rowCount", self.output_rows)
+        pairs = ("size", self.size, size), ("content_sha256", digest, sha256), (*count, records)
+        for name, stated, found in pairs:
+            if stated is not None and found is not None and stated != found:
+                yield from filter(
+                    None, [contradiction(Claim(manifest, name, str(stated)), str(found), manifest)]
+                )
 
 
 def fails_file(finding: Finding, source_manifest: str) -> bool:
-    """Whether a finding on a sidecar keeps its data file out, under a pipeline's `source_manifest`."""
-    is_false_claim = source_manifest == "optional" and finding.code in FALSE_CLAIMS
-    return finding.severity == "error" and (source_manifest == "required" or is_false_claim)
+    """Whether a finding on a sidecar or a companion keeps its data file out."""
+    return finding.severity == "error" and (source_manifest == "required" or finding.code in FALSE_CLAIMS)

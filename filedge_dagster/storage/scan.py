@@ -1,13 +1,18 @@
 """Selects the data files in a listing, and tells whether they have stopped changing."""
 
 import fnmatch
+import hashlib
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
-from filedge_dagster.core.folder import FileInfo, Folder
+from filedge_dagster.config.companions import CompanionSettings
+from filedge_dagster.core.folder import FileInfo, Folder, Listing
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
+from filedge_dagster.storage.companions import CompanionIndex, split
 
 _TEMPORARY = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 _HIDDEN = (".", "_", "~$")
@@ -15,33 +20,94 @@ _HIDDEN = (".", "_", "~$")
 
 @dataclass(frozen=True)
 class FolderScan:
-    """A folder's listing, sorted by a `file_pattern` into data files and the rest."""
+    """A folder's listing, sorted by a `file_pattern` into deliveries and the rest."""
 
     files: Mapping[str, FileInfo]
-    """Everything listed, sidecars included."""
+    """Everything listed, companions included. A folder delivery has an entry that sums up its parts."""
     paths: list[str]
-    """The data files."""
-    orphans: list[str]
-    """Data files that are absent though their sidecar is there."""
+    """The deliveries: data files, or folders, whose paths end in `/`."""
+    orphans: Mapping[str, str]
+    """Data files that are absent, each with its sidecar or other companion that is there."""
     unscanned: list[str]
     unsafe_links: list[str]
+    companions: CompanionIndex
+    parts: Mapping[str, list[str]]
+    """The data files of each folder delivery, sorted."""
 
     def sidecar(self, path: str) -> FileInfo | None:
-        return self.files.get(path + SIDECAR_SUFFIX)
+        return self.files.get(path.rstrip("/") + SIDECAR_SUFFIX)
+
+    def claiming(self, path: str) -> list[str]:
+        """Returns the companions that claim something about a delivery or its parts, but for its sidecar."""
+        found = self.companions.of(path).claiming
+        for part in self.parts.get(path, ()):
+            found += self.companions.of(part).unasked
+        return found
 
 
-def scan(folder: Folder, pattern: str) -> FolderScan:
+def scan(
+    folder: Folder,
+    pattern: str,
+    settings: CompanionSettings | None = None,
+    without: Callable[[Listing], Listing] | None = None,
+) -> FolderScan:
+    """Lists a folder and sorts its files. `without` takes out of the listing what is not to be seen."""
+    pattern = delivery_pattern(pattern, settings)
     listing = folder.list(None if "**" in pattern else pattern.count("/") + 1)
-    wanted = matcher(pattern)
-    files, paths, orphans = listing.files, [], []
-    for path in files:
+    return sort_listing(without(listing) if without else listing, pattern, settings)
+
+
+def sort_listing(listing: Listing, pattern: str, settings: CompanionSettings | None) -> FolderScan:
+    wanted = matcher(delivery_pattern(pattern, settings))
+    files, paths, orphans, parts = listing.files, [], {}, {}
+    companions = CompanionIndex(files, settings)
+    for path in [path for path in files if path not in companions.paths] if companions.paths else files:
         if path.endswith(SIDECAR_SUFFIX):
             if (data := path[: -len(SIDECAR_SUFFIX)]) not in files and wanted(data):
-                orphans.append(data)
+                orphans[data] = path
         elif wanted(path):
             paths.append(path)
+    if absent := {data: path for data, path in companions.announced() if data not in files and wanted(data)}:
+        used = {companion for path in paths for companion in companions.of(path).all}
+        orphans = {data: path for data, path in absent.items() if path not in used} | orphans
+    if settings and settings.delivery == "folder":
+        parts = _group_parts(paths, companions)
+        files = {**files, **{path: _sum_up(found, files) for path, found in parts.items()}}
+        paths, orphans = list(parts), {}
     unscanned = sorted(path for path in listing.unscanned if not is_hidden(path) and path != "lost+found")
-    return FolderScan(files, paths, orphans, unscanned, sorted(filter(wanted, listing.unsafe_links)))
+    unsafe_links = sorted(filter(wanted, listing.unsafe_links))
+    return FolderScan(files, paths, orphans, unscanned, unsafe_links, companions, parts)
+
+
+def delivery_pattern(pattern: str, settings: CompanionSettings | None) -> str:
+    """Returns the pattern of the data files. Under `delivery: folder`, a bare name fits at any depth."""
+    is_bare = "/" not in pattern and "**" not in pattern
+    return f"**/{pattern}" if is_bare and settings and settings.delivery == "folder" else pattern
+
+
+def _group_parts(paths: Iterable[str], companions: CompanionIndex) -> dict[str, list[str]]:
+    """Groups data files by folder. A `key=value` folder is part of the one above, if only that is ready."""
+
+    @cache
+    def delivery_of(folder: str) -> str:
+        above = folder
+        while companions.ready and not companions.ready.find(above or "./"):
+            above, name = split(above.rstrip("/"))
+            if "=" not in name:
+                return folder or "./"
+        return above or "./"
+
+    parts = defaultdict(list)
+    for path in sorted(paths):
+        if not path.endswith(".crc"):
+            parts[delivery_of(split(path)[0])].append(path)
+    return dict(parts)
+
+
+def _sum_up(parts: list[str], files: Mapping[str, FileInfo]) -> FileInfo:
+    sizes, modified, arrived, signatures = zip(*(files[path] for path in parts), strict=True)
+    signature = hashlib.sha256(ascii((parts, signatures)).encode()).hexdigest()[:32]
+    return FileInfo(sum(sizes), max(modified), max(arrived), signature)
 
 
 def matcher(pattern: str) -> Callable[[str], bool]:
