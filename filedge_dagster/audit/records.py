@@ -70,7 +70,7 @@ class Topic(StrEnum):
     CUT_CHANGES = "cut_changes"
     EMPTY_TABLE = "empty_table"
     EXPORT = "export"
-    LINKS = "links"
+    HANDOVER = "handover"
     MANIFESTS = "manifests"
     RANGES = "ranges"
     HELD = "held"
@@ -85,7 +85,7 @@ class Topic(StrEnum):
     WAITING = "waiting"
 
 
-FILE_TOPICS = (Topic.SIDECAR, Topic.READING, Topic.HELD)
+FILE_TOPICS = (Topic.SIDECAR, Topic.READING, Topic.HELD, Topic.HANDOVER)
 """Findings under these topics stand for as long as their file is in the folder."""
 
 

@@ -44,7 +44,10 @@ class Entry(PlatformSettings):
 
     def fingerprint(self) -> str:
         """Returns a digest of the settings. When it changes, failed files are tried again."""
-        left_out = {"dir", "storage_options", *PlatformSettings.model_fields}
+        left_out: dict[str, Any] = dict.fromkeys(
+            ("dir", "storage_options", *PlatformSettings.model_fields), True
+        )
+        left_out["columns"] = {"__all__": {"description", "privacy_tags"}}
         settings = redact(self.model_dump_json(exclude=left_out, exclude_defaults=True))
         return hashlib.sha256(settings.encode()).hexdigest()[:16]
 

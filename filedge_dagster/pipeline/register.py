@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from filedge_dagster.audit.records import FILE_TOPICS, Sighting, Topic
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress
-from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.changes import silence
 from filedge_dagster.pipeline.discover.discovery import Discovery
@@ -27,8 +26,7 @@ def register(context: RunContext, discovery: Discovery) -> None:
 
 
 def check_silence(context: RunContext, session: AuditSession) -> None:
-    if isinstance(context.entry, Pipeline):
-        context.report(session, Topic.SILENCE, silence(context.name, context.entry, session))
+    context.report(session, Topic.SILENCE, silence(context.name, context.entry, session))
 
 
 def delivery_ids(session: AuditSession, sightings: Sequence[Sighting]) -> list[str]:
