@@ -11,7 +11,7 @@ from filedge_dagster.cli.file_options import optional_pipeline
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.readers.formats.registry import REDROP_SUFFIX
+from filedge_dagster.readers.contract import REDROP_SUFFIX
 from filedge_dagster.readers.protect import WITHHELD
 from filedge_dagster.readers.rows.quarantine import SUFFIX, quarantined_rows
 

@@ -2,23 +2,48 @@
 
 import codecs
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from filedge_dagster.config.patterns import Regex
+from filedge_dagster.config.rules import RuleValue, rule_value
 from filedge_dagster.core.settings import SettingsModel, suggest
 
 TYPES = ("string", "integer", "float", "boolean", "date", "timestamp", "json")
 RESERVED_NAMES = ("_source_file_hash", "_ingested_at")
 DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
+NUMBER_TYPES = frozenset({"integer", "float", "decimal"})
+DATE_ORDERS = ("day_first", "month_first", "year_first")
+NUMERIC_DATE_FORMATS = ("epoch_seconds", "epoch_millis", "epoch_micros", "spreadsheet")
+_FIXED_SOURCES = {
+    "file": ("name", "path", "member", "line"),
+    "manifest": ("source_type", "source_name", "producer", "external_run_id", "finished_at"),
+}
+_FIXED_TYPES = {("file", "line"): ("integer",), ("manifest", "finished_at"): ("timestamp", "string")}
+_TYPES_BY_KEY = {
+    "encrypt": ("string",),
+    "timezone": ("timestamp",),
+    "implied_decimals": ("decimal", "float"),
+    "currency": ("decimal", "float", "integer"),
+    "min": ("integer", "float", "decimal", "date", "timestamp"),
+    "max": ("integer", "float", "decimal", "date", "timestamp"),
+    "allowed": ("string", "integer", "float", "decimal", "boolean", "date", "timestamp"),
+    "pattern": ("string",),
+}
 
 DecimalMark = Literal[".", ","]
-DATE_FORMAT_HELP = "`day_first`, `month_first`, `year_first`, or a strptime pattern such as `%d.%m.%Y`."
+Origin = Literal["path", "header", "trailer", "file", "manifest"]
+DATE_FORMAT_HELP = (
+    f"{', '.join(f'`{name}`' for name in DATE_ORDERS + NUMERIC_DATE_FORMATS)}, "
+    "or a strptime pattern such as `%d.%m.%Y`."
+)
 TIMEZONE_HELP = "The zone of times that have no offset, such as `UTC` or `Europe/Oslo`."
 
 
 def _check_date_format(value: str | None) -> str | None:
-    if value is None or value in ("day_first", "month_first", "year_first"):
+    if value is None or value in DATE_ORDERS + NUMERIC_DATE_FORMATS:
         return value
     if not re.search("%[yY]", value) or not re.search("%j|%d.*%[mbB]|%[mbB].*%d", value):
         raise ValueError(f"must be {DATE_FORMAT_HELP} A pattern needs a year, a month and a day")
@@ -77,7 +102,7 @@ class Column(SettingsModel):
 
     source: str = Field(min_length=1, description="The name in the file.")
     aliases: tuple[str, ...] = Field(default=(), description="Other names that a file may have for `source`.")
-    origin: Literal["path", "header", "trailer", "file", "manifest"] | None = Field(
+    origin: Origin | None = Field(
         default=None, alias="from", description="Where the value comes from, if not from the row."
     )
     dest: str = Field(default="", description="The name in the table. The default is `source`.")
@@ -88,6 +113,23 @@ class Column(SettingsModel):
     date_format: DateFormat = None
     decimal_mark: DecimalMark | None = Field(default=None, description="The decimal mark of this column.")
     timezone: Timezone = None
+    implied_decimals: int | None = Field(
+        default=None, ge=1, le=18, description="How many of the last digits are decimals: 2 makes 1050 10.50."
+    )
+    currency: str | None = Field(
+        default=None,
+        pattern=r"^[^\d\s()+,-]([^\d()+,-]*[^\d\s()+,-])?$",
+        description="A sign or code that may stand before or after a number.",
+    )
+    null_values: tuple[str, ...] | None = Field(
+        default=None, description="This column's words for a missing value, in place of the pipeline's."
+    )
+    min: RuleValue | None = Field(default=None, description="A rule: the lowest value.")
+    max: RuleValue | None = Field(default=None, description="A rule: the highest value.")
+    allowed: tuple[RuleValue, ...] | None = Field(
+        default=None, min_length=1, description="A rule: the only values."
+    )
+    pattern: Regex = Field(default=None, description="A rule: a regular expression for the whole text.")
     encrypt: Encrypt | None = None
     hash: Hash | None = None
     privacy_tags: tuple[str, ...] = Field(default=(), description="Kinds of personal data that it holds.")
@@ -111,17 +153,73 @@ class Column(SettingsModel):
             raise ValueError(f"unknown type {value!r}. {suggest(value, [*TYPES, 'decimal(p,s)'])}")
         return value
 
+    @field_validator("null_values", mode="before")
+    @classmethod
+    def _numbers_are_words(cls, words: Any, info: ValidationInfo) -> Any:
+        if not isinstance(words, list | tuple):
+            return words
+        if info.data.get("type", "").partition("(")[0] in NUMBER_TYPES:
+            words = [str(word) if type(word) in (int, float) else word for word in words]
+        if not all(isinstance(word, str) for word in words):
+            raise ValueError('put each in quotes, as in ["NULL", "0000"], or YAML changes it')
+        return words
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        if self.encrypt and self.type != "string":
-            raise ValueError("encrypt needs type string")
-        if self.timezone and self.type != "timestamp":
-            raise ValueError("timezone needs type timestamp")
+        for key, types in _TYPES_BY_KEY.items():
+            if getattr(self, key) is not None and self.base_type not in types:
+                raise ValueError(f"{key} needs type {' or '.join(types)}")
+        if (found := DECIMAL.fullmatch(self.type)) and (self.implied_decimals or 0) > int(found[2]):
+            raise ValueError(
+                f"implied_decimals is more than the scale of {self.type}. Give it a larger scale"
+            )
         if self.dest.lower() in RESERVED_NAMES or self.dest.lower().startswith("_filedge_"):
             raise ValueError(f"the name {self.dest!r} is reserved; choose another dest")
         if "\0" in self.dest:
             raise ValueError("dest holds a NUL character")
         return self
+
+    @model_validator(mode="after")
+    def _rules_fit_the_type(self) -> Self:
+        for key, values in (("min", [self.min]), ("max", [self.max]), ("allowed", self.allowed or [])):
+            try:
+                [rule_value(value, self.type) for value in values if value is not None]
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
+        if self.min is not None and self.max is not None:
+            with suppress(TypeError):  # Only one of two times has an offset.
+                if rule_value(self.min, self.type) > rule_value(self.max, self.type):
+                    raise ValueError("min is larger than max")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_origin(self) -> Self:
+        if not (origin := self.origin):
+            return self
+        if self.source not in (known := _FIXED_SOURCES.get(origin, [self.source])):
+            raise ValueError(f"from: {origin} has no {self.source!r}. {suggest(self.source, known)}")
+        if self.type not in (types := _FIXED_TYPES.get((origin, self.source), [self.type])):
+            raise ValueError(f"{self.source} from: {origin} needs type {' or '.join(types)}")
+        if self.protected:
+            raise ValueError(f"from: {origin} cannot be encrypted or hashed, as the audit may show the value")
+        if self.type == "json" or self.start or self.width:
+            raise ValueError(f"from: {origin} takes no start, width or type json")
+        if self.is_line_number and self.has_rules:
+            raise ValueError("line from: file takes no rules. To bound the rows, set expect_rows")
+        return self
+
+    @property
+    def base_type(self) -> str:
+        """The type without its precision and scale."""
+        return self.type.partition("(")[0]
+
+    @property
+    def is_line_number(self) -> bool:
+        return self.origin == "file" and self.source == "line"
+
+    @property
+    def has_rules(self) -> bool:
+        return any(rule is not None for rule in (self.min, self.max, self.allowed, self.pattern))
 
     @property
     def protected(self) -> bool:

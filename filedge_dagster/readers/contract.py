@@ -1,6 +1,7 @@
 """The inputs and results of a `Reader`."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, BinaryIO, NamedTuple, Self
 
 import pyarrow as pa
@@ -8,16 +9,22 @@ import pyarrow as pa
 from filedge_dagster.config.entries import Cdc
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.provenance import Provenance
 
 CODE_COLUMN = "_filedge_code"
+REDROP_SUFFIX = ".redrop.ndjson"
+ORIGIN_PREFIX = "_filedge_from_"
+"""In a quarantined row, this and a `dest` are the key of a value that came from outside the row."""
 DOUBTS = frozenset(
     {
         "ambiguous_number",
         "columns_changed",
+        "header_missing",
         "missing_footer",
         "rows_above_header",
         "subtotal_row",
         "totals_row",
+        "trailer_missing",
     }
 )
 """The error codes that `requeue --accept` overrides."""
@@ -31,6 +38,23 @@ class SourceFile(NamedTuple):
     content: bytes | BinaryIO
     accepted: bool = False
     """Whether someone ran `requeue --accept`, which turns off the checks in `DOUBTS`."""
+    member: str | None = None
+    """The name within the archive or folder `name`, if `content` is one of its members."""
+    provenance: Provenance | None = None
+    """What its sidecar says, for the columns that are `from: manifest`."""
+    totals: tuple[str, ...] = ()
+    """The dests to sum, besides those that the header and trailer records claim."""
+    count_lines: bool = False
+    """Whether to count its lines, even if neither of those records claims them."""
+
+
+class RecordClaim(NamedTuple):
+    """What a header or trailer record states."""
+
+    place: str
+    """Such as `the trailer on line 4`."""
+    groups: dict[str, str]
+    """The text of the groups `record_count`, `line_count` and `sum_<dest>` that took part in the match."""
 
 
 @dataclass(slots=True)
@@ -48,6 +72,15 @@ class ReadReport:
     dialect: dict[str, Any] = field(default_factory=dict)
     """The settings that were inferred from the file, as JSON values under their config keys."""
     warnings: list[Finding] = field(default_factory=list)
+    lines: int | None = None
+    """The number of the last line that is not blank. It may be None unless it is claimed or asked for."""
+    other_lines: int = 0
+    """Lines that `rows_matching` left out."""
+    totals: dict[str, Decimal] = field(default_factory=dict)
+    """The exact sum of each column that is claimed or asked for, by `dest`. Quarantined rows count."""
+    claimed: list[RecordClaim] = field(default_factory=list)
+    parts: list[tuple[str, "ReadReport"]] = field(default_factory=list)
+    """In the sum of several members' reports, each member's name and own report."""
 
 
 class ReadAgain(Exception):

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+from filedge_dagster.config.columns import NUMBER_TYPES as NUMBER_TYPES
 from filedge_dagster.config.columns import Column
 
-NUMBER_TYPES = {"integer", "float", "decimal"}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
 
 
@@ -52,15 +52,21 @@ def listed(names: Iterable[str], show: Callable[[str], str] = shown) -> str:
 
 
 class ColumnMatcher:
-    """Finds the declared columns among a file's names, by `source` and `aliases`."""
+    """Finds the declared columns among a file's names, by `source` and `aliases`.
+
+    A column with `from` is not looked for.
+    """
 
     def __init__(self, columns: Sequence[Column], may_lack: Collection[str] = ()) -> None:
         """`may_lack` has the sources that a header need not have, even if they are required."""
-        self.columns = tuple(columns)
+        outside = [column for column in columns if column.origin]
+        self._shadowed = {fold(column.dest) for column in outside}
+        self._shadowed |= {fold(c.source) for c in outside if c.origin in ("path", "header", "trailer")}
+        columns = self.columns = tuple(column for column in columns if not column.origin)
         self.types: dict[str, set[str]] = {}
         self._names: dict[str, dict[str, str]] = {}
         for column in columns:
-            self.types.setdefault(column.source, set()).add(column.type.partition("(")[0])
+            self.types.setdefault(column.source, set()).add(column.base_type)
             names = self._names.setdefault(column.source, {})
             names |= {name: fold(name) for name in (column.source, *column.aliases)}
         self.required = {column.source for column in columns if column.required} - set(may_lack)
@@ -68,6 +74,10 @@ class ColumnMatcher:
         self.protected = {column.source for column in columns if column.protected}
         self._exact = {name for names in self._names.values() for name in names}
         self.folded = {folded for names in self._names.values() for folded in names.values()}
+
+    def is_shadowed(self, name: str) -> bool:
+        """Whether a file's undeclared column has the name of a column with `from`, which takes its place."""
+        return bool(self._shadowed) and fold(name) in self._shadowed
 
     def match(self, names: Sequence[str]) -> dict[str, list[int]]:
         """Returns the positions of each source in `names`. An exact name wins over a loose match."""

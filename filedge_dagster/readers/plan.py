@@ -3,12 +3,14 @@
 import pyarrow as pa
 
 from filedge_dagster.config.columns import Column
+from filedge_dagster.config.patterns import group_names, summed_dests
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.batch_columns import JSON_TEXT, UNDECIDED
 from filedge_dagster.core.errors import ConfigError, import_extra
-from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, SourceFile
+from filedge_dagster.readers.contract import CODE_COLUMN, REDROP_SUFFIX, CodeColumn, SourceFile
 from filedge_dagster.readers.formats.registry import FORMATS
 from filedge_dagster.readers.names import ColumnMatcher
+from filedge_dagster.readers.origins.columns import OriginColumns, as_stored
 from filedge_dagster.readers.protect import ColumnProtector
 from filedge_dagster.readers.scan import FileScan
 from filedge_dagster.readers.types.registry import converter_for
@@ -20,31 +22,60 @@ class ReadPlan:
     def __init__(self, settings: ReadSettings, codes: CodeColumn | None, use_keys: bool = True) -> None:
         if not settings.format:
             raise ConfigError("invalid_config", "format: needed to read files")
-        if not settings.columns and settings.format != "parquet":
+        if not settings.row_columns and settings.format != "parquet":
             raise ConfigError("invalid_config", f"columns: needed for {settings.format}")
         self.format = FORMATS[settings.format]
         if self.format.extra:
             import_extra(*self.format.extra)
-        self.settings = settings
+        self.declared = settings
+        self.origins = OriginColumns(settings, [_field(column, settings) for column in settings.columns])
+        self.matcher = _matcher(settings, codes)
+        settings = self.settings = settings.model_copy(update={"columns": settings.row_columns})
+        """The settings as formats see them, without the columns that have `from`."""
         self.codes = codes
+        self._use_keys = use_keys
         self.protectors = {c.dest: ColumnProtector(c) for c in settings.columns if c.protected and use_keys}
         fields = [_field(column, settings) for column in settings.columns]
-        self.schema = pa.schema(fields) if fields else None
-        columns = list(settings.columns)
-        may_lack: set[str] = set()
+        self.schema = pa.schema(self.origins.fields) if fields else None
         if codes:
-            # A file of deletes needs few columns. Any other row is still checked for those that are required.
-            may_lack = {column.source for column in columns} - codes.identifying - {codes.source}
-            may_lack |= {codes.source} if "" in codes.allowed else set()
-            if settings.format == "fixed_width" and codes.source not in {column.source for column in columns}:
-                raise ConfigError("invalid_config", f"columns: fixed_width needs {codes.source!r} among them")
-            columns.append(Column.model_construct(source=codes.source, dest=CODE_COLUMN, type="string"))
             fields.append(pa.field(CODE_COLUMN, pa.string(), nullable=False))
         self.batch_schema = pa.schema(fields)
-        self.matcher = ColumnMatcher(columns, may_lack)
+        """The fields of `matcher.columns`."""
+        records = (settings.header_record, settings.trailer_record)
+        self._summed = tuple(dest for pattern in records for dest in summed_dests(pattern))
+        self._counts_lines = any("line_count" in group_names(pattern) for pattern in records)
+
+    def for_source(self, source: SourceFile) -> "ReadPlan":
+        """Returns this plan or, for a redrop file, one that takes the values with `from` from its rows."""
+        if not (self.origins.columns and self.schema and REDROP_SUFFIX in source.name):
+            return self
+        columns = tuple(as_stored(column) if column.origin else column for column in self.declared.columns)
+        return ReadPlan(self.declared.model_copy(update={"columns": columns}), self.codes, self._use_keys)
 
     def new_scan(self, source: SourceFile) -> FileScan:
-        return FileScan(source.name, self.settings, self.matcher, accepted=source.accepted)
+        return FileScan(
+            source.name,
+            self.settings,
+            self.matcher,
+            accepted=source.accepted,
+            member=source.member,
+            provenance=source.provenance,
+            summed=(*self._summed, *source.totals),
+            counts_lines=self._counts_lines or source.count_lines,
+        )
+
+
+def _matcher(settings: ReadSettings, codes: CodeColumn | None) -> ColumnMatcher:
+    if not codes:
+        return ColumnMatcher(settings.columns)
+    sources = {column.source for column in settings.row_columns}
+    if settings.format == "fixed_width" and codes.source not in sources:
+        raise ConfigError("invalid_config", f"columns: fixed_width needs {codes.source!r} among them")
+    # A file of deletes needs few columns. Any other row is still checked for those that are required.
+    may_lack = sources - codes.identifying - {codes.source}
+    may_lack |= {codes.source} if "" in codes.allowed else set()
+    code = Column.model_construct(source=codes.source, dest=CODE_COLUMN, type="string")
+    return ColumnMatcher([*settings.columns, code], may_lack)
 
 
 def _field(column: Column, settings: ReadSettings) -> pa.Field:

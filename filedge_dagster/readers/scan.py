@@ -10,7 +10,8 @@ import pyarrow as pa
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.readers.contract import ReadReport
+from filedge_dagster.core.provenance import Provenance
+from filedge_dagster.readers.contract import ORIGIN_PREFIX, REDROP_SUFFIX, ReadReport
 from filedge_dagster.readers.names import ColumnMatcher, listed, quote, shape, shown
 
 MAX_COLUMNS = 20_000
@@ -19,6 +20,13 @@ UNSPLIT = "_filedge_unsplit"
 RENAME_HINT = "If a column was renamed, add its new name to its aliases"
 _WORD = "[A-Za-z]{1,30}[0-9]{0,2}"
 _IDENTIFIER = re.compile(rf"[_$@]*{_WORD}(?:[_-]{_WORD}){{0,6}}(?:_[0-9]{{1,2}})?|\(column [0-9]+\)")
+
+
+class FoundRecord(NamedTuple):
+    """A file's header or trailer record."""
+
+    line: int
+    groups: dict[str, str | None]
 
 
 @dataclass(slots=True)
@@ -49,6 +57,18 @@ class FileScan:
     """Parses one of them with a throwaway scan. It may raise `BadInput`."""
     measure_payload: Callable[[], int] = int
     """Returns the size of the decompressed file. Nothing can be read after it is called."""
+    member: str | None = None
+    provenance: Provenance | None = None
+    summed: tuple[str, ...] = ()
+    """The dests whose exact sums go into the report."""
+    counts_lines: bool = False
+    records: dict[str, FoundRecord] = field(default_factory=dict)
+    """The `header` and the `trailer` record, once they have been read."""
+
+    @property
+    def is_redrop(self) -> bool:
+        """Whether the file is named as `redrop-quarantine` names its output."""
+        return REDROP_SUFFIX in self.name
 
     @property
     def next_line(self) -> int:
@@ -69,6 +89,20 @@ class FileScan:
     def ignores_new_columns(self) -> bool:
         return self.accepted or self.settings.on_new_column == "ignore"
 
+    @property
+    def adds_columns(self) -> bool:
+        """Whether undeclared columns load, so that `CellBlock.others` must hold all of them."""
+        return self.settings.on_new_column == "add"
+
+    @property
+    def new_columns(self) -> list[str]:
+        """The undeclared names, without those of columns whose values come from outside the rows."""
+        return [name for name in self.undeclared if not self.matcher.is_shadowed(name)]
+
+    @property
+    def _within(self) -> str:
+        return "" if self.member is None else f"member {self.member[-200:]!r}: "
+
     def quote(self, value: object) -> str:
         """Quotes text from an unknown column for a message, or only its shape if values are hidden."""
         return quote(value, self.may_show_text)
@@ -81,7 +115,7 @@ class FileScan:
     def refuse(self, code: str, cause: str, line: int | None = None) -> BadInput:
         """Returns the error that fails this file, naming the file and the line."""
         place = "" if line is None else f"{self.unit} {line}: "
-        return BadInput(code, f"{self.name}: {place}{cause}")
+        return BadInput(code, f"{self.name}: {self._within}{place}{cause}")
 
     def past_limit(self, key: str, what: str, enough: int, line: int | None = None) -> BadInput:
         """Returns the error for input past `limits.<key>`. `enough` is a value under which it loads."""
@@ -107,14 +141,19 @@ class FileScan:
             if len(self.undeclared) < MAX_COLUMNS:
                 self.undeclared[name] = None
 
-    def warn(self, code: str, message: str) -> None:
-        self.report.warnings.append(Finding.warning(code, self.name, message))
+    def warn(self, code: str, message: str, key: str = "") -> None:
+        self.report.warnings.append(Finding.warning(code, self.name, self._within + message, key))
 
     def check_columns(self) -> None:
         """Refuses undeclared columns if one may be a renamed column, or if `on_new_column` says so."""
-        if not self.undeclared or self.ignores_new_columns:
+        if not self.undeclared:
             return
-        unknown = listed(self.undeclared, self.label)
+        if any(name.startswith(ORIGIN_PREFIX) for name in self.undeclared) and not self.is_redrop:
+            cause = "its rows are from quarantine, and hold values from the file that they came from"
+            raise self.refuse("path_mismatch", f"{cause}. Land it under the name that redrop-quarantine gave")
+        if self.ignores_new_columns or not (names := self.new_columns):
+            return
+        unknown = listed(names, self.label)
         if self.absent:
             cause = f"the header lacks {listed(self.absent)} and has {unknown}"
             raise self.refuse("columns_changed", f"{cause}. {RENAME_HINT}. If not, set on_new_column: ignore")
@@ -146,11 +185,14 @@ class CellBlock:
     columns: dict[str, pa.Array]
     """By source name: text, or the type that the format gave. A column that the file lacks is absent."""
     lines: Callable[[], Sequence[int]]
-    """The line of each row. It may be slow, and is called only when a row is bad."""
+    """The line of each row. It may be slow, and is called only for a bad row or a column of lines."""
     native: dict[str, pa.Array] = field(default_factory=dict)
     """True where the format typed a value, like a JSON number, which `decimal_mark` must not affect."""
     others: dict[str, pa.Array] = field(default_factory=dict)
-    """The undeclared columns."""
+    """The undeclared columns.
+
+    With `FileScan.adds_columns` all of them, as text unless the format is typed.
+    """
     records: Callable[[], Sequence[dict[str, Any]]] | None = None
     """The original records, for formats whose values have types that `columns` does not keep."""
     ragged: list[RaggedRow] = field(default_factory=list)

@@ -42,6 +42,11 @@ class SmallFileBatcher:
         """Adds a file to its group, unless it is large, empty or faulty."""
         if not self._plan.format.group or len(data) > SMALL_BYTES or is_repaired_rows(data, scan):
             return
+        settings = scan.settings
+        if self._plan.origins.columns or scan.summed or scan.counts_lines:
+            return
+        if settings.header_record or settings.trailer_record or settings.rows_matching:
+            return
         with suppress(BadInput):
             text = _decoded(data, scan)
             if footer.may_be_data(scan):

@@ -1,7 +1,9 @@
 """Reads one file of any size as typed tables of bounded size."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -11,10 +13,13 @@ from filedge_dagster.readers.arrays import single
 from filedge_dagster.readers.batches import joined
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, ReadReport, SourceFile
 from filedge_dagster.readers.formats import header
-from filedge_dagster.readers.formats.payload import PeekableStream
+from filedge_dagster.readers.formats.payload import PeekableStream, blocks
 from filedge_dagster.readers.formats.registry import read_cells
-from filedge_dagster.readers.names import shown
+from filedge_dagster.readers.formats.text import in_order, text_blocks, without_footer
+from filedge_dagster.readers.names import fold, shown
+from filedge_dagster.readers.origins.columns import Values
 from filedge_dagster.readers.plan import ReadPlan
+from filedge_dagster.readers.rows.control_totals import added, exact_sums
 from filedge_dagster.readers.rows.conversion import ConvertedBlock, RowConverter, RowError
 from filedge_dagster.readers.rows.footer import dropped_data
 from filedge_dagster.readers.rows.quarantine import QuarantineFile
@@ -33,7 +38,7 @@ class RowStream:
     """A file that is being read. `report` is complete once `batches()` is exhausted."""
 
     def __init__(self, plan: ReadPlan, source: SourceFile, dry_run: bool) -> None:
-        self._plan = plan
+        self._plan = plan = plan.for_source(source)
         self._source = source
         self._dry_run = dry_run
         self._row_converter: RowConverter | None = None
@@ -51,7 +56,9 @@ class RowStream:
         if self._plan.schema is not None:
             return self._plan.schema
         empty = next(self._parquet_tables(self._plan.new_scan(self._source)), None)
-        return pa.schema([]) if empty is None else empty.schema
+        if empty is None:
+            return pa.schema([])
+        return pa.schema([*self._without_shadowed(empty).schema, *self._plan.origins.fields])
 
     def batches(self) -> Iterator[pa.Table]:
         """Yields the rows from the start. Raises `BadInput`, or at most once `ReadAgain`."""
@@ -74,6 +81,9 @@ class RowStream:
     def tables(self) -> Iterator[pa.Table]:
         """Yields the rows block by block. It may raise `ReadAgain` before it has yielded any."""
         scan = self.scan = self._plan.new_scan(self._source)
+        self._plan.origins.values(scan, "path")
+        self.__dict__.pop("_origin_values", None)
+        scan.report.totals = dict.fromkeys(scan.summed, Decimal(0))
         try:
             yield from self._untyped_parquet(scan) if self._plan.schema is None else self._typed(scan)
         except NeedsSurvey:
@@ -81,6 +91,26 @@ class RowStream:
             self._row_converter.survey(read_cells(self._source.content, self._plan.new_scan(self._source)))
             raise ReadAgain from None
         scan.finish()
+
+    @cached_property
+    def _origin_values(self) -> Values:
+        """The values from outside the rows. The header record must have been read."""
+        scan = self.scan
+        if "trailer" not in scan.records and self._plan.declared.columns_from("trailer"):
+            scan = self._plan.new_scan(self._source)
+            texts = text_blocks(blocks(PeekableStream(self._source.content), scan), scan)
+            deque(in_order(without_footer(texts, scan), scan), maxlen=0)
+        return self._plan.origins.values(scan, needs_manifest=not self._dry_run)
+
+    def _with_origins(self, table: pa.Table, lines: Callable[[], Sequence[int]]) -> pa.Table:
+        return self._plan.origins.added_to(table, [(self._origin_values, len(table))], lines)
+
+    def _without_shadowed(self, table: pa.Table) -> pa.Table:
+        """A typed file's own columns, without those whose place a column with `from` takes."""
+        dests = {fold(column.dest) for column in self._plan.origins.columns}
+        shadowed = [name for name in table.column_names if fold(name) in dests]
+        self.scan.note_undeclared(shadowed)
+        return table.drop_columns(shadowed)
 
     def _typed(self, scan: FileScan) -> Iterator[pa.Table]:
         settings, quarantine, seen = scan.settings.quarantine, None, 0
@@ -90,7 +120,9 @@ class RowStream:
             for typed in self._typed_blocks(scan):
                 self._handle_bad_rows(typed, seen, quarantine)
                 seen += typed.cells.rows + len(typed.cells.ragged)
-                table = typed.good_rows()
+                for dest, total in exact_sums(typed, scan).items():
+                    scan.report.totals[dest] = added([scan.report.totals[dest], total])
+                table = self._with_origins(typed.good_rows(), typed.good_lines)
                 scan.report.rows += table.num_rows
                 yield table
             if quarantine:
@@ -114,8 +146,8 @@ class RowStream:
             seen.add(typed.cells, typed_values(typed, scan))
             return typed.cells.rows - 1 not in typed.problems
 
-        blocks = (cells for cells in read_cells(self._source.content, scan) if cells.rows or cells.ragged)
-        yield from self._without_totals(map(convert, blocks), add, seen)
+        filled = (cells for cells in read_cells(self._source.content, scan) if cells.rows or cells.ragged)
+        yield from self._without_totals(map(convert, filled), add, seen)
         scan.check_columns()
         for typed in map(convert, dropped_data(self._plan, seen)):
             add(typed)
@@ -153,7 +185,8 @@ class RowStream:
                 for error in errors:
                     self.on_error(error)
             elif quarantine and not worst.fatal:
-                quarantine.add(worst, typed.for_quarantine(row, self.scan))
+                origins = self._plan.origins.for_quarantine(self._origin_values, worst.line)
+                quarantine.add(worst, typed.for_quarantine(row, self.scan) | origins)
             else:
                 raise self.scan.refuse(worst.code, worst.message, worst.line)
 
@@ -176,6 +209,10 @@ class RowStream:
             return True
 
         for table in self._without_totals(self._parquet_tables(scan), add, seen):
+            first = scan.report.rows + 1
+            table = self._with_origins(
+                self._without_shadowed(table), partial(range, first, first + len(table))
+            )
             if self._plan.codes:
                 table = self._with_codes(table, self._plan.codes, scan)
             scan.report.rows += table.num_rows

@@ -108,8 +108,8 @@ def place_columns(names: Sequence[str], scan: FileScan, line: int | None) -> dic
     scan.absent = [source for source in scan.matcher.types if source not in found]
     if lacking := [source for source in scan.absent if source in scan.matcher.required]:
         cause = f"the header lacks {listed(lacking)}. Correct its source, or set required: false"
-        if scan.undeclared:
-            cause = f"the header lacks {listed(lacking)} and has {listed(scan.undeclared, scan.label)}"
+        if scan.new_columns:
+            cause = f"the header lacks {listed(lacking)} and has {listed(scan.new_columns, scan.label)}"
             cause += f". {RENAME_HINT}. If it is gone, remove it from columns"
         error = MissingColumns("missing_column", scan.refuse("missing_column", cause, line).detail)
         error.sources = tuple(lacking)

@@ -61,6 +61,12 @@ class ConvertedBlock:
             unchanged = {dest: pc.filter(mask, good) for dest, mask in unchanged.items()}
         return with_unchanged(table_of(arrays, self._plan.batch_schema), unchanged)
 
+    def good_lines(self) -> Sequence[int]:
+        lines = self.cells.lines()
+        return (
+            [line for row, line in enumerate(lines) if row not in self.problems] if self.problems else lines
+        )
+
     def bad_rows(self, rows_before: int) -> Iterator[tuple[list[RowError], int | str]]:
         """Yields the errors of each bad row, with its index in the block or, if it is ragged, its text."""
         lines = self.cells.lines()

@@ -71,7 +71,11 @@ class TotalsCheck:
             row = [filled_cell(None, text) for text in ragged.cells if text.strip()]
         else:
             row = last_row(cells, self._scan)
-        if not row or not self._is_totals(row, cells.rows - (not ragged)):
+        if (
+            not row
+            or self._scan.settings.trailer_record
+            or not self._is_totals(row, cells.rows - (not ragged))
+        ):
             return None
         hint = "Raise skip_footer to drop it" if has_footer else "Set skip_footer: 1 to drop it"
         if self._scan.settings.format == "parquet":

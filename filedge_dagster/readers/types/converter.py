@@ -78,6 +78,16 @@ class Converter:
         self._whole = self.type == pa.string()
         return self._by_parts(cells, native)
 
+    def convert_one(self, text: str) -> Any:
+        """Returns the value of a text that is its column's only one. Raises as `parse` does."""
+        text.encode()
+        try:
+            return None if self.is_null_word(text) else self.parse(text, False)
+        except NeedsSurvey:
+            self.survey(pa.array([text], pa.string()))
+            self.finish_survey()
+            return self.parse(text, False)
+
     def from_typed(self, cells: pa.Array) -> pa.Array | None:
         """Converts values that the format has already typed. Returns None to convert their text instead."""
         return None

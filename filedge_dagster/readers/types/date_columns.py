@@ -104,6 +104,10 @@ class TimestampConverter(TemporalConverter):
             problems |= {row: problem for row in rows if offsets[row] not in self._offsets}
         return values if self.has_zone else values.view(_LOCAL), problems
 
+    def convert_one(self, text: str) -> Any:
+        value = super().convert_one(text)
+        return value if value is None or self.has_zone else value.replace(tzinfo=None)
+
     def from_typed(self, cells: pa.Array) -> pa.Array | None:
         if not pa.types.is_timestamp(cells.type):
             return None

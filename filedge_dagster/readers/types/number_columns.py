@@ -1,6 +1,7 @@
 """Converts integer, float and decimal columns, and infers their decimal mark."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -25,9 +26,35 @@ class NumberConverter(Converter):
         self._declared = self._surveyed = self._mark is not None
         self._proofs = dict.fromkeys(numbers.MARKS, 0)
         self._saw_point = self._point_in_doubt = False
+        self._currency = self.column.currency and numbers.currency_pattern(self.column.currency)
+
+    def without_currency(self, text: str) -> str:
+        found = self._currency and len(text) < 200 and re.match(self._currency, text)
+        return "".join(found.groups("")) if found else text
+
+    def _all_without_currency(self, cells: pa.Array) -> pa.Array:
+        if not self._currency or cells.type != pa.string():
+            return cells
+        return pc.replace_substring_regex(cells, self._currency, r"\1\2\3\4", max_replacements=1)
+
+    def convert_one(self, text: str) -> Any:
+        return super().convert_one(self.without_currency(text))
+
+    def amount(self, text: str, inferred_mark: str | None, native: bool = False) -> Decimal | None:
+        """Reads a number that need not fit the type, such as a total. Returns None if the text is none."""
+        if native or self.is_null_word(text):
+            return None if self.is_null_word(text) else numbers.read(text, ".")
+        text = self.without_currency(text)
+        if self._declared:
+            return numbers.read(text, str(self._mark))
+        readings = [numbers.read(text, mark) for mark in (inferred_mark or ".", *numbers.MARKS)]
+        found = [reading for reading in readings if reading is not None]
+        # In a column of whole numbers, a mark groups thousands.
+        return max(found, key=abs) if found and self.type == pa.int64() else next(iter(found), None)
 
     def convert(self, cells: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
         """Converts without a survey if some cell proves the point and no decimal comma turns up."""
+        cells = self._all_without_currency(cells)
         if cells.type == pa.string() and not (self._mark or self._saw_point or self.separator == ","):
             texts = without(native, cells)
             if b"." in characters(texts):
@@ -37,15 +64,17 @@ class NumberConverter(Converter):
         return super().convert(cells, native)
 
     def depends_on_its_file(self, written: object) -> bool:
-        readings = {numbers.read(written, mark) for mark in numbers.MARKS} if type(written) is str else set()
+        text = self.without_currency(written) if type(written) is str else ""
+        readings = {numbers.read(text, mark) for mark in numbers.MARKS}
         return bool(self.inferred()) or (not self._declared and len(readings - {None}) > 1)
 
     def needs_other_rows(self, cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
         if not self._saw_point or not (doubtful := matches(cells, _MAY_BE_THOUSANDS)).true_count:
             return None
-        return doubtful, matches(cells, _PROVES_POINT)
+        return doubtful, matches(self._all_without_currency(cells), _PROVES_POINT)
 
     def survey(self, texts: pa.Array) -> None:
+        texts = self._all_without_currency(texts)
         data = characters(texts)
         present = [mark for mark in numbers.MARKS if mark.encode() in data]
         if self._surveyed or not present:
@@ -84,6 +113,11 @@ class NumberConverter(Converter):
 
     def parse(self, text: str, native: bool) -> Any:
         value = numbers.read(text, ".") if native else self._read(text)
+        if value is None and self._currency:
+            cause = f"is not a number, with or without {self.column.currency!r}. No other currency is taken"
+            raise ValueError(f"{cause}. If it means no value, add it to null_values")
+        if value is None and any(unicodedata.category(sign) == "Sc" for sign in text[:100]):
+            raise ValueError("is not a number. If the column has one currency, set currency to its sign")
         if value is None:
             raise ValueError("is not a number. If it means no value, add it to null_values")
         return self.exact(value, native)

@@ -31,6 +31,18 @@ def column_pattern(mark: str) -> str:
     return rf"^\s*[-+(\x{{2212}}]?{body}[-)]?\s*$"
 
 
+def currency_pattern(currency: str) -> str:
+    """A pattern for a number with this sign or code before or after it. Its groups join to the bare number.
+
+    Both RE2 and `re` read it.
+    """
+    space, sign = "[ \t\xa0\u202f\u2009]*", "[-+(\u2212]?"
+    digits = "[.,]?[0-9](?:[0-9.,' \xa0\u202f\u2009\u2019]*[0-9])?[.,]?[-+)]?"
+    code = "(?i:" + "".join(f"\\x{ord(each):02x}" if each.isascii() else each for each in currency) + ")"
+    before, after = f"{code}{space}({sign}{digits})", f"({digits}){space}{code}{space}([-)]?)"
+    return f"^{space}({sign}){space}(?:{before}|{after}){space}$"
+
+
 def read(text: str, mark: str) -> Decimal | None:
     """Parses a number with `mark` as its decimal mark. Returns None if the text is no such number."""
     text = (text if text.isascii() else text.translate(_PLAIN_SIGNS)).strip()
