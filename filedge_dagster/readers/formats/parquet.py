@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,87 +11,28 @@ from pyarrow.parquet import ParquetFile
 
 from filedge_dagster.core.compression import grows_too_much
 from filedge_dagster.core.parquet_footer import column_chunks
-from filedge_dagster.readers.arrays import TEXT_TYPES, bounds, longest, single
-from filedge_dagster.readers.formats import header
+from filedge_dagster.readers.arrays import TEXT_TYPES, bounds, longest
 from filedge_dagster.readers.formats.payload import PeekableStream, binary_payload, check_growth
-from filedge_dagster.readers.names import listed, shown
+from filedge_dagster.readers.formats.typed_tables import DAMAGE, ROW_BYTES, cell_blocks, check_shape
+from filedge_dagster.readers.names import listed
 from filedge_dagster.readers.scan import CellBlock, FileScan
-from filedge_dagster.readers.types import json_values
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 17
-_ROW_BYTES = 8
-"""The least that a row counts against the decompression limits. Each value counts as one byte."""
-_DAMAGE = (pa.ArrowException, ValueError, OverflowError)
 
 
 def read(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
-    """Yields the declared columns."""
-    first = 1
-    places: dict[str, int] | None = None
-    for table in parquet_tables(stream, scan):
-        if places is None:
-            if not scan.matcher.match(table.column_names):
-                raise header.no_header(scan, table.column_names, "Check each source")
-            places = header.place_columns(table.column_names, scan, None)
-        columns = {source: _scalars(table, place, source, scan) for source, place in places.items()}
-        yield CellBlock(table.num_rows, columns, partial(range, first, first + table.num_rows))
-        first += table.num_rows
+    return cell_blocks(tables(stream, scan), scan)
 
 
-def _scalars(table: pa.Table, place: int, source: str, scan: FileScan) -> pa.Array:
-    """A column as numbers, booleans, dates, timestamps or text."""
-    column = single(table.column(place))
-    kinds = pa.types
-    try:
-        if kinds.is_dictionary(column.type):
-            column = column.dictionary_decode()
-        if isinstance(column.type, pa.BaseExtensionType):
-            if column.type == pa.uuid():
-                return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
-            column = column.storage
-        if kinds.is_nested(column.type):
-            values = column.to_pylist(maps_as_pydicts="strict")
-            return pa.array([None if v is None else json_values.dump(v) for v in values], pa.string())
-        if scan.settings.columns and scan.matcher.types[source] == {"string"}:
-            column = _as_filedge_prints(column)
-        if kinds.is_timestamp(column.type) and column.type.tz:
-            return column.view(pa.timestamp(column.type.unit, "UTC"))
-        typed = (kinds.is_integer, kinds.is_floating, kinds.is_decimal, kinds.is_boolean, kinds.is_timestamp)
-        if kinds.is_date(column.type) or any(check(column.type) for check in typed):
-            return column
-        return pc.cast(column, pa.string())
-    except (*_DAMAGE, KeyError):
-        cause = f"the {column.type} values of {shown(source)} are not text"
-        hint = "Leave it out, or leave out columns to keep all types"
-        raise scan.refuse("unsupported_column", f"{cause}. {hint}") from None
-
-
-def _as_filedge_prints(column: pa.Array) -> pa.Array:
-    """Prints typed values as Python does (`2.0`, not Arrow's `2`), so that hashes match Filedge's."""
-    kind, kinds = column.type, pa.types
-    is_time = kinds.is_time(kind) and kind.unit != "ns"
-    if not (is_time or kinds.is_boolean(kind) or kinds.is_floating(kind) or kinds.is_timestamp(kind)):
-        return column
-    return pa.array([_printed(value) if value.is_valid else None for value in column], pa.string())
-
-
-def _printed(value: pa.Scalar) -> str:
-    try:
-        return str(value.as_py())
-    except _DAMAGE:
-        # Python has no nanoseconds and no year past 9999. Arrow's text keeps them.
-        return str(value.cast(pa.string()))
-
-
-def parquet_tables(content: PeekableStream, scan: FileScan) -> Iterator[pa.Table]:
+def tables(content: PeekableStream, scan: FileScan) -> Iterator[pa.Table]:
     """Yields an empty table with the file's schema, and then its rows. Yields nothing for a blank file."""
     with binary_payload(content, scan) as stream:
         if stream is None:
             return
-        with stream.decoding(scan, "Parquet", *_DAMAGE), _refusing_encryption(stream, scan):
+        with stream.decoding(scan, "Parquet", *DAMAGE), _refusing_encryption(stream, scan):
             file = _open(stream)
-            _check_shape(file.schema_arrow, scan)
+            check_shape(file.schema_arrow, scan)
             batching = _BatchReader(stream, file, scan)
             file = _with_exact_times(stream, file, batching, scan)
             empty = set() if scan.settings.columns else _columns_without_values(file, batching)
@@ -109,6 +49,9 @@ def parquet_tables(content: PeekableStream, scan: FileScan) -> Iterator[pa.Table
                 yield pa.Table.from_arrays(arrays, schema=schema)
             if rows != file.metadata.num_rows:
                 raise ValueError(f"its footer's row count is {file.metadata.num_rows}, and it has {rows}")
+
+
+parquet_tables = tables
 
 
 @contextmanager
@@ -130,14 +73,6 @@ def _open(stream: PeekableStream, **options: Any) -> ParquetFile:
     return ParquetFile(pa.PythonFile(stream, mode="r"), **options)
 
 
-def _check_shape(schema: pa.Schema, scan: FileScan) -> None:
-    scan.check_width(len(schema))
-    level, depth = schema.types, 0
-    while level := [kind.field(at).type for kind in level for at in range(kind.num_fields)]:
-        depth += 1
-    scan.check_limit("nesting", "nested deeper", depth)
-
-
 class _BatchReader:
     """Reads a file in batches of bounded size, and refuses one that grows too much before any row loads."""
 
@@ -149,7 +84,7 @@ class _BatchReader:
         ]
         chunks = [chunk for _, group in groups for chunk in group]
         pages = sum(chunk.total_uncompressed_size for chunk in chunks)
-        values = max(sum(chunk.num_values for chunk in chunks), _ROW_BYTES * sum(rows for rows, _ in groups))
+        values = max(sum(chunk.num_values for chunk in chunks), ROW_BYTES * sum(rows for rows, _ in groups))
         # No text is longer than the pages that hold it.
         texts = (chunk for chunk in chunks if chunk.physical_type.endswith("BYTE_ARRAY"))
         self._most = pages + values + sum(chunk.total_uncompressed_size * chunk.num_values for chunk in texts)

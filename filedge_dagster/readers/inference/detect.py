@@ -72,7 +72,7 @@ def detect_table(source: SourceFile, settings: ReadSettings) -> DetectedTable:
     if kind == "fixed_width":
         raise ConfigError("invalid_config", "a fixed-width file does not show its columns. Declare them")
     if kind == "parquet":
-        empty = next(FORMATS[kind].load("parquet_tables")(stream, scan), None)
+        empty = next(FORMATS[kind].load("tables")(stream, scan), None)
         return DetectedTable(settings, [] if empty is None else empty.column_names)
     if kind == "ndjson":
         deque(read_cells(source.content, scan), maxlen=0)
@@ -139,7 +139,7 @@ def count_records(source: SourceFile, limits: Limits) -> int | None:
         settings = ReadSettings(limits=limits)
         settings = settings.model_copy(update={"format": format_of(source, settings)})
         if settings.format == "parquet":
-            read = FORMATS["parquet"].load("parquet_tables")
+            read = FORMATS["parquet"].load("tables")
             return sum(map(len, read(PeekableStream(source.content), text_scan(source, settings))))
         names: list[str] = []
         if settings.format != "ndjson":

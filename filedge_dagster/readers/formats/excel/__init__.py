@@ -1,1 +1,1 @@
-"""Excel workbooks (.xlsx)."""
+"""Workbooks: .xlsx, .xls, .xlsb and .ods."""

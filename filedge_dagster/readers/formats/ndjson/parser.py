@@ -6,23 +6,20 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
 from filedge_dagster.readers.arrays import arrow_file, found_in, lines_of, single
-from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.group import FileGroup, SmallFile
-from filedge_dagster.readers.formats.ndjson.renames import RenameCheck, are_alike
 from filedge_dagster.readers.formats.ndjson.shape import RecordShape
+from filedge_dagster.readers.formats.records.cells import RecordMapper
+from filedge_dagster.readers.formats.records.paths import Record
+from filedge_dagster.readers.formats.records.renames import RenameCheck, are_alike
 from filedge_dagster.readers.formats.text import with_line_feeds
-from filedge_dagster.readers.names import listed, shown
-from filedge_dagster.readers.scan import RENAME_HINT, UNSPLIT, CellBlock, FileScan
+from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan
 from filedge_dagster.readers.types import json_values
-
-Record = dict[str, Any]
 
 # `}` before and `{` after every line feed prove that no object spans two lines.
 _ODD_LINE = r"\A[^{]|[^}]\n|\n[^{]"
@@ -43,8 +40,8 @@ def read(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
                 renames.add(parser.records(data, scan.line))
                 yield cells
             scan.line += lines
-    if not scan.report.blank and not parser.found_any and scan.matcher.types:
-        raise header.no_header(scan, list(scan.undeclared), "Check each source")
+    if not scan.report.blank:
+        parser.mapper.check_found()
     renames.finish()
 
 
@@ -69,8 +66,7 @@ class NdjsonParser:
     def __init__(self, scan: FileScan) -> None:
         self._scan = scan
         self._shape = RecordShape()
-        self._matched: dict[tuple[str, ...], dict[str, str]] = {}
-        self.found_any = False
+        self.mapper = RecordMapper(scan)
 
     def pieces(self, data: bytes) -> Iterator[tuple[bytes, int]]:
         """Yields the block with its line count, split where sparse rows would make too large a table."""
@@ -95,6 +91,8 @@ class NdjsonParser:
         if not self._shape.keys:
             self._learn_from_sample(data)
         names = tuple(self._shape.keys)
+        if any(map(self.mapper.paths.passes_through, names)):
+            return None
         found = {source: names[places[0]] for source, places in self._scan.matcher.match(names).items()}
         keys = {source: source for source in self._scan.matcher.types} | found
         if not names or (keys and not found) or UNSPLIT in names or len(set(keys.values())) < len(keys):
@@ -114,7 +112,7 @@ class NdjsonParser:
             return None
         if table.num_rows != lines:
             return None
-        self._match(names, line)
+        self.mapper.match(names, line)
         columns = {source: single(table[key]) for source, key in keys.items()}
         if _has_an_empty_row(list(columns.values())):
             return None
@@ -131,44 +129,13 @@ class NdjsonParser:
 
     def by_python(self, data: bytes, line: int) -> CellBlock:
         """Parses line by line, and raises `BadInput` for the first line that is wrong."""
-        scan, records = self._scan, dict(self._parse_lines(data, line))
-        numbers, named = list(records), [self._named(record, number) for number, record in records.items()]
-        self._refuse_unknown_records(numbers, named)
-        columns, native = {}, {}
-        for source, types in scan.matcher.types.items():
-            values = [record.get(source) for record in named]
-            # Repaired rows of another format hold JSON as the text that the file had.
-            as_json = "json" in types and scan.settings.format == "ndjson"
-            texts = [_text(value, as_json) for value in values]
-            try:
-                columns[source] = pa.array(texts, pa.string())
-            except UnicodeEncodeError as error:
-                cause = f"{shown(source)} holds half of a surrogate pair, which is not a character"
-                raise scan.refuse("invalid_encoding", cause, numbers[texts.index(error.object)]) from None
-            if types - {"string", "json"}:
-                native[source] = pa.array([type(value) is not str for value in values], pa.bool_())
+        records = dict(self._parse_lines(data, line))
         self._shape.learn(records.values())
-        return CellBlock(len(records), columns, lambda: numbers, native, records=lambda: named)
+        return self.mapper.cells(records)
 
     def records(self, data: bytes, line: int) -> Iterator[Record]:
         """Yields the block's records one by one, with their declared keys spelt as declared."""
-        return (self._named(record, number) for number, record in self._parse_lines(data, line))
-
-    def _refuse_unknown_records(self, numbers: list[int], records: list[Record]) -> None:
-        """Refuses a record without any declared key, which would load as a row of nulls."""
-        scan = self._scan
-        if not scan.matcher.types or scan.ignores_new_columns:
-            return
-        for number, record in zip(numbers, records, strict=True):
-            if record.keys().isdisjoint(scan.matcher.types.keys()):
-                found = f" It has {listed(record, scan.quote)}." if record else ""
-                cause = (
-                    "the record has none of the declared keys "
-                    f"({listed(scan.matcher.types)}).{found} "
-                    f"{RENAME_HINT}. If it is a footer, set skip_footer. "
-                    "To take it as a row of nulls, set on_new_column: ignore"
-                )
-                raise scan.refuse("columns_changed", cause, number)
+        return (self.mapper.named(record, number) for number, record in self._parse_lines(data, line))
 
     def _parse_lines(self, data: bytes, line: int) -> Iterator[tuple[int, Record]]:
         for number, raw in enumerate(io.BytesIO(data), line):
@@ -187,34 +154,10 @@ class NdjsonParser:
     def _malformed(self, cause: str, text: str, line: int) -> Exception:
         hint = "Each line must be one whole object"
         if text[0] == "[":
-            hint += ", and an array is not read: `jq -c '.[]'` converts it (jq 1.7 keeps every digit)"
+            hint += ". For an array, set format: json"
+        elif text == "{":
+            hint += ". For a document with an array inside, set format: json"
         return self._scan.refuse("malformed_json", f"{cause}. {hint}", line)
-
-    def _named(self, record: Record, line: int) -> Record:
-        """The record with its declared keys spelt as they are declared."""
-        for source, key in self._match(tuple(record), line).items():
-            if source != key:
-                record = {source if name == key else name: value for name, value in record.items()}
-        return record
-
-    def _match(self, names: tuple[str, ...], line: int) -> dict[str, str]:
-        """The key that holds each declared column."""
-        if (keys := self._matched.get(names)) is None:
-            if UNSPLIT in names:
-                cause = f"this row is not repaired yet. Fill in its columns, and remove {UNSPLIT}"
-                raise self._scan.refuse("wrong_cell_count", cause, line)
-            found = self._scan.matcher.match(names)
-            keys = {source: names[places[0]] for source, places in found.items()}
-            for source, places in found.items():
-                is_shared = keys[source] != source and list(keys.values()).count(keys[source]) > 1
-                if len(places) > 1 or is_shared:
-                    cause = f"more than one key could be {shown(source)}, by its spelling or aliases"
-                    raise self._scan.refuse("malformed_json", cause, line)
-            self._scan.note_undeclared(name for name in names if name not in keys.values())
-            self.found_any |= bool(keys)
-            if len(self._matched) < 1000:
-                self._matched[names] = keys
-        return keys
 
     def _learn_from_sample(self, data: bytes) -> None:
         """Learns the shape from lines spread over the block."""
@@ -237,9 +180,3 @@ def _as_written(data: bytes, key: str, parsed: pa.Array) -> pa.Array | None:
     with suppress(pa.ArrowInvalid):
         return texts if texts.cast(pa.float64()).equals(parsed) else None
     return None
-
-
-def _text(value: Any, as_json: bool) -> str | None:
-    if value is None or (as_json and value == ""):
-        return None
-    return str(value) if isinstance(value, str) and not as_json else json_values.dump(value)

@@ -1,4 +1,4 @@
-"""Detects an optional NDJSON key that was renamed, and so would load as null.
+"""Detects an optional key of records that was renamed, and so would load as null.
 
 A sparse key beside an undeclared one is ordinary. So a rename needs three signs: the declared key is in no
 record, the undeclared key is in every record, and their names are alike.
@@ -48,6 +48,15 @@ class RenameCheck:
 @lru_cache(maxsize=4096)
 def are_alike(one: str, other: str) -> bool:
     """Whether one name has all the words of the other, starts with it, or is spelt almost the same."""
+    if "." in one + other:
+        # Paths are compared by the steps in which they differ.
+        steps = [one.split("."), other.split(".")]
+        for end in (0, -1):
+            while all(steps) and steps[0][end] == steps[1][end]:
+                steps = [each[:-1] if end else each[1:] for each in steps]
+        one, other = map(".".join, steps)
+        if not one or not other:
+            return "@" not in one + other
     short, long = sorted((fold(one), fold(other)), key=len)
     if len(long) > 100 or re.findall("[0-9]+", short) != re.findall("[0-9]+", long):
         return False

@@ -1,0 +1,1 @@
+"""A reader of the user's own: `reader: "module:function"`."""
