@@ -12,7 +12,6 @@ from filedge_dagster.readers.formats.payload import PeekableStream, blocks
 from filedge_dagster.readers.formats.text import text_blocks, without_footer
 from filedge_dagster.readers.scan import CellBlock, FileScan
 
-REDROP_SUFFIX = ".redrop.ndjson"
 _JSON_OBJECT = re.compile(r'\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
 
 
@@ -65,7 +64,7 @@ def is_repaired_rows(head: bytes, scan: FileScan) -> bool:
     """Whether the file holds repaired rows from quarantine, which are NDJSON in a pipeline of any format."""
     settings = scan.settings
     may_be_json = settings.format_name in ("ndjson", "json", "reader")
-    expected = REDROP_SUFFIX in scan.name or (settings.quarantine.enabled and not may_be_json)
+    expected = scan.is_redrop or (settings.quarantine.enabled and not may_be_json)
     return expected and bool(_JSON_OBJECT.match(peek(head[:1024])))
 
 
@@ -74,7 +73,7 @@ def read_cells(content: bytes | BinaryIO, scan: FileScan) -> Iterator[CellBlock]
     stream, name = PeekableStream(content), str(scan.settings.format_name)
     if is_repaired_rows(stream.peek(1024), scan):
         name = scan.report.dialect["format"] = "ndjson"
-        scan.settings = scan.settings.model_copy(update={"encoding": None, "skip_footer": 0})
+        scan.settings = scan.settings.for_repaired_rows()
     read = FORMATS[name].load("read")
     if FORMATS[name].is_text:
         scan.read_footer = lambda line, scratch: next(read(iter([line]), scratch), None)

@@ -24,11 +24,12 @@ class RenameCheck:
 
     def add(self, records: Iterator[dict[str, Any]]) -> None:
         """Drops the pairs that these records disprove, and reads no more records once none is left."""
-        declared = self._scan.matcher.types
+        matcher, declared = self._scan.matcher, self._scan.matcher.types
         while self._pairs != [] and (record := next(records, None)) is not None:
             if self._pairs is None:
                 # A flag such as `email_verified` is no new name for `email`.
-                unknown = [(key, type(value) is bool) for key, value in record.items() if key not in declared]
+                keys = (key for key in record if key not in declared and not matcher.is_shadowed(key))
+                unknown = [(key, type(record[key]) is bool) for key in keys]
                 self._pairs = [
                     (old, new)
                     for old in [source for source in declared if source not in record]
