@@ -1,8 +1,10 @@
 """Describes a payload briefly, so that it can be compared with files that arrive after it has gone."""
 
 import hashlib
+import re
 import struct
-from collections.abc import Iterable
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import chain
 from typing import NamedTuple, Self
@@ -12,6 +14,7 @@ HEAD_BYTES = 64 << 10
 HEAD_LINES = 64
 _DIGITS = 4
 """Hex digits for each line of a head. They tell lines apart, and are too few to recover one from."""
+_WINDOWS_TEXT = re.compile(rb"\xef\xbb\xbf|[^\0\r\n]*+\r\n")
 
 
 class Start(Enum):
@@ -25,7 +28,7 @@ class Start(Enum):
 
 
 class Fingerprint(NamedTuple):
-    """A payload is what a file holds, apart from compression, a UTF-8 byte order mark and CRLF line ends."""
+    """A payload is what a file holds, apart from wrappings, a UTF-8 byte order mark and CRLF line ends."""
 
     payload_hash: str
     size: int
@@ -91,3 +94,46 @@ class Fingerprint(NamedTuple):
 def _keys(head: str) -> list[int]:
     encoded = head.encode()
     return [crc32(encoded[: _DIGITS << power]) for power in range((len(head) // _DIGITS).bit_length())]
+
+
+def hash_payload(blocks: Iterable[bytes]) -> tuple[str, int, Fingerprint]:
+    """Returns the SHA-256 and the size of an unwrapped file, and its fingerprint, from one pass."""
+    rest = iter(blocks)
+    first = _first_block(rest)
+    if not _is_windows_text(first):
+        fingerprint = Fingerprint.of(first, rest)
+        return fingerprint.payload_hash, fingerprint.size, fingerprint
+    digest, size = hashlib.sha256(), 0
+
+    def hashed() -> Iterator[bytes]:
+        nonlocal size
+        for block in chain([first], rest):
+            digest.update(block)
+            size += len(block)
+            yield block
+
+    fingerprint = Fingerprint.of(*plain_text(hashed()))
+    return digest.hexdigest(), size, fingerprint
+
+
+def plain_text(blocks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Drops the byte order mark and carriage returns of Windows text.
+
+    Returns the first block and the rest.
+    """
+    rest = iter(blocks)
+    if not _is_windows_text(first := _first_block(rest).removeprefix(BOM_UTF8)):
+        return first, rest
+    return first.replace(b"\r", b""), (block.replace(b"\r", b"") for block in rest)
+
+
+def _first_block(blocks: Iterator[bytes]) -> bytes:
+    first = b""
+    while len(first) < 2 * HEAD_BYTES and (block := next(blocks, None)) is not None:
+        first += block
+    return first
+
+
+def _is_windows_text(first: bytes) -> bool:
+    """Whether a file starts with a UTF-8 byte order mark, or with a line of text that ends in CRLF."""
+    return bool(_WINDOWS_TEXT.match(first, 0, HEAD_BYTES))

@@ -25,6 +25,12 @@ class Limits(SettingsModel):
     decompression_free_bytes: int = Field(
         default=1024 * MIB, gt=0, description="Size to which any file may unpack, however small it is."
     )
+    archive_members: int = Field(
+        default=100_000, gt=0, description="Entries of an archive, with those of the archives inside it."
+    )
+    wrapping_depth: int = Field(
+        default=8, gt=0, le=32, description="Archives, compressions and encryptions inside one another."
+    )
     sheet_bytes: int = Field(
         default=4096 * MIB, gt=0, description="Memory for one sheet: its text, and 100 bytes for each cell."
     )

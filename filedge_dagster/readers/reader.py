@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.compression import compression_of
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.envelopes import Unwrapper
 from filedge_dagster.readers.batches import joined
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, SourceFile, TooLarge, WholeFile
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
@@ -32,6 +33,8 @@ class Reader:
         self, settings: ReadSettings, *, codes: CodeColumn | None = None, dry_run: bool = False
     ) -> None:
         self._plan = ReadPlan(settings, codes)
+        if not dry_run:
+            Unwrapper(settings, settings.limits).check_keys()
         self._dry_run = dry_run
         self.schema = self._plan.schema
         """The declared fields, of which timestamps may be `UNDECIDED`. None for Parquet without columns."""
@@ -44,18 +47,19 @@ class Reader:
         """Reads files into memory, and returns one result for each. Small clean files share one table."""
         plan, room, is_text = self._plan, HELD_BYTES, self._plan.format.is_text
         results: dict[int, WholeFile | BadInput | TooLarge] = {}
-        batcher = SmallFileBatcher(plan)
+        batcher, sources = SmallFileBatcher(plan), list(sources)
         for place, source in enumerate(sources if is_text else ()):
             scan, content = plan.new_scan(source), source.content
-            data = content if isinstance(content, bytes) else PeekableStream(content).read()
-            if compression_of(data):
-                payload = _decompressed(data, scan, min(room, HELD_BYTES // 4))
+            if not isinstance(content, bytes) or compression_of(content):
+                payload = _payload(content, scan, min(room, HELD_BYTES // 4))
                 if not isinstance(payload, bytes):
                     results[place] = payload
                     continue
-                data, room = payload, room - len(payload)
+                if not scan.report.dialect:  # A stream may be costly to read again, as a decrypted one is.
+                    sources[place] = source._replace(content=payload)
+                content, room = payload, room - len(payload)
             if len(sources) > 1 and not source.accepted:
-                batcher.add(place, scan, data)
+                batcher.add(place, scan, content)
         results.update(batcher.read())
         for place, source in enumerate(sources):
             if place not in results:
@@ -88,9 +92,9 @@ def _up_to(room: float, parts: Iterable[Any], size_of: Callable[[Any], int]) -> 
     return kept
 
 
-def _decompressed(data: bytes, scan: FileScan, room: int) -> bytes | BadInput | TooLarge:
+def _payload(content: bytes | BinaryIO, scan: FileScan, room: int) -> bytes | BadInput | TooLarge:
     try:
-        parts = _up_to(room, blocks(PeekableStream(data), scan), len)
+        parts = _up_to(room, blocks(PeekableStream(content), scan), len)
     except BadInput as error:
         return error.with_traceback(None)
     return TooLarge() if parts is None else b"".join(parts)

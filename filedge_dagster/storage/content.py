@@ -5,18 +5,23 @@ import io
 import os
 import re
 import threading
-from codecs import BOM_UTF8
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from itertools import chain
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from itertools import accumulate, chain, takewhile
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, TypeVar, cast
 
-from filedge_dagster.core.compression import compression_of, decompressed
+from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.core.fingerprint import HEAD_BYTES, Fingerprint, Start
-from filedge_dagster.core.folder import REQUESTS_AT_ONCE, Folder
-from filedge_dagster.core.limits import Limits
+from filedge_dagster.core.fingerprint import Fingerprint, Start, hash_payload, plain_text
+from filedge_dagster.core.folder import REQUESTS_AT_ONCE, FileInfo, Folder, sha256_of
+from filedge_dagster.core.members import Member
+from filedge_dagster.core.paths import natural_order
+from filedge_dagster.envelopes import Payload, Spool, Unwrapper
+from filedge_dagster.envelopes.inventory import Inventory
+from filedge_dagster.storage.hashing import CHUNK_BYTES as CHUNK_BYTES
+from filedge_dagster.storage.hashing import FileChanged as FileChanged
+from filedge_dagster.storage.hashing import HashingStream as HashingStream
+from filedge_dagster.storage.hashing import chunks
 from filedge_dagster.storage.local import signature_of
 
 if TYPE_CHECKING:
@@ -25,88 +30,212 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
-CHUNK_BYTES = 1 << 20
 KEPT_BYTES = 96 << 20
 """How much is kept in memory between hashing and loading, which saves reading it twice."""
 KEPT_FILE_BYTES = 4 << 20
-_WINDOWS_TEXT = re.compile(rb"\xef\xbb\xbf|[^\0\r\n]*+\r\n")
 _LINE_EDGE = re.compile(rb"^|(?<=\n)|(?=\r?\n)")
 
 
-class FileChanged(BadInput):
-    """The file no longer holds the bytes that were hashed."""
+class Hashed(NamedTuple):
+    """What identifies a landed file or folder."""
 
-    def __init__(self, where: str, what: str = "changed") -> None:
-        super().__init__("file_changed", f"{where}: the file {what} before it was loaded")
+    content_hash: str
+    fingerprint: Fingerprint | None
+    """None if it cannot be unwrapped. Reading it then says why."""
+    members: list[Member] | None = None
+    """None unless it is an archive or a folder."""
+    problem: BadInput | None = None
+    """Why it cannot be unwrapped."""
+
+
+class Delivered(Protocol):
+    """A file or folder that has been hashed, such as a `Sighting`. A folder's path ends in `/`."""
+
+    path: str
+    content_hash: str
+    members: Sequence[Member] | None
 
 
 class Contents:
-    """The bytes in a folder. Safe to use from several threads."""
+    """The bytes in a folder. Safe to use from several threads.
 
-    def __init__(self, folder: Folder, limits: Limits) -> None:
+    Whatever unwraps a file raises `ConfigError` if a PGP key that it needs is missing or unusable.
+    """
+
+    def __init__(self, folder: Folder, settings: ReadSettings) -> None:
         self.folder = folder
-        self._limits = limits
+        self.folder_of: Callable[[str, str], Folder] = lambda path, content_hash: folder
+        """Returns the folder that holds a hashed file now, given its path and hash."""
+        self.unwrapper = Unwrapper(settings, settings.limits)
         self._kept: dict[str, bytes] = {}
         self._room = KEPT_BYTES
         self._lock = threading.Lock()
 
-    def hash(self, path: str, size: int, signature: str = "") -> tuple[str, Fingerprint | None]:
-        """A file's SHA-256, and the fingerprint of its payload unless it cannot be decompressed.
+    def hash(self, path: str, size: int, signature: str = "") -> Hashed:
+        """Identifies a file. Raises `FileChanged` unless it still is as it was listed."""
+        inventory = Inventory(path, self.unwrapper.glob)
+        content_hash = self._hash_into(inventory, path, size, signature)
+        return Hashed(content_hash, *inventory.identify(), inventory.problem)
 
-        Raises `FileChanged` unless the file still is as it was listed.
+    def hash_folder(self, folder_path: str, files: Mapping[str, FileInfo]) -> Hashed:
+        """Identifies the files below `folder_path`, which ends in `/`, as one delivery.
+
+        Its hash is that of their `sha256sum` listing. A folder with a `problem` cannot be read later.
         """
-        with self._open(path) as stream:
+        inventory, listing = Inventory(folder_path, self.unwrapper.glob), hashlib.sha256()
+        for path in sorted(files, key=natural_order):
+            name, info = path.removeprefix(folder_path), files[path]
+            content_hash = self._hash_into(inventory, path, info.size, info.signature, name)
+            listing.update(os.fsencode(f"{content_hash}  {name}\n"))
+        return Hashed(listing.hexdigest(), *inventory.identify(), inventory.problem)
+
+    def _hash_into(
+        self, inventory: Inventory, path: str, size: int, signature: str, member: str | None = None
+    ) -> str:
+        """Adds a file's payloads to `inventory`, and returns its SHA-256."""
+        with _open(self.folder, path) as stream:
             content = stream.read(size + 1 if size <= KEPT_FILE_BYTES else CHUNK_BYTES)
             is_whole = len(content) == size <= KEPT_FILE_BYTES
-            landed = _Digest(chain([content], () if is_whole else _blocks(stream)))
-            if compression_of(content):
-                content_hash = landed.finish()
-                stream.seek(0)
-                try:
-                    payload = Fingerprint.of(*_plain_text(decompressed(stream, path, self._limits)))
-                except BadInput:
-                    payload = None  # Reading it will say why.
-            elif _is_windows_text(content):
-                payload, content_hash = Fingerprint.of(*_plain_text(landed)), landed.finish()
+            if member is None and self.unwrapper.is_bare(content):
+                rest = () if is_whole else chunks(stream)
+                content_hash, read, fingerprint = hash_payload(chain([content], rest))
+                inventory.add(None, content_hash, fingerprint)
             else:
-                payload = Fingerprint.of(content, () if is_whole else _blocks(stream))
-                content_hash, landed.size = payload.payload_hash, payload.size
+                source = io.BytesIO(content) if is_whole else stream
+                source.seek(0)
+                content_hash, read = sha256_of(source), source.seek(0, io.SEEK_END)
+                self.unwrapper.survey(source, inventory, member, content_hash)
             # A write in place keeps the size, and leaves us with part of each version.
             torn = (
                 signature and not self.folder.remote and signature_of(os.fstat(stream.fileno())) != signature
             )
-        if landed.size != size or torn:
+        if read != size or torn:
+            self.unwrapper.forget(content_hash)
             raise FileChanged(self.folder.locate(path))
         with self._lock:
             if is_whole and size <= self._room and content_hash not in self._kept:
                 self._kept[content_hash] = content
                 self._room -= size
-        return content_hash, payload
+        return content_hash
 
-    def read(self, path: str, content_hash: str, size: int) -> bytes:
-        """A whole file. Raises `FileChanged`."""
-        if (content := self._kept.pop(content_hash, None)) is not None:
+    def read(self, path: str, content_hash: str, size: int) -> bytes | BinaryIO:
+        """Returns a whole file without members, as a `Reader` takes it. Raises `FileChanged`.
+
+        If a reader cannot take its wrappings off, it is a stream that does so, and may raise `BadInput`.
+        """
+        if (content := self._kept.pop(content_hash, None)) is None:
+            if (folder := self.folder_of(path, content_hash)).remote:
+                cast("RemoteFolder", folder).expect(path, size)
+            with _open(folder, path) as stream:
+                content = stream.read(size + 1)
+            if hashlib.sha256(content).hexdigest() != content_hash:
+                raise FileChanged(self.folder.locate(path))
+        if self.unwrapper.is_bare(content) or self.unwrapper.is_readable(io.BytesIO(content), path):
             return content
-        if self.folder.remote:
-            cast("RemoteFolder", self.folder).expect(path, size)
-        with self._open(path) as stream:
-            content = stream.read(size + 1)
-        if hashlib.sha256(content).hexdigest() != content_hash:
-            raise FileChanged(self.folder.locate(path))
-        return content
+        return self.unwrapper.deferred(io.BytesIO(content), path, content_hash)
 
-    def stream(self, path: str, content_hash: str) -> "HashingStream":
-        """A large file. It closes once nothing refers to it."""
-        return HashingStream(self._open(path), content_hash, self.folder.locate(path))
+    def stream(self, path: str, content_hash: str) -> HashingStream:
+        """Opens a large file without members. A `Reader` takes its `file`, which may raise `BadInput`."""
+        landed = self.landed(path, content_hash)
+        if not self.unwrapper.is_readable(landed.file, path):
+            landed.unwrapped = self.unwrapper.deferred(landed.file, path, content_hash)
+        return landed
+
+    def landed(self, path: str, content_hash: str) -> HashingStream:
+        """Opens a file as it landed. It closes once nothing refers to it."""
+        return HashingStream(
+            _open(self.folder_of(path, content_hash), path), content_hash, self.folder.locate(path)
+        )
+
+    def copy(self, path: str, content_hash: str) -> BinaryIO:
+        """Returns a private copy of a file, decrypted if the pipeline has `pgp`. Raises `BadInput`."""
+        spool = Spool(encrypted=False)
+        with self.landed(path, content_hash) as landed:
+            for chunk in chunks(landed.file):
+                spool.write(chunk)
+            landed.confirm()
+        return io.BufferedReader(cast(io.RawIOBase, self.unwrapper.decrypted(spool.reader(), path)))
+
+    @contextmanager
+    def open_members(
+        self, delivered: Delivered, wanted: Collection[str]
+    ) -> Iterator[Iterator[tuple[Member, BinaryIO]]]:
+        """Gives the wanted members of an archive or folder in order, each with a seekable, clear stream.
+
+        Read each before taking the next. Taking the next, or leaving the block, raises `FileChanged` unless
+        the member held the bytes that were hashed.
+        """
+        names, where = set(wanted), self.folder.locate(delivered.path)
+        left = {member.name: member for member in delivered.members or () if member.name in names}
+        unconfirmed: list[HashingStream] = []
+
+        def confirm() -> None:
+            while unconfirmed:
+                with _as_changed(where):
+                    unconfirmed.pop().confirm()
+
+        def members(payloads: Iterator[Payload]) -> Iterator[tuple[Member, BinaryIO]]:
+            while left:
+                with _as_changed(where):
+                    payload = next(payloads, None)
+                if payload is None:
+                    raise FileChanged(where)
+                if member := left.pop(payload.member or "", None):
+                    unconfirmed.append(HashingStream(payload.stream, member.content_hash, where))
+                    yield member, unconfirmed[-1].file
+                    confirm()
+
+        with closing(self._payloads(delivered, list(left))) as payloads:
+            try:
+                yield members(payloads)
+            except BadInput:
+                confirm()  # If the file has changed, that is the cause to report.
+                raise
+            confirm()
+
+    def _payloads(self, delivered: Delivered, names: list[str]) -> Generator[Payload, None, None]:
+        path, content_hash = delivered.path, delivered.content_hash
+        if not path.endswith("/"):
+            with self._reopen(path, content_hash) as stream:
+                yield from self.unwrapper.named(stream, path, names, content_hash=content_hash)
+            return
+        done: set[str] = set()
+        for name in names:
+            # The file is the shortest start of the name that opens. The rest is a name inside that archive.
+            starts = list(accumulate(takewhile("..".__ne__, name.split("/")), "{}/{}".format))
+            for start in starts if done.isdisjoint(starts) else ():
+                try:
+                    stream = self.folder_of(path, content_hash).open(path.removeprefix("./") + start)
+                except FileNotFoundError:
+                    continue
+                with stream:
+                    inside = [name] if start == name else [n for n in names if n.startswith(f"{start}/")]
+                    yield from self.unwrapper.named(stream, path, inside, member=start)
+                done.add(start)
+                break
 
     def payload(self, path: str, content_hash: str, *, raw: bool = False) -> Generator[bytes, None, None]:
-        """Blocks of a file's payload, or with `raw` of the file itself."""
-        kept = self._kept.get(content_hash)
-        with self._open(path) if kept is None else io.BytesIO(kept) as stream:
-            first, rest = (
-                (b"", _blocks(stream)) if raw else _plain_text(decompressed(stream, path, self._limits))
-            )
-            yield from filter(None, chain([first], rest))
+        """Yields the blocks of a file's first payload, or with `raw` of the file itself."""
+        with self._reopen(path, content_hash) as stream:
+            if raw:
+                yield from chunks(stream)
+            else:
+                first, rest = plain_text(
+                    chunks(next(self.unwrapper.payloads(stream, path, content_hash)).stream)
+                )
+                yield from filter(None, chain([first], rest))
+
+    def clear_digests(self, path: str, content_hash: str, algorithm: str) -> dict[str, str]:
+        """Returns a digest of each unwrapped member's exact bytes by its name, which is `""` outside an
+        archive.
+        """
+        with self._reopen(path, content_hash) as stream:
+            return {
+                payload.member or "": hashlib.file_digest(
+                    cast(io.RawIOBase, payload.stream), algorithm
+                ).hexdigest()
+                for payload in self.unwrapper.payloads(stream, path, content_hash)
+            }
 
     def starts(
         self, path: str, content_hash: str, sizes: Mapping[str, int | None], *, raw: bool = False
@@ -151,110 +280,24 @@ class Contents:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _open(self, path: str) -> BinaryIO:
-        try:
-            return self.folder.open(path)
-        except FileNotFoundError as error:
-            raise FileChanged(self.folder.locate(path), "vanished") from error
+    def _reopen(self, path: str, content_hash: str) -> BinaryIO:
+        kept = self._kept.get(content_hash)
+        return _open(self.folder_of(path, content_hash), path) if kept is None else io.BytesIO(kept)
 
 
-class HashingStream(io.RawIOBase):
-    """A stream that hashes what is read from it, so that a large file is read only once while it loads."""
-
-    def __init__(self, stream: BinaryIO, content_hash: str, where: str) -> None:
-        self._stream = stream
-        self._content_hash = content_hash
-        self._where = where
-        self._digest = hashlib.sha256()
-        self._hashed = 0
-
-    @property
-    def file(self) -> BinaryIO:
-        """This stream, as readers take it."""
-        return cast(BinaryIO, self)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._stream.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._stream.tell()
-
-    def read(self, size: int | None = -1) -> bytes:
-        position = self._stream.tell()
-        content = self._stream.read(-1 if size is None else size)
-        if position == 0:
-            self._digest, self._hashed = hashlib.sha256(), 0
-        if position == self._hashed:
-            self._digest.update(content)
-            self._hashed += len(content)
-        elif position < self._hashed:
-            # These bytes were read twice and may differ, so `confirm` must look at them again.
-            self._digest, self._hashed = hashlib.sha256(), 0
-        return content
-
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")
-        content = self.read(len(view))
-        view[: len(content)] = content
-        return len(content)
-
-    def confirm(self) -> None:
-        """Hash whatever was not read in order. Raises `FileChanged`."""
-        self._stream.seek(self._hashed)
-        for block in _blocks(self._stream):
-            self._digest.update(block)
-            self._hashed += len(block)
-        if self._digest.hexdigest() != self._content_hash:
-            raise FileChanged(self._where)
+def _open(folder: Folder, path: str) -> BinaryIO:
+    try:
+        return folder.open(path)
+    except FileNotFoundError as error:
+        raise FileChanged(folder.locate(path), "vanished") from error
 
 
-def _blocks(stream: BinaryIO) -> Iterator[bytes]:
-    return iter(lambda: stream.read(CHUNK_BYTES), b"")
-
-
-class _Digest:
-    """Hashes and counts blocks as they pass."""
-
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = blocks
-        self._digest = hashlib.sha256()
-        self.size = 0
-
-    def __iter__(self) -> Iterator[bytes]:
-        for block in self._blocks:
-            self._digest.update(block)
-            self.size += len(block)
-            yield block
-
-    def finish(self) -> str:
-        """Reads the blocks that are left, and returns the hash of all."""
-        deque(self, maxlen=0)
-        return self._digest.hexdigest()
-
-
-def _is_windows_text(first: bytes) -> bool:
-    """Whether a file starts with a UTF-8 byte order mark, or with a line of text that ends in CRLF."""
-    return bool(_WINDOWS_TEXT.match(first, 0, HEAD_BYTES))
-
-
-def _plain_text(blocks: Iterable[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """Drops the byte order mark and carriage returns of Windows text.
-
-    Returns the first block and the rest.
-    """
-    first, rest = b"", iter(blocks)
-    while len(first) < 2 * HEAD_BYTES and (block := next(rest, None)) is not None:
-        first += block
-    if not _is_windows_text(first := first.removeprefix(BOM_UTF8)):
-        return first, rest
-    return first.replace(b"\r", b""), (block.replace(b"\r", b"") for block in rest)
+@contextmanager
+def _as_changed(where: str) -> Iterator[None]:
+    """Reports damage as a change, in a file that could be unwrapped when it was hashed."""
+    try:
+        yield
+    except BadInput as error:
+        if error.code == "corrupt_file":
+            raise FileChanged(where) from None
+        raise

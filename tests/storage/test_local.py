@@ -3,9 +3,9 @@ import os
 
 import pytest
 
+from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.fingerprint import Start
-from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.content import Contents, FileChanged
@@ -73,8 +73,8 @@ def test_opening_a_pipe_does_not_hang(tmp_path):
 @pytest.mark.parametrize("size", [0, 10, 5 << 20])
 def test_a_hash_is_of_the_file_that_was_listed(tmp_path, size):
     put(tmp_path / "a", content := os.urandom(size))
-    contents = Contents(open_folder(tmp_path), Limits())
-    content_hash, fingerprint = contents.hash("a", size)
+    contents = Contents(open_folder(tmp_path), ReadSettings())
+    content_hash, fingerprint, *_ = contents.hash("a", size)
     assert (content_hash, fingerprint.size) == (sha(content), size)
     assert contents.read("a", sha(content), size) == content
     with pytest.raises(FileChanged):
@@ -85,14 +85,14 @@ def test_a_hash_is_of_the_file_that_was_listed(tmp_path, size):
 def test_prefixes_are_found_with_or_without_their_sizes(tmp_path, sized):
     put(tmp_path / "a", whole := b"1\r\n2\r\n3")
     earlier = {sha(start): len(start) if sized else None for start in (b"1\r\n", b"1\r\n2", b"7\r\n")}
-    found = Contents(open_folder(tmp_path), Limits()).starts("a", sha(whole), earlier, raw=True)
+    found = Contents(open_folder(tmp_path), ReadSettings()).starts("a", sha(whole), earlier, raw=True)
     assert found == dict.fromkeys(list(earlier)[:2], Start.WHOLE_LINES)
 
 
 @pytest.mark.parametrize("reads", [[], [0], [0, 100_000], [150_000, 0], [0, 100_000, 50_000]])
 def test_a_hashing_stream_notices_a_change_however_it_is_read(tmp_path, reads):
     path = put(tmp_path / "a", content := os.urandom(300_000))
-    contents = Contents(open_folder(tmp_path), Limits())
+    contents = Contents(open_folder(tmp_path), ReadSettings())
 
     def read_then(change):
         with contents.stream("a", sha(content)) as stream:

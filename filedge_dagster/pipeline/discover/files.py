@@ -110,7 +110,7 @@ class FileDiscoverer:
             if seen := self._hashed.get(path):
                 content_hash, fingerprint = seen.content_hash, seen.fingerprint
             else:
-                content_hash, fingerprint = self._contents.hash(path, info.size, info.signature)
+                content_hash, fingerprint, *_ = self._contents.hash(path, info.size, info.signature)
         except FileChanged as error:
             log.warning("%s. It is left for the next run", error.detail)
             return None

@@ -33,7 +33,7 @@ class FileFormat(EntryFormat[Pipeline]):
 
     @cached_property
     def contents(self) -> Contents:
-        return Contents(self.context.folder, self.entry.limits)
+        return Contents(self.context.folder, self.entry)
 
     @property
     def by_key(self) -> bool:

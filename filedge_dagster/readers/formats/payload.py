@@ -1,4 +1,4 @@
-"""Gives a file's payload: its bytes, decompressed within the limits if they are gzip or zstd."""
+"""Gives a file's payload: its bytes, decompressed within the limits if they are compressed."""
 
 import io
 import tempfile
@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
 from filedge_dagster.core import compression
-from filedge_dagster.core.compression import BLOCK_BYTES, compression_of, decompressed
+from filedge_dagster.core.compression import BLOCK_BYTES, MAGIC_BYTES, compression_of, decompressed
 from filedge_dagster.readers.scan import FileScan
 
 _LARGEST_FILE = 1 << 43
@@ -97,7 +97,11 @@ def check_growth(scan: FileScan, packed: int, unpacked: int, most: int = 0) -> N
 
 def blocks(stream: PeekableStream, scan: FileScan) -> Iterator[bytes]:
     """Yields the file's payload in blocks."""
-    raw, limits, codec = cast(BinaryIO, stream), scan.settings.limits, compression_of(stream.peek(4))
+    raw, limits, codec = (
+        cast(BinaryIO, stream),
+        scan.settings.limits,
+        compression_of(stream.peek(MAGIC_BYTES)),
+    )
 
     def measure(name: str = scan.name) -> int:  # A reference to `scan` would keep the file in memory.
         stream.seek(0)
@@ -124,7 +128,7 @@ def binary_payload(stream: PeekableStream, scan: FileScan) -> Iterator[PeekableS
     """Gives the payload with random access, for formats whose index is at the end. None if it is blank."""
     scan.unit = "row"
     with ExitStack() as stack:
-        if compression_of(stream.peek(4)):
+        if compression_of(stream.peek(MAGIC_BYTES)):
             spool = stack.enter_context(tempfile.TemporaryFile())
             spool.writelines(blocks(stream, scan))
             stream = PeekableStream(spool)
