@@ -1,8 +1,4 @@
-"""The resources through which the generated assets, and a user's own, work on an entry.
-
-They are plain objects, not `ConfigurableResource`s, because Dagster stores and shows a resource's config,
-and an entry's config may hold credentials.
-"""
+"""The resources through which the generated assets, and a user's own, work on an entry."""
 
 import os
 from collections.abc import Iterator
@@ -11,34 +7,69 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import dagster as dg
+from pydantic import Field
 
 from filedge_dagster.audit.database import Audit
-from filedge_dagster.config.load import load_project
+from filedge_dagster.config.entries import Entry
 from filedge_dagster.config.project import Project, identifier
-from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.lineage.graph import store_arriving_tags
 from filedge_dagster.operations.alerts import drain_or_warn
 from filedge_dagster.pipeline.context import RunContext, Share
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import current_findings
+from filedge_dagster.plugin.resource_settings import ResourceSettings, as_text
+from filedge_dagster.plugin.translator import FiledgeTranslator
 
 SENSOR_TAG = "dagster/sensor_name"
 SHARE_TAG = "filedge/share"
 ALL_SHARES = "all"
 
 
-class EntryResource:
-    """One entry of a project, which is given as a `Project` or as the path of its file."""
+class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """One entry, given by its folder and its keys, or by its name in a project."""
 
     kind: ClassVar[str]
 
-    def __init__(self, project: Project | str | os.PathLike[str], name: str) -> None:
-        self.project = project.anchored(Path.cwd()) if isinstance(project, Project) else load_project(project)
-        self.name = name
-        self.entry = self.project.entry(name)
-        if self.entry.kind != self.kind:
-            raise ConfigError("invalid_config", f"{name} is a {self.entry.kind} entry, not {self.kind}")
+    name: str = Field(description="The entry's name, with which its asset keys start.")
+    dir: str | None = Field(default=None, description="The folder: a path or a URL. A password is not shown.")
+    project_file: str | None = Field(
+        default=None, alias="project", description="The path of a project file, in place of `dir`."
+    )
+    settings: dg.ResourceDependency[ResourceSettings] = Field(repr=False, exclude=True)
+
+    def __init__(
+        self,
+        *,
+        name: str,
+        dir: str | os.PathLike[str] | None = None,
+        project: Project | str | os.PathLike[str] | None = None,
+        translator: FiledgeTranslator | None = None,
+        settings: ResourceSettings | None = None,
+        **keys: Any,
+    ) -> None:
+        """With `dir`, further keywords are the entry's keys, and `audit_db_url` and `alerts`.
+
+        Dagster builds the resource again for each run, from its config and its `settings`.
+        """
+        own_fields = {key: keys.pop(key) for key in keys.keys() & type(self).model_fields.keys()}
+        if settings:
+            config = {"name": name, "dir": dir, "project": project}
+            settings = settings.with_config({k: v for k, v in config.items() if isinstance(v, str)})
+        else:
+            source = project.anchored(Path.cwd()) if isinstance(project, Project) else as_text(project)
+            settings = ResourceSettings(self.kind, name, as_text(dir), keys, source, translator)
+            if not settings.has_variables:  # A variable may be set only where the runs are.
+                _ = settings.project
+        super().__init__(**settings.config, **own_fields, settings=settings)
+
+    @property
+    def project(self) -> Project:
+        return self.settings.project
+
+    @property
+    def entry(self) -> Entry:
+        return self.project.entry(self.name)
 
     @property
     def key(self) -> str:
@@ -119,5 +150,8 @@ class CorpusResource(EntryResource):
 
 
 def resource_for(project: Project, name: str) -> EntryResource:
+    """Returns the resource of an entry. The project's paths must be absolute already."""
     classes = PipelineResource, RivetResource, PreceptResource, MooseResource, CorpusResource
-    return next(cls for cls in classes if cls.kind == project.entry(name).kind)(project, name)
+    kind = project.entry(name).kind
+    settings = ResourceSettings(kind, name, source=project)
+    return next(cls for cls in classes if cls.kind == kind)(name=name, settings=settings)

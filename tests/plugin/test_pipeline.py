@@ -192,7 +192,9 @@ def test_a_project_built_in_python_merges_into_a_users_definitions(zone, instanc
         return [handle.status(), handle.run()["committed"]]
 
     own = dg.Definitions(
-        [looks], resources={"handle": PipelineResource(project, "orders")}, executor=dg.multiprocess_executor
+        [looks],
+        resources={"handle": PipelineResource(project=project, name="orders")},
+        executor=dg.multiprocess_executor,
     )
     result = materialize(dg.Definitions.merge(build_definitions(project), own), instance)
     assert (zone.ids(), result.output_for_node("looks")) == ([1], [[], 0])
