@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from filedge_dagster.core.errors import import_extra
+from filedge_dagster.destinations.names import check_table_name
 from filedge_dagster.destinations.retry import wait_once as wait_once
-from filedge_dagster.destinations.sql.names import check_table_name
 
 if TYPE_CHECKING:
     from filedge_dagster.config.connectors import Connector

@@ -11,7 +11,7 @@ from filedge_dagster.audit.state import Progress, Watermark
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.core.markers import Cause, Marker
-from filedge_dagster.destinations.contract import DestinationTable
+from filedge_dagster.destinations.contract import DestinationTable, Drift, Load, RowKey
 from filedge_dagster.manifests.claims import FALSE_CLAIMS
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.actions import Commit, changed_markers, with_riders
@@ -19,7 +19,7 @@ from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.result import TableFacts
 
 CONFLICT_TRIES = 50
-"""How often a run plans again because another share has changed a marker first."""
+"""How often a run plans again because another has committed first."""
 
 
 class Committed(NamedTuple):
@@ -46,29 +46,30 @@ class TargetTable:
         self,
         commits: Sequence[Commit],
         facts: Facts,
-        write_rows: Callable[[datetime], Sequence[Commit]] | None = None,
+        write_rows: Callable[[Load, datetime], Sequence[Commit]] | None = None,
         *,
         keep_names: bool = False,
+        drift: Drift = Drift.DATA,
     ) -> Committed:
         """Applies commits in one transaction, and brings `facts.markers` up to date.
 
-        `write_rows` adds the rows of the commits that load, and returns all the commits as they turned out.
-        Raises `MarkerConflict` if another share has changed one of the markers.
+        `write_rows` stages the rows of the commits that load, and returns all the commits as they turned out.
+        Raises `MarkerConflict` if another run has committed first.
         """
         table, moment = self.table, now()
-        removes = {content_hash for commit in commits for content_hash in commit.removes}
+        removes = {RowKey(key) for commit in commits for key in commit.removes}
         if not (write_rows or removes or changed_markers(commits, facts.markers, facts.names, keep_names)):
             return Committed(commits, [])
-        with preserve_interrupts(), table.transaction():
+        with preserve_interrupts(), table.begin(drift) as load:
             if any(commit.clears for commit in commits):
-                table.clear_loaded() if self.by_key else table.clear()
-            removed = table.delete(removes) if removes else 0
+                load.clear(only_loaded=self.by_key)
+            removed = load.remove(removes)
             if write_rows:
-                commits = write_rows(moment)
-                if late := {content_hash for commit in commits for content_hash in commit.removes} - removes:
-                    table.delete(late)
+                commits = write_rows(load, moment)
+                if late := {RowKey(key) for commit in commits for key in commit.removes} - removes:
+                    load.remove(late)
             markers = list(self._sequenced(commits, facts, moment, keep_names))
-            table.mark([(facts.markers.get(marker.delivery_id), marker) for marker in markers])
+            load.commit([(facts.markers.get(marker.delivery_id), marker) for marker in markers])
         facts.markers.update((marker.delivery_id, marker) for marker in markers)
         self.advance(markers)
         self.has_changed = True

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 import duckdb
@@ -11,7 +11,7 @@ import psycopg
 import pyarrow as pa
 
 from filedge_dagster.destinations import open_table
-from filedge_dagster.destinations.contract import HASH_COLUMN, Marker
+from filedge_dagster.destinations.contract import HASH_COLUMN, Drift, Marker
 from tests.support.tools import wait_for
 
 NOW = datetime(2026, 5, 25, 10, 30, 0, 123456, tzinfo=UTC)
@@ -30,10 +30,17 @@ def marker(content_hash, sequence=1, **fields):
     )
 
 
-def append(table, rows, content_hash="a"):
-    added = table.prepare(pa.table(rows).schema)
-    table.append([hashed(rows, content_hash)], NOW)
-    return added
+def append(staging, rows, content_hash="a"):
+    staging.stage(pa.table(rows).schema, [hashed(rows, content_hash)], NOW)
+
+
+@contextmanager
+def committing(table, drift=Drift.DATA):
+    """A load that commits on leaving, unless the test has committed it."""
+    with table.begin(drift) as staging:
+        yield staging
+        if not staging.is_committed:
+            staging.commit()
 
 
 class Destination:
@@ -48,8 +55,8 @@ class Destination:
         return open_table(self.connector, name, **options)
 
     def load(self, rows, content_hash="a", name="items"):
-        with self.open(name) as table, table.transaction():
-            return append(table, rows, content_hash)
+        with self.open(name) as table, committing(table) as staging:
+            append(staging, rows, content_hash)
 
     def connect(self):
         if self.kind == "postgres":
@@ -82,7 +89,7 @@ def load_while_another_waits(destination, caplog):
         with destination.open() as table:
             second = pool.submit(destination.load, {"id": [2]}, "b")
             wait_for(lambda: "Waiting for another run" in caplog.text, "the second run to wait")
-            with table.transaction():
-                append(table, {"id": [1]})
+            with committing(table) as staging:
+                append(staging, {"id": [1]})
             assert table.rows_by_hash() == {"a": 1}
         second.result()

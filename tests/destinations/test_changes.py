@@ -9,7 +9,7 @@ import pytest
 
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
-from tests.destinations.support import NOW, hashed
+from tests.destinations.support import NOW, committing, hashed
 
 SCHEMA = pa.schema({"id": pa.int64(), "seq": pa.int64(), "v": pa.string()})
 BY = ChangeKeys(("id",), "seq")
@@ -22,9 +22,8 @@ def delivery(content_hash, *rows, schema=SCHEMA):
 
 
 def apply(table, *batches, by=BY, schema=SCHEMA):
-    with table.transaction():
-        table.prepare(schema)
-        table.apply(iter(batches), by, NOW)
+    with committing(table) as staging:
+        staging.stage(schema, iter(batches), NOW, by)
 
 
 def rows(destination):
@@ -53,8 +52,8 @@ def test_a_delete_is_remembered_until_the_table_is_cleared_or_dropped(destinatio
         apply(table, delivery("a", (1, 5, None)))
         apply(table, delivery("b", (1, 4, "late")))
         assert table.row_count() == 0
-        with table.transaction():
-            table.clear()
+        with committing(table) as staging:
+            staging.clear()
         apply(table, delivery("b", (1, 4, "late")))
         assert table.row_count() == 1
     destination.sql("drop table items")

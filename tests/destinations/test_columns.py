@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput
-from tests.destinations.support import append
+from tests.destinations.support import append, committing
 
 LOCAL = datetime(2026, 7, 1, 9)
 INSTANT = LOCAL.replace(tzinfo=UTC)
@@ -51,10 +51,10 @@ def test_a_column_that_the_data_lost_is_refused_until_it_is_renamed(destination,
     with (
         destination.open() as table,
         pytest.raises(BadInput, match=r"'name' .* rename it"),
-        table.transaction(),
+        committing(table) as staging,
     ):
-        table.clear()
-        append(table, {"id": [3], "title": ["y"]})
+        staging.clear()
+        append(staging, {"id": [3], "title": ["y"]})
     destination.sql("alter table items rename name to old_name")
     destination.load({"id": [3], "title": ["y"]})
     assert destination.sql("select old_name, title from items where id > 1 order by id") == [
@@ -75,9 +75,13 @@ def test_a_column_that_was_renamed_in_the_table_alone_is_refused(destination):
 def test_the_rows_of_a_table_that_is_not_ours_are_never_cleared(destination):
     destination.load({"id": [1]}, name="other")
     destination.sql("create table items (id text)", "insert into items values ('mine')")
-    with destination.open() as table, pytest.raises(BadInput, match="Add it as"), table.transaction():
-        table.clear()
-        append(table, {"id": ["x"]})
+    with (
+        destination.open() as table,
+        pytest.raises(BadInput, match="Add it as"),
+        committing(table) as staging,
+    ):
+        staging.clear()
+        append(staging, {"id": ["x"]})
     assert destination.sql("select id from items") == [("mine",)]
 
 
@@ -99,14 +103,15 @@ def test_a_view_that_pins_a_columns_type_fails_the_file_with_a_way_out(server):
     with pytest.raises(BadInput, match=r"schema_mismatch: column 'size'.*view mine.*Drop the column"):
         server.load({"id": [2], "size": [7]})
     server.sql("alter table items drop size cascade")
-    assert server.load({"id": [2], "size": [7]}) == ["size"]
+    server.load({"id": [2], "size": [7]})
+    assert server.sql("select sum(size) from items") == [(7,)]
 
 
 @pytest.mark.parametrize("value", [LOCAL, INSTANT], ids=["local", "instant"])
 def test_an_undecided_timestamp_takes_and_fits_either_kind(destination, value):
-    with destination.open() as table, table.transaction():
+    with destination.open() as table, committing(table) as staging:
         for rows in (undecided(), times(value), undecided()):
-            append(table, rows)
+            append(staging, rows)
     assert stored_times(destination) == [value]
 
 

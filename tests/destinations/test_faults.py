@@ -9,12 +9,13 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations import probe
-from tests.destinations.support import NOW, Destination, append, hashed, marker
+from tests.destinations.support import NOW, Destination, append, committing, hashed, marker
 from tests.support.postgres import Postgres
 from tests.support.tools import ROOT, free_port, wait_for
 
@@ -23,7 +24,7 @@ import os, resource, signal, sys
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.destinations import open_table
 from filedge_dagster.core.errors import Unavailable
-from tests.destinations.support import append, marker
+from tests.destinations.support import append, committing, marker
 
 fault, size = sys.argv[2:]
 if fault != "kill":
@@ -34,11 +35,11 @@ if fault != "kill":
 try:
     with open_table(Connector.model_validate_json(sys.argv[1]), "items") as table:
         for name, count in (("committed", 1), ("lost", 130_000)):
-            with table.transaction():
-                append(table, {"id": [os.urandom(20).hex() for _ in range(count)]}, name)
-                table.mark([(None, marker(name))])
+            with committing(table) as staging:
+                append(staging, {"id": [os.urandom(20).hex() for _ in range(count)]}, name)
                 if fault == "kill" and name == "lost":
                     os.kill(os.getpid(), signal.SIGKILL)
+                staging.commit([(None, marker(name))])
 except Unavailable as error:
     print(error)
 """
@@ -180,11 +181,11 @@ def test_a_restart_in_mid_load_and_a_server_that_is_starting(caplog):
             yield hashed({"id": range(70_000)}, "lost")
 
         with server.open() as table:
-            with table.transaction():
-                append(table, {"id": [1]}, "committed")
-                table.mark([(None, marker("committed"))])
-            with pytest.raises(Unavailable, match="the connection was lost"), table.transaction():
-                table.append(stream(), NOW)
+            with committing(table) as staging:
+                append(staging, {"id": [1]}, "committed")
+                staging.commit([(None, marker("committed"))])
+            with pytest.raises(Unavailable, match="the connection was lost"), committing(table) as staging:
+                staging.stage(pa.schema({"id": pa.int64()}), stream(), NOW)
 
         # A standby that takes no queries turns clients away as a starting server does, until it is promoted.
         data = postgres.home / "data"
@@ -212,8 +213,8 @@ def test_the_servers_settings_do_not_matter(server):
     server.sql(*[f"alter database {database} set {name} = '{value}'" for name, value in settings.items()])
     server.load({"id": ["表"]})
     server.sql("alter table items add check (current_setting('synchronous_commit') = 'on') not valid")
-    with server.open() as table, table.transaction():
-        append(table, {"id": ["表"]}, "a\\")
-        table.mark([(None, marker("a\\", event_time=NOW))])
+    with server.open() as table, committing(table) as staging:
+        append(staging, {"id": ["表"]}, "a\\")
+        staging.commit([(None, marker("a\\", event_time=NOW))])
         assert table.markers(["a\\"]) == {"a\\": marker("a\\", event_time=NOW)}
         assert table.rows_by_hash() == {"a": 1, "a\\": 1}

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
-from tests.destinations.support import NOW, hashed, marker
+from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys, RowKey
+from tests.destinations.support import NOW, append, committing, hashed, marker
 from tests.support.tools import PEERS, program
 
 TYPES = {
@@ -85,10 +85,9 @@ def test_our_rows_are_as_filedges_and_it_can_carry_on(destination, tmp_path):
     )
     with destination.open("orders") as table:
         assert table.columns() == before
-    with destination.open("orders") as table, table.transaction():
-        table.delete(["ours"])
-        assert table.prepare(row(4).schema.append(pa.field("note", pa.string()))) == ["note"]
-        table.append([hashed(row(4).append_column("note", [["n"]]))], NOW)
+    with destination.open("orders") as table, committing(table) as staging:
+        staging.remove([RowKey("ours")])
+        append(staging, row(4).append_column("note", [["n"]]))
     assert destination.sql("select id, note from orders order by id") == [(1, None), (3, None), (4, "n")]
     indexes = destination.pick(
         duckdb="index_name from duckdb_indexes()",
@@ -108,11 +107,10 @@ def test_changes_apply_over_its_rows_under_its_unquoted_name(destination, tmp_pa
     changes = pa.concat_tables(
         [row(key, "new", SEEN.replace(hour=hour)) for key, hour in [(1, 9), (2, 11), (3, 11)]]
     )
-    with destination.open("Orders") as table, table.transaction():
-        table.prepare(changes.schema)
+    with destination.open("Orders") as table, committing(table) as staging:
         batch = hashed(changes).append_column(DELETE_COLUMN, [[False, False, True]])
-        table.apply([batch], ChangeKeys(("id",), "seen"), NOW)
-        table.mark([(None, marker("a"))])
+        staging.stage(changes.schema, [batch], NOW, ChangeKeys(("id",), "seen"))
+        staging.commit([(None, marker("a"))])
     assert destination.sql('select id, "Name" from orders order by id') == [(1, "x"), (2, "new")]
 
     destination.sql("drop table orders")

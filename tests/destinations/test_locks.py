@@ -12,7 +12,7 @@ import pytest
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations import probe, wait_once
 from filedge_dagster.destinations.contract import MarkerConflict
-from tests.destinations.support import append, load_while_another_waits, marker
+from tests.destinations.support import append, committing, load_while_another_waits, marker
 from tests.support.tools import wait_for
 
 HOLD = {
@@ -96,10 +96,11 @@ def test_shared_runs_write_at_the_same_time_and_keep_a_sole_run_out(server, capl
         with server.open(shared=True) as one, server.open(shared=True) as two:
             sole = pool.submit(server.load, {"id": [3]}, "d")
             wait_for(lambda: "Waiting for another run" in caplog.text, "the sole run to wait")
-            with one.transaction(), two.transaction():
-                for table, name in ((one, "b"), (two, "c")):
-                    append(table, {"id": [1]}, name)
-                    table.mark([(None, marker(name))])
+            with one.begin() as first, two.begin() as second:
+                append(first, {"id": [1]}, "b")
+                append(second, {"id": [1]}, "c")
+                first.commit([(None, marker("b"))])
+                second.commit([(None, marker("c"))])
             assert one.rows_by_hash() == {"a": 1, "b": 1, "c": 1}
         sole.result()
 
@@ -111,9 +112,9 @@ def test_first_runs_race_to_create_everything(server, name):
     def run(number):
         with server.open("sales.items" if name == "same" else f"sales.t{number}", shared=True) as table:
             start.wait(30)
-            with table.transaction():
-                append(table, {"id": [number]}, str(number))
-                table.mark([(None, marker(str(number)))])
+            with committing(table) as staging:
+                append(staging, {"id": [number]}, str(number))
+                staging.commit([(None, marker(str(number)))])
             return table.rows_by_hash()[str(number)]
 
     assert together(*[lambda number=number: run(number) for number in range(4)]) == [1] * 4
@@ -121,17 +122,17 @@ def test_first_runs_race_to_create_everything(server, name):
 
 @pytest.mark.parametrize("seen", [None, marker("x")], ids=["new", "changed"])
 def test_of_two_runs_that_load_one_delivery_one_wins(server, seen):
-    with server.open() as table, table.transaction():
-        append(table, {"id": [0]})
-        table.mark([(None, seen)] if seen else [])
+    with server.open() as table, committing(table) as staging:
+        append(staging, {"id": [0]})
+        staging.commit([(None, seen)] if seen else [])
     appended = threading.Barrier(2)
 
     def run():
         try:
-            with server.open(shared=True) as table, table.transaction():
-                append(table, {"id": [1]}, "x")
+            with server.open(shared=True) as table, committing(table) as staging:
+                append(staging, {"id": [1]}, "x")
                 appended.wait(30)
-                table.mark([(seen, marker("x", 2))])
+                staging.commit([(seen, marker("x", 2))])
         except MarkerConflict:
             return "lost"
         return "won"
@@ -146,11 +147,12 @@ def test_runs_that_both_add_a_column_in_mid_transaction_do_not_deadlock(server):
 
     def run():
         try:
-            with server.open(shared=True) as table, table.transaction():
-                append(table, {"id": [1]})
+            with server.open(shared=True) as table, committing(table) as staging:
+                append(staging, {"id": [1]})
                 appended.wait(30)
-                return str(append(table, {"id": [2], "extra": [2]}))
+                append(staging, {"id": [2], "extra": [2]})
         except MarkerConflict as conflict:
-            return str(conflict)
+            return conflict.detail
+        return "added"
 
-    assert sorted(together(run, run)) == ["['extra']", "another run is changing the table's columns"]
+    assert sorted(together(run, run)) == ["added", "another run is changing the table's columns. Try again"]

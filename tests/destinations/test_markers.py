@@ -5,12 +5,12 @@ import pytest
 from filedge_dagster.core.fingerprint import Fingerprint
 from filedge_dagster.core.markers import Cause
 from filedge_dagster.destinations.contract import MarkerConflict
-from tests.destinations.support import NOW, marker
+from tests.destinations.support import NOW, committing, marker
 
 
 def mark(table, *changes):
-    with table.transaction():
-        table.mark(changes)
+    with committing(table) as staging:
+        staging.commit(changes)
 
 
 def test_every_field_comes_back(destination):

@@ -5,7 +5,7 @@ from filedge_dagster.config.connectors import Connector
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
-from tests.destinations.support import NOW, Destination, append, hashed, marker
+from tests.destinations.support import NOW, Destination, append, committing, hashed, marker
 
 ODD = [
     "select",
@@ -28,9 +28,9 @@ ODD = [
 def test_any_text_is_a_table_name(destination):
     for name in [*ODD, "a.b", "a.b.c", 'x"y.z', "temp.t", "dest.t", "pg_class", "_filedge", "É", "é"]:
         with destination.open(name) as table:
-            with table.transaction():
-                append(table, {"id": [1]}, name)
-                table.mark([(None, marker(name))])
+            with committing(table) as staging:
+                append(staging, {"id": [1]}, name)
+                staging.commit([(None, marker(name))])
             assert (table.rows_by_hash(), list(table.markers())) == ({name: 1}, [name])
 
 
@@ -40,11 +40,10 @@ def test_any_text_is_a_column_name(destination):
     destination.load(rows)
     destination.load(rows, "b")
     assert [row[:-2] for row in destination.sql("select * from items")] == [tuple(range(len(names)))] * 2
-    with destination.open() as table, table.transaction():
+    with destination.open() as table, committing(table) as staging:
         assert [column.name for column in table.columns()][: len(ODD)] == ODD
-        table.prepare(rows.schema)
         change = hashed(rows, "c").append_column(DELETE_COLUMN, [[False]])
-        table.apply([change], ChangeKeys(tuple(names[1:]), "select"), NOW)
+        staging.stage(rows.schema, [change], NOW, ChangeKeys(tuple(names[1:]), "select"))
         assert table.rows_by_hash() == {"c": 1}
 
 
@@ -59,9 +58,9 @@ def test_long_names_stay_apart(destination):
 
 def test_a_tables_name_may_be_in_any_case(destination):
     for name in ("Orders", "orders", "ORDERS"):
-        with destination.open(name) as table, table.transaction():
-            append(table, {"id": [1]}, name)
-            table.mark([(None, marker(name))])
+        with destination.open(name) as table, committing(table) as staging:
+            append(staging, {"id": [1]}, name)
+            staging.commit([(None, marker(name))])
     with destination.open("Orders") as table:
         assert set(table.markers()) == set(table.rows_by_hash()) == {"Orders", "orders", "ORDERS"}
     destination.sql('drop table "Orders"')
@@ -71,7 +70,7 @@ def test_a_tables_name_may_be_in_any_case(destination):
 
 def test_column_case_follows_the_database(file):
     file.load({"Id": [1]})
-    assert file.load({"ID": [2]}) == []
+    file.load({"ID": [2]})
     with pytest.raises(BadInput, match="'id' and 'ID' are the same column name"):
         file.load({"id": [1], "ID": [2]}, name="other")
 
@@ -83,8 +82,8 @@ def test_a_dot_names_a_schema_where_there_are_schemas(destination):
 
 
 def test_the_default_schema_may_be_spelled_out(destination):
-    with destination.open() as table, table.transaction():
-        table.mark([(None, marker("a"))])
+    with destination.open() as table, committing(table) as staging:
+        staging.commit([(None, marker("a"))])
     with destination.open(
         destination.pick(duckdb="MAIN.items", postgres="public.items", sqlite="Main.ITEMS")
     ) as table:
@@ -93,8 +92,12 @@ def test_the_default_schema_may_be_spelled_out(destination):
 
 @pytest.mark.parametrize("name", ["_source_file_hash", "_ingested_at", "a\0b"])
 def test_reserved_column_names(destination, name):
-    with destination.open() as table, pytest.raises(BadInput, match="schema_mismatch"), table.transaction():
-        table.prepare(pa.schema({name: pa.string()}))
+    with (
+        destination.open() as table,
+        pytest.raises(BadInput, match="schema_mismatch"),
+        committing(table) as staging,
+    ):
+        staging.stage(pa.schema({name: pa.string()}), [], NOW)
 
 
 @pytest.mark.parametrize("name", ["", "a\0", "_filedge_markers", "main._FILEDGE_markers"])
@@ -105,9 +108,9 @@ def test_reserved_table_names(file, name):
 
 def test_a_sqlite_table_with_main_in_its_own_name_keeps_its_markers(tmp_path):
     file = Destination(Connector(type="sqlite", path=str(tmp_path / "dest.db")))
-    with file.open() as table, table.transaction():
-        append(table, {"id": [1]})
-        table.mark([(None, marker("a"))])
+    with file.open() as table, committing(table) as staging:
+        append(staging, {"id": [1]})
+        staging.commit([(None, marker("a"))])
     file.sql(
         'alter table items rename to "main.items"', "update _filedge_markers set table_name = 'main.items'"
     )
@@ -119,9 +122,9 @@ def test_a_sqlite_table_with_main_in_its_own_name_keeps_its_markers(tmp_path):
 
 
 def test_markers_are_found_under_another_search_path(server):
-    with server.open("sales.items") as table, table.transaction():
-        append(table, {"id": [1]})
-        table.mark([(None, marker("a"))])
+    with server.open("sales.items") as table, committing(table) as staging:
+        append(staging, {"id": [1]})
+        staging.commit([(None, marker("a"))])
     other = Destination(
         Connector(type="postgres", url=f"{server.connector.url}?options=-csearch_path%3Dsales")
     )

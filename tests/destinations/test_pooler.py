@@ -5,7 +5,7 @@ import pytest
 
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import Unavailable
-from tests.destinations.support import NOW, Destination, append, load_while_another_waits, marker
+from tests.destinations.support import NOW, Destination, append, committing, load_while_another_waits, marker
 from tests.destinations.test_changes import apply, delivery, rows
 from tests.support.postgres import PgBouncer
 
@@ -32,8 +32,8 @@ def test_settings_hold_in_each_transaction_and_reach_no_other_client(pooled, ser
     with pooled.open() as table:
         for sequence in range(8):
             apply(table, delivery("a", (1, sequence, "x")))
-        with table.transaction():
-            table.mark([(None, marker("a", event_time=NOW))])
+        with committing(table) as staging:
+            staging.commit([(None, marker("a", event_time=NOW))])
         assert table.markers() == {"a": marker("a", event_time=NOW)}
     assert rows(server) == [(1, "x", "a")]
     with psycopg.connect(pooled.connector.url, autocommit=True, prepare_threshold=None) as connection:
@@ -43,8 +43,8 @@ def test_settings_hold_in_each_transaction_and_reach_no_other_client(pooled, ser
 def test_a_run_that_lost_its_lock_commits_nothing(pooled, server):
     with pooled.open() as table:
         server.sql(f"select pg_terminate_backend(pid, 60000) from {ADVISORY_LOCKS}")
-        with pytest.raises(Unavailable, match="held the table's lock"), table.transaction():
-            append(table, {"id": [1]})
+        with pytest.raises(Unavailable, match="held the table's lock"), committing(table) as staging:
+            append(staging, {"id": [1]})
         assert table.columns() is None
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput
-from tests.destinations.support import NOW, append, hashed
+from tests.destinations.support import NOW, append, committing, hashed
 from tests.destinations.test_changes import SCHEMA, apply, delivery
 
 SECRET = "4111111111111111"
@@ -80,19 +80,17 @@ def test_a_value_too_large_for_an_index(server):
 def test_large_cells_load_into_duckdb_and_running_out_of_memory_fails_alone(file):
     rng = random.Random(0)
 
-    def load(table, count):
-        table.prepare(pa.schema({"v": pa.string()}))
-        table.append(
-            (hashed({"v": [rng.randbytes(50_000).hex() for _ in range(100)]}) for _ in range(count)), NOW
-        )
+    def load(staging, count):
+        batches = (hashed({"v": [rng.randbytes(50_000).hex() for _ in range(100)]}) for _ in range(count))
+        staging.stage(pa.schema({"v": pa.string()}), batches, NOW)
 
     with file.open() as table:
-        with pytest.raises(BadInput, match="memory"), table.transaction():
+        with pytest.raises(BadInput, match="memory"), committing(table) as staging:
             table._db.execute("SET memory_limit = '8MiB'")
-            load(table, 2)
+            load(staging, 2)
         table._db.execute("RESET memory_limit")
-        with table.transaction():
-            load(table, 30)
-        with table.transaction():
-            append(table, {"v": ["x"] * 300_000})
+        with committing(table) as staging:
+            load(staging, 30)
+        with committing(table) as staging:
+            append(staging, {"v": ["x"] * 300_000})
         assert table.row_count() == 303_000

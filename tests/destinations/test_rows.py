@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.contract import HASH_COLUMN
-from tests.destinations.support import NOW, append, hashed, marker
+from filedge_dagster.destinations.contract import HASH_COLUMN, RowKey
+from tests.destinations.support import NOW, append, committing, hashed
 
 
 def test_reads_work_before_anything_exists(destination):
@@ -15,9 +15,9 @@ def test_reads_work_before_anything_exists(destination):
         assert table.columns() is None
         assert (table.row_count(), table.rows_by_hash(), table.markers_after(0)) == (0, {}, {})
         assert table.markers() == table.markers(["a"]) == table.markers_after(0) == {}
-        with table.transaction():
-            assert table.delete(["a"]) == 0
-            table.clear()
+        with committing(table) as staging:
+            assert staging.remove([RowKey("a")]) == 0
+            staging.clear()
         assert table.columns() is None
 
 
@@ -31,31 +31,18 @@ def test_rows_carry_their_hash_and_time_and_nothing_else(destination):
     ]
 
 
-def test_a_transaction_sees_its_writes_and_rolls_back_whole(destination):
-    with destination.open() as table:
-        with pytest.raises(KeyError), table.transaction():
-            append(table, {"id": [1, 2]})
-            table.mark([(None, marker("a"))])
-            assert (table.rows_by_hash(), table.markers()) == ({"a": 2}, {"a": marker("a")})
-            raise KeyError
-        assert (table.columns(), table.markers()) == (None, {})
-        with table.transaction():
-            append(table, {"other": ["x"]})
-        assert table.row_count() == 1
-
-
 def test_delete_and_clear(destination):
     with destination.open() as table:
-        with table.transaction():
+        with committing(table) as staging:
             for content_hash in ("a", "b", 'it\'s \\ "c"'):
-                append(table, {"id": [1, 2]}, content_hash)
-        with table.transaction():
-            assert table.delete({"a", 'it\'s \\ "c"', "unknown"}) == 4
-            assert table.delete([]) == 0
+                append(staging, {"id": [1, 2]}, content_hash)
+        with committing(table) as staging:
+            assert staging.remove([*map(RowKey, ["a", 'it\'s \\ "c"', "unknown"])]) == 4
+            assert staging.remove([]) == 0
         assert table.rows_by_hash() == {"b": 2}
-        with table.transaction():
-            table.clear()
-            append(table, {"id": [3]}, "d")
+        with committing(table) as staging:
+            staging.clear()
+            append(staging, {"id": [3]}, "d")
         assert table.rows_by_hash() == {"d": 1}
 
 
@@ -65,26 +52,10 @@ def test_many_batches_of_any_size_keep_their_order_and_hashes(destination):
     batches += [hashed({"id": pa.array([], pa.int64())}), hashed({"id": range(300, 140_000)}, "big")]
     two = pa.array(["x", "y", "x"]).dictionary_encode()
     batches.append(pa.table({"id": [140_000, 140_001, 140_002], HASH_COLUMN: two}))
-    with destination.open() as table, table.transaction():
-        table.prepare(required)
-        table.append(iter(batches), NOW)
+    with destination.open() as table, committing(table) as staging:
+        staging.stage(required, iter(batches), NOW)
         assert table.rows_by_hash() == {**{f"h{i}": 1 for i in range(300)}, "big": 139_700, "x": 2, "y": 1}
     assert [row[0] for row in destination.sql("select id from items")] == list(range(140_003))
-
-
-def test_a_stream_is_written_as_it_is_pulled(destination):
-    with destination.open() as table, table.transaction():
-        counts = []
-
-        def stream():
-            for _ in range(8):
-                counts.append(table.row_count())
-                yield hashed({"text": ["x" * 100_000] * 100})
-
-        table.prepare(pa.schema({"text": pa.string()}))
-        table.append(stream(), NOW)
-        assert counts[-1] >= 300
-        assert table.row_count() == 800
 
 
 @pytest.mark.parametrize("error", [ValueError("x"), sqlite3.OperationalError("x"), KeyboardInterrupt()])
@@ -95,43 +66,27 @@ def test_an_error_from_the_batches_comes_through_unchanged(destination, error):
 
     destination.load({"id": [1]})
     with destination.open() as table:
-        with pytest.raises(type(error)) as raised, table.transaction():
-            table.prepare(pa.schema({"id": pa.int64()}))
-            table.append(stream(), NOW)
+        with pytest.raises(type(error)) as raised, committing(table) as staging:
+            staging.stage(pa.schema({"id": pa.int64()}), stream(), NOW)
         assert raised.value is error
         assert table.rows_by_hash() == {"a": 1}
 
 
-def test_a_half_done_write_is_never_committed(destination):
-    def stream():
-        yield hashed({"id": range(130_000)})
-        raise KeyError
-
-    with destination.open() as table:
-        with pytest.raises(RuntimeError, match="cannot be committed"), table.transaction():
-            table.prepare(pa.schema({"id": pa.int64()}))
-            with pytest.raises(KeyError):
-                table.append(stream(), NOW)
-        assert table.row_count() == 0
-        with pytest.raises(RuntimeError, match="needs a transaction"):
-            table.clear()
-
-
 def test_a_new_nullable_field_is_added_and_order_does_not_matter(destination):
-    assert destination.load({"id": [1], "name": ["x"]}) == []
-    assert destination.load({"extra": [1.5], "name": ["y"], "id": [2]}, "b") == ["extra"]
+    destination.load({"id": [1], "name": ["x"]})
+    destination.load({"extra": [1.5], "name": ["y"], "id": [2]}, "b")
     assert destination.sql("select id, name, extra from items order by id") == [(1, "x", None), (2, "y", 1.5)]
 
 
 @pytest.mark.parametrize("removal", ["delete", "clear"])
 def test_a_column_is_added_amid_other_writes(destination, removal):
     destination.load({"id": [1]})
-    with destination.open() as table, table.transaction():
-        table.delete(["a"]) if removal == "delete" else table.clear()
-        append(table, {"id": [2]}, "b")
-        append(table, {"id": [3], "x": [3]}, "c")
-        table.delete(["b"])
-        append(table, {"id": [4], "x": [4], "y": [4]}, "d")
+    with destination.open() as table, committing(table) as staging:
+        staging.remove([RowKey("a")]) if removal == "delete" else staging.clear()
+        append(staging, {"id": [2]}, "b")
+        append(staging, {"id": [3], "x": [3]}, "c")
+        staging.remove([RowKey("b")])
+        append(staging, {"id": [4], "x": [4], "y": [4]}, "d")
     assert destination.sql("select id, x, y from items order by id") == [(3, 3, None), (4, 4, 4)]
 
 
@@ -141,8 +96,8 @@ def test_every_other_difference_is_listed(destination):
     schema = pa.schema(fields).append(pa.field("needed", pa.int64(), nullable=False))
     with destination.open() as table:
         before = table.columns()
-        with table.transaction(), pytest.raises(BadInput) as raised:
-            table.prepare(schema)
+        with pytest.raises(BadInput) as raised, committing(table) as staging:
+            staging.stage(schema, [], NOW)
         assert table.columns() == before
     assert raised.value.code == "schema_mismatch"
     named = [
@@ -156,8 +111,8 @@ def test_a_table_that_is_not_ours_is_refused(destination):
     destination.sql("create table items (id bigint)", "insert into items values (1)")
     with destination.open() as table:
         assert (table.row_count(), table.rows_by_hash()) == (1, {})
-        with pytest.raises(BadInput, match="'_source_file_hash' is required"), table.transaction():
-            append(table, {"id": [1]})
+        with pytest.raises(BadInput, match="'_source_file_hash' is required"), committing(table) as staging:
+            append(staging, {"id": [1]})
 
 
 def test_a_field_with_no_values_fits_any_column(destination):
@@ -187,9 +142,9 @@ def test_a_users_constraint_is_bad_input_naming_the_column(destination, rule, va
 def test_has_rows(destination):
     with destination.open() as table:
         assert not table.has_rows()
-        with table.transaction():
-            append(table, {"id": [1]})
+        with committing(table) as staging:
+            append(staging, {"id": [1]})
         assert table.has_rows()
-        with table.transaction():
-            table.clear()
+        with committing(table) as staging:
+            staging.clear()
         assert not table.has_rows()

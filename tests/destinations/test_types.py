@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput
-from tests.destinations.support import NOW, hashed
+from tests.destinations.support import NOW, committing, hashed
 
 ID = uuid.UUID("12345678-9abc-def0-1234-56789abcdef0")
 TEXTS = ["", "\\N", "NULL", 'a,"b"\r\n\t\\.', "é表😀", "007"]
@@ -165,9 +165,8 @@ def test_nested_nullability_may_differ_between_batches(destination):
         hashed({"v": pa.array([[1]], strict)}),
         hashed({"v": pa.array([[None]], pa.list_(pa.int64()))}),
     ]
-    with destination.open() as table, table.transaction():
-        table.prepare(pa.schema({"v": strict}))
-        table.append(batches, NOW)
+    with destination.open() as table, committing(table) as staging:
+        staging.stage(pa.schema({"v": strict}), batches, NOW)
     assert destination.sql("select cast(v as text) from items") == destination.pick(
         duckdb=[("[1]",), ("[NULL]",)], sqlite=[("[1]",), ("[null]",)], postgres=[("{1}",), ("{NULL}",)]
     )

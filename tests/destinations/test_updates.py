@@ -7,9 +7,9 @@ import pytest
 
 from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
 from filedge_dagster.core.errors import BadInput, Unavailable
-from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
+from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys, RowKey
 from filedge_dagster.destinations.sql.cdc.sequences import parse
-from tests.destinations.support import NOW, append, hashed, marker
+from tests.destinations.support import NOW, append, committing, hashed, marker
 from tests.destinations.test_changes import BY, SCHEMA, apply, delivery, rows
 
 TEXT_SEQUENCE = SCHEMA.set(1, pa.field("seq", pa.string()))
@@ -69,8 +69,8 @@ def test_the_memory_ends_with_the_rows(destination, how):
 def test_the_memory_follows_a_renamed_table_and_the_old_name_starts_anew(destination):
     with destination.open() as table:
         apply(table, delivery("a", (1, 5, "x"), (2, 5, None)))
-        with table.transaction():
-            table.mark([(None, marker("a"))])
+        with committing(table) as staging:
+            staging.commit([(None, marker("a"))])
     destination.sql("alter table items add note text", "update items set note = 'mine'")
     destination.sql("alter table items rename to moved")
     late = delivery("b", (1, 1, "late"), (2, 1, "late"))
@@ -83,8 +83,8 @@ def test_the_memory_follows_a_renamed_table_and_the_old_name_starts_anew(destina
 def test_removing_a_delivery_forgets_its_changes_alone(destination):
     with destination.open() as table:
         apply(table, delivery("a", (1, 5, None)), delivery("b", (2, 5, None), (3, 5, "x")))
-        with table.transaction():
-            table.delete(["b"])
+        with committing(table) as staging:
+            staging.remove([RowKey("b")])
         apply(table, delivery("c", (1, 1, "late"), (2, 1, "two"), (3, 1, "three")))
     assert rows(destination) == [(2, "two", "c"), (3, "three", "c")]
 
@@ -98,8 +98,8 @@ def test_rows_without_a_hash_take_changes_and_survive_a_replay(destination):
     destination.sql("insert into items (id, seq, v) values (1, 5, 'seed'), (2, null, 'seed'), (3, 1, 'seed')")
     load(destination, delivery("a", (1, 4, "late"), (2, 1, "new")))
     assert rows(destination) == [(1, "seed", None), (2, "new", "a"), (3, "seed", None)]
-    with destination.open() as table, table.transaction():
-        table.clear_loaded()
+    with destination.open() as table, committing(table) as staging:
+        staging.clear(only_loaded=True)
     assert rows(destination) == [(1, "seed", None), (3, "seed", None)]
 
 
@@ -254,10 +254,9 @@ def test_an_unchanged_cell_needs_an_earlier_value(destination, earlier):
 
 def test_the_schema_may_change_between_calls_of_one_transaction(destination):
     destination.load({"id": [1], "seq": [1], "v": pa.nulls(1)})
-    with destination.open() as table, table.transaction():
+    with destination.open() as table, committing(table) as staging:
         for sequence, value in ((2, None), (3, 7)):
             change = pa.table({"id": [1], "seq": [sequence], "v": [value]})
-            table.prepare(change.schema)
-            table.apply([hashed(change).append_column(DELETE_COLUMN, [[False]])], BY, NOW)
-        append(table, {"id": [2], "seq": [1], "v": [8], "more": [1]})
+            staging.stage(change.schema, [hashed(change).append_column(DELETE_COLUMN, [[False]])], NOW, BY)
+        append(staging, {"id": [2], "seq": [1], "v": [8], "more": [1]})
     assert rows(destination) == [(1, 7, "a"), (2, 8, "a")]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from filedge_dagster.destinations.sql.load import SqlLoad
 from filedge_dagster.destinations.sql.table import SqlTable
 from filedge_dagster.pipeline.load import files as file_source
 from filedge_dagster.pipeline.load import loader
@@ -80,7 +81,7 @@ def test_postgres_restarting_in_mid_load(tmp_path, monkeypatch):
             server.stop()
             server.start()
 
-        for number, moment in enumerate([(SqlTable, "mark"), (TargetTable, "record")]):
+        for number, moment in enumerate([(SqlLoad, "commit"), (TargetTable, "record")]):
             zone.drop(f"{number}a.csv", rows_csv(2 * number))
             zone.drop(f"{number}b.csv", rows_csv(2 * number + 1))
             once_before(monkeypatch, *moment, restart)
@@ -128,7 +129,7 @@ def test_a_file_that_changes_between_hash_and_load_leaves_no_rows(zone, monkeypa
 def test_a_file_that_changes_while_it_is_streamed_is_rolled_back(zone, monkeypatch):
     monkeypatch.setattr(file_source, "STREAM_BYTES", 1)
     path = zone.drop("a.csv", rows_csv(*range(5000)))
-    once_before(monkeypatch, SqlTable, "transaction", lambda: put(path, rows_csv(*range(5001))))
+    once_before(monkeypatch, SqlTable, "begin", lambda: put(path, rows_csv(*range(5001))))
     assert zone.run().failures[0].detail.startswith("file_changed: ")
     assert zone.ids() == []
     assert zone.run().rows_committed == 5001

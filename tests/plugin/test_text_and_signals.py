@@ -3,7 +3,7 @@ import signal
 import dagster as dg
 import pytest
 
-from filedge_dagster.destinations.sql.table import SqlTable
+from filedge_dagster.destinations.sql.load import SqlLoad
 from tests.core.test_interrupts import interrupt_duckdb
 from tests.support.deployment import checks, definitions, materialize, metadata
 from tests.support.zone import event, rows_csv
@@ -44,7 +44,7 @@ def test_a_malformed_password_in_dir_reaches_no_definition_or_event(zone, instan
 def test_sigterm_inside_duckdb_fails_the_step_and_blames_no_file(zone, instance, monkeypatch):
     zone.drop("a.csv", rows_csv(1))
     with monkeypatch.context() as patch:
-        patch.setattr(SqlTable, "append", lambda *_, **__: interrupt_duckdb(signal.SIGTERM))
+        patch.setattr(SqlLoad, "stage", lambda *_, **__: interrupt_duckdb(signal.SIGTERM))
         result = materialize(definitions(zone), instance)
     (failed,) = result.get_step_failure_events()
     assert failed.step_failure_data.error.cls_name == "DagsterExecutionInterruptedError"

@@ -11,7 +11,8 @@ from click.testing import CliRunner
 from filedge_dagster.audit.sightings import Sightings
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.cli import cli
-from filedge_dagster.destinations.sql.table import SqlTable
+from filedge_dagster.destinations.sql import markers as marker_table
+from filedge_dagster.destinations.sql.load import SqlLoad
 from filedge_dagster.operations import alerts
 from filedge_dagster.pipeline import runner
 from filedge_dagster.pipeline.discover import files as discover_files
@@ -29,8 +30,8 @@ STEPS = {
     "recovered": [(runner, "reopen_work")],
     "claimed": [(loader.Loader, "_claim")],
     "read": [(file_source.FileSource, "read")],
-    "written": [(SqlTable, name) for name in ("append", "apply", "delete", "clear")],
-    "marked": [(SqlTable, "mark")],
+    "written": [(SqlLoad, name) for name in ("stage", "remove", "clear")],
+    "marked": [(marker_table, "write")],
     "committed": [(TargetTable, "commit")],
     "recording": [(StateWriter, "record")],
     "recorded": [(TargetTable, "record")],

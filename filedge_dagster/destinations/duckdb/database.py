@@ -1,6 +1,6 @@
 """Runs statements and bulk inserts on a DuckDB connection."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import HASH_COLUMN
 from filedge_dagster.destinations.duckdb import types
 from filedge_dagster.destinations.duckdb.errors import cause, is_out_of_memory, rejection
-from filedge_dagster.destinations.sql.arrays import exact_size, regroup
-from filedge_dagster.destinations.sql.columns import ExistingColumn, MappedColumn, cannot_retype, names
-from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
+from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
+from filedge_dagster.destinations.schema.arrays import exact_size, regroup
+from filedge_dagster.destinations.schema.columns import ExistingColumn, MappedColumn, names
+from filedge_dagster.destinations.sql.database import PAGE_ROWS, Columns, Constants, SqlDatabase
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048
@@ -51,6 +51,11 @@ class DuckDB(SqlDatabase):
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         with self._errors():
             return self._connection.execute(sql).fetchall()
+
+    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        with self._errors():
+            result = self._connection.execute(sql)
+            yield from iter(lambda: result.fetchmany(PAGE_ROWS), [])
 
     def execute(self, sql: str) -> int:
         rows = self.query(sql)
@@ -110,18 +115,18 @@ class DuckDB(SqlDatabase):
     def has_beside_markers(self, table: str) -> bool:
         return bool(self._describe("main", table))
 
-    def retype(self, column: MappedColumn) -> None:
-        """Changes the type with the table's indexes dropped, since DuckDB alters no table that has one."""
+    def alter_column(self, name: str, change: str, refusal: Callable[[str], BadInput]) -> None:
+        """Alters with the table's indexes dropped, since DuckDB alters no table that has one."""
         indexes = self.query(f"SELECT index_name, sql FROM duckdb_indexes() WHERE {self._ours}")
         try:
-            for name, _ in indexes:
-                self.execute(f"DROP INDEX {self.in_schema(name)}")
-            super().retype(column)
+            for index, _ in indexes:
+                self.execute(f"DROP INDEX {self.in_schema(index)}")
+            super().alter_column(name, change, refusal)
             for _, statement in indexes:
                 self.execute(statement)
         except Unavailable as error:
             if isinstance(error.__cause__, _CANNOT_ALTER):
-                raise cannot_retype(column.field, cause(error.__cause__)) from None
+                raise refusal(cause(error.__cause__)) from None
             raise
 
     def writing_rows(self) -> AbstractContextManager[None]:

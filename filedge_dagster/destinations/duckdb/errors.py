@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import duckdb
 
-from filedge_dagster.destinations.sql.columns import MappedColumn
+from filedge_dagster.destinations.schema.columns import MappedColumn
 
 _REJECTED = (duckdb.DataError, duckdb.IntegrityError, duckdb.InvalidInputException)
 

@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from filedge_dagster.destinations.sql.arrays import is_json, plain_type
-from filedge_dagster.destinations.sql.columns import ColumnStorage, to_int32
-from filedge_dagster.destinations.sql.names import fold, quote
+from filedge_dagster.destinations.names import fold, quote
+from filedge_dagster.destinations.schema.arrays import is_json, plain_type
+from filedge_dagster.destinations.schema.columns import ColumnStorage, to_int32
 
 types = pa.types
 _NAMES = {
@@ -39,7 +39,7 @@ def storage(field: pa.Field) -> ColumnStorage:
     if name := _native(kind):
         return ColumnStorage(name, sorts=not types.is_nested(kind))
     # Imported only here, since it imports pyarrow.compute, which a run with nothing to load does not need.
-    from filedge_dagster.destinations.sql.text import exact_text
+    from filedge_dagster.destinations.schema.text import exact_text
 
     return ColumnStorage("JSON" if types.is_nested(kind) else "VARCHAR", exact_text, sorts=False)
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.destinations.sql.arrays import elements
-from filedge_dagster.destinations.sql.text import join_lists, unscaled_digits
+from filedge_dagster.destinations.schema.arrays import elements
+from filedge_dagster.destinations.schema.text import join_lists, unscaled_digits
 
 Encoder = Callable[[pa.Array], pa.Array]
 

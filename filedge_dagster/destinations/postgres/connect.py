@@ -14,11 +14,11 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations.contract import DestinationTable
+from filedge_dagster.destinations.names import MARKER_TABLE
 from filedge_dagster.destinations.postgres.database import Postgres
 from filedge_dagster.destinations.postgres.naming import locate
 from filedge_dagster.destinations.postgres.session import PostgresSession, one_line
 from filedge_dagster.destinations.retry import DatabaseBusy, retry, retry_while_busy
-from filedge_dagster.destinations.sql.names import MARKER_TABLE
 from filedge_dagster.destinations.sql.table import SqlTable
 
 _RESTART_GAP_SECONDS = 2

@@ -1,20 +1,21 @@
 """Runs one table's statements and bulk inserts in Postgres."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
 
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.locks import advisory_key
 from filedge_dagster.destinations.contract import MarkerConflict
+from filedge_dagster.destinations.names import MARKER_TABLE, literal, quote
 from filedge_dagster.destinations.postgres import binary, types
 from filedge_dagster.destinations.postgres.naming import TableLocation, shortened
 from filedge_dagster.destinations.postgres.session import PostgresSession
-from filedge_dagster.destinations.sql.arrays import INSTANT, plain_type, regroup
-from filedge_dagster.destinations.sql.columns import ColumnStorage, ExistingColumn, MappedColumn, names
-from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, literal, quote
+from filedge_dagster.destinations.schema.arrays import INSTANT, plain_type, regroup
+from filedge_dagster.destinations.schema.columns import ColumnStorage, ExistingColumn, MappedColumn, names
+from filedge_dagster.destinations.sql.database import PAGE_ROWS, Columns, Constants, SqlDatabase
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
@@ -40,6 +41,11 @@ class Postgres(SqlDatabase):
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.query(sql)
+
+    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        with self.transaction():
+            self.execute(f"DECLARE scanned NO SCROLL CURSOR FOR {sql}")
+            yield from iter(lambda: self.query(f"FETCH {PAGE_ROWS} FROM scanned"), [])
 
     def execute(self, sql: str) -> int:
         return self._session.execute(sql)
@@ -129,12 +135,12 @@ class Postgres(SqlDatabase):
             return types.storage(field.with_type(INSTANT)) if is_utc else None
         return types.filedge_storage(field)
 
-    def retype(self, column: MappedColumn) -> None:
-        self._session.retyping = column.field
+    def alter_column(self, name: str, change: str, refusal: Callable[[str], BadInput]) -> None:
+        self._session.refusal = refusal
         try:
-            super().retype(column)
+            super().alter_column(name, change, refusal)
         finally:
-            self._session.retyping = None
+            self._session.refusal = None
 
     def json_texts(self, array: str) -> str:
         return f"SELECT json_array_elements_text({array})"

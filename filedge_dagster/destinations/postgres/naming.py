@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from filedge_dagster.core.errors import Unavailable
+from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.postgres.session import PostgresSession
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
 
 _MAX_BYTES = 63
 

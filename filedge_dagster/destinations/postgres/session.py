@@ -5,7 +5,7 @@ It keeps no state between transactions, so it is safe behind a pooler in transac
 
 import re
 import selectors
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -16,9 +16,9 @@ from psycopg.pq import TransactionStatus
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.locks import BEGIN_UNTIMED, advisory_key, advisory_lock
 from filedge_dagster.destinations.contract import MarkerConflict
+from filedge_dagster.destinations.names import MARKER_TABLE, fold
 from filedge_dagster.destinations.postgres import binary
-from filedge_dagster.destinations.sql.columns import MappedColumn, cannot_retype
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold
+from filedge_dagster.destinations.schema.columns import MappedColumn
 
 _BEGIN = f"""{BEGIN_UNTIMED};
     SET LOCAL standard_conforming_strings = on; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO';
@@ -46,8 +46,8 @@ class PostgresSession:
         self.lock_timeout_ms = 0
         self._lock_holder: psycopg.Connection[Any] | None = None
         self._writing_key = 0
-        self.retyping: str | None = None
-        """The field whose column is changing its type. A view or a missing right can prevent that."""
+        self.refusal: Callable[[str], BadInput] | None = None
+        """While a column is altered, it makes the error for a view or a missing right that prevents that."""
 
     @contextmanager
     def locked(self, holder: psycopg.Connection[Any], schema: str, table: str) -> Iterator[None]:
@@ -146,8 +146,8 @@ class PostgresSession:
             return MarkerConflict("another run was changing the same rows")
         if isinstance(error, codes.TooManyColumns):
             return BadInput("schema_mismatch", message)
-        if self.retyping is not None and state.startswith(("0A", "2B", "42")):
-            return cannot_retype(self.retyping, f"{message}. {diag.message_detail or ''}".strip(". "))
+        if self.refusal and state.startswith(("0A", "2B", "42")):
+            return self.refusal(f"{message}. {diag.message_detail or ''}".strip(". "))
         trigger = re.search(r"^PL/\w+ function (\S+)", diag.context or "", re.MULTILINE)
         if trigger and (diag.source_function == "exec_stmt_raise" or not state.startswith(_OUTAGES)):
             return BadInput("value_rejected", f"the function {trigger[1]} refused a row (SQLSTATE {state})")

@@ -3,9 +3,9 @@
 import pyarrow as pa
 
 from filedge_dagster.destinations.postgres import binary
-from filedge_dagster.destinations.sql.arrays import is_json, plain_type
-from filedge_dagster.destinations.sql.columns import ColumnStorage, to_int32
-from filedge_dagster.destinations.sql.text import exact_text
+from filedge_dagster.destinations.schema.arrays import is_json, plain_type
+from filedge_dagster.destinations.schema.columns import ColumnStorage, to_int32
+from filedge_dagster.destinations.schema.text import exact_text
 
 types = pa.types
 _SMALLINT = (ColumnStorage("smallint", binary.number(pa.int16())), 21)

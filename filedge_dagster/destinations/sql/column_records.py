@@ -1,22 +1,12 @@
-"""Records which columns of a table deliveries fill, and with what type.
-
-This tells a column that the user added, which is left alone, from one that the data has lost.
-"""
+"""Stores column records in a table beside the markers."""
 
 from collections.abc import Mapping
 
-import pyarrow as pa
-
-from filedge_dagster.destinations.contract import HASH_COLUMN, TIME_COLUMN
-from filedge_dagster.destinations.sql.columns import ExistingColumn
+from filedge_dagster.destinations.contract import HASH_COLUMN
+from filedge_dagster.destinations.names import PREFIX, literal, quote
 from filedge_dagster.destinations.sql.database import SqlDatabase
-from filedge_dagster.destinations.sql.names import PREFIX, literal, quote
 
 RECORD_TABLE = f"{PREFIX}columns"
-NO_TYPE_YET = "null"
-"""The recorded type of a column that was made before any value came."""
-UNKNOWN = ""
-"""The recorded type of a column that held values before the records began."""
 
 
 class ColumnRecords:
@@ -38,22 +28,6 @@ class ColumnRecords:
         rows = ", ".join(f"({key}, {literal(name)}, {literal(kind)})" for name, kind in types.items())
         self._db.execute(f"DELETE FROM {self._rows()}")
         self._db.execute(f"INSERT INTO {self._sql} VALUES {rows}")
-
-    def infer(self, existing: list[ExistingColumn]) -> dict[str, str]:
-        """Infers the records of a table that has none from the rows that deliveries brought."""
-        db, types = self._db, {HASH_COLUMN: UNKNOWN}
-        columns = {db.column_key(column.name): column for column in existing}
-        if HASH_COLUMN not in columns or not db.has_values(HASH_COLUMN):
-            return types
-        text = db.storage(pa.field("", pa.null())).type
-        for key, column in columns.items():
-            if column.generated or key in (HASH_COLUMN, TIME_COLUMN):
-                continue
-            if db.has_values(column.name, f"{HASH_COLUMN} IS NOT NULL"):
-                types[key] = UNKNOWN
-            elif column.type == text or column.type.upper().startswith("TIMESTAMP"):
-                types[key] = NO_TYPE_YET
-        return types
 
     def former_key(self) -> str | None:
         """The table's key before it was renamed: that of a missing table whose markers match its rows."""

@@ -1,23 +1,31 @@
 """The base class through which `SqlTable` reaches one table of a database."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.sql.columns import ColumnStorage, ExistingColumn, MappedColumn
-from filedge_dagster.destinations.sql.names import PREFIX, fold, quote
+from filedge_dagster.destinations.contract import HASH_COLUMN
+from filedge_dagster.destinations.names import PREFIX, literal, quote
+from filedge_dagster.destinations.schema.backend import TableBackend
+from filedge_dagster.destinations.schema.columns import (
+    ExistingColumn,
+    MappedColumn,
+    cannot_alter,
+    cannot_retype,
+)
 
+PAGE_ROWS = 16_384
 Columns = Sequence[MappedColumn]
 Constants = Mapping[MappedColumn, pa.ChunkedArray]
 """Columns that have the same value in every row, each with an array of that one value."""
 
 
-class SqlDatabase(ABC):
+class SqlDatabase(TableBackend):
     """A connection, its SQL dialect and one table. Methods raise this package's errors, not the driver's.
 
     Statements take no parameters: names go through `quote` and text through `literal`, so that no driver
@@ -28,7 +36,6 @@ class SqlDatabase(ABC):
     """The table's name in its schema."""
     table_key: str
     """The one spelling of the table under which its markers are kept."""
-    qualified_name: str
     marker_table: str
     """The marker table, ready for SQL."""
     marker_schema: tuple[str, ...]
@@ -49,6 +56,10 @@ class SqlDatabase(ABC):
     def query(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
+    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        """Yields the rows of a query, up to `PAGE_ROWS` at a time."""
+
+    @abstractmethod
     def execute(self, sql: str) -> int:
         """Runs a statement, and returns how many rows it changed if it is a DELETE."""
 
@@ -66,6 +77,17 @@ class SqlDatabase(ABC):
     def rollback(self) -> None:
         """Ends the transaction if there still is one. It never raises, which would hide the first error."""
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commits on leaving, or rolls back on any exception."""
+        try:
+            self.begin()
+            yield
+            self.commit()
+        except BaseException:
+            self.rollback()
+            raise
+
     @abstractmethod
     def in_schema(self, table: str) -> str:
         """A table of the same schema as ours, ready for SQL."""
@@ -79,21 +101,13 @@ class SqlDatabase(ABC):
         """Whether the schema of the marker table has this table."""
 
     @abstractmethod
-    def storage(self, field: pa.Field) -> ColumnStorage:
-        """How a new column keeps this field. Raises `ValueError` if none can."""
-
-    @abstractmethod
-    def filedge_storage(self, field: pa.Field) -> ColumnStorage | None:
-        """How a table that Filedge made keeps this field, where that differs."""
-
-    @abstractmethod
     def json_texts(self, array: str) -> str:
         """A SELECT of the strings in a JSON array, which is given as an SQL literal."""
 
-    def create_schema(self) -> None:  # noqa: B027
+    def create_schema(self) -> None:
         """Creates the table's schema if it is missing and the database has schemas."""
 
-    def lock_markers(self) -> None:  # noqa: B027
+    def lock_markers(self) -> None:
         """Keeps the runs of other tables from creating the marker table."""
 
     def lock_definition(self) -> bool:
@@ -113,8 +127,32 @@ class SqlDatabase(ABC):
 
     def retype(self, column: MappedColumn) -> None:
         """Gives an empty column of our table the type of `column`."""
-        change = f"ALTER COLUMN {quote(column.name)} TYPE {column.storage.type} USING NULL"
-        self.execute(f"ALTER TABLE {self.target} {change}")
+        self.alter_column(column.name, f"TYPE {column.storage.type} USING NULL", cannot_retype(column.field))
+
+    def widen(self, column: MappedColumn) -> None:
+        """Gives a column of our table the type of `column`, which holds all its values."""
+        self.alter_column(column.name, f"TYPE {column.storage.type}", cannot_alter(column.name))
+
+    def allow_nulls(self, name: str) -> None:
+        self.alter_column(name, "DROP NOT NULL", cannot_alter(name))
+
+    def alter_column(self, name: str, change: str, refusal: Callable[[str], BadInput]) -> None:
+        """Alters a column of our table. If a view or a missing right prevents it, raises `refusal(cause)`."""
+        self.execute(f"ALTER TABLE {self.target} ALTER COLUMN {quote(name)} {change}")
+
+    def cast(self, sql: str, column_type: str) -> str:
+        """SQL for a value as a column of this type stores it."""
+        return f"CAST({sql} AS {column_type})"
+
+    def equals(self, name: str, value: pa.Scalar) -> str:
+        """SQL that tests whether a column has this value, which has the column's own type, or is NULL."""
+        if not value.is_valid:
+            return f"{quote(name)} IS NULL"
+        if value.type == pa.string():  # The column may be of a type that has no `=`, such as JSON.
+            return f"CAST({quote(name)} AS TEXT) = {literal(value.as_py())}"
+        from filedge_dagster.destinations.schema.text import exact_text
+
+        return f"{quote(name)} = {literal(exact_text(pa.repeat(value, 1))[0].as_py())}"
 
     def add_zone_statement(self, column: str) -> str:
         """The SQL with which a user turns a column of local times into one of instants."""
@@ -122,38 +160,25 @@ class SqlDatabase(ABC):
         change = f"ALTER {name} TYPE TIMESTAMPTZ USING CAST({name} AS TIMESTAMP) AT TIME ZONE 'Your/Zone'"
         return f"ALTER TABLE {self.target} {change}"
 
-    def has_values(self, column: str, where: str = "TRUE") -> bool:
-        """Whether a column of our table holds anything but nulls."""
-        rows = f"{self.target} WHERE {quote(column)} IS NOT NULL AND {where}"
-        return bool(self.query(f"SELECT 1 FROM {rows} LIMIT 1"))
+    def has_values(self, column: str, *, only_loaded: bool = False) -> bool:
+        loaded = f"AND {HASH_COLUMN} IS NOT NULL" if only_loaded else ""
+        return bool(
+            self.query(f"SELECT 1 FROM {self.target} WHERE {quote(column)} IS NOT NULL {loaded} LIMIT 1")
+        )
+
+    def has_hashes(self) -> bool:
+        """Whether our table exists and has the hash column."""
+        return any(self.column_key(column.name) == HASH_COLUMN for column in self.describe(self.table) or [])
 
     def has_rows(self) -> bool:
         return bool(self.query(f"SELECT 1 FROM {self.target} LIMIT 1"))
-
-    def column(self, name: str, kind: pa.DataType) -> MappedColumn:
-        """A column for one of our own tables."""
-        return MappedColumn(name, name, self.storage(pa.field(name, kind)))
-
-    def mismatch(self, difference: str) -> BadInput:
-        return BadInput("schema_mismatch", f"table {self.qualified_name}: {difference}")
 
     def temporary(self, table: str) -> str:
         """A temporary table, ready for SQL."""
         return f"temp.{table}"
 
-    def analyze(self, table: str) -> None:  # noqa: B027
+    def analyze(self, table: str) -> None:
         """Updates the query planner's statistics for a temporary table that was just filled."""
-
-    def column_name(self, field: str) -> str:
-        """The name under which a field is stored."""
-        return field or "_unnamed"
-
-    def column_key(self, name: str) -> str:
-        """A column name in the form in which the database compares names."""
-        return fold(name)
-
-    def same_type(self, wanted: str, existing: str) -> bool:
-        return wanted == existing
 
     def comparable(self, sql: str, column: MappedColumn) -> str:
         """SQL for a value that compares as its Arrow original does. Text compares byte by byte."""

@@ -1,76 +1,47 @@
 """Stores markers in the marker table: one for a database, keyed by table and delivery id."""
 
-import json
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from operator import attrgetter
-from typing import Any
+from collections.abc import Sequence
 
 import pyarrow as pa
 
-from filedge_dagster.core.markers import Marker, escape_path, unescape_path
-from filedge_dagster.destinations.contract import MarkerConflict
-from filedge_dagster.destinations.sql.arrays import INSTANT
-from filedge_dagster.destinations.sql.columns import MappedColumn
-from filedge_dagster.destinations.sql.database import SqlDatabase
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, literal
-
-MARKER_SCHEMA = pa.schema(
-    [
-        pa.field("table_name", pa.string(), nullable=False),
-        pa.field("delivery_id", pa.string(), nullable=False),
-        pa.field("row_count", pa.int64(), nullable=False),
-        pa.field("path", pa.string(), nullable=False),
-        pa.field("size", pa.int64()),
-        pa.field("sequence", pa.int64(), nullable=False),
-        pa.field("state", pa.string(), nullable=False),
-        pa.field("committed_at", INSTANT, nullable=False),
-        pa.field("in_table", pa.bool_(), nullable=False),
-        pa.field("scope", pa.string(), nullable=False),
-        pa.field("event_time", INSTANT),
-        pa.field("grew_into", pa.string()),
-        pa.field("content_hash", pa.string()),
-        pa.field("details", pa.string()),
-    ]
+from filedge_dagster.core.markers import Marker
+from filedge_dagster.destinations.contract import MarkerChange
+from filedge_dagster.destinations.markers import (
+    MARKER_SCHEMA,
+    from_row,
+    in_sequence,
+    markers_to_write,
+    to_rows,
 )
-SELECT_LIST = ", ".join(
+from filedge_dagster.destinations.names import MARKER_TABLE, literal
+from filedge_dagster.destinations.schema.arrays import INSTANT
+from filedge_dagster.destinations.schema.columns import MappedColumn
+from filedge_dagster.destinations.sql.database import SqlDatabase
+from filedge_dagster.destinations.sql.rows import text_list
+
+_SELECT_LIST = ", ".join(
     f'CAST("{field.name}" AS TEXT)' if field.type == INSTANT else f'"{field.name}"' for field in MARKER_SCHEMA
 )
-_FIELDS = {name: "rows" if name == "row_count" else name for name in MARKER_SCHEMA.names}
-"""The field of `Marker` that each column holds. The others are in `details`, as a JSON object."""
-_DETAILS = [name for name in Marker._fields if name not in _FIELDS.values()]
-_PATHS = ("path", "scope")
-_VERSION = attrgetter("state", "in_table", "sequence")
 
 
-def from_row(row: Sequence[Any]) -> Marker:
-    """The marker in a row of `SELECT_LIST`."""
-    values = dict(zip(_FIELDS.values(), row, strict=True))
-    del values["table_name"]
-    details = json.loads(values.pop("details"))
-    return Marker.from_json(values | details | {name: unescape_path(values[name]) for name in _PATHS})
+def select(db: SqlDatabase, clauses: str) -> dict[str, Marker]:
+    """Returns the table's markers that meet further conditions."""
+    # Sorted here: ORDER BY would lead SQLite to walk the whole index of sequences.
+    return in_sequence(map(from_row, db.query(f"SELECT {_SELECT_LIST} FROM {_ours(db)} {clauses}")))
 
 
-def to_rows(table_key: str, markers: Sequence[Marker]) -> pa.Table:
-    fields = dict(zip(Marker._fields, zip(*markers, strict=True), strict=True))
-    columns: dict[str, Any] = {column: fields.get(field) for column, field in _FIELDS.items()}
-    columns |= {name: list(map(escape_path, fields[name])) for name in _PATHS}
-    columns["table_name"] = [table_key] * len(markers)
-    columns["details"] = [json.dumps(marker.as_json(_DETAILS), separators=(",", ":")) for marker in markers]
-    return pa.table(columns, MARKER_SCHEMA)
+def write(db: SqlDatabase, changes: Sequence[MarkerChange]) -> None:
+    """Writes markers, or raises `MarkerConflict` if one is not as it was seen."""
+    listed = text_list(db, {marker.delivery_id for _, marker in changes})
+    stored = select(db, f"AND delivery_id IN {listed} ORDER BY delivery_id {db.for_update}")
+    rows = to_rows(db.table_key, markers_to_write(stored, changes))
+    if stored:
+        db.execute(f"DELETE FROM {_ours(db)} AND delivery_id IN {text_list(db, stored)}")
+    db.insert(db.marker_table, columns(db), [rows], {})
 
 
-def markers_to_write(
-    stored: dict[str, Marker], changes: Sequence[tuple[Marker | None, Marker]]
-) -> list[Marker]:
-    """Checks the changes against the stored markers, and sorts them so that all runs lock in one order."""
-    result = dict(stored)
-    for seen, marker in changes:
-        current = result.get(marker.delivery_id)
-        if (current and _VERSION(current)) != (seen and _VERSION(seen)):
-            raise MarkerConflict(f"another run changed the marker of {marker.delivery_id}")
-        result[marker.delivery_id] = marker
-    return [result[delivery_id] for delivery_id in sorted(result)]
+def _ours(db: SqlDatabase) -> str:
+    return f"{db.marker_table} WHERE table_name = {literal(db.table_key)}"
 
 
 def columns(db: SqlDatabase) -> list[MappedColumn]:
@@ -90,11 +61,11 @@ def definition(db: SqlDatabase) -> list[str]:
     return [f"CREATE TABLE {db.marker_table} ({listed}, {key})", index]
 
 
-def migrate(db: SqlDatabase, transaction: Callable[[], AbstractContextManager[None]]) -> None:
+def migrate(db: SqlDatabase) -> None:
     """Brings a marker table of format 1, which was keyed by content hash, to the present format."""
     if _is_current(db):
         return
-    with transaction():
+    with db.transaction():
         db.lock_markers()
         if not _is_current(db):
             table, details = db.marker_table, literal('{"needs_upgrade":true}')

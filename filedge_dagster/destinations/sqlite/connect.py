@@ -9,8 +9,8 @@ from filedge_dagster.config.connectors import Connector
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import DestinationTable
+from filedge_dagster.destinations.names import fold
 from filedge_dagster.destinations.retry import DatabaseBusy, has_given_up
-from filedge_dagster.destinations.sql.names import fold
 from filedge_dagster.destinations.sql.table import SqlTable
 from filedge_dagster.destinations.sqlite.database import SQLite, errors
 

@@ -5,7 +5,7 @@ import json
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -15,12 +15,14 @@ import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.destinations import files
+from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
-from filedge_dagster.destinations.sql.arrays import regroup
-from filedge_dagster.destinations.sql.columns import ExistingColumn, MappedColumn, cannot_retype, names
-from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
-from filedge_dagster.destinations.sql.names import MARKER_TABLE, fold, literal, quote, split_name
+from filedge_dagster.destinations.schema.arrays import regroup
+from filedge_dagster.destinations.schema.columns import ExistingColumn, MappedColumn, cannot_retype, names
+from filedge_dagster.destinations.schema.types import DECIMAL_DIGITS
+from filedge_dagster.destinations.sql.database import PAGE_ROWS, Columns, Constants, SqlDatabase
 from filedge_dagster.destinations.sqlite import types
+from filedge_dagster.destinations.sqlite.alter import redefine_column
 
 
 @contextmanager
@@ -63,12 +65,17 @@ class SQLite(SqlDatabase):
         self.qualified_name = f"{path.stem}.{self.table}"
         connection.create_collation("filedge_decimal", _compare_decimals)
         connection.create_function("filedge_utc", 1, _in_utc, deterministic=True)
+        connection.create_function("filedge_scaled", 2, _with_scale, deterministic=True)
         # FULL can lose the last commit in a power cut, when the journal's removal is not yet on disk.
         self.execute("PRAGMA synchronous = EXTRA")
         self.execute("PRAGMA cache_size = -32768")
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         return self._run(sql)[0]
+
+    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+        with errors(self._path), closing(self._connection.execute(sql)) as cursor:
+            yield from iter(lambda: cursor.fetchmany(PAGE_ROWS), [])
 
     def execute(self, sql: str) -> int:
         return self._run(sql)[1]
@@ -114,8 +121,21 @@ class SQLite(SqlDatabase):
             with self.writing_rows():
                 self.execute(f"ALTER TABLE {self.target} DROP COLUMN {quote(column.name)}")
         except BadInput:
-            raise cannot_retype(column.field, "an index, view or trigger uses it") from None
+            raise cannot_retype(column.field)("an index, view or trigger uses it") from None
         self.execute(f"ALTER TABLE {self.target} ADD COLUMN {column.definition}")
+
+    def widen(self, column: MappedColumn) -> None:
+        redefine_column(self, column.name, column.storage.type)
+
+    def allow_nulls(self, name: str) -> None:
+        redefine_column(self, name, None)
+
+    def cast(self, sql: str, column_type: str) -> str:
+        digits = DECIMAL_DIGITS.fullmatch(column_type)
+        return f"filedge_scaled({sql}, {digits[2]})" if digits else super().cast(sql, column_type)
+
+    def equals(self, name: str, value: pa.Scalar) -> str:
+        return super().equals(name, value.cast(pa.int64()) if value.type == pa.bool_() else value)
 
     def add_zone_statement(self, column: str) -> str:
         alter, name = f"ALTER TABLE {self.target}", quote(column)
@@ -159,6 +179,10 @@ class SQLite(SqlDatabase):
 
 def _compare_decimals(left: str, right: str) -> int:
     return int(Decimal(left).compare(Decimal(right)))
+
+
+def _with_scale(number: int | str | None, scale: int) -> str | None:
+    return None if number is None else f"{Decimal(number):.{scale}f}"
 
 
 def _in_utc(text: str | None) -> str | None:

@@ -7,9 +7,9 @@ means, so that a change of type is noticed.
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.destinations.sql.arrays import in_nanoseconds, is_json, plain_type
-from filedge_dagster.destinations.sql.columns import ColumnStorage
-from filedge_dagster.destinations.sql.text import exact_text
+from filedge_dagster.destinations.schema.arrays import in_nanoseconds, is_json, plain_type
+from filedge_dagster.destinations.schema.columns import ColumnStorage
+from filedge_dagster.destinations.schema.text import exact_text
 
 types = pa.types
 DECIMAL = "DECIMAL_TEXT"

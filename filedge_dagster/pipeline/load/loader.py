@@ -13,7 +13,15 @@ import pyarrow as pa
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
-from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ORDER_COLUMN, MarkerConflict
+from filedge_dagster.destinations.contract import (
+    DELETE_COLUMN,
+    HASH_COLUMN,
+    ORDER_COLUMN,
+    Drift,
+    Load,
+    MarkerConflict,
+    RowKey,
+)
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.batches import DeliveryReadError, stamped
 from filedge_dagster.pipeline.load.failures import read_failure
@@ -41,6 +49,7 @@ class Loader:
         self._context = context
         self._target = target
         self._source = source
+        self._drift = Drift.DATA if source.schema is None else Drift.DECLARED
         self._facts = Facts(())
         self._failures: dict[int, ReadFailure] = {}
         self._is_stale = False
@@ -49,7 +58,12 @@ class Loader:
 
     def load(self, arrivals: Sequence[Sighting]) -> list[Refusal]:
         """Loads all that can be, including what each round reopens, and returns the refusals."""
-        self.check_table()
+        while True:
+            try:
+                self.check_table()
+                break
+            except MarkerConflict:
+                self._resolve_conflict([])
         self._total = len(arrivals)
         while arrivals:
             if (refusals := self.apply(self._source.gather(arrivals))) is not None:
@@ -67,19 +81,18 @@ class Loader:
                 if not plan.commits:
                     return plan.refusals
                 self._take(list(_groups(plan.commits, facts.group_limits, ordered=self._target.by_key)))
-        except BaseException:
+        except BaseException as error:
             with suppress(Unavailable), self._context.writing() as session:
                 self._context.writer(session).release()
-            raise
+            if not isinstance(error, MarkerConflict):  # That outdates the whole rest of the plan.
+                raise
         return None
 
     def check_table(self) -> None:
-        """A table that does not fit the declared columns is no file's fault."""
-        table, schema = self._target.table, self._source.schema
-        if schema is not None and table.columns() is not None:
+        """Fits the table to the declared columns. If that cannot be done, it is no file's fault."""
+        if self._source.schema is not None:
             try:
-                with table.transaction():
-                    table.prepare(schema)
+                self._target.table.evolve(self._source.schema)
             except BadInput as error:
                 raise Unavailable(error.code, error.detail) from error
 
@@ -133,7 +146,8 @@ class Loader:
         while work:
             try:
                 write_rows = partial(self._write_rows, work) if any(item.rows for item in work) else None
-                committed = self._target.commit([item.commit for item in work], self._facts, write_rows)
+                commits = [item.commit for item in work]
+                committed = self._target.commit(commits, self._facts, write_rows, drift=self._drift)
             except ReadAgain:
                 continue
             except DeliveryReadError as error:
@@ -145,7 +159,7 @@ class Loader:
                 continue
             except MarkerConflict:
                 self._resolve_conflict([item.commit for item in work])
-                return 0
+                raise
             except (Unavailable, ConfigError):
                 raise
             except Exception as error:  # noqa: BLE001 - The database does not say whose row it refused.
@@ -164,17 +178,15 @@ class Loader:
             break
         return len(work)
 
-    def _write_rows(self, work: list[_Work], moment: datetime) -> list[Commit]:
-        table, keys = self._target.table, self._source.change_keys
+    def _write_rows(self, work: list[_Work], load: Load, moment: datetime) -> list[Commit]:
         loads = [(item.commit.load, item.rows) for item in work if item.commit.load and item.rows]
         if self._is_filedges_table():
-            table.delete([marker.content_hash for marker, _ in loads])
+            load.remove([RowKey(marker.content_hash) for marker, _ in loads])
         with closing(stamped(loads)) as batches:
             for (schema, _), alike in groupby(batches, _stored_schema):
                 if len(schema):
-                    table.prepare(schema)
                     filled = (batch for batch in alike if len(batch))
-                    table.apply(filled, keys, moment) if keys else table.append(filled, moment)
+                    load.stage(schema, filled, moment, self._source.change_keys)
         return [self._confirmed(item) for item in work]
 
     def _confirmed(self, item: _Work) -> Commit:

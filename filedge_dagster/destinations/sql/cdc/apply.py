@@ -13,21 +13,21 @@ import pyarrow.compute as pc
 from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ChangeKeys
-from filedge_dagster.destinations.sql.arrays import plain, regroup
+from filedge_dagster.destinations.names import PREFIX, quote
+from filedge_dagster.destinations.schema.arrays import plain, regroup
+from filedge_dagster.destinations.schema.columns import MappedColumn, definitions, names
+from filedge_dagster.destinations.schema.diff import TableLayout
 from filedge_dagster.destinations.sql.cdc.columns import DELIVERY, RANK, STORED, ChangeColumns
 from filedge_dagster.destinations.sql.cdc.sequences import sort_key
 from filedge_dagster.destinations.sql.cdc.side_table import SideTable, digest
-from filedge_dagster.destinations.sql.columns import MappedColumn, definitions, names
 from filedge_dagster.destinations.sql.database import SqlDatabase
-from filedge_dagster.destinations.sql.names import PREFIX, quote
-from filedge_dagster.destinations.sql.schema_diff import TableLayout
 
 _STAGED, _WINNERS, _SOURCES = f"{PREFIX}staged", f"{PREFIX}winners", f"{PREFIX}sources"
 _COPIES = f"{PREFIX}copies"
 
 
 class ChangeApplier:
-    """Runs one call of `DestinationTable.apply`."""
+    """Applies the changes of one call of `Load.stage`."""
 
     def __init__(self, db: SqlDatabase, layout: TableLayout, by: ChangeKeys) -> None:
         self.db = db
@@ -124,9 +124,15 @@ class ChangeApplier:
         """Refuses a delivery that has different rows at the highest sequence of one key."""
         by, keys = self.by, self.by.key_values("s")
         changes = f"{self.staged} s WHERE {DELIVERY} > {STORED}"
-        repeated = f"GROUP BY {keys}, {position}, {DELIVERY} HAVING count(*) > 1"
+        repeated = f"GROUP BY {keys}, {position}{'' if by.unique else ', ' + DELIVERY} HAVING count(*) > 1"
         if not self.db.query(f"SELECT 1 FROM {changes} {repeated} LIMIT 1"):
             return
+        if by.unique:
+            raise BadInput(
+                "duplicate_key",
+                f"a value of the key ({', '.join(key.field for key in by.keys)}) is in the file twice. "
+                "Have the sender send each key once, or use `write_mode: cdc` with a `sequence_by`",
+            )
         grouped = [self.layout.hash, *by.keys]
         compared = [by.value(column, "s") for column in [*grouped, *self.layout.fields]]
         compared += [DELETE_COLUMN, *(f"coalesce({flag.name}, FALSE)" for flag in self.flags.values())]
@@ -195,6 +201,7 @@ class ChangeApplier:
         changed = f"SELECT {by.key_list('w')} {new}"
         stored = [*layout.fields, layout.hash, layout.time]
         assignments = ", ".join(f"{quote(c.name)} = w.{quote(c.name)}" for c in stored if c not in by.keys)
+        assignments += "".join(f", {quote(name)} = NULL" for name in layout.absent)
         db.execute(f"""
             DELETE FROM {db.target} AS t
             WHERE ({by.key_list("t")}) IN ({changed} AND ({DELETE_COLUMN} OR {_COPIES} > 1))""")

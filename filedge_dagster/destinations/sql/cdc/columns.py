@@ -3,10 +3,10 @@
 import pyarrow as pa
 
 from filedge_dagster.destinations.contract import ORDER_COLUMN, ChangeKeys
-from filedge_dagster.destinations.sql.columns import MappedColumn
+from filedge_dagster.destinations.names import PREFIX, quote
+from filedge_dagster.destinations.schema.columns import MappedColumn
+from filedge_dagster.destinations.schema.diff import TableLayout
 from filedge_dagster.destinations.sql.database import SqlDatabase
-from filedge_dagster.destinations.sql.names import PREFIX, quote
-from filedge_dagster.destinations.sql.schema_diff import TableLayout
 
 DELIVERY = f"{PREFIX}delivery"
 """Numbers the deliveries of one call from 0, in the order of arrival. Stored rows get numbers below 0."""
@@ -16,12 +16,13 @@ RANK = f"{PREFIX}rank"
 
 
 class ChangeColumns:
-    """The keys and the sequence of one call of `DestinationTable.apply`."""
+    """The keys and the sequence of one call of `Load.stage`."""
 
     def __init__(self, db: SqlDatabase, layout: TableLayout, by: ChangeKeys) -> None:
         self.db = db
         self.layout = layout
         self.keys = [self._stored(name) for name in dict.fromkeys(by.keys)]
+        self.unique = by.unique
         self.stores_sequence = by.sequence != ORDER_COLUMN
         unstored = db.column(ORDER_COLUMN, pa.string())
         self.sequence = self._stored(by.sequence) if self.stores_sequence else unstored

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.destinations.names import PREFIX, quote
+from filedge_dagster.destinations.schema.columns import definitions
 from filedge_dagster.destinations.sql.cdc.columns import ChangeColumns
-from filedge_dagster.destinations.sql.columns import definitions
-from filedge_dagster.destinations.sql.names import PREFIX, quote
 
 _TEXTS, _PARSED, _POSITIONS = f"{PREFIX}texts", f"{PREFIX}parsed", f"{PREFIX}positions"
 _ORDER = f"{PREFIX}position"

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN
+from filedge_dagster.destinations.names import PREFIX, quote
+from filedge_dagster.destinations.schema.columns import MappedColumn, definitions, names
 from filedge_dagster.destinations.sql.cdc.columns import ChangeColumns
-from filedge_dagster.destinations.sql.columns import MappedColumn, definitions, names
 from filedge_dagster.destinations.sql.database import SqlDatabase
-from filedge_dagster.destinations.sql.names import PREFIX, quote
 
 _COPY = f"{PREFIX}copy"
 
@@ -47,7 +47,7 @@ def _name(table_key: str) -> str:
 
 
 class SideTable:
-    """The side table as one call of `DestinationTable.apply` needs it."""
+    """The side table as one call of `Load.stage` needs it."""
 
     def __init__(self, by: ChangeColumns) -> None:
         self._by, self._db = by, by.db
@@ -137,7 +137,7 @@ class SideTable:
         """Recreates the side table with new or widened columns, and keeps its entries."""
         by, db, copy = self._by, self._db, self._db.temporary(_COPY)
         kept = [column for column in columns if self._has(column)]
-        casts = ", ".join(f"CAST({quote(column.name)} AS {column.storage.type})" for column in kept)
+        casts = ", ".join(db.cast(quote(column.name), column.storage.type) for column in kept)
         db.execute(f"CREATE TEMPORARY TABLE {_COPY} AS SELECT * FROM {self.sql}")
         drop(db)
         self._create(columns)

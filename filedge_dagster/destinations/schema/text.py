@@ -5,7 +5,7 @@ import binascii
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from filedge_dagster.destinations.sql.arrays import elements, in_nanoseconds
+from filedge_dagster.destinations.schema.arrays import elements, in_nanoseconds
 
 types = pa.types
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31

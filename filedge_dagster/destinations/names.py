@@ -19,7 +19,7 @@ def literal(text: str) -> str:
 
 
 def fold(name: str) -> str:
-    """Lower case as all three databases see it: A to Z only."""
+    """Lower case as most databases see it: A to Z only."""
     return name.translate(_ASCII_LOWER)
 
 

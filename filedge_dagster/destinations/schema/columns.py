@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.sql.arrays import plain, plain_type
-from filedge_dagster.destinations.sql.names import quote
+from filedge_dagster.destinations.names import quote
+from filedge_dagster.destinations.schema.arrays import plain, plain_type
 
 
 class ColumnStorage(NamedTuple):
@@ -66,6 +66,11 @@ def rejecting_values(field: str) -> Iterator[None]:
         raise BadInput("value_rejected", f"column {field!r}: {cause}") from None
 
 
+def no_values(array: pa.Array) -> pa.Array:
+    """Converts a field that has no values, so that it fits a column of any type."""
+    return pa.nulls(len(array))
+
+
 def to_int32(array: pa.Array) -> pa.Array:
     """Narrows integers for the 32-bit INTEGER columns that Filedge made."""
     try:
@@ -74,9 +79,26 @@ def to_int32(array: pa.Array) -> pa.Array:
         raise ValueError("a value is too large for the table's 32-bit INTEGER. Change it to BIGINT") from None
 
 
-def cannot_retype(field: str, cause: str) -> BadInput:
-    problem = f"column {field!r} cannot take its first values' type: {cause}"
-    return BadInput("schema_mismatch", f"{problem}. Drop the column, which is empty, and requeue the file")
+def cannot_retype(field: str) -> Callable[[str], BadInput]:
+    """Returns a function that makes, from a cause, the error for an empty column that must keep its type."""
+    problem = f"column {field!r} cannot take its first values' type"
+    remedy = "Drop the column, which is empty, and requeue the file"
+    return lambda cause: BadInput("schema_mismatch", f"{problem}: {cause}. {remedy}")
+
+
+def cannot_alter(name: str) -> Callable[[str], BadInput]:
+    """Returns a function that makes, from a cause, the error for a column that cannot follow the config."""
+    problem = f"column {name!r} cannot be altered to fit the config"
+    remedy = "Remove what is in the way, or alter the column yourself"
+    return lambda cause: BadInput("schema_mismatch", f"{problem}: {cause}. {remedy}")
+
+
+def named(
+    existing: list[ExistingColumn], fields: Iterable[str] | None, key: Callable[[str], str]
+) -> list[ExistingColumn]:
+    """Returns the columns that store these fields, or all of them. `key` makes names comparable."""
+    by_key = {key(column.name): column for column in existing}
+    return existing if fields is None else [by_key[k] for k in dict.fromkeys(map(key, fields)) if k in by_key]
 
 
 def names(columns: Iterable[MappedColumn], alias: str = "") -> str:
