@@ -41,7 +41,7 @@ def row_filters(db: TableBackend, existing: list[ExistingColumn], keys: Iterable
         wanted = {column: text for column, text in found if column}
         if all((wanted[column] if column else None) == text for column, text in found):
             alike[tuple(wanted)][place] = list(wanted.values())
-    return [found for names, rows in alike.items() if (found := _typed(db, names, rows)).places]
+    return [typed for names, rows in alike.items() if (typed := _typed(db, names, rows)).places]
 
 
 def parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -37,10 +37,10 @@ def holds_all(wide: pa.DataType, narrow: pa.DataType) -> bool:
     """Whether `wide` holds every value of the numeric type `narrow` exactly."""
     if types.is_floating(wide):
         is_small = types.is_integer(narrow) or types.is_floating(narrow)
-        return wide == pa.float64() and is_small and narrow.bit_width <= 32
+        return bool(wide == pa.float64() and is_small and narrow.bit_width <= 32)
     if types.is_integer(wide):
         keeps_sign = types.is_signed_integer(wide) or types.is_unsigned_integer(narrow)
-        return types.is_integer(narrow) and keeps_sign and wide.bit_width > narrow.bit_width
+        return bool(types.is_integer(narrow) and keeps_sign and wide.bit_width > narrow.bit_width)
     if types.is_decimal(wide) and (digits := decimal_digits(narrow)):
         return bool(wide.precision - wide.scale >= digits[0] and wide.scale >= digits[1])
     return False
