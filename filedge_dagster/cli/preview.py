@@ -1,6 +1,5 @@
 """`preview`: show a few rows of a file."""
 
-import os
 from typing import Any
 
 import click
@@ -10,6 +9,7 @@ from filedge_dagster.cli.file_options import (
     file_options,
     opened,
     optional_pipeline,
+    path_below,
     pipeline_is_named,
     with_flags,
 )
@@ -18,6 +18,7 @@ from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.readers.dry_run import first_rows
 from filedge_dagster.readers.inference.detect import format_of
+from filedge_dagster.readers.unwrap import unwrapped
 
 
 @click.command("preview")
@@ -28,13 +29,18 @@ from filedge_dagster.readers.inference.detect import format_of
 def command(file: str, find_pipeline: FindPipeline, rows: int, start_row: int, **flags: Any) -> None:
     """Show rows of FILE as they are written.
 
-    With a pipeline, it shows the declared columns and masks the protected ones.
+    With a pipeline, it shows the declared columns and masks the protected ones. Of an archive, it shows
+    the first member.
     """
     pipeline = _pipeline_for(file, find_pipeline)
     settings = with_flags(pipeline or ReadSettings(), **flags)
     try:
-        with opened(file) as source:
-            settings = settings.model_copy(update={"format": settings.format or format_of(source, settings)})
+        with opened(file, pipeline) as landed:
+            source = next(unwrapped(landed, settings))
+            if source.member is not None:
+                say(f"Member {source.member}. --members chooses another.", err=True)
+            if not settings.has_format:
+                settings = settings.model_copy(update={"format": format_of(source, settings)})
             names, values = first_rows(source, settings, start_row, rows)
     except BadInput as error:
         raise ConfigError(error.code, error.detail) from None
@@ -49,4 +55,4 @@ def _pipeline_for(file: str, find_pipeline: FindPipeline) -> Pipeline | None:
     pipeline = optional_pipeline(find_pipeline)
     if pipeline is None or pipeline_is_named():
         return pipeline
-    return pipeline if os.path.realpath(file).startswith(os.path.join(pipeline.dir, "")) else None
+    return pipeline if path_below(file, pipeline) else None

@@ -31,7 +31,7 @@ def command(
     pipeline = find_pipeline()
     settings = with_flags(pipeline, **flags)
     try:
-        with opened(file) as source:
+        with opened(file, pipeline) as source:
             checked = check_file(source, settings, _codes(pipeline), sample_rows)
     except BadInput as error:
         raise ConfigError(error.code, error.detail) from None
@@ -55,6 +55,8 @@ def _print(checked: ValidationResult) -> None:
         say(f"Not declared, so not loaded: {', '.join(checked.undeclared)}")
     for failure in checked.failures[:_SHOWN]:
         place = f"row {failure['row']} (line {failure['line']}): " if failure["row"] else ""
+        if failure["row"] and "member" in failure:
+            place = f"member {failure['member']!r}: {place}"
         say(f"{place}{failure['error']}")
     count = len(checked.failures)
     if count > _SHOWN:

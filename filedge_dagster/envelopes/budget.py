@@ -42,12 +42,17 @@ class Budget:
             raise self.too_many_entries(place)
 
     def too_many_entries(self, place: str) -> BadInput:
+        enough = max(self._entries, 10 * self.limits.archive_members)  # The rest have not been counted.
         cause = f"more members than limits.archive_members ({self.limits.archive_members:,})"
-        return BadInput("limit_exceeded", f"{place}: {cause}. If you trust it, raise that limit")
+        return BadInput(
+            "limit_exceeded", f"{place}: {cause}. If you trust it, set limits.archive_members: {enough}"
+        )
 
     def check_depth(self, place: str, depth: int) -> None:
         if depth > self.limits.wrapping_depth:
             cause = (
                 f"more wrappings inside one another than limits.wrapping_depth ({self.limits.wrapping_depth})"
             )
-            raise BadInput("limit_exceeded", f"{place}: {cause}. If you trust it, raise that limit")
+            raise BadInput(
+                "limit_exceeded", f"{place}: {cause}. If you trust it, set limits.wrapping_depth: 32"
+            )

@@ -16,14 +16,18 @@ from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.rows.conversion import RowError
 from filedge_dagster.readers.scan import FileScan
 from filedge_dagster.readers.stream import RowStream
+from filedge_dagster.readers.unwrap import unwrapped
 
 MOST_FAILURES = 10_000
 _ABOUT_COLUMNS = {"columns_changed", "no_declared_columns", "repeated_header", "rows_above_header"}
 _LISTED_CODES = _ABOUT_COLUMNS | {
     "ambiguous_width",
+    "header_missing",
     "missing_footer",
+    "path_mismatch",
     "short_line",
     "subtotal_row",
+    "trailer_missing",
     "wrong_cell_count",
 }
 """The errors that `check_file` lists as failures. Any other means that the file cannot be checked."""
@@ -33,7 +37,7 @@ _LISTED_CODES = _ABOUT_COLUMNS | {
 class ValidationResult:
     rows: int = 0
     failures: list[dict[str, object]] = field(default_factory=list)
-    """`row`, `line`, `column` and `error`. Checking stops after `MOST_FAILURES`."""
+    """`row`, `line`, `column`, `error` and, in an archive, `member`. Checking stops after `MOST_FAILURES`."""
     undeclared: list[str] = field(default_factory=list)
     dialect: dict[str, object] = field(default_factory=dict)
 
@@ -46,6 +50,20 @@ def check_file(
     source: SourceFile, settings: ReadSettings, codes: CodeColumn | None, most_rows: int | None
 ) -> ValidationResult:
     """Reads as a load would, but goes on past bad rows and needs no column keys. Raises `BadInput`."""
+    plan, whole = ReadPlan(settings, codes, use_keys=False), ValidationResult()
+    for inner in unwrapped(source, settings, distinct=True):
+        checked = _check_payload(inner, plan, most_rows and most_rows - whole.rows)
+        member = {} if inner.member is None else {"member": inner.member}
+        whole.rows += checked.rows
+        whole.failures += [failure | member for failure in checked.failures]
+        whole.undeclared = list(dict.fromkeys(whole.undeclared + checked.undeclared))
+        whole.dialect = whole.dialect or checked.dialect
+        if whole.rows == most_rows or len(whole.failures) >= MOST_FAILURES:
+            break
+    return whole
+
+
+def _check_payload(source: SourceFile, plan: ReadPlan, most_rows: int | None) -> ValidationResult:
     checked = ValidationResult()
     bad_rows: set[int] = set()
 
@@ -69,7 +87,7 @@ def check_file(
                 if most_rows and checked.rows >= most_rows:
                     break
 
-    stream = RowStream(ReadPlan(settings, codes, use_keys=False), source, dry_run=True)
+    stream = RowStream(plan, source, dry_run=True)
     stream.on_error = note
     try:
         stream.consume(read)
@@ -90,8 +108,10 @@ def first_rows(
 ) -> tuple[list[str], list[list[str | None]]]:
     """Returns the names and `count` rows as text from row `start` (from 1), with protected values masked."""
     # Rows are shown even if a load would refuse the file until it is accepted.
-    scan = FileScan(source.name, settings, ColumnMatcher(settings.columns), accepted=True)
-    if not settings.columns:
+    scan = FileScan(
+        source.name, settings, ColumnMatcher(settings.row_columns), accepted=True, member=source.member
+    )
+    if not settings.row_columns:
         found = detect_table(accepted := source._replace(accepted=True), settings)
         scan = text_scan(accepted, found.settings, found.names)
     rows: list[list[str | None]] = []

@@ -20,7 +20,8 @@ class PeekableStream(io.RawIOBase):
 
     def __init__(self, content: bytes | BinaryIO) -> None:
         self._stream = io.BytesIO(content) if isinstance(content, bytes) else content
-        self._failure: BaseException | None = None
+        self.failure: BaseException | None = None
+        """What the storage raised, which a library may have swallowed."""
         self._stream.seek(0)
 
     def readable(self) -> bool:
@@ -75,8 +76,8 @@ class PeekableStream(io.RawIOBase):
         try:
             yield
         except expected as error:
-            if self._failure:
-                raise self._failure from None
+            if self.failure:
+                raise self.failure from None
             detail = f" ({str(error).strip()[:200]!r})" if scan.may_show_text else ""
             cause = f"cut off, damaged or not {what}{detail}. Ask for the file again, or check format"
             raise scan.refuse("corrupt_file", cause) from None
@@ -85,7 +86,7 @@ class PeekableStream(io.RawIOBase):
         try:
             return getattr(self._stream, method)(*arguments)
         except BaseException as error:
-            self._failure = error
+            self.failure = error
             raise
 
 

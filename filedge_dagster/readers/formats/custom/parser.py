@@ -52,12 +52,12 @@ def _items(function: ReadFunction, stream: PeekableStream, scan: FileScan) -> It
             yield item
         else:
             # A function that catches the storage's error would otherwise load a part of the file.
-            if stream._failure:
-                raise stream._failure
+            if stream.failure:
+                raise stream.failure
             return
     except (Exception, SystemExit) as error:  # noqa: BLE001
-        if stream._failure:
-            raise stream._failure from None
+        if stream.failure:
+            raise stream.failure from None
         if isinstance(error, ImportError):
             raise ConfigError("invalid_config", f"reader: {name} cannot be imported ({error})") from None
         raised = f"{type(error).__name__}{_place(error, function)}"
