@@ -113,10 +113,15 @@ class Sightings(EntryRepository):
             by_outcome[sighting.outcome].append(sighting)
         for outcome, alike in by_outcome.items():
             self.set(alike, outcome=outcome, blocked_by=None)
+        self._save_claims([sighting for sighting in records if sighting.claims])
         faulty = [sighting for sighting in records if sighting.findings]
         self._update_columns(
             sightings, "id", [s.id for s in faulty], {"findings": list(map(_findings, faulty))}
         )
+
+    def save_companions(self, records: Sequence[Sighting]) -> None:
+        """Stores the claims and the companions' signature of sightings that are otherwise unchanged."""
+        self._save_claims(records, "sidecar_signature")
 
     def sources(self) -> list[tuple[str, str]]:
         """The type and name of each source that a sound manifest has named."""
@@ -132,6 +137,9 @@ class Sightings(EntryRepository):
     @property
     def _mine(self) -> sa.ColumnElement[bool]:
         return sightings.c.pipeline == self.entry
+
+    def _save_claims(self, records: Sequence[Sighting], *more: str) -> None:
+        self._update_columns(sightings, "id", [s.id for s in records], columns_of(records, ["claims", *more]))
 
     def _find(self, column: sa.Column[Any], values: Collection[str], *conditions: Any) -> list[Sighting]:
         query = sa.select(*COLUMNS).where(self._owns(sightings), *conditions)

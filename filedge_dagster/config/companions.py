@@ -71,6 +71,10 @@ class CompanionSettings(SettingsModel):
         return self
 
     @property
+    def waits_for_companions(self) -> bool:
+        return bool(self.ready_file or self.checksum_file or self.control_file)
+
+    @property
     def control_totals(self) -> tuple[str, ...]:
         """The dests of the columns whose sums a control file claims."""
         groups = re.compile(self.control_record or "").groupindex

@@ -35,7 +35,7 @@ class FolderScan:
     """The data files of each folder delivery, sorted."""
 
     def sidecar(self, path: str) -> FileInfo | None:
-        return self.files.get(path.rstrip("/") + SIDECAR_SUFFIX)
+        return self.files.get(path.removesuffix("/") + SIDECAR_SUFFIX)
 
     def claiming(self, path: str) -> list[str]:
         """Returns the companions that claim something about a delivery or its parts, but for its sidecar."""

@@ -1,13 +1,15 @@
 """Compares a listing with the audit. No file is opened."""
 
+import hashlib
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from filedge_dagster.audit.records import KnownFile, Notice
+from filedge_dagster.audit.records import KnownFile, Notice, Sighting
 from filedge_dagster.audit.session import AuditSession
-from filedge_dagster.audit.state import Progress
-from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.audit.state import Progress, StateRecord
+from filedge_dagster.config.entries import Entry, Pipeline
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.storage.scan import FolderScan, seconds_to_settle
@@ -16,9 +18,39 @@ IGNORED = "ignored"
 """The sidecar signature under `source_manifest: disabled`."""
 
 
+@dataclass(frozen=True)
+class SenderHabits(StateRecord):
+    """What a feed has brought unasked, and is therefore given time to bring again."""
+
+    kind = "sender_habits"
+
+    sends_checksums: bool = False
+
+
 class Changes(NamedTuple):
     changed: list[str]
     gone: list[str]
+
+
+def companion_signature(pipeline: Pipeline, scan: FolderScan, path: str) -> str:
+    """Returns a text that changes with a delivery's sidecar and, after a `|`, with its other companions."""
+    if pipeline.source_manifest == "disabled":
+        signature = IGNORED
+    else:
+        signature = sidecar.signature if (sidecar := scan.sidecar(path)) else ""
+    if scan.companions.paths and (others := _heeded(scan, path)):
+        listed = ascii([(other, scan.files[other].signature) for other in others])
+        return f"{signature}|{hashlib.sha256(listed.encode()).hexdigest()[:32]}"
+    return signature
+
+
+def has_same_sidecar(one: Sighting, other: Sighting) -> bool:
+    return one.sidecar_signature.partition("|")[0] == other.sidecar_signature.partition("|")[0]
+
+
+def _heeded(scan: FolderScan, path: str) -> list[str]:
+    ready = scan.companions.ready and scan.companions.ready.find(path)
+    return [*scan.claiming(path), ready] if ready else scan.claiming(path)
 
 
 class FolderDiff:
@@ -32,55 +64,57 @@ class FolderDiff:
         self._expects_sidecars = policy == "required" or (
             policy == "optional" and bool(session.sightings.sources())
         )
-
-    def sidecar_signature(self, scan: FolderScan, path: str) -> str:
-        if self._pipeline.source_manifest == "disabled":
-            return IGNORED
-        return sidecar.signature if (sidecar := scan.sidecar(path)) else ""
+        self.expects_checksums = session.state.get(SenderHabits).sends_checksums
 
     def changes(self, scan: FolderScan) -> Changes:
         files, known, changed, still_there = scan.files, self.known, [], 0
         for path in scan.paths:
             if was := known.get(path):
                 still_there += 1
-                if was[1] == files[path][3] and was[2] == self.sidecar_signature(scan, path):
+                if was[1] == files[path][3] and was[2] == companion_signature(self._pipeline, scan, path):
                     continue
             changed.append(path)
         return Changes(changed, [] if still_there == len(known) else list(known.keys() - set(scan.paths)))
 
     def seconds_to_settle(self, scan: FolderScan, path: str, *, first_look: bool = False) -> float:
         """A file from a clock that is ahead has no age, so it must look the same after one full wait."""
-        sidecar = None if self._pipeline.source_manifest == "disabled" else scan.sidecar(path)
-        return seconds_to_settle(
-            (scan.files[path], sidecar), self._settle_seconds, self._settle_seconds * first_look
-        )
+        infos = [
+            scan.files[path],
+            None if self._pipeline.source_manifest == "disabled" else scan.sidecar(path),
+        ]
+        if scan.companions.paths:
+            infos += [scan.files[companion] for companion in scan.claiming(path)]
+        return seconds_to_settle(infos, self._settle_seconds, self._settle_seconds * first_look)
 
-    def awaits_sidecar(self, scan: FolderScan, path: str, since: float) -> bool:
-        in_time = 0 <= time.time() - since < self._pipeline.manifest_wait_seconds
-        return self._expects_sidecars and in_time and not scan.sidecar(path)
+    def awaits_claims(self, scan: FolderScan, path: str, since: float) -> bool:
+        """Whether a file lacks a sidecar or a checksum such as earlier files had, which may yet come."""
+        lacks = (self._expects_sidecars and not scan.sidecar(path)) or (
+            self.expects_checksums and not scan.claiming(path)
+        )
+        return lacks and 0 <= time.time() - since < self._pipeline.manifest_wait_seconds
 
 
 def missing_files(pipeline: Pipeline, session: AuditSession, scan: FolderScan) -> list[str]:
-    """Files whose sidecars came some time ago without them. One that came and went is not missing."""
-    if pipeline.source_manifest == "disabled":
-        return []
-    grace = pipeline.manifest_wait_seconds
-    due = [path for path in scan.orphans if not seconds_to_settle([scan.files[path + SIDECAR_SUFFIX]], grace)]
+    """Files whose companions came some time ago without them. One that came and went is not missing."""
+    due = [
+        path
+        for path, companion in scan.orphans.items()
+        if pipeline.source_manifest != "disabled" or not companion.endswith(SIDECAR_SUFFIX)
+        if not seconds_to_settle([scan.files[companion]], pipeline.manifest_wait_seconds)
+    ]
     return sorted(
         set(due).difference((seen.path for seen in session.sightings.ever_at(due)), scan.unsafe_links)
     )
 
 
-def silence(name: str, pipeline: Pipeline, session: AuditSession) -> list[Notice]:
+def silence(name: str, entry: Entry, session: AuditSession) -> list[Notice]:
     """A finding if nothing has arrived within `expect_every`. The clock starts when it is first asked."""
-    if not (interval := pipeline.expected_interval):
+    if not (interval := entry.expected_interval):
         return []
     if (last := session.state.get(Progress).last_arrival) is None:
         session.state.update(Progress, last_arrival=(last := time.time()))
     if time.time() - last <= interval.total_seconds():
         return []
     since = datetime.fromtimestamp(last, UTC)
-    message = (
-        f"nothing has arrived since {since:%Y-%m-%d %H:%M:%S} UTC; expect_every is {pipeline.expect_every}"
-    )
+    message = f"nothing has arrived since {since:%Y-%m-%d %H:%M:%S} UTC; expect_every is {entry.expect_every}"
     return [Notice(Finding.warning("source_silent", name, message, str(last)))]

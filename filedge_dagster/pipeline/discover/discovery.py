@@ -26,6 +26,10 @@ class Discovery:
     gone: list[str] = field(default_factory=list)
     known: dict[str, KnownFile] = field(default_factory=dict)
     """What the audit held for these paths at the time."""
+    rechecked: list[Sighting] = field(default_factory=list)
+    """Stored sightings whose companions changed, and still say the same."""
+    reopened: list[Sighting] = field(default_factory=list)
+    """Archived sightings that get another try."""
     reports: list[TopicReport] = field(default_factory=list)
     state: list[tuple[StateRecord, str]] = field(default_factory=list)
     """Each record with its scope."""

@@ -2,19 +2,32 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from filedge_dagster.audit.records import Notice, Sighting, Topic, now
 from filedge_dagster.audit.state import UnreadableFiles
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.claims import StoredClaims
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.manifests.sidecar.reading import check_sidecar, missing
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
+from filedge_dagster.manifests.sidecar.reading import check_sidecar
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.pipeline.discover.changes import FolderDiff, missing_files
+from filedge_dagster.pipeline.discover.changes import (
+    Changes,
+    FolderDiff,
+    SenderHabits,
+    has_same_sidecar,
+    missing_files,
+)
 from filedge_dagster.pipeline.discover.discovery import Discovery, TopicReport, stale_refusals
+from filedge_dagster.pipeline.discover.landing import scan_landing
+from filedge_dagster.pipeline.discover.sighter import Sighter
 from filedge_dagster.pipeline.discover.unclaimed import unclaimed_notices
+from filedge_dagster.pipeline.discover.waiting import UnlistedFiles, awaited, line_in, waiting_notices
+from filedge_dagster.storage.companions import split
 from filedge_dagster.storage.content import Contents, FileChanged
-from filedge_dagster.storage.scan import FolderScan, scan
+from filedge_dagster.storage.scan import FolderScan
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +38,9 @@ class FileDiscoverer:
         self._pipeline = pipeline
         self._contents = contents
         self._folder = contents.folder
-        self._moment = now()
         self._hashed: dict[str, Sighting] = {}
+        self._waits: dict[str, str] = {}
+        """What each delivery that lacks a companion waits for."""
 
     def discover(self) -> Discovery:
         context = self._context
@@ -34,7 +48,7 @@ class FileDiscoverer:
             diff = FolderDiff(self._pipeline, session, remote=self._folder.remote)
             retry, unclaimed = stale_refusals(context, session), session.findings.subjects(Topic.UNCLAIMED)
         look, ready, gone = self._settle(diff, retry)
-        self._moment, absent = now(), []
+        sighter, absent = Sighter(self._pipeline, self._contents, look, now()), []
         if (seen_before := [path for path in ready if path in diff.known]) or look.orphans:
             with context.reading() as session:
                 absent = missing_files(self._pipeline, session, look)
@@ -42,18 +56,20 @@ class FileDiscoverer:
                     if seen.signature == look.files[path].signature and seen.fingerprint:
                         self._hashed[path] = seen
         discovery = Discovery(gone=gone, known={p: diff.known[p] for p in (*ready, *gone) if p in diff.known})
-        unreadable = self._sight_all(discovery, diff, look, ready)
+        unreadable = self._sight_all(discovery, sighter, look, ready, retry)
         arrivals = [
-            *map(self._never_came, filter(context.owns, absent)),
+            *(self._never_came(path, look.orphans[path]) for path in filter(context.owns, absent)),
             *map(self._unsafe, filter(context.owns, look.unsafe_links)),
         ]
         discovery.reports = [
             TopicReport(Topic.ARRIVALS, arrivals),
             TopicReport(Topic.UNREADABLE, unreadable),
             TopicReport(Topic.UNCLAIMED, unclaimed_notices(context, look, unclaimed)),
+            TopicReport(Topic.WAITING, waiting_notices(self._pipeline, self._folder, look, self._waits)),
         ]
         signatures = {notice.subject: look.files[notice.subject].signature for notice in unreadable}
         discovery.state.append((UnreadableFiles(signatures), context.worker or ""))
+        self._remember_companions(discovery, diff, look, sighter.unlisted)
         mine = list(filter(context.owns, look.paths)) if context.share else look.paths
         context.result.files_scanned = len(mine)
         context.result.bytes_processed = sum(look.files[path].size for path in mine)
@@ -63,54 +79,64 @@ class FileDiscoverer:
     def _settle(self, diff: FolderDiff, retry: set[str]) -> tuple[FolderScan, list[str], list[str]]:
         """Lists the folder. If a file may still be growing, waits that out once and lists it again."""
         context = self._context
-        first = look = scan(self._folder, self._pipeline.file_pattern)
-        changed, gone = diff.changes(look)
-        pauses = (
-            diff.seconds_to_settle(look, path, first_look=True) for path in filter(context.owns, changed)
-        )
+        first = look = scan_landing(context, self._pipeline)
+        changed, gone = self._changes(diff, look, retry)
+        pauses = (diff.seconds_to_settle(look, path, first_look=True) for path in changed)
         if pause := max(pauses, default=0):
             log.info("Waiting %.1f s for fresh files to settle", pause)
             time.sleep(pause)
-            look = scan(self._folder, self._pipeline.file_pattern)
-            changed, gone = diff.changes(look)
+            look = scan_landing(context, self._pipeline)
+            changed, gone = self._changes(diff, look, retry)
         ready = []
-        for path in sorted(
-            filter(context.owns, {*changed, *retry.difference(gone).intersection(look.files)})
-        ):
+        for path in changed:
             # A writer may set old dates as it goes, so what moved between the looks is not settled either.
             moved = path in first.files and first.files[path] != look.files[path]
-            awaited = context.wait_for_manifests and diff.awaits_sidecar(look, path, look.files[path].arrived)
-            if moved or awaited or diff.seconds_to_settle(look, path, first_look=path not in first.files):
+            is_early = context.wait_for_manifests and diff.awaits_claims(look, path, look.files[path].arrived)
+            if moved or is_early or diff.seconds_to_settle(look, path, first_look=path not in first.files):
                 context.result.waiting += 1
             else:
                 ready.append(path)
-        return look, ready, list(filter(context.owns, gone))
+        context.result.waiting += len(self._waits)
+        return look, ready, gone
+
+    def _changes(self, diff: FolderDiff, look: FolderScan, retry: set[str]) -> Changes:
+        """Returns this run's work, sorted, and notes the deliveries that wait for a companion instead."""
+        context = self._context
+        changed, gone = diff.changes(look)
+        again = retry.difference(gone).intersection(diff.known)
+        changed = sorted(filter(context.owns, {*changed, *again}))
+        self._waits = {}
+        if changed and self._pipeline.waits_for_companions:
+            with context.reading() as session:
+                self._waits = awaited(self._pipeline, session, look, changed)
+        return Changes(
+            [path for path in changed if path not in self._waits], list(filter(context.owns, gone))
+        )
 
     def _sight_all(
-        self, discovery: Discovery, diff: FolderDiff, look: FolderScan, paths: list[str]
+        self, discovery: Discovery, sighter: Sighter, look: FolderScan, paths: list[str], retry: set[str]
     ) -> list[Notice]:
         """Adds a sighting for each file that can be read, and returns a notice for each that cannot."""
         unreadable = []
         unhashed = sum(look.files[path].size for path in paths if path not in self._hashed)
-        outcomes = self._contents.each(lambda path: self._sight(diff, look, path), paths, unhashed)
+        outcomes = self._contents.each(lambda path: self._sight(sighter, path), paths, unhashed)
         for done, (path, outcome) in enumerate(zip(paths, outcomes, strict=True), 1):
-            if isinstance(outcome, Sighting):
-                discovery.sightings.append(outcome)
-            elif outcome:
+            if isinstance(outcome, Finding):
                 unreadable.append(Notice(outcome, path))
-            else:
+            elif outcome is None or path in sighter.unlisted:
                 self._context.result.waiting += 1
+            elif (earlier := self._hashed.get(path)) and path not in retry and _is_no_news(outcome, earlier):
+                discovery.rechecked.append(replace(outcome, id=earlier.id))
+            else:
+                discovery.sightings.append(outcome)
             self._context.progress("Hashing", done, len(paths))
+        self._waits |= {path: line_in(companion) for path, companion in sighter.unlisted.items()}
         return unreadable
 
-    def _sight(self, diff: FolderDiff, look: FolderScan, path: str) -> Sighting | Finding | None:
+    def _sight(self, sighter: Sighter, path: str) -> Sighting | Finding | None:
         """None if the file changed or vanished since it was listed: the next run looks again."""
-        info = look.files[path]
         try:
-            if seen := self._hashed.get(path):
-                content_hash, fingerprint = seen.content_hash, seen.fingerprint
-            else:
-                content_hash, fingerprint, *_ = self._contents.hash(path, info.size, info.signature)
+            return sighter.sight(path, self._hashed.get(path))
         except FileChanged as error:
             log.warning("%s. It is left for the next run", error.detail)
             return None
@@ -118,21 +144,28 @@ class FileDiscoverer:
             return Finding.error("file_unreadable", self._folder.locate(path), error.strerror or str(error))
         except BadInput as error:
             return Finding.from_error(error, path)
-        signatures = info.signature, diff.sidecar_signature(look, path)
-        sighting = Sighting(
-            path, content_hash, info.size, self._moment, *signatures, info.modified, fingerprint
-        )
-        if self._pipeline.source_manifest != "disabled":
-            sighting.provenance, sighting.findings = (
-                check_sidecar(self._folder, path, self._pipeline.limits, (content_hash, info.size))
-                if look.sidecar(path)
-                else missing(self._folder, path)
-            )
-        return sighting
 
-    def _never_came(self, path: str) -> Notice:
-        owner = check_sidecar(self._folder, path, self._pipeline.limits, None).provenance
-        message = f"{path} never came, though its sidecar did"
+    def _remember_companions(
+        self, discovery: Discovery, diff: FolderDiff, look: FolderScan, unlisted: dict[str, str]
+    ) -> None:
+        """Stores what lets later ticks and runs decide who waits without opening a file."""
+        context = self._context
+        if look.companions.unasked and not diff.expects_checksums:
+            if any(look.companions.of(sighting.path).unasked for sighting in discovery.sightings):
+                discovery.state.append((SenderHabits(sends_checksums=True), ""))
+        if unlisted:
+            with context.reading() as session:
+                kept = session.state.get(UnlistedFiles, context.worker or "").by_path
+            by_path = {path: entry for path, entry in kept.items() if path in self._waits}
+            by_path |= {path: [source, look.files[source].signature] for path, source in unlisted.items()}
+            discovery.state.append((UnlistedFiles(by_path), context.worker or ""))
+
+    def _never_came(self, path: str, companion: str) -> Notice:
+        owner, name = None, split(companion)[1]
+        if companion.endswith(SIDECAR_SUFFIX):
+            owner = check_sidecar(self._folder, path, self._pipeline.limits, None).provenance
+            name = "its sidecar"
+        message = f"{path} never came, though {name} did"
         return Notice(Finding.warning("file_missing", self._folder.locate(path), message), path, owner)
 
     def _unsafe(self, path: str) -> Notice:
@@ -145,4 +178,15 @@ class FileDiscoverer:
             advice = 'To include them, set file_pattern to "**/*"'
             log.warning("Sub-folders of %s are not scanned (%s). %s", self._folder.location, names, advice)
         if waiting := self._context.result.waiting:
-            log.info("%d files are left for a later run: they are being written, or await a sidecar", waiting)
+            log.info(
+                "%d files are left for a later run: they are being written, or await a companion", waiting
+            )
+
+
+def _is_no_news(sighting: Sighting, earlier: Sighting) -> bool:
+    """Whether changed companions say the same as before, as `SHA256SUMS` does when it gains another's line."""
+    now_stated, then_stated = (set(StoredClaims.from_json(s.claims).stated) for s in (sighting, earlier))
+    return has_same_sidecar(sighting, earlier) and (now_stated, sighting.findings) == (
+        then_stated,
+        earlier.findings,
+    )

@@ -6,11 +6,13 @@ from contextlib import suppress
 
 from filedge_dagster.audit.records import Notice
 from filedge_dagster.audit.tables import storable
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.storage import open_folder
-from filedge_dagster.storage.scan import FolderScan, matcher
+from filedge_dagster.storage.companions import NameTemplate
+from filedge_dagster.storage.scan import FolderScan, delivery_pattern, matcher
 
 _DATA = re.compile(
     r"\.(csv|tsv|psv|txt|dat|json|jsonl|ndjson|xml|parquet|pq|avro|orc|xls[xmb]?|ods|zip|tar|tgz|gz|zst|bz2|xz|pgp|gpg)$"
@@ -22,7 +24,8 @@ def unclaimed_files(context: RunContext, look: FolderScan) -> list[str]:
     """The unclaimed files among those that were listed."""
     if len(look.files) == len(look.paths):
         return []
-    others = [path for path in look.files.keys() - set(look.paths) if _looks_like_data(path)]
+    rest = (look.files.keys() - look.companions.paths).difference(look.paths, *look.parts.values())
+    others = list(filter(_looks_like_data, rest))
     is_claimed = _claims(context) if others else bool
     return sorted(path for path in others if context.owns(path) and not is_claimed(path))
 
@@ -60,6 +63,14 @@ def _looks_like_data(path: str) -> bool:
 _is_visible = matcher("**")
 
 
+def _reads(pipeline: Pipeline) -> Callable[[str], bool]:
+    """Tells whether a path below a pipeline's folder is a data file of its own, or a companion."""
+    is_data = matcher(delivery_pattern(pipeline.file_pattern, pipeline))
+    keys = pipeline.checksum_file, pipeline.control_file, pipeline.ready_file
+    templates = [NameTemplate(key) for key in keys if key]
+    return lambda path: is_data(path) or any(template.add(path) for template in templates)
+
+
 def _claims(context: RunContext) -> Callable[[str], bool]:
     """Tells whether a path is another entry's to read or report, or lies in a quarantine folder."""
     project, here = context.project, context.entry.dir.rstrip("/") + "/"
@@ -68,7 +79,7 @@ def _claims(context: RunContext) -> Callable[[str], bool]:
     )
     others = [entry.dir for name, entry in project.entries.items() if name not in project.pipelines]
     others += [pipeline.quarantine.dir for pipeline in project.pipelines.values() if pipeline.quarantine.dir]
-    patterns = [(p.dir.rstrip("/") + "/", matcher(p.file_pattern)) for p in project.pipelines.values()]
+    patterns = [(p.dir.rstrip("/") + "/", _reads(p)) for p in project.pipelines.values()]
     inner = tuple(folder for folder, _ in patterns if len(folder) > len(here))
     folders = (*inner, *(folder.rstrip("/") + "/" for folder in others))
 

@@ -13,15 +13,16 @@ from filedge_dagster.audit.tables import storable
 from filedge_dagster.completeness.gaps import chain_new_ranges
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.pipeline.context import Share
-from filedge_dagster.pipeline.discover.changes import FolderDiff, missing_files
+from filedge_dagster.pipeline.discover.changes import FolderDiff, companion_signature, missing_files
 from filedge_dagster.pipeline.discover.discovery import Discovery, backlog
 from filedge_dagster.pipeline.discover.files import FileDiscoverer
+from filedge_dagster.pipeline.discover.landing import scan_landing
 from filedge_dagster.pipeline.discover.unclaimed import unclaimed_files
+from filedge_dagster.pipeline.discover.waiting import awaited, overdue
 from filedge_dagster.pipeline.formats.base import EntryFormat, PendingWork
 from filedge_dagster.pipeline.plan.actions import Refusal
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.storage.content import Contents
-from filedge_dagster.storage.scan import scan
 
 if TYPE_CHECKING:
     from filedge_dagster.pipeline.load.source import RowSource
@@ -76,41 +77,55 @@ class FileFormat(EntryFormat[Pipeline]):
         )
 
     def pending_work(self) -> PendingWork:
-        context, shares = self.context, self.shares
-        look = scan(context.folder, self.entry.file_pattern)
+        context, pipeline, shares = self.context, self.entry, self.shares
+        look = scan_landing(context, pipeline)
         with context.reading() as session:
-            diff = FolderDiff(self.entry, session, remote=context.folder.remote)
-            work = dict.fromkeys(backlog(context, session), "")
+            diff = FolderDiff(pipeline, session, remote=context.folder.remote)
+            changed, gone = diff.changes(look)
+            left = backlog(context, session)
+            waits = awaited(
+                pipeline, session, look, [*changed, *left.intersection(diff.known).difference(gone)]
+            )
             tried = {
                 pair
                 for files in session.state.all(UnreadableFiles).values()
                 for pair in files.signatures.items()
             }
             unreadable = session.findings.subjects(Topic.UNREADABLE)
-            standing = session.findings.subjects(Topic.ARRIVALS)
+            standing = session.findings.subjects(Topic.ARRIVALS) | session.findings.subjects(Topic.WAITING)
             standing |= {
                 path for path in session.findings.subjects(Topic.UNCLAIMED) if not path.endswith("/")
             }
             expected = [
-                *missing_files(self.entry, session, look),
+                *missing_files(pipeline, session, look),
                 *look.unsafe_links,
                 *unclaimed_files(context, look),
+                *overdue(pipeline, look, waits),
             ]
-        changed, gone = diff.changes(look)
         cleared = unreadable.difference(map(storable, changed)) if unreadable else ()
         real_paths = {storable(path): path for path in expected}
-        work |= dict.fromkeys(
-            [*gone, *(real_paths.get(p, p) for p in standing ^ real_paths.keys()), *cleared], ""
+        work = dict.fromkeys(
+            [
+                *(left - waits.keys()),
+                *gone,
+                *(real_paths.get(p, p) for p in standing ^ real_paths.keys()),
+                *cleared,
+            ],
+            "",
         )
         for path in changed:
             info = look.files[path]
-            early = diff.seconds_to_settle(look, path) or diff.awaits_sidecar(look, path, info.modified)
+            early = (
+                path in waits
+                or diff.seconds_to_settle(look, path)
+                or diff.awaits_claims(look, path, info.modified)
+            )
             if not early and not (
                 unreadable and storable(path) in unreadable and (path, info.signature) in tried
             ):
                 # A run waits from the file's arrival, so the work changes when that wait is over.
-                awaited = diff.awaits_sidecar(look, path, info.arrived)
-                work[path] = f"{info.signature} {diff.sidecar_signature(look, path)} {awaited}"
+                is_awaiting = diff.awaits_claims(look, path, info.arrived)
+                work[path] = f"{info.signature} {companion_signature(pipeline, look, path)} {is_awaiting}"
         digests: dict[Share | None, hashlib._Hash] = defaultdict(hashlib.sha256)
         for path in sorted(work):
             digests[Share.holding(path, shares) if shares > 1 else None].update(
@@ -123,8 +138,10 @@ class FileFormat(EntryFormat[Pipeline]):
         context = self.context
         if not context.share:
             return False
-        look = scan(context.folder, self.entry.file_pattern)
+        look = scan_landing(context, self.entry, session)
         changed, _ = FolderDiff(self.entry, session, remote=context.folder.remote).changes(look)
         unreadable = session.findings.subjects(Topic.UNREADABLE)
-        waiting = {*changed, *session.sightings.paths_with(None)}
+        waiting = {*changed} - awaited(self.entry, session, look, changed).keys() | {
+            *session.sightings.paths_with(None)
+        }
         return any(not context.owns(path) and storable(path) not in unreadable for path in waiting)
