@@ -19,6 +19,7 @@ from filedge_dagster.config.observed import Corpus
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.operations.verify import verify
+from filedge_dagster.storage.scan import matcher
 
 
 @click.command()
@@ -69,10 +70,14 @@ def _project(named: str | None) -> Project | None:
 
 
 def _entry_holding(project: Project, path: str) -> Entry | None:
-    """Returns the entry whose folder most closely contains the path. Its limits and credentials apply."""
+    """Returns the entry whose folder most closely contains the path, and of several the one that reads it."""
 
     def as_prefix(location: str) -> str:
         return (location if "://" in location else os.path.realpath(location)).rstrip("/") + "/"
 
+    def closeness(entry: Entry) -> tuple[int, bool]:
+        below = as_prefix(path).removeprefix(as_prefix(entry.dir)).rstrip("/")
+        return len(entry.dir), isinstance(entry, Pipeline) and matcher(entry.file_pattern)(below)
+
     around = (entry for entry in project.entries.values() if as_prefix(path).startswith(as_prefix(entry.dir)))
-    return max(around, key=lambda entry: len(entry.dir), default=None)
+    return max(around, key=closeness, default=None)

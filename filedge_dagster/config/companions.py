@@ -1,17 +1,14 @@
 """The settings for the files that a sender puts beside a data file: checksum, ready and control files."""
 
 import re
-from collections.abc import Sequence
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from filedge_dagster.config.columns import Column
-from filedge_dagster.core.claims import LINE_COUNT, TOTAL_PREFIX, is_about_rows
-from filedge_dagster.core.settings import SettingsModel, suggest
+from filedge_dagster.config.patterns import Regex, group_names, is_claim, summed_dests
+from filedge_dagster.core.settings import SettingsModel
 
 PLACEHOLDER = re.compile(r"\{(name|stem)\}")
-_NUMBERS = ("integer", "float", "decimal")
 
 
 class CompanionSettings(SettingsModel):
@@ -26,7 +23,7 @@ class CompanionSettings(SettingsModel):
     control_file: str | None = Field(
         default=None, description="A name such as `{stem}.ctl`. The file waits for it."
     )
-    control_record: str | None = Field(
+    control_record: Regex = Field(
         default=None,
         description=(
             "Is searched for in the control file. Groups: `record_count`, `line_count`, `sum_<dest>`."
@@ -53,11 +50,8 @@ class CompanionSettings(SettingsModel):
     @field_validator("control_record")
     @classmethod
     def _claims_something(cls, value: str | None) -> str | None:
-        try:
-            if value is not None and not any(map(is_about_rows, re.compile(value).groupindex)):
-                raise ValueError("needs a group named record_count, line_count or sum_<dest>")
-        except re.error as error:
-            raise ValueError(f"is no regular expression: {error}") from None
+        if value and not any(map(is_claim, group_names(value))):
+            raise ValueError("needs a group named record_count, line_count or sum_<dest>")
         return value
 
     @model_validator(mode="after")
@@ -77,19 +71,8 @@ class CompanionSettings(SettingsModel):
     @property
     def control_totals(self) -> tuple[str, ...]:
         """The dests of the columns whose sums a control file claims."""
-        groups = re.compile(self.control_record or "").groupindex
-        return tuple(name.removeprefix(TOTAL_PREFIX) for name in groups if name.startswith(TOTAL_PREFIX))
+        return summed_dests(self.control_record)
 
     @property
     def control_counts_lines(self) -> bool:
-        return LINE_COUNT in re.compile(self.control_record or "").groupindex
-
-    def check_control_totals(self, columns: Sequence[Column]) -> None:
-        """Raises `ValueError` unless each total in `control_record` is that of a declared column of
-        numbers.
-        """
-        numbers = [column.dest for column in columns if column.type.startswith(_NUMBERS)]
-        for dest in self.control_totals:
-            if dest not in numbers:
-                cause = f"{TOTAL_PREFIX}{dest} needs a declared column of numbers with the dest {dest!r}"
-                raise ValueError(f"control_record: {cause}. {suggest(dest, numbers)}")
+        return "line_count" in group_names(self.control_record)

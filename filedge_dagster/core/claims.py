@@ -7,20 +7,20 @@ from typing import Any, NamedTuple, Self
 
 RECORD_COUNT = "record_count"
 LINE_COUNT = "line_count"
-TOTAL_PREFIX = "sum_"
+SUM_PREFIX = "sum_"
 _SHOWN_CLAIMS = 6
 
 
 def is_about_rows(name: str) -> bool:
     """Whether a claim, or a group of an expression, is one that only reading the rows can check."""
-    return name in (RECORD_COUNT, LINE_COUNT) or name.startswith(TOTAL_PREFIX)
+    return name in (RECORD_COUNT, LINE_COUNT) or name.startswith(SUM_PREFIX)
 
 
 class Claim(NamedTuple):
     """One statement about a delivery."""
 
     source: str
-    """The companion's path below the landing folder, or a phrase such as "the trailer record"."""
+    """The companion's path below the landing folder, or a phrase such as "the trailer on line 4"."""
     name: str
     """`record_count`, `line_count`, `sum_<dest>`, or a hash algorithm as `hashlib` spells it."""
     value: str
@@ -28,8 +28,12 @@ class Claim(NamedTuple):
     """None until it has been compared."""
     member: str | None = None
     """The part of an archive or a folder that it is about. None for the whole delivery."""
+    is_in_file: bool = False
+    """Whether a header or trailer record makes it, and not a companion."""
     is_concealed: bool = False
     """Whether `value` is a digest that stands for a total, which may give away a cell."""
+    with_comma: str | None = None
+    """A total's `value` if its file turns out to have a decimal comma."""
 
     def __str__(self) -> str:
         figure = f" {self.value}" if is_about_rows(self.name) and not self.is_concealed else ""

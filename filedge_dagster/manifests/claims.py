@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, Self
 
-from filedge_dagster.core.claims import LINE_COUNT, RECORD_COUNT, TOTAL_PREFIX, Claim
+from filedge_dagster.core.claims import LINE_COUNT, RECORD_COUNT, SUM_PREFIX, Claim
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.masking import mask_text
 from filedge_dagster.core.provenance import Provenance
@@ -43,15 +44,20 @@ def contradiction(claim: Claim, found: str, path: str, label: str | None = None)
     if claim.name in _COUNTS:
         code, unit = _COUNTS[claim.name]
         return Finding.error(code, path, f"{label} is {claim.value}, but {subject} has {found} {unit}", key)
-    if not claim.name.startswith(TOTAL_PREFIX):
+    if not claim.name.startswith(SUM_PREFIX):
         cause = f"{label} is {claim.value}, but {subject}'s is {found}"
         return Finding.error("content_hash_mismatch", path, cause, key)
-    column = f"{subject}'s column {claim.name.removeprefix(TOTAL_PREFIX)}"
+    column = f"{subject}'s column {claim.name.removeprefix(SUM_PREFIX)}"
     if claim.is_concealed:
         cause = f"{label} is not the sum of {column} (show_values: true shows both figures)"
         return Finding.error("control_total_mismatch", path, cause, claim.name)
     cause = f"{label} is {claim.value}, but {column} adds up to {found}"
     return Finding.error("control_total_mismatch", path, cause, claim.name)
+
+
+def with_remedy(finding: Finding) -> Finding:
+    remedy = "Have the file sent again or, if it is right as it is, run `requeue --accept` on it"
+    return replace(finding, message=f"{finding.message}. {remedy}")
 
 
 class Claims(NamedTuple):

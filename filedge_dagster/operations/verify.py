@@ -15,6 +15,7 @@ from filedge_dagster.manifests.base import VerifyRequest
 from filedge_dagster.manifests.registry import FORMATS, format_of_file, formats_of_folder
 from filedge_dagster.manifests.sidecar.detect import SIDECAR
 from filedge_dagster.storage import open_folder
+from filedge_dagster.storage.companions import CompanionIndex
 
 if TYPE_CHECKING:
     from filedge_dagster.config.entries import Pipeline
@@ -49,6 +50,8 @@ def verify(
     documents = open_folder(documents_dir) if documents_dir else None
     request = VerifyRequest(folder, listing, limits or Limits(), only, documents, encoding, pipeline)
     formats = [format_of_file(request, only)] if only else formats_of_folder(request)
+    if not formats and (pipeline or CompanionIndex(listing.files, None).unasked):
+        formats = [SIDECAR]
     if not formats:
         raise ConfigError("nothing_to_verify", f"{folder.location} holds no manifest of a known kind")
     first, *others = formats

@@ -11,15 +11,13 @@ from filedge_dagster.core.claims import Claim
 from filedge_dagster.core.documents import read_within
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.manifests.claims import COMPANION_INVALID, contradiction
+from filedge_dagster.manifests.claims import COMPANION_INVALID, contradiction, with_remedy
 from filedge_dagster.manifests.companions.checksums import Checksum, ChecksumFile
 from filedge_dagster.manifests.companions.control import ControlFile
 from filedge_dagster.pipeline.plan.stated import claims_of_record
 from filedge_dagster.storage.companions import NameTemplate, folder_prefix, split, stems, unwrapped_names
 from filedge_dagster.storage.content import Contents, FileChanged
 from filedge_dagster.storage.scan import FolderScan
-
-_RESEND = "Have the file sent again or, if it is right as it is, run `requeue --accept` on it"
 
 
 @dataclass
@@ -111,9 +109,7 @@ class CompanionReader:
             claim = Claim(source, line.algorithm, line.digest, True, member)
             found = claim.value if claim in proven else self._digest(sighting, claim)
             if finding := contradiction(claim, found, where):
-                check.findings.append(
-                    Finding.error(finding.code, where, f"{finding.message}. {_RESEND}", finding.key)
-                )
+                check.findings.append(with_remedy(finding))
             check.claims.append(claim._replace(holds=not finding))
 
     def _lines_for_file(
@@ -151,8 +147,10 @@ class CompanionReader:
         }
         names = {line.name for line in file.entries} - {line.name for line in listed}
         absent = sorted(name for name in names if prefix + split(name)[1] not in self._look.files)
-        cause = f"it lists {''.join(absent[:1])[:200]}, which is not in the folder. {_RESEND}"
-        return [Finding.error("content_hash_mismatch", where, cause, absent[0])] if absent else []
+        cause = f"it lists {''.join(absent[:1])[:200]}, which is not in the folder"
+        return (
+            [with_remedy(Finding.error("content_hash_mismatch", where, cause, absent[0]))] if absent else []
+        )
 
     def _digest(self, sighting: Sighting, claim: Claim) -> str:
         """Returns the digest that a checksum is compared with: of the landed bytes, unless it fits the

@@ -150,9 +150,9 @@ class FileDiscoverer:
     ) -> None:
         """Stores what lets later ticks and runs decide who waits without opening a file."""
         context = self._context
-        if look.companions.unasked and not diff.expects_checksums:
-            if any(look.companions.of(sighting.path).unasked for sighting in discovery.sightings):
-                discovery.state.append((SenderHabits(sends_checksums=True), ""))
+        is_news = look.companions.unasked and not diff.expects_checksums
+        if is_news and any(look.companions.of(sighting.path).unasked for sighting in discovery.sightings):
+            discovery.state.append((SenderHabits(sends_checksums=True), ""))
         if unlisted:
             with context.reading() as session:
                 kept = session.state.get(UnlistedFiles, context.worker or "").by_path
@@ -184,7 +184,7 @@ class FileDiscoverer:
 
 
 def _is_no_news(sighting: Sighting, earlier: Sighting) -> bool:
-    """Whether changed companions say the same as before, as `SHA256SUMS` does when it gains another's line."""
+    """Whether changed companions still say the same, as `SHA256SUMS` does when it gains a line."""
     now_stated, then_stated = (set(StoredClaims.from_json(s.claims).stated) for s in (sighting, earlier))
     return has_same_sidecar(sighting, earlier) and (now_stated, sighting.findings) == (
         then_stated,

@@ -72,7 +72,7 @@ def _cause(look: FolderScan, path: str, earlier: Sighting | None, unlisted: list
         return " and ".join(missing)
     own = look.companions.of(path)
     if own.ready and _is_left_over(look, path, own.ready, earlier):
-        return f"a new {split(own.ready)[1]}, since it changed after that was written. If it is whole, touch that file"
+        return f"a new {split(own.ready)[1]}, as it has changed since. If it is whole, touch that file"
     if (
         unlisted
         and [unlisted[0], look.files[unlisted[0]].signature if unlisted[0] in own.claiming else ""]

@@ -1,16 +1,20 @@
-"""Compares what was claimed about a file, by its sidecar or by the config, with what was found."""
+"""Compares what was claimed about a file, by its companions, its records or the config, with what was
+found.
+"""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.claims import RECORD_COUNT, StoredClaims
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests.claims import Claims, fails_file
 from filedge_dagster.pipeline.plan.actions import Commit, Refusal, departure, hashes, superseded
 from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.plan.stated import check_stated
 
 if TYPE_CHECKING:
     from filedge_dagster.readers import ReadReport
@@ -18,12 +22,18 @@ if TYPE_CHECKING:
 
 def miscount(sighting: Sighting, pipeline: Pipeline, records: int | None) -> Finding | None:
     """The finding, if a file's sidecar claims another number of records than it has."""
-    where = f"{pipeline.dir.rstrip('/')}/{sighting.path}{SIDECAR_SUFFIX}"
+    where = f"{pipeline.dir.rstrip('/')}/{sighting.path.removesuffix('/')}{SIDECAR_SUFFIX}"
     return next(Claims.of(sighting.provenance).compare(where, records=records), None)
 
 
+def false_claim(sighting: Sighting, pipeline: Pipeline, report: "ReadReport") -> Finding | None:
+    """The finding, if a sidecar, a control file or a record claims other rows than were read."""
+    stated = check_stated(sighting, pipeline, report)
+    return miscount(sighting, pipeline, report.rows + report.quarantined_rows) or stated
+
+
 def sidecar_problem(sighting: Sighting, pipeline: Pipeline, records: int | None = None) -> Finding | None:
-    """What about its sidecar keeps a file out: a false claim, or any fault if a sidecar is required."""
+    """What about its companions keeps a file out: a false claim, or any fault if a sidecar is required."""
     for finding in sighting.findings:
         if fails_file(finding, pipeline.source_manifest):
             return finding
@@ -38,7 +48,7 @@ def known_records(marker: Marker | None) -> int | None:
 
 
 def obstacle(sighting: Sighting, facts: Facts, pipeline: Pipeline) -> Refusal | None:
-    """What keeps a file out whatever the table holds: its sidecar, or a failure to read it."""
+    """What keeps a file out whatever the table holds: its companions, or a failure to read it."""
     if failure := facts.failures.get(sighting.id):
         return Refusal.after(sighting, failure)
     if facts.is_accepted(sighting):
@@ -68,7 +78,7 @@ def _broken_claim(commit: Commit, report: "ReadReport", facts: Facts, pipeline: 
     sighting, marker = commit.sighting, commit.load
     assert sighting and marker
     records, own = report.rows + report.quarantined_rows, facts.own(sighting)
-    if not marker.accepted and (finding := miscount(sighting, pipeline, records)):
+    if (finding := false_claim(sighting, pipeline, report)) and not marker.accepted:
         return finding
     is_exempt = marker.accepted or marker.origin or (own and own.is_live and not commit.clears)
     if not is_exempt and (finding := unexpected_count(sighting, pipeline, records)):
@@ -97,14 +107,19 @@ def _out_of_bounds(sighting: Sighting, records: int, pipeline: Pipeline) -> str 
         return f"it has {records:,} rows, and expect_rows.min is {least:,}. {way_out}"
     if most is not None and records > most:
         return f"it has {records:,} rows, and expect_rows.max is {most:,}. {way_out}"
-    claims_none = 0 in (sighting.provenance.record_count, sighting.provenance.output_rows)
-    if pipeline.write_mode == "truncate" and not records and least is None and not claims_none:
+    if pipeline.write_mode == "truncate" and not records and least is None and not _claims_no_rows(sighting):
         return (
             "this snapshot has no rows, and would empty the table. "
             "If snapshots may be empty, set `expect_rows: {min: 0}`. For this one alone, "
             "run `requeue --accept`"
         )
     return None
+
+
+def _claims_no_rows(sighting: Sighting) -> bool:
+    stated = StoredClaims.from_json(sighting.claims).stated
+    counts = sighting.provenance.record_count, sighting.provenance.output_rows
+    return 0 in counts or any((claim.name, claim.value) == (RECORD_COUNT, "0") for claim in stated)
 
 
 def _without_mended_rows(commit: Commit, marker: Marker, facts: Facts) -> Commit:
