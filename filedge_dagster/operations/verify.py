@@ -50,7 +50,7 @@ def verify(
     documents = open_folder(documents_dir) if documents_dir else None
     request = VerifyRequest(folder, listing, limits or Limits(), only, documents, encoding, pipeline)
     formats = [format_of_file(request, only)] if only else formats_of_folder(request)
-    if not formats and (pipeline or CompanionIndex(listing.files, None).unasked):
+    if not formats and _has_claims(listing, pipeline):
         formats = [SIDECAR]
     if not formats:
         raise ConfigError("nothing_to_verify", f"{folder.location} holds no manifest of a known kind")
@@ -61,6 +61,14 @@ def verify(
         Finding.warning("cannot_verify", folder.location, cause.format(f.kind), f.kind) for f in others
     ]
     return replace(result, findings=[*result.findings, *skipped])
+
+
+def _has_claims(listing: Listing, pipeline: "Pipeline | None") -> bool:
+    """Whether anything but a manifest says what a folder's files must hold."""
+    is_configured = pipeline and (
+        pipeline.waits_for_companions or pipeline.header_record or pipeline.trailer_record
+    )
+    return bool(is_configured or CompanionIndex(listing.files, None).unasked)
 
 
 def _open(location: str, options: Mapping[str, Any] | None) -> tuple[Folder, Listing, str | None]:
