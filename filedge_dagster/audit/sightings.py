@@ -68,6 +68,11 @@ class Sightings(EntryRepository):
         rows = self.connection.execute(sa.select(*COLUMNS).where(self._mine, _OPEN))
         return sorted(map(as_sighting, rows), key=attrgetter("id"))
 
+    def open_without_fingerprint(self) -> frozenset[str]:
+        """The paths of the files that wait for a load, and could not be unwrapped when they were hashed."""
+        query = sa.select(sightings.c.path).where(self._mine, _OPEN, sightings.c.fingerprint.is_(None))
+        return frozenset(self.connection.scalars(query))
+
     def paths_with(self, outcome: Outcome | None) -> list[str]:
         """The paths of the present sightings that have this outcome, or none yet."""
         which = (PRESENT, sightings.c.outcome == outcome) if outcome else (_OPEN,)

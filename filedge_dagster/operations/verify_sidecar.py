@@ -67,7 +67,7 @@ class _Checker:
         self._pipeline = pipeline
         self._look = look
         self._folder = request.folder
-        self._contents = Contents(request.folder, pipeline.limits)
+        self._contents = Contents(request.folder, pipeline)
         self._sighter = Sighter(pipeline, self._contents, look, now())
 
     def check(self, path: str) -> Sighting:

@@ -32,10 +32,18 @@ def measure(
 
     source = SourceFile(sighting.path, sighting.content_hash, b"", accepted, provenance=sighting.provenance)
     source = source._replace(totals=pipeline.control_totals, count_lines=pipeline.control_counts_lines)
-    with contents.stream(sighting.path, sighting.content_hash) as stream:
-        report = _read(source._replace(content=stream.file), pipeline)
-        stream.confirm()
-    return report
+    if sighting.members is None:
+        with contents.stream(sighting.path, sighting.content_hash) as stream:
+            report = _read(source._replace(content=stream.file), pipeline)
+            stream.confirm()
+        return report
+    parts = []
+    with contents.open_members(sighting, [member.name for member in sighting.members]) as members:
+        for member, content in members:
+            if (report := _read(source._replace(content=content, member=member.name), pipeline)) is None:
+                return None
+            parts.append((member.name, report))
+    return _added_up(parts)
 
 
 def check_rows(
@@ -76,3 +84,20 @@ def _read(source: "SourceFile", pipeline: Pipeline) -> "ReadReport | None":
             for _ in stream.batches():
                 pass
             return stream.report
+
+
+def _added_up(parts: list[tuple[str, "ReadReport"]]) -> "ReadReport":
+    from filedge_dagster.readers import ReadReport
+    from filedge_dagster.readers.rows.control_totals import added
+
+    reports = [report for _, report in parts]
+    lines = [report.lines for report in reports if report.lines is not None]
+    dests = {dest for report in reports for dest in report.totals}
+    return ReadReport(
+        rows=sum(report.rows for report in reports),
+        quarantined_rows=sum(report.quarantined_rows for report in reports),
+        lines=sum(lines) if lines else None,
+        totals={dest: added(r.totals[dest] for r in reports if dest in r.totals) for dest in dests},
+        dialect=reports[0].dialect,
+        parts=parts,
+    )

@@ -42,6 +42,7 @@ class FolderScan:
         found = self.companions.of(path).claiming
         for part in self.parts.get(path, ()):
             found += self.companions.of(part).unasked
+            found += [part + SIDECAR_SUFFIX] if self.sidecar(part) else []
         return found
 
 

@@ -7,13 +7,16 @@ from functools import lru_cache, partial
 
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.core.claims import Claim
+from filedge_dagster.core.claims import RECORD_COUNT, Claim
 from filedge_dagster.core.documents import read_within
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import sha256_of
+from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests.claims import COMPANION_INVALID, contradiction, with_remedy
 from filedge_dagster.manifests.companions.checksums import Checksum, ChecksumFile
 from filedge_dagster.manifests.companions.control import ControlFile
+from filedge_dagster.manifests.sidecar.reading import check_sidecar
 from filedge_dagster.pipeline.plan.stated import claims_of_record
 from filedge_dagster.storage.companions import NameTemplate, folder_prefix, split, stems, unwrapped_names
 from filedge_dagster.storage.content import Contents, FileChanged
@@ -38,6 +41,7 @@ class CompanionReader:
         self._folder = contents.folder
         self._look = look
         self._pipeline = pipeline
+        self._clear_digests = lru_cache(8)(self._unwrap_and_hash)
         self._checksum_file = lru_cache(8)(lambda path: ChecksumFile(self._read(path)))
         self._control_file = lru_cache(8)(
             lambda path: ControlFile(self._read(path), pipeline.control_record or "", pipeline.encoding)
@@ -54,6 +58,8 @@ class CompanionReader:
         for part in self._look.parts.get(sighting.path, ()):
             member = part.removeprefix(folder_prefix(sighting.path))
             subjects += [(source, member) for source in index.of(part).unasked if source != own.checksum]
+            if self._pipeline.source_manifest != "disabled" and self._look.sidecar(part):
+                self._add_part_sidecar(check, part, member)
         for source, part_name in subjects:
             add = partial(self._add_checksums, check, sighting, source, part_name, proven)
             self._attempt(check, source, add, is_asked=source == own.checksum)
@@ -105,10 +111,14 @@ class CompanionReader:
         elif not lines:
             what = "no line for this file" if file.entries else "no MD5, SHA-1 or SHA-2 digest"
             raise BadInput(COMPANION_INVALID, f"it holds {what}. Have it sent again")
+        # What cannot be unwrapped fails for that cause, since its checksum may be that of the content.
+        is_sealed = not sighting.fingerprint and self._pipeline.pgp is not None
         for member, line in lines:
             claim = Claim(source, line.algorithm, line.digest, True, member)
             found = claim.value if claim in proven else self._digest(sighting, claim)
-            if finding := contradiction(claim, found, where):
+            if (finding := contradiction(claim, found, where)) and is_sealed:
+                continue
+            if finding:
                 check.findings.append(with_remedy(finding))
             check.claims.append(claim._replace(holds=not finding))
 
@@ -153,20 +163,39 @@ class CompanionReader:
         )
 
     def _digest(self, sighting: Sighting, claim: Claim) -> str:
-        """Returns the digest that a checksum is compared with: of the landed bytes, unless it fits the
-        clear.
-        """
-        if claim.member and sighting.path in self._look.parts:
-            with self._folder.open(folder_prefix(sighting.path) + claim.member) as stream:
-                landed = hashlib.file_digest(stream, claim.name).hexdigest()  # type: ignore[arg-type]
-        elif claim.name == "sha256":
-            landed = sighting.content_hash
-        else:
+        """Returns the digest to compare a checksum with: that of the landed bytes, or of the clear content."""
+        path, content_hash, member = sighting.path, sighting.content_hash, claim.member
+        if member and path in self._look.parts:
+            path, content_hash, member = folder_prefix(path) + member, "", None
+        if member:
+            return self._clear_digests(path, content_hash, claim.name).get(member, "unknown")
+        landed = content_hash
+        if claim.name != "sha256" or not content_hash:
             digest = hashlib.new(claim.name, usedforsecurity=False)
-            for block in self._contents.payload(sighting.path, sighting.content_hash, raw=True):
+            for block in self._contents.payload(path, content_hash, raw=True):
                 digest.update(block)
             landed = digest.hexdigest()
-        return landed
+        if landed == claim.value:
+            return landed
+        clear = list(self._clear_digests(path, content_hash, claim.name).values())
+        return claim.value if clear == [claim.value] else landed
+
+    def _unwrap_and_hash(self, path: str, content_hash: str, algorithm: str) -> dict[str, str]:
+        try:
+            return self._contents.clear_digests(path, content_hash, algorithm)
+        except FileChanged:
+            raise
+        except BadInput:
+            return {}
+
+    def _add_part_sidecar(self, check: CompanionCheck, part: str, member: str) -> None:
+        """Adds what the sidecar of a folder's part claims. Only the folder's own says where it came from."""
+        with self._folder.open(part) as stream:
+            facts = sha256_of(stream), self._look.files[part].size
+        provenance, findings = check_sidecar(self._folder, part, self._pipeline.limits, facts)
+        check.findings += findings
+        counts = {provenance.record_count, provenance.output_rows} - {None}
+        check.claims += [Claim(part + SIDECAR_SUFFIX, RECORD_COUNT, str(n), member=member) for n in counts]
 
     def _add_control(self, check: CompanionCheck, sighting: Sighting, source: str) -> None:
         file, name = self._control_file(source), split(sighting.path.rstrip("/"))[1]

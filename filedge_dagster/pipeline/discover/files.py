@@ -4,7 +4,7 @@ import logging
 import time
 from dataclasses import replace
 
-from filedge_dagster.audit.records import Notice, Sighting, Topic, now
+from filedge_dagster.audit.records import Notice, Outcome, Sighting, Topic, now
 from filedge_dagster.audit.state import UnreadableFiles
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.claims import StoredClaims
@@ -47,13 +47,15 @@ class FileDiscoverer:
         with context.reading() as session:
             diff = FolderDiff(self._pipeline, session, remote=self._folder.remote)
             retry, unclaimed = stale_refusals(context, session), session.findings.subjects(Topic.UNCLAIMED)
+            # One that was requeued after its key was mended must not load without its identity.
+            retry |= session.sightings.open_without_fingerprint()
         look, ready, gone = self._settle(diff, retry)
         sighter, absent = Sighter(self._pipeline, self._contents, look, now()), []
         if (seen_before := [path for path in ready if path in diff.known]) or look.orphans:
             with context.reading() as session:
                 absent = missing_files(self._pipeline, session, look)
                 for path, seen in session.sightings.present_at(seen_before).items():
-                    if seen.signature == look.files[path].signature and seen.fingerprint:
+                    if seen.signature == look.files[path].signature:
                         self._hashed[path] = seen
         discovery = Discovery(gone=gone, known={p: diff.known[p] for p in (*ready, *gone) if p in diff.known})
         unreadable = self._sight_all(discovery, sighter, look, ready, retry)
@@ -119,7 +121,9 @@ class FileDiscoverer:
         """Adds a sighting for each file that can be read, and returns a notice for each that cannot."""
         unreadable = []
         unhashed = sum(look.files[path].size for path in paths if path not in self._hashed)
-        outcomes = self._contents.each(lambda path: self._sight(sighter, path), paths, unhashed)
+        outcomes = self._contents.each(
+            lambda path: self._sight(sighter, path, path in retry), paths, unhashed
+        )
         for done, (path, outcome) in enumerate(zip(paths, outcomes, strict=True), 1):
             if isinstance(outcome, Finding):
                 unreadable.append(Notice(outcome, path))
@@ -133,10 +137,12 @@ class FileDiscoverer:
         self._waits |= {path: line_in(companion) for path, companion in sighter.unlisted.items()}
         return unreadable
 
-    def _sight(self, sighter: Sighter, path: str) -> Sighting | Finding | None:
+    def _sight(self, sighter: Sighter, path: str, is_retry: bool) -> Sighting | Finding | None:
         """None if the file changed or vanished since it was listed: the next run looks again."""
+        earlier = self._hashed.get(path)
+        is_sound = earlier and earlier.fingerprint and earlier.outcome not in (None, Outcome.FAILED)
         try:
-            return sighter.sight(path, self._hashed.get(path))
+            return sighter.sight(path, earlier, rehash=is_retry or not is_sound)
         except FileChanged as error:
             log.warning("%s. It is left for the next run", error.detail)
             return None
@@ -185,8 +191,8 @@ class FileDiscoverer:
 
 def _is_no_news(sighting: Sighting, earlier: Sighting) -> bool:
     """Whether changed companions still say the same, as `SHA256SUMS` does when it gains a line."""
-    now_stated, then_stated = (set(StoredClaims.from_json(s.claims).stated) for s in (sighting, earlier))
-    return has_same_sidecar(sighting, earlier) and (now_stated, sighting.findings) == (
-        then_stated,
-        earlier.findings,
-    )
+
+    def gist(seen: Sighting) -> tuple[object, ...]:
+        return set(StoredClaims.from_json(seen.claims).stated), seen.findings, seen.fingerprint
+
+    return has_same_sidecar(sighting, earlier) and gist(sighting) == gist(earlier)

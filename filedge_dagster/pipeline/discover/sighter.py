@@ -5,11 +5,12 @@ from datetime import datetime
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.claims import StoredClaims
+from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.sidecar.reading import check_sidecar, missing
 from filedge_dagster.pipeline.discover.changes import companion_signature
 from filedge_dagster.pipeline.discover.companions import CompanionReader
 from filedge_dagster.pipeline.discover.waiting import has_passed
-from filedge_dagster.storage.content import Contents
+from filedge_dagster.storage.content import Contents, Hashed
 from filedge_dagster.storage.scan import FolderScan
 
 
@@ -25,21 +26,25 @@ class Sighter:
         self.unlisted: dict[str, str] = {}
         """The deliveries that must wait for a line in a shared companion, each with that companion."""
 
-    def sight(self, path: str, earlier: Sighting | None = None) -> Sighting:
+    def sight(self, path: str, earlier: Sighting | None = None, *, rehash: bool = False) -> Sighting:
         """Returns a delivery's sighting. `earlier` is one of the same bytes, which saves hashing them.
 
         Raises `FileChanged`, `BadInput` or `OSError`.
         """
         look, pipeline, folder = self._look, self._pipeline, self._contents.folder
-        info = look.files[path]
-        if earlier:
-            content_hash, fingerprint = earlier.content_hash, earlier.fingerprint
+        info, parts = look.files[path], look.parts.get(path)
+        if earlier and not rehash:
+            hashed = Hashed(earlier.content_hash, earlier.fingerprint, list(earlier.members or ()) or None)
+        elif parts:
+            hashed = self._contents.hash_folder(path, {part: look.files[part] for part in parts})
         else:
-            content_hash, fingerprint = self._contents.hash(path, info.size, info.signature)
-        signatures = info.signature, companion_signature(pipeline, look, path)
-        sighting = Sighting(
-            path, content_hash, info.size, self._moment, *signatures, info.modified, fingerprint
+            hashed = self._contents.hash(path, info.size, info.signature)
+        content_hash, signatures = (
+            hashed.content_hash,
+            (info.signature, companion_signature(pipeline, look, path)),
         )
+        sighting = Sighting(path, content_hash, info.size, self._moment, *signatures, info.modified)
+        sighting.fingerprint, sighting.members = hashed.fingerprint, hashed.members
         if pipeline.source_manifest != "disabled":
             sighting.provenance, sighting.findings = (
                 check_sidecar(folder, path.rstrip("/"), pipeline.limits, (content_hash, info.size))
@@ -48,6 +53,8 @@ class Sighter:
             )
         if look.companions.paths or earlier:
             self._add_claims(sighting, earlier)
+        if parts and hashed.problem:  # Unlike a file, a folder cannot be opened later to say why.
+            sighting.findings = [Finding.from_error(hashed.problem, path), *sighting.findings]
         return sighting
 
     def _add_claims(self, sighting: Sighting, earlier: Sighting | None) -> None:

@@ -51,6 +51,8 @@ def obstacle(sighting: Sighting, facts: Facts, pipeline: Pipeline) -> Refusal | 
     """What keeps a file out whatever the table holds: its companions, or a failure to read it."""
     if failure := facts.failures.get(sighting.id):
         return Refusal.after(sighting, failure)
+    if sighting.path.endswith("/") and not sighting.fingerprint and sighting.problem:
+        return Refusal(sighting, sighting.problem)  # The folder cannot be unwrapped.
     if facts.is_accepted(sighting):
         return None
     problem = sidecar_problem(sighting, pipeline, known_records(facts.own(sighting)))
