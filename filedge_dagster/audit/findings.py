@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -16,10 +16,20 @@ from filedge_dagster.core.findings import Finding
 UNCLEARED = findings.c.cleared_at.is_(None)
 STANDING = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_(None))
 ALERTED_WARNINGS = frozenset(
-    {"file_missing", "partial_upload", "range_gap", "range_overlap", "source_silent", "unclaimed_file"}
+    {
+        *("delivery_late", "file_missing", "file_waiting", "partial_upload", "range_gap", "range_overlap"),
+        *("rows_quarantined", "source_silent", "unclaimed_file"),
+    }
 )
 Identity = tuple[str, str, str]
 """A finding's subject, code and stored key."""
+
+
+class StoredFinding(NamedTuple):
+    id: int
+    topic: Topic
+    subject: str
+    finding: Finding
 
 
 def stored_key(finding: Finding, occurrence: int = 1) -> str:
@@ -72,6 +82,12 @@ class Findings(EntryRepository):
         query = sa.select(*findings.c["code", "severity", "path", "message"]).where(self._mine, STANDING)
         query = query.where(findings.c.topic.in_(topics or list(Topic))).order_by(findings.c.id)
         return [Finding(*row) for row in self.connection.execute(query)]
+
+    def stored(self) -> list[StoredFinding]:
+        """Returns the standing findings, each with the id that acknowledges it."""
+        query = sa.select(*findings.c["id", "topic", "subject", "code", "severity", "path", "message"])
+        rows = self.connection.execute(query.where(self._mine, STANDING).order_by(findings.c.id))
+        return [StoredFinding(row.id, Topic(row.topic), row.subject, Finding(*row[3:])) for row in rows]
 
     @property
     def _mine(self) -> sa.ColumnElement[bool]:

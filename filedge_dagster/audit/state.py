@@ -78,6 +78,37 @@ class ShownFolder(StateRecord):
 
 
 @dataclass(frozen=True)
+class ShownAudit(StateRecord):
+    """Where the audit stood when Dagster last showed a pipeline or an export.
+
+    Two are equal if Dagster has nothing new to show. Each compared field is empty while it stands for
+    nothing.
+    """
+
+    kind = "shown_audit"
+
+    markers: str = ""
+    files: str = ""
+    findings: str = ""
+    refusals: str = ""
+    differences: str = ""
+    """Stands for the findings of `reconcile`."""
+    history_id: int = field(default=0, compare=False)
+    sighting_id: int = field(default=0, compare=False)
+    recent: list[str] = field(default_factory=list, compare=False)
+    """The ids of the deliveries that last changed the table, newest first."""
+
+
+@dataclass(frozen=True)
+class SourceArrival(StateRecord):
+    """The Unix time of a source's last delivery. Its scope is the source's type and name."""
+
+    kind = "source_arrival"
+
+    at: float = 0
+
+
+@dataclass(frozen=True)
 class DagsterRunReport(StateRecord):
     """What the steps of one Dagster run have done so far. Its scope is the run's id."""
 
@@ -87,6 +118,8 @@ class DagsterRunReport(StateRecord):
     share: str | None = None
     registered: bool = False
     """Whether the IO manager has stored what the run found in the folder."""
+    finished: bool = False
+    """Whether the entry's last step got as far as reporting."""
     problems: list[str] = field(default_factory=list)
     """The messages of the first things that failed."""
     problem_count: int = 0
@@ -94,7 +127,7 @@ class DagsterRunReport(StateRecord):
 
 @dataclass(frozen=True)
 class Handover(StateRecord):
-    """Says that the user's asset has acknowledged a file of a pipeline with a table. Scope: the delivery."""
+    """Says that the user's asset has dealt with a file of a pipeline with a table. Scope: the delivery."""
 
     kind = "handover"
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO, cast
 
 from filedge_dagster.audit.queries import best_provenance
-from filedge_dagster.audit.records import Delivery, Outcome, Sighting, State
+from filedge_dagster.audit.records import Delivery, Notice, Outcome, Sighting, State, Topic
 from filedge_dagster.audit.state import Handover
+from filedge_dagster.audit.writer import Failure
 from filedge_dagster.completeness.chains import overlap_finding
 from filedge_dagster.completeness.gaps import nearby_ranges
 from filedge_dagster.config.entries import Pipeline
@@ -18,6 +19,7 @@ from filedge_dagster.pipeline.load.failures import read_failure
 from filedge_dagster.pipeline.plan.actions import Refusal
 from filedge_dagster.pipeline.plan.claims import miscount, obstacle, unexpected_count
 from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.refusals import record_failures
 from filedge_dagster.storage.content import CHUNK_BYTES, Contents
 
 _SOUND = (Outcome.VERIFIED, Outcome.DUPLICATE)
@@ -25,7 +27,7 @@ _SOUND = (Outcome.VERIFIED, Outcome.DUPLICATE)
 
 @dataclass(frozen=True)
 class LandedFile:
-    """A verified file. It is handed over in every run until it is acknowledged."""
+    """A verified file. It is handed over in every run until it is acknowledged or rejected."""
 
     path: str
     """Relative to the pipeline's `dir`."""
@@ -58,6 +60,22 @@ class LandedFile:
                 session.state.put(Handover(), self._delivery_id)
             else:
                 self._context.writer(session).acknowledge(self._delivery_id, self.path, rows)
+
+    def reject(self, reason: str) -> None:
+        """Fails the file with `file_rejected`, which is alerted. It is not handed over again as it is."""
+        context, finding = self._context, Finding.error("file_rejected", self.path, str(reason)[:1000])
+        with context.writing() as session:
+            sightings = session.sightings.of([self._delivery_id])[self._delivery_id]
+            newest = next(reversed(sightings), None)
+            if context.dest_table:  # The table keeps its rows, so this is a finding.
+                session.state.put(Handover(), self._delivery_id)
+                notice = Notice(finding, self.path, newest and newest.provenance)
+                context.report(session, Topic.HANDOVER, [notice], [self.path])
+            else:
+                delivery = session.deliveries.get([self._delivery_id])[self._delivery_id]
+                context.writer(session).refuse(sightings, {})
+                own = next((sighting for sighting in sightings if sighting.path == self.path), newest)
+                record_failures(context, session, [Failure(delivery, finding, own)])
 
 
 def pending_files(context: RunContext, pipeline: Pipeline, contents: Contents) -> list[LandedFile]:

@@ -1,18 +1,26 @@
 """Shows findings as the results of asset checks."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import dagster as dg
 
+from filedge_dagster.audit.activity import Activity
+from filedge_dagster.config.project import identifier
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.lineage.assets import MetadataRows
-from filedge_dagster.lineage.describe import standing_findings
+from filedge_dagster.lineage.describe import ROWS_SHOWN, describe_values, full_listing, standing_findings
+from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.metadata import markdown_text, to_metadata
 
+if TYPE_CHECKING:
+    from filedge_dagster.operations.advice import Advice, Repair
+    from filedge_dagster.plugin.factory import AssetFactory
+
 DESCRIPTIONS = {
-    "arrivals": "The folder can be read, every announced file came, and the source is not silent.",
+    "arrivals": "The folder can be read, all that is due has come, and the links lead to assets.",
     "ranges": "The ranges in the sidecars chain, with no gap and no overlap.",
     "deliveries": "No delivery in the folder has failed, and none has a warning.",
     "verified": "What the manifests claim holds.",
@@ -20,17 +28,30 @@ DESCRIPTIONS = {
     "last_run": "Nothing failed in the latest run. It fails a run once good data has gone downstream.",
     "reconciled": "The table has the rows that the audit says, delivery by delivery.",
 }
-_CHECK_OF = {
-    **dict.fromkeys(("file_missing", "source_silent", "landing_unavailable", "unclaimed_file"), "arrivals"),
-    "records_not_stored": "arrivals",
-    **dict.fromkeys(("range_gap", "range_overlap"), "ranges"),
-    "pii_exposed": "privacy",
-    "destination_rows_mismatch": "reconciled",
+_CODES = {
+    "arrivals": (
+        *("delivery_late", "file_missing", "file_waiting", "landing_unavailable", "records_not_stored"),
+        *("source_silent", "unclaimed_file", "unknown_link"),
+    ),
+    "ranges": ("range_gap", "range_overlap"),
+    "privacy": ("pii_exposed",),
+    "reconciled": ("destination_rows_mismatch", "destination_values_mismatch"),
 }
+"""The checks that show only some codes. Any other check is a general one."""
+_CHECK_OF = {code: check for check, codes in _CODES.items() for code in codes}
+_STOPS_EVERY_CHECK = ("audit_unavailable", "landing_unavailable")
+_DESCRIBED = 3
+"""How many findings a result's description has. The others are in its metadata."""
 
 
 def check_spec(name: str, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(name, asset=asset, description=DESCRIPTIONS[name])
+
+
+def arrival_assets(factory: "AssetFactory") -> list[dg.AssetKey]:
+    """Returns the assets of an entry that have the check `arrivals`."""
+    specs = factory.of_role("landed", "export", "manifest") or factory.of_role("workflow", "database")
+    return [spec.key for spec in specs.values()]
 
 
 def selected_results(
@@ -38,37 +59,79 @@ def selected_results(
     checks: Sequence[dg.AssetCheckSpec],
     findings: Sequence[Finding],
     elsewhere: Sequence[str] = (),
+    run: RunContext | None = None,
 ) -> Iterator[dg.AssetCheckResult]:
     """Yields the results of an asset's selected checks. `elsewhere` names the entry's other checks."""
     special = {*elsewhere, *(check.name for check in checks)}
     for check in checks:
         if dg.AssetCheckKey(check.asset_key, check.name) in context.selected_asset_check_keys:
-            yield check_result(check.asset_key, check.name, shown_by(check.name, findings, special))
+            yield judge(check.asset_key, check.name, findings, special, run)
+
+
+def judge(
+    asset: dg.AssetKey,
+    name: str,
+    findings: Sequence[Finding],
+    others: Collection[str],
+    run: RunContext | None,
+) -> dg.AssetCheckResult:
+    """Returns a check's result, given all of an entry's findings. During an outage it does not pass."""
+    if own := shown_by(name, findings, others):
+        return check_result(asset, name, own, run)
+    error = run and run.result.error
+    outages = [f for f in findings if f.code in _STOPS_EVERY_CHECK or (error and f.code == error.code)]
+    if outages:
+        return check_result(asset, name, outages, run, heading="This check could not judge.")
+    if name == "ranges" and run and not _has_ranges(run):
+        return check_result(asset, name, [], note="Nothing to check: no sidecar has stated a source range.")
+    return check_result(asset, name, [])
 
 
 def shown_by(check: str, findings: Sequence[Finding], others: Collection[str] = ()) -> list[Finding]:
     """Returns a check's own findings. A general check gets all that none of the `others` shows."""
-    if check in _CHECK_OF.values():
-        # Without the audit, no check can say that all is well.
-        return [f for f in findings if _CHECK_OF.get(f.code) == check or f.code == "audit_unavailable"]
+    if check in _CODES:
+        return [finding for finding in findings if finding.code in _CODES[check]]
     return [finding for finding in findings if _CHECK_OF.get(finding.code) not in others]
 
 
-def check_result(asset: dg.AssetKey, name: str, findings: Sequence[Finding]) -> dg.AssetCheckResult:
-    errors = errors_in(findings)
-    ordered = errors + [finding for finding in findings if finding.severity != "error"]
-    rows = MetadataRows(
-        {"code": f.code, "cause": f.message, "path": f.path, "severity": f.severity} for f in ordered
-    )
-    more = f" (and {len(ordered) - 1:,} more)" if len(ordered) > 1 else ""
+def check_result(
+    asset: dg.AssetKey,
+    name: str,
+    findings: Sequence[Finding],
+    run: RunContext | None = None,
+    note: str | None = None,
+    heading: str = "",
+) -> dg.AssetCheckResult:
+    """Returns the result that shows these findings, or `note` if there are none.
+
+    With `run`, paths are relative to the entry's folder, and each finding names the repairs that apply.
+    """
+    if not findings:
+        text = markdown_text(note) if note else DESCRIPTIONS[name]
+        return dg.AssetCheckResult(asset_key=asset, check_name=name, passed=True, description=text)
+    from filedge_dagster.operations.advice import advise
+
+    advice = advise(run, sorted(findings, key=lambda finding: finding.severity != "error"))
+    job = f"{identifier(run.name)}_repair" if run else ""
+    paragraphs = [heading, *(_describe(item, job) for item in advice[:_DESCRIBED])]
+    if len(advice) > _DESCRIBED:
+        paragraphs.append(f"… and {len(advice) - _DESCRIBED:,} more, which the metadata lists.")
+    listed = [(item.finding.path, f"{item.finding.code} {_target(item)}".strip()) for item in advice]
+    facts = {"findings": MetadataRows(map(_row, advice[:ROWS_SHOWN])), **full_listing("all_findings", listed)}
     return dg.AssetCheckResult(
         asset_key=asset,
         check_name=name,
-        passed=not findings,
-        severity=dg.AssetCheckSeverity.WARN if findings and not errors else dg.AssetCheckSeverity.ERROR,
-        description=markdown_text(str(ordered[0])[:1000] + more) if ordered else None,
-        metadata=to_metadata({"findings": rows}),
+        passed=False,
+        severity=dg.AssetCheckSeverity.ERROR if errors_in(findings) else dg.AssetCheckSeverity.WARN,
+        description="\n\n".join(filter(None, paragraphs)),
+        metadata=to_metadata(facts),
     )
+
+
+def check_evaluation(result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
+    """Returns a result as an event that a sensor, or a step that does not own the check, can report."""
+    facts = {name: getattr(result, name) for name in ("passed", "metadata", "severity", "description")}
+    return dg.AssetCheckEvaluation(cast(dg.AssetKey, result.asset_key), str(result.check_name), **facts)
 
 
 def current_findings(runner: Runner, read: Callable[[], list[Finding]] | None = None) -> list[Finding]:
@@ -80,3 +143,38 @@ def current_findings(runner: Runner, read: Callable[[], list[Finding]] | None = 
         findings, error = [], outage
     is_missing = error and all(finding.code != error.code for finding in findings)
     return [Finding.from_error(error, context.name), *findings] if error and is_missing else findings
+
+
+def _has_ranges(run: RunContext) -> bool:
+    with run.reading() as session:
+        return bool(session.sightings.sources()) and Activity(session.connection, run.name).has_ranges()
+
+
+def _describe(advice: "Advice", job: str) -> str:
+    finding = advice.finding
+    lines = [markdown_text(str(finding)[:1000]), f"- Remedy: {markdown_text(advice.remedy)}"]
+    lines += [f"- To {r.effect}, launch `{job}` with `{_run_config(r, finding)}`" for r in advice.repairs]
+    return "\n".join(lines)
+
+
+def _row(advice: "Advice") -> dict[str, Any]:
+    finding = advice.finding
+    return {
+        "path": finding.path,
+        "code": finding.code,
+        "id": _target(advice),
+        "cause": finding.message,
+        "remedy": advice.remedy,
+        "repair": (advice.repairs and _run_config(advice.repairs[0], finding)) or None,
+        "values": describe_values(advice.column_values),
+        "severity": finding.severity,
+    }
+
+
+def _target(advice: "Advice") -> str:
+    return advice.repairs[0].target if advice.repairs else ""
+
+
+def _run_config(repair: "Repair", finding: Finding) -> str:
+    """Returns YAML for the Launchpad. It holds nothing that a file's sender wrote."""
+    return f'{{action: {repair.action}, target: "{repair.target}", reason: "{finding.code}"}}'

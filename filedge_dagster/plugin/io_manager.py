@@ -5,7 +5,9 @@ from typing import Any, cast
 
 import dagster as dg
 
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.lineage.describe import landed_files
 from filedge_dagster.pipeline.discover.discovery import Discovery
 from filedge_dagster.pipeline.formats.files import FileFormat
 from filedge_dagster.pipeline.handover import LandedFile, pending_files
@@ -50,6 +52,8 @@ class AuditIOManager(dg.IOManager):
         obj.error = result.error  # Raising it here would end the step before its checks could show it.
         self._read_cache = obj.read_cache if runner.context.dest_table else None
         facts = {"new_files": result.new_files, "failures": problem_metadata(result.problems)}
+        if isinstance(entry := runner.context.entry, Pipeline):
+            facts |= landed_files(entry, obj.discovery.sightings)
         context.add_output_metadata(to_metadata(facts))
 
     def load_input(self, context: dg.InputContext) -> AuditRecords | list[LandedFile]:

@@ -33,8 +33,9 @@ def to_metadata(facts: Mapping[str, Any]) -> dict[str, Any]:
 def _table(rows: Sequence[Mapping[str, Any]]) -> dg.TableMetadataValue:
     """Returns the first `ROWS_SHOWN` rows, without the columns that none of them fills."""
     rows = rows[:ROWS_SHOWN]
-    names = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
-    records = [dg.TableRecord({name: _cell(row[name]) for name in names}) for row in rows]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    names = [name for name in names if any(row.get(name) not in (None, "") for row in rows)]
+    records = [dg.TableRecord({name: _cell(row.get(name)) for name in names}) for row in rows]
     return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in names]))
 
 

@@ -10,22 +10,25 @@ from urllib.parse import urlsplit
 
 import dagster as dg
 
+from filedge_dagster.audit.activity import Activity
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import State, Topic
-from filedge_dagster.audit.state import ShownFolder
+from filedge_dagster.audit.state import ShownAudit, ShownFolder
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.memory import without_collections
+from filedge_dagster.lineage.keys import short_hash
 from filedge_dagster.operations.alerts import IN_A_TICK, drain
 from filedge_dagster.pipeline.context import Share
 from filedge_dagster.pipeline.formats.base import PendingWork
 from filedge_dagster.pipeline.register import check_silence
 from filedge_dagster.pipeline.runner import Runner
-from filedge_dagster.plugin.checks import check_result, current_findings, shown_by
+from filedge_dagster.plugin.checks import arrival_assets, check_evaluation, current_findings, judge
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.resources import ALL_SHARES, SENSOR_TAG, SHARE_TAG
 from filedge_dagster.plugin.run_reports import read_reports
+from filedge_dagster.plugin.sources import lateness_results
 
 REQUESTS_WITHOUT_PAUSE = 3
 """How many runs are requested for the same work without a pause. After that the pauses double."""
@@ -75,7 +78,7 @@ class _SensorTick:
             due = [share for share, work in pending.items() if self._is_due(share, work)]
             # A request has no run key, since Dagster would never repeat a key whose run had failed.
             requests = [dg.RunRequest(tags=self._tags(share)) for share in due]
-            events = list(self._watch_silence())
+            events = [*self._watch_silence(), *self._watch_sources()]
             entry = self._runner.context
             drain(entry.project, entry.audit, [entry.name], IN_A_TICK)
             self._watch_graph()
@@ -104,7 +107,13 @@ class _SensorTick:
                 return {None: "redrawn"}
             if runner.format.awaits_consumer and not runner.context.dest_table and self._has_consumer():
                 waiting = [d.content_hash for d in session.deliveries.unfinished(State.PENDING) if not d.held]
-                return {None: f"{len(waiting)} {waiting[-1][:12]}"} if waiting else {}
+                if waiting:
+                    return {None: f"{len(waiting)} {waiting[-1][:12]}"}
+            if self._factory.first("landed", "export"):
+                # A command has changed something. Only a run may open the table to count its rows.
+                position = Activity(session.connection, runner.context.name).position()
+                if position != session.state.get(ShownAudit):
+                    return {None: f"changed {position.markers} {position.files} {position.findings}"}
         return {}
 
     def _has_consumer(self) -> bool:
@@ -156,14 +165,26 @@ class _SensorTick:
 
     def _watch_silence(self) -> Iterator[dg.AssetCheckEvaluation]:
         """Yields a failed `arrivals` check for a silent source. A run would make the asset look fresh."""
-        runner, landed = self._runner, self._factory.first("landed")
-        if landed and any(asset.expected_interval for asset in self._factory.graph.assets.values()):
-            with runner.context.writing() as session:
-                check_silence(runner.context, session)
-            if runner.context.result.findings:
-                result = check_result(landed.key, "arrivals", shown_by("arrivals", current_findings(runner)))
-                facts = {name: getattr(result, name) for name in ("metadata", "severity", "description")}
-                yield dg.AssetCheckEvaluation(landed.key, "arrivals", result.passed, **facts)
+        runner, run = self._runner, self._runner.context
+        if not run.entry.expected_interval:
+            return
+        with run.writing() as session:
+            check_silence(run, session)
+            silence = [row.id for row in session.findings.stored() if row.topic is Topic.SILENCE]
+        if silence != self._cursor.get("silence", []):
+            self._cursor["silence"], findings = silence, current_findings(runner)
+            for key in arrival_assets(self._factory) if silence else ():
+                yield check_evaluation(judge(key, "arrivals", findings, (), run))
+
+    def _watch_sources(self) -> Iterator[dg.AssetCheckEvaluation]:
+        """Yields the check of each source that has become late, or has delivered again."""
+        before, self._cursor["sources"] = self._cursor.get("sources", []), []
+        for result in lateness_results(self._factory, self._runner.context):
+            self._cursor["sources"].append(
+                digest := short_hash(str(result.asset_key), str(result.description))
+            )
+            if digest not in before:
+                yield check_evaluation(result)
 
     def _watch_graph(self) -> None:
         """Warns if runs have found assets that the graph lacks, and reloads the location if it can."""

@@ -1,4 +1,4 @@
-"""What the steps share: handling outages, reporting refused files, and deciding when a run fails.
+"""What the steps share: handling outages, and deciding when a run fails.
 
 Steps take an `OpExecutionContext`, because `run` is public on that class only.
 """
@@ -10,15 +10,15 @@ from contextlib import contextmanager
 
 import dagster as dg
 
+from filedge_dagster.audit.state import DagsterRunReport
 from filedge_dagster.core.errors import FiledgeError, Unavailable
 from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.plugin.checks import check_evaluation
 from filedge_dagster.plugin.factory import AssetFactory
-from filedge_dagster.plugin.metadata import markdown_text, plain_text, to_metadata
-from filedge_dagster.plugin.run_reports import add_to_report, run_failure
+from filedge_dagster.plugin.metadata import plain_text
+from filedge_dagster.plugin.run_reports import add_to_report, last_run_result, run_failure
 
-FILE_EVENTS = 10
-"""How many refused files of a run get an event of their own. Dagster takes about 10 ms for each."""
 _LOG_LINES = 50
 
 
@@ -43,32 +43,30 @@ def stage(runner: Runner, name: str, log: logging.Logger) -> Iterator[None]:
         ours.removeHandler(relay)
 
 
-def refusal_events(key: dg.AssetKey, runner: Runner) -> Iterator[dg.AssetObservation]:
-    for file in runner.context.result.failures[:FILE_EVENTS]:
-        source, content_hash = file.provenance.source, file.content_hash
-        facts = {"file": file.path, "error": file.detail, "source": source, "hash": content_hash}
-        yield dg.AssetObservation(key, markdown_text(f"{file.path} was refused."), to_metadata(facts))
-
-
 def conclude(
     context: dg.OpExecutionContext, factory: AssetFactory, runner: Runner, *, has_output: bool
-) -> None:
+) -> Iterator[dg.AssetCheckEvaluation]:
     """Records a step's problems, and fails the run for them unless a later step of the entry will do so.
 
     Leaving that to the last step lets the good files load, and the assets below the table run.
     """
     if not context.selected_asset_keys:
         return
+    table, last = factory.first("table"), factory.first("table") or factory.first("landed", "export")
+    is_before_table = table is not None and table.key not in context.selected_asset_keys
+    goes_on = bool(
+        table and is_before_table and has_output and factory.is_planned(context, "table", table.key)
+    )
+    is_checked = has_output and not is_before_table and factory.is_planned(context, "last_run")
     try:
-        report = add_to_report(runner.context)
+        report = add_to_report(runner.context, finished=not goes_on)
     except FiledgeError as error:
-        raise run_failure([*dict.fromkeys([*runner.context.result.problems, str(error)])]) from None
-    table = factory.first("table")
-    if table and table.key not in context.selected_asset_keys:
-        if has_output and factory.is_planned(context, "table", table.key):
+        report = DagsterRunReport(problems=[*dict.fromkeys([*runner.context.result.problems, str(error)])])
+    else:
+        if goes_on or (is_checked and report.problems):
             return
-    elif has_output and report.problems and factory.is_planned(context, "last_run"):
-        return
+    if last and not is_checked:  # Its own step will not run, so it would go on showing an earlier run.
+        yield check_evaluation(last_run_result(last.key, context.run_id, report))
     if report.problems:
         raise run_failure(report.problems, report.problem_count)
     factory.bound(context).send_alerts(runner)  # Gaps and silence are alerted too, though they fail nothing.

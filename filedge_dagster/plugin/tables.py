@@ -5,13 +5,12 @@ from typing import Any
 
 import dagster as dg
 
+from filedge_dagster.audit.activity import Activity
 from filedge_dagster.audit.records import Topic
-from filedge_dagster.audit.state import DagsterRunReport
+from filedge_dagster.audit.state import DagsterRunReport, ShownAudit
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.lineage.assets import MetadataColumns
-from filedge_dagster.lineage.describe import file_rows
-from filedge_dagster.pipeline.result import RunResult
+from filedge_dagster.lineage.describe import standing_findings, unjudged_files
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import (
     DESCRIPTIONS,
@@ -22,9 +21,26 @@ from filedge_dagster.plugin.checks import (
 )
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.io_manager import AuditRecords
-from filedge_dagster.plugin.metadata import markdown_text, to_metadata
-from filedge_dagster.plugin.run_reports import is_registered, problem_metadata, read_reports, run_failure
-from filedge_dagster.plugin.steps import conclude, refusal_events, stage
+from filedge_dagster.plugin.run_reports import (
+    is_registered,
+    last_run_result,
+    latest_report,
+    read_reports,
+    run_failure,
+)
+from filedge_dagster.plugin.steps import conclude, stage
+from filedge_dagster.plugin.updates import PageUpdate
+
+OTHER_CHECKS = ("arrivals", "reconciled")
+"""The checks that show findings which would otherwise be the table's."""
+
+
+def table_findings(runner: Runner, *, has_loaded: bool) -> list[Finding]:
+    """Returns what the checks in the table's step show."""
+    run = runner.context
+    return current_findings(
+        runner, lambda: standing_findings(run) + ([] if has_loaded else unjudged_files(run))
+    )
 
 
 def table_asset(factory: AssetFactory, spec: dg.AssetSpec, upstream: dg.AssetKey) -> dg.AssetsDefinition:
@@ -33,48 +49,46 @@ def table_asset(factory: AssetFactory, spec: dg.AssetSpec, upstream: dg.AssetKey
     @factory.step("table", [spec], checks, {upstream: "records"})
     def table(context: dg.OpExecutionContext, records: AuditRecords) -> Iterator[Any]:
         with factory.bound(context).runner(context.run) as runner:
-            result, has_output = runner.context.result, False
-            if spec.key in context.selected_asset_keys:
-                _load(context, runner, records)
-                # Manual runs materialize the table even with no new files. Otherwise Dagster would skip
-                # the assets that depend on it.
-                is_manual = not runner.context.wait_for_manifests
-                exists = result.table and result.table.columns
-                if has_output := bool(result.committed or (is_manual and exists and not result.problems)):
-                    yield from refusal_events(spec.key, runner)
-                    yield dg.MaterializeResult(asset_key=spec.key, metadata=_metadata(result))
-            elsewhere = ["reconciled", *factory.format.checks]
-            yield from selected_results(context, checks, current_findings(runner), elsewhere)
-            conclude(context, factory, runner, has_output=has_output)
+            is_selected, has_output = spec.key in context.selected_asset_keys, False
+            if is_selected:
+                with stage(runner, "landing", context.log):
+                    update = _load(context, factory, runner, records)
+                    yield from update.events(spec.key)
+                    if has_output := _is_news(runner, update):
+                        yield dg.MaterializeResult(
+                            asset_key=spec.key, metadata=update.table_metadata(upstream)
+                        )
+                    if not runner.context.result.error:
+                        update.mark_shown()
+            findings = table_findings(runner, has_loaded=is_selected)
+            yield from selected_results(context, checks, findings, OTHER_CHECKS, runner.context)
+            yield from conclude(context, factory, runner, has_output=has_output)
 
     return table
 
 
-def _load(context: dg.OpExecutionContext, runner: Runner, records: AuditRecords) -> None:
+def _load(
+    context: dg.OpExecutionContext, factory: AssetFactory, runner: Runner, records: AuditRecords
+) -> PageUpdate:
     if records.read_cache:
         runner.format.use_read_cache(records.read_cache)
-    with stage(runner, "landing", context.log):
+    with runner.context.locked():
         if not is_registered(runner.context):  # Only the table was selected. Sidecars are still checked.
-            with runner.context.locked():
-                runner.register(runner.discover())
-        with stage(runner, "destination", context.log), runner.context.locked():
+            runner.register(runner.discover())
+        with stage(runner, "destination", context.log):
             runner.load(describe_table=True)
+        return PageUpdate(factory, runner.context)
 
 
-def _metadata(result: RunResult) -> dict[str, Any]:
-    table = result.table
-    return to_metadata(
-        {
-            "dagster/row_count": table and table.rows,
-            "dagster/table_name": table and table.name,
-            "dagster/column_schema": table and MetadataColumns(table.columns or ()),
-            "outcome": result.headline(),
-            "files_loaded": result.committed,
-            "rows_loaded": result.rows_committed,
-            "files_failed": result.failed,
-            "files": file_rows(result.files),
-            "failures": problem_metadata(result.problems),
-        }
+def _is_news(runner: Runner, update: PageUpdate) -> bool:
+    """Whether to materialize the table.
+
+    Manual runs do so even with no new files. Otherwise Dagster would skip the assets that depend on it.
+    """
+    result, is_manual = runner.context.result, not runner.context.wait_for_manifests
+    exists = result.table and result.table.columns
+    return bool(
+        result.committed or (exists and (update.has_table_changed or (is_manual and not result.problems)))
     )
 
 
@@ -89,11 +103,11 @@ def last_run_check(factory: AssetFactory, key: dg.AssetKey) -> dg.AssetsDefiniti
                 reports = read_reports(runner.context)
             except FiledgeError as error:
                 reports = {context.run_id: DagsterRunReport(problems=[str(error)])}
-        report = reports.get(context.run_id) or next(iter(reports.values()), DagsterRunReport())
-        description = markdown_text(report.problems[0]) if report.problems else None
-        yield dg.AssetCheckResult(passed=not report.problems, description=description)
-        if report.problems and context.run_id in reports:
-            raise run_failure(report.problems, report.problem_count)
+        own = reports.get(context.run_id)
+        run_id, report = (context.run_id, own) if own else latest_report(context.instance, key, reports)
+        yield last_run_result(key, run_id, report)
+        if own and own.problems:
+            raise run_failure(own.problems, own.problem_count)
 
     return last_run.with_hooks({factory.alert_hook()})
 
@@ -107,7 +121,7 @@ def reconciled_check(factory: AssetFactory, key: dg.AssetKey) -> dg.AssetsDefini
         with resource.runner() as runner:
             if findings := current_findings(runner, lambda: _reconcile(runner)):
                 resource.send_alerts(runner)
-        return check_result(key, name, findings)
+            return check_result(key, name, findings, runner.context)
 
     return reconciled
 
@@ -116,5 +130,7 @@ def _reconcile(runner: Runner) -> list[Finding]:
     from filedge_dagster.operations.repair import Repairs
 
     Repairs(runner).reconcile()
-    with runner.context.reading() as session:
+    with runner.context.writing() as session:
+        position = Activity(session.connection, runner.context.name).position()
+        session.state.update(ShownAudit, differences=position.differences)
         return session.findings.standing(Topic.RECONCILIATION)

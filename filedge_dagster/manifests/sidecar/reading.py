@@ -55,35 +55,35 @@ def check_sidecar(folder: Folder, path: str, limits: Limits, facts: tuple[str, i
         findings.append(Finding.from_error(error, where, digest_key(content)))
     if provenance.finished_at and not provenance.event_time:
         findings.append(Finding.warning("cannot_verify", where, "eventTime is not an ISO 8601 time"))
-    if (event_type := (_text_at(document, "eventType") or "").strip().upper()) in _NOT_SUCCESSFUL:
+    if (event_type := (text_at(document, "eventType") or "").strip().upper()) in _NOT_SUCCESSFUL:
         cause = f"eventType is {event_type}, so its run {_NOT_SUCCESSFUL[event_type]}"
         findings.append(Finding.error("run_not_successful", where, cause, digest_key(content)))
-    claims = _read_claims(document, path)
+    claims = read_claims(document, path)
     provenance.record_count, provenance.output_rows = claims.record_count, claims.output_rows
     if facts:
         findings += claims.compare(where, sha256=facts[0], size=facts[1])
     return check
 
 
-def _read_claims(document: Any, path: str) -> Claims:
+def read_claims(document: Any, path: str) -> Claims:
     """Returns what a sidecar claims about the data file at `path`, even if its other fields are invalid."""
-    facet = _value_at(document, "run", "facets", "_filedgeManifest")
-    statistics = _statistics(_value_at(document, "outputs"), path)
+    facet = value_at(document, "run", "facets", "_filedgeManifest")
+    statistics = _statistics(own_output(document, path))
     if (_count(statistics, "fileCount") or 1) > 1:  # The totals of a dataset say nothing about one part.
         statistics = None
     rows, size = _count(statistics, "rowCount"), _count(statistics, "size")
-    return Claims(_count(facet, "record_count"), rows, size, _text_at(facet, "content_sha256"))
+    return Claims(_count(facet, "record_count"), rows, size, text_at(facet, "content_sha256"))
 
 
 def _fill_provenance(document: Any, where: str, provenance: Provenance) -> None:
     """Fills `provenance` as far as the document allows, so that an invalid sidecar still names its source."""
     if not isinstance(document, dict):
         raise BadInput(MALFORMED_JSON, f"{where}: must be a JSON object")
-    provenance.source_type = _text_at(document, "job", "namespace")
-    provenance.source_name = _text_at(document, "job", "name")
-    provenance.producer = _text_at(document, "producer")
-    provenance.external_run_id = _text_at(document, "run", "runId")
-    version = _value_at(document, "run", "facets", "_filedgeManifest", "manifest_version")
+    provenance.source_type = text_at(document, "job", "namespace")
+    provenance.source_name = text_at(document, "job", "name")
+    provenance.producer = text_at(document, "producer")
+    provenance.external_run_id = text_at(document, "run", "runId")
+    version = value_at(document, "run", "facets", "_filedgeManifest", "manifest_version")
     if version not in _VERSIONS or version is True:
         cause = f"manifest_version is {json.dumps(version)[:40]}; only 1 is supported"
         raise BadInput("manifest_unsupported_version", f"{where}: {cause}")
@@ -96,7 +96,7 @@ def _fill_provenance(document: Any, where: str, provenance: Provenance) -> None:
     if span is not None and not isinstance(span, dict):
         raise BadInput("manifest_invalid_source_range", f"{where}: _sourceRange must be a JSON object")
     provenance.manifest_version = "1"
-    provenance.started_at = _text_at(document, "run", "facets", "_filedgeManifest", "started_at")
+    provenance.started_at = text_at(document, "run", "facets", "_filedgeManifest", "started_at")
     provenance.finished_at = event.event_time
     provenance.source_range = span
 
@@ -111,32 +111,35 @@ def _explain(error: ValidationError, where: str) -> BadInput:
     return BadInput("manifest_inconsistent", f"{where}: {place}: {cause.removeprefix('Value error, ')}")
 
 
-def _value_at(document: Any, *keys: str) -> Any:
+def value_at(document: Any, *keys: str) -> Any:
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document
 
 
-def _text_at(document: Any, *keys: str) -> str | None:
-    value = _value_at(document, *keys)
+def text_at(document: Any, *keys: str) -> str | None:
+    value = value_at(document, *keys)
     return str(value) if type(value) in (str, int, float) else None
 
 
-def _statistics(outputs: Any, path: str) -> Any:
-    """The statistics of the only output, or else of the one that names the file."""
-    named = [(_text_at(output, "name") or "", output) for output in outputs] if type(outputs) is list else []
+def own_output(document: Any, path: str) -> Any:
+    """Returns the only output, or else the one that names the file."""
+    outputs = value_at(document, "outputs")
+    named = [(text_at(output, "name") or "", output) for output in outputs] if type(outputs) is list else []
     if len(named) > 1:
         named = [pair for pair in named if re.split(r"[/\\]", pair[0])[-1] == path.rpartition("/")[2]]
     if len(named) > 1:
         named = [pair for pair in named if f"/{pair[0]}".endswith(f"/{path}")]
-    if len(named) != 1:
-        return None
-    found = (_value_at(named[0][1], group, "outputStatistics") for group in ("outputFacets", "facets"))
+    return named[0][1] if len(named) == 1 else None
+
+
+def _statistics(output: Any) -> Any:
+    found = (value_at(output, group, "outputStatistics") for group in ("outputFacets", "facets"))
     return next(filter(None, found), None)
 
 
 def _count(document: Any, key: str) -> int | None:
-    if (value := _value_at(document, key)) is None:
+    if (value := value_at(document, key)) is None:
         return None
     try:
         return _COUNT.validate_python(value)
