@@ -69,7 +69,7 @@ class Activity(EntryRepository):
         query = query.where(sightings.c.id > after, self._owns(sightings))
         query = query.where(sightings.c.manifest_version.is_not(None))
         query = query.group_by(*sightings.c["source_type", "source_name"]).order_by(newest.desc())
-        counts = {id_: files for id_, files in self.connection.execute(query.limit(limit))}
+        counts = {row[0]: row[1] for row in self.connection.execute(query.limit(limit))}
         rows = self._among(sa.select(*COLUMNS, sightings.c.payload), sightings.c.id, counts)
         return [SourceArrivals(counts[seen.id], seen) for seen in map(as_sighting, rows)]
 

@@ -17,10 +17,9 @@ from filedge_dagster.plugin.metadata import markdown_text, to_metadata
 
 if TYPE_CHECKING:
     from filedge_dagster.operations.advice import Advice, Repair
-    from filedge_dagster.plugin.factory import AssetFactory
 
 DESCRIPTIONS = {
-    "arrivals": "The folder can be read, all that is due has come, and the links lead to assets.",
+    "arrivals": "The folder can be read, and all that is due has come.",
     "ranges": "The ranges in the sidecars chain, with no gap and no overlap.",
     "deliveries": "No delivery in the folder has failed, and none has a warning.",
     "verified": "What the manifests claim holds.",
@@ -31,7 +30,7 @@ DESCRIPTIONS = {
 _CODES = {
     "arrivals": (
         *("delivery_late", "file_missing", "file_waiting", "landing_unavailable", "records_not_stored"),
-        *("source_silent", "unclaimed_file", "unknown_link"),
+        *("source_silent", "unclaimed_file"),
     ),
     "ranges": ("range_gap", "range_overlap"),
     "privacy": ("pii_exposed",),
@@ -46,12 +45,6 @@ _DESCRIBED = 3
 
 def check_spec(name: str, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(name, asset=asset, description=DESCRIPTIONS[name])
-
-
-def arrival_assets(factory: "AssetFactory") -> list[dg.AssetKey]:
-    """Returns the assets of an entry that have the check `arrivals`."""
-    specs = factory.of_role("landed", "export", "manifest") or factory.of_role("workflow", "database")
-    return [spec.key for spec in specs.values()]
 
 
 def selected_results(
@@ -107,7 +100,7 @@ def check_result(
     With `run`, paths are relative to the entry's folder, and each finding names the repairs that apply.
     """
     if not findings:
-        text = markdown_text(note) if note else DESCRIPTIONS[name]
+        text = markdown_text(note) if note else DESCRIPTIONS.get(name)
         return dg.AssetCheckResult(asset_key=asset, check_name=name, passed=True, description=text)
     from filedge_dagster.operations.advice import advise
 

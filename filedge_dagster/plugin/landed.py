@@ -34,9 +34,9 @@ def landed_findings(factory: AssetFactory, runner: Runner, *, has_loaded: bool) 
 
     def read() -> list[Finding]:
         with runner.context.reading() as session:
-            about_entry = session.findings.standing(Topic.SILENCE, Topic.LINKS)
+            silence = session.findings.standing(Topic.SILENCE)
         unjudged = [] if has_loaded or runner.context.dest_table else unjudged_files(runner.context)
-        return list(dict.fromkeys([*factory.format.findings(runner.format), *about_entry, *unjudged]))
+        return list(dict.fromkeys([*factory.format.findings(runner.format), *silence, *unjudged]))
 
     return current_findings(runner, read)
 

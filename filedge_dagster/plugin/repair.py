@@ -114,18 +114,17 @@ def repair_job(
     factory: AssetFactory, op_tags: Mapping[str, Any] | None = None, pool: str | None = None, **options: Any
 ) -> dg.JobDefinition:
     """Returns the entry's repair job. `options` go to `dagster.job`."""
-    name, resources = f"{factory.name}_repair", {factory.resource.key}
+    # The op asks for no resource, or Dagster would bind all of the code location's to each of these jobs.
+    name, resource = f"{factory.name}_repair", factory.resource
 
     @dg.op(
         name=f"{name}_step",
         config_schema=_CONFIG,
         out=dg.Out(dg.Nothing),
-        required_resource_keys=resources,
         tags=op_tags,
         pool=pool,
     )
     def repair(context: dg.OpExecutionContext) -> Iterator[Any]:
-        resource = factory.bound(context)
         with resource.runner(context.run) as runner:
             try:
                 request = _request(context)

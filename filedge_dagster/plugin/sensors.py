@@ -23,7 +23,7 @@ from filedge_dagster.pipeline.context import Share
 from filedge_dagster.pipeline.formats.base import PendingWork
 from filedge_dagster.pipeline.register import check_silence
 from filedge_dagster.pipeline.runner import Runner
-from filedge_dagster.plugin.checks import arrival_assets, check_evaluation, current_findings, judge
+from filedge_dagster.plugin.checks import check_evaluation, current_findings, judge
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.resources import ALL_SHARES, SENSOR_TAG, SHARE_TAG
@@ -165,16 +165,15 @@ class _SensorTick:
 
     def _watch_silence(self) -> Iterator[dg.AssetCheckEvaluation]:
         """Yields a failed `arrivals` check for a silent source. A run would make the asset look fresh."""
-        runner, run = self._runner, self._runner.context
-        if not run.entry.expected_interval:
+        run, asset = self._runner.context, self._factory.first("landed", "export", "manifest")
+        if not (asset and run.entry.expected_interval):
             return
         with run.writing() as session:
             check_silence(run, session)
             silence = [row.id for row in session.findings.stored() if row.topic is Topic.SILENCE]
-        if silence != self._cursor.get("silence", []):
-            self._cursor["silence"], findings = silence, current_findings(runner)
-            for key in arrival_assets(self._factory) if silence else ():
-                yield check_evaluation(judge(key, "arrivals", findings, (), run))
+        if silence and silence != self._cursor.get("silence"):  # A command may have raised it.
+            self._cursor["silence"] = silence
+            yield check_evaluation(judge(asset.key, "arrivals", current_findings(self._runner), (), run))
 
     def _watch_sources(self) -> Iterator[dg.AssetCheckEvaluation]:
         """Yields the check of each source that has become late, or has delivered again."""
