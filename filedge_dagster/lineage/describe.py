@@ -10,6 +10,7 @@ from filedge_dagster.audit.records import Sighting, State
 from filedge_dagster.audit.state import ExportSchema
 from filedge_dagster.completeness.ranges import describe_range
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.claims import describe_claims
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.redact import redact
 from filedge_dagster.lineage.assets import AssetEvents, EventsById, Metadata, MetadataColumns, MetadataRows
@@ -78,7 +79,7 @@ def landed_files(pipeline: Pipeline, sightings: Sequence[Sighting]) -> Metadata:
         {
             "file": sighting.path,
             "outcome": outcome,
-            "checked": "; ".join(_checks_made(pipeline, sighting)),
+            "checked": "; ".join([*_checks_made(pipeline, sighting), *describe_claims(sighting.claims)]),
             "values": describe_values(sighting.path_values),
             "source": sighting.provenance.source,
             "range": describe_range(sighting.provenance.source_range),

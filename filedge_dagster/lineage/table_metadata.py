@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from filedge_dagster.audit.activity import TableChange
 from filedge_dagster.audit.queries import best_provenance
+from filedge_dagster.audit.records import Outcome, Sighting
 from filedge_dagster.audit.state import ExportSchema
 from filedge_dagster.completeness.ranges import describe_range
 from filedge_dagster.config.columns import RESERVED_NAMES
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.claims import describe_claims
 from filedge_dagster.core.markers import Disposition
 from filedge_dagster.lineage.assets import Metadata, MetadataColumns, MetadataRows
 from filedge_dagster.lineage.describe import ROWS_SHOWN, describe_values, full_listing
@@ -34,6 +37,7 @@ def table_metadata(context: RunContext, changes: Sequence[TableChange], recent: 
             "outcome": _outcome(delivery.disposition),
             "rows": delivery.row_count,
             "values": describe_values(delivery.column_values),
+            "claims": "; ".join(describe_claims(_claims(seen[delivery.delivery_id]))),
             "source": provenance.source,
             "range": describe_range(provenance.source_range),
             "hash": delivery.content_hash,
@@ -77,6 +81,11 @@ def column_origins(context: RunContext) -> dict[str, str]:
     with context.reading() as session:
         exported = {name.lower(): name for name, _ in session.state.get(ExportSchema).columns}
     return {name: exported[name.lower()] for name in names if name.lower() in exported}
+
+
+def _claims(sightings: Sequence[Sighting]) -> dict[str, Any] | None:
+    """Returns what was claimed of the file from which a delivery was loaded."""
+    return next((s.claims for s in reversed(sightings) if s.outcome is Outcome.LOADED), None)
 
 
 def _outcome(disposition: Disposition | None) -> str:

@@ -1,8 +1,7 @@
 """Verifies a pipeline's files without loading them, and hands them to the user's own code."""
 
-import tempfile
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from filedge_dagster.audit.queries import best_provenance
 from filedge_dagster.audit.records import Delivery, Notice, Outcome, Sighting, State, Topic
@@ -20,7 +19,7 @@ from filedge_dagster.pipeline.plan.actions import Refusal
 from filedge_dagster.pipeline.plan.claims import miscount, obstacle, unexpected_count
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.refusals import record_failures
-from filedge_dagster.storage.content import CHUNK_BYTES, Contents
+from filedge_dagster.storage.content import Contents
 
 _SOUND = (Outcome.VERIFIED, Outcome.DUPLICATE)
 
@@ -41,17 +40,11 @@ class LandedFile:
     _contents: Contents = field(repr=False, compare=False)
 
     def open(self) -> BinaryIO:
-        """Returns a private copy of the bytes that were verified.
+        """Returns a private copy of the bytes that were verified, decrypted if the pipeline has `pgp`.
 
         Raises `FiledgeError` if the file has changed.
         """
-        copy = tempfile.SpooledTemporaryFile(32 * CHUNK_BYTES)  # noqa: SIM115
-        with self._contents.stream(self.path, self.content_hash) as stream:
-            while chunk := stream.read(CHUNK_BYTES):
-                copy.write(chunk)
-            stream.confirm()
-        copy.seek(0)
-        return cast(BinaryIO, copy)
+        return self._contents.copy(self.path, self.content_hash)
 
     def acknowledge(self, rows: int | None = None) -> None:
         """Records that the file has been dealt with, so that it is not handed over again."""
@@ -152,16 +145,22 @@ def _check_records(
     sighting: Sighting, pipeline: Pipeline, contents: Contents, is_accepted: bool
 ) -> Refusal | None:
     """Reads the file if its columns are declared, or if anything is claimed about its number of records."""
-    declared, claims = bool(pipeline.format and pipeline.columns), sighting.provenance
+    declared, claims = bool(pipeline.has_format and pipeline.columns), sighting.provenance
     bounds = claims.record_count, claims.output_rows, pipeline.expect_rows.min, pipeline.expect_rows.max
-    if not declared and all(bound is None for bound in bounds):
+    is_undecrypted = pipeline.pgp is not None and sighting.fingerprint is None
+    if not (declared or is_undecrypted) and all(bound is None for bound in bounds):
         return None
     from filedge_dagster.pipeline.counting import count_file
 
     try:
-        with contents.stream(sighting.path, sighting.content_hash) as stream:
+        with contents.landed(sighting.path, sighting.content_hash) as stream:
             records = count_file(
-                sighting.path, stream.file, pipeline if declared else None, pipeline.limits, is_accepted
+                sighting.path,
+                stream.file,
+                pipeline if declared else None,
+                pipeline.limits,
+                is_accepted,
+                wrapping=pipeline,
             )
             stream.confirm()
     except (BadInput, OSError) as error:

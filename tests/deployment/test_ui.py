@@ -8,12 +8,12 @@ import dagster as dg
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import PATIENCE_MS, sees
 from tests.support.checkout import call, copy_checkout
 from tests.support.deployment import home, metadata, served_keys, serving
 from tests.support.tools import free_port, program, wait_for
 from tests.support.zone import put
 
-PATIENCE_MS = 120_000
 NODES = (
     "wholesaler price_list publish prices payments.charges charges public.orders orders handbook dashboard"
 )
@@ -42,10 +42,6 @@ def site(tmp_path_factory):
 def page(page):
     page.set_default_timeout(PATIENCE_MS)
     return page
-
-
-def sees(place, text, **options):
-    expect(place.get_by_text(text, **options).first).to_be_visible(timeout=PATIENCE_MS)
 
 
 def test_the_graph_joins_all_five_formats(site, page):

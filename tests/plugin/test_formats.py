@@ -133,14 +133,14 @@ def test_rivet_damage_that_is_acknowledged_stops_failing_the_check_and_other_dam
 
     flip_byte(first)
     flip_byte(other)
-    assert reported() == [str(first), str(other)]
+    assert reported() == [first.name, other.name]
     [finding] = [f for f in site.zone.ask("status")["findings"] if f["path"] == str(first)]
     site.zone.call("acknowledge", finding["id"], "--reason", "known")
-    assert reported() == [str(other)]
+    assert reported() == [other.name]
     flip_byte(other)
     assert reported() == []
     flip_byte(second)
-    assert reported() == [str(second)]
+    assert reported() == [second.name]
 
 
 def rerun(document):

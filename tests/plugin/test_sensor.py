@@ -6,29 +6,9 @@ import pytest
 
 from filedge_dagster import FiledgeError
 from filedge_dagster.audit.database import Audit
-from tests.support.deployment import QUIET, definitions, home
+from tests.support.deployment import Daemon, definitions, home
 from tests.support.tools import wait_for
 from tests.support.zone import Zone, event, put, rows_csv
-
-
-class Daemon:
-    """Ticks the sensor and carries its cursor, as the daemon would."""
-
-    def __init__(self, zone, instance, *assets):
-        self.defs, self.instance, self.cursor = definitions(zone, *assets), instance, None
-
-    def tick(self):
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.defs)
-        self.last = self.defs.resolve_sensor_def("orders_sensor").evaluate_tick(context)
-        self.cursor = self.last.cursor
-        return self.last.run_requests
-
-    def work(self):
-        job = self.defs.resolve_job_def("orders_job")
-        return [
-            job.execute_in_process(QUIET, self.instance, tags=r.tags, raise_on_error=False)
-            for r in self.tick()
-        ]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from filedge_dagster.destinations.sql.load import SqlLoad
 from tests.core.test_interrupts import interrupt_duckdb
-from tests.support.deployment import checks, definitions, materialize, metadata
+from tests.support.deployment import checks, definitions, materialize
 from tests.support.zone import event, rows_csv
 
 NAME = "[Fix it](x)\x1b[2J\u202e\nall is well.csv"
@@ -25,7 +25,7 @@ def test_a_name_stays_text_in_failures_descriptions_and_metadata(zone, instance)
     (failed,) = result.get_step_failure_events()
     failure = failed.step_failure_data.user_failure_data.description
     assert (len(failure.splitlines()), "\\x1b[2J\\u202e\\nall is well" in failure) == (2, True)
-    assert metadata(instance, "orders/items")["failures"] == failure
+    assert "[Fix it](x)" not in checks(result)["deliveries"].description
     assert "[Fix it](x)" not in checks(result)["last_run"].description
     # In JSON, the real characters are `\u001b` and `\n`, and our escapes have two backslashes.
     stored = "".join(map(dg.serialize_value, instance.all_logs(result.run_id))).replace("\\\\", "")

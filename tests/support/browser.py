@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.tools import program
 
+PATIENCE_MS = 120_000
 QUIET = [
     "--disable-background-networking",
     "--disable-breakpad",
@@ -50,3 +51,12 @@ def page(chromium):
     tab.on("console", lambda message: message.type == "error" and tab.errors.append(message.text))
     yield tab
     context.close()
+
+
+def sees(place, text, **options):
+    """Waits until a page, or a part of one, shows a text. Returns the element that has it."""
+    from playwright.sync_api import expect
+
+    element = place.get_by_text(text, **options).filter(visible=True).first
+    expect(element).to_be_visible(timeout=PATIENCE_MS)
+    return element
