@@ -61,12 +61,19 @@ def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Find
         _advise(pipeline, output.name, usual_name)
 
 
+def _is_known_only_by_name(pipeline: Pipeline) -> bool:
+    """Whether repaired rows under another name would be read with settings that do not fit them."""
+    if pipeline.format_name in ("json", "reader") or pipeline.row_columns != pipeline.columns:
+        return True
+    keys = ("skip_footer", "encoding", "header_record", "trailer_record", "rows_matching")
+    return pipeline.format == "ndjson" and any(getattr(pipeline, key) for key in keys)
+
+
 def _advise(pipeline: Pipeline, name: str, usual_name: str) -> None:
     if not fnmatch(name, pipeline.file_pattern.rpartition("/")[2]):
         say(f"Land it under a name that fits file_pattern {pipeline.file_pattern!r}.", err=True)
-    has_text_settings = pipeline.format == "ndjson" and (pipeline.skip_footer or pipeline.encoding)
-    if has_text_settings and REDROP_SUFFIX not in name:
-        say(f"Keep {REDROP_SUFFIX} in its name, or skip_footer and encoding apply to it.", err=True)
+    if REDROP_SUFFIX not in name and _is_known_only_by_name(pipeline):
+        say(f"Keep {REDROP_SUFFIX} in its name, or it is read as one of the sender's files.", err=True)
     if pipeline.source_manifest == "required":
         say("Land it with a sidecar, which this pipeline requires.", err=True)
     if pipeline.write_mode == "truncate":

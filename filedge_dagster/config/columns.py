@@ -42,6 +42,11 @@ DATE_FORMAT_HELP = (
 TIMEZONE_HELP = "The zone of times that have no offset, such as `UTC` or `Europe/Oslo`."
 
 
+def is_reserved(dest: str) -> bool:
+    """Whether a column of this name would be taken for one that the loader adds."""
+    return dest.lower() in RESERVED_NAMES or dest.lower().startswith("_filedge_")
+
+
 def _check_date_format(value: str | None) -> str | None:
     if value is None or value in DATE_ORDERS + NUMERIC_DATE_FORMATS:
         return value
@@ -173,7 +178,7 @@ class Column(SettingsModel):
             raise ValueError(
                 f"implied_decimals is more than the scale of {self.type}. Give it a larger scale"
             )
-        if self.dest.lower() in RESERVED_NAMES or self.dest.lower().startswith("_filedge_"):
+        if is_reserved(self.dest):
             raise ValueError(f"the name {self.dest!r} is reserved; choose another dest")
         if "\0" in self.dest:
             raise ValueError("dest holds a NUL character")

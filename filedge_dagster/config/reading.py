@@ -46,7 +46,7 @@ class Quarantine(SettingsModel):
 class ReadSettings(FormatSettings, WrappingSettings):
     """How files are read. What is left unset is worked out for each file."""
 
-    columns: tuple[Column, ...] = Field(default=(), description="Parquet needs none.")
+    columns: tuple[Column, ...] = Field(default=(), description="Parquet, Avro and ORC need none.")
     encoding: Encoding = Field(default=None, description="A Python codec name. The default is UTF-8.")
     delimiter: str | None = Field(default=None, description="The character between cells.")
     quoting: bool = Field(default=True, description="False if a double quote is an ordinary character.")
@@ -196,5 +196,5 @@ class ReadSettings(FormatSettings, WrappingSettings):
             raise ValueError("format: needed with dest_table")
         if not self.row_columns and not self.is_self_describing:
             raise ValueError(
-                f"columns: needed for {self.format}. `filedge-dagster inspect FILE` suggests them"
+                f"columns: needed for {self.format_name}. `filedge-dagster inspect FILE` suggests them"
             )

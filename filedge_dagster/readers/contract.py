@@ -21,6 +21,7 @@ DOUBTS = frozenset(
         "columns_changed",
         "header_missing",
         "missing_footer",
+        "records_not_found",
         "rows_above_header",
         "subtotal_row",
         "totals_row",

@@ -1,5 +1,6 @@
 """`FileScan` holds the state of one pass over a file, and `CellBlock` the cells that a format yields."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.readers.contract import ORIGIN_PREFIX, REDROP_SUFFIX, ReadReport
-from filedge_dagster.readers.names import ColumnMatcher, listed, quote, shape, shown
+from filedge_dagster.readers.names import ColumnMatcher, fold, listed, quote, shape, shown
 
 MAX_COLUMNS = 20_000
 UNSPLIT = "_filedge_unsplit"
@@ -90,11 +91,6 @@ class FileScan:
         return self.accepted or self.settings.on_new_column == "ignore"
 
     @property
-    def adds_columns(self) -> bool:
-        """Whether undeclared columns load, so that `CellBlock.others` must hold all of them."""
-        return self.settings.on_new_column == "add"
-
-    @property
     def new_columns(self) -> list[str]:
         """The undeclared names, without those of columns whose values come from outside the rows."""
         return [name for name in self.undeclared if not self.matcher.is_shadowed(name)]
@@ -156,15 +152,29 @@ class FileScan:
         unknown = listed(names, self.label)
         if self.absent:
             cause = f"the header lacks {listed(self.absent)} and has {unknown}"
-            raise self.refuse("columns_changed", f"{cause}. {RENAME_HINT}. If not, set on_new_column: ignore")
+            is_adding = self.settings.on_new_column == "add"
+            remedy = "add the new one to columns" if is_adding else "set on_new_column: ignore"
+            raise self.refuse("columns_changed", f"{cause}. {RENAME_HINT}. If not, {remedy}")
         if self.settings.on_new_column == "fail":
-            cause = f"not declared: {unknown}. Add each to columns, or set on_new_column to warn or ignore"
+            cause = (
+                f"not declared: {unknown}. Add each to columns, or set on_new_column to warn, ignore or add"
+            )
             raise self.refuse("columns_changed", cause)
 
     def finish(self) -> ReadReport:
-        """Adds the warning about undeclared columns, and returns the report."""
+        """Adds the warnings about what was left out, and returns the report."""
+        report = self.report
+        report.blank &= not self.records
         if self.undeclared and self.settings.on_new_column != "ignore":
-            self.warn("undeclared_columns", f"not loaded: {listed(self.undeclared, self.label)}")
+            message = f"not loaded: {listed(self.undeclared, self.label)}"
+            if shadowed := [name for name in self.undeclared if self.matcher.is_shadowed(name)]:
+                message += f". The table's {listed(shadowed)} has the value that `from` names"
+            # The key lets a feed's new column be alerted once, and not for each file.
+            key = json.dumps([fold(self.label(name)) for name in self.undeclared])
+            self.warn("undeclared_columns", message, key)
+        if report.other_lines and not (report.rows or report.quarantined_rows or report.claimed):
+            cause = f"rows_matching is found in none of its {report.other_lines:,} lines, so no row loaded"
+            self.warn("no_rows_matched", cause)
         return self.report
 
 
@@ -189,10 +199,7 @@ class CellBlock:
     native: dict[str, pa.Array] = field(default_factory=dict)
     """True where the format typed a value, like a JSON number, which `decimal_mark` must not affect."""
     others: dict[str, pa.Array] = field(default_factory=dict)
-    """The undeclared columns.
-
-    With `FileScan.adds_columns` all of them, as text unless the format is typed.
-    """
+    """The undeclared columns."""
     records: Callable[[], Sequence[dict[str, Any]]] | None = None
     """The original records, for formats whose values have types that `columns` does not keep."""
     ragged: list[RaggedRow] = field(default_factory=list)

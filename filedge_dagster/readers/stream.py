@@ -1,6 +1,5 @@
 """Reads one file of any size as typed tables of bounded size."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -13,11 +12,12 @@ from filedge_dagster.readers.arrays import single
 from filedge_dagster.readers.batches import joined
 from filedge_dagster.readers.contract import CODE_COLUMN, CodeColumn, ReadAgain, ReadReport, SourceFile
 from filedge_dagster.readers.formats import header
-from filedge_dagster.readers.formats.payload import PeekableStream, blocks
+from filedge_dagster.readers.formats.payload import PeekableStream
 from filedge_dagster.readers.formats.registry import read_cells
-from filedge_dagster.readers.formats.text import in_order, text_blocks, without_footer
 from filedge_dagster.readers.names import fold, shown
+from filedge_dagster.readers.new_columns import plan_for_new_columns, with_added_types
 from filedge_dagster.readers.origins.columns import Values
+from filedge_dagster.readers.origins.identity import read_records
 from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.rows.control_totals import added, exact_sums
 from filedge_dagster.readers.rows.conversion import ConvertedBlock, RowConverter, RowError
@@ -41,6 +41,7 @@ class RowStream:
         self._plan = plan = plan.for_source(source)
         self._source = source
         self._dry_run = dry_run
+        self._is_prepared = False
         self._row_converter: RowConverter | None = None
         self.scan = plan.new_scan(source)
         self.on_error: Callable[[RowError], None] | None = None
@@ -52,10 +53,12 @@ class RowStream:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """The reader's schema or, for Parquet without columns, the file's own, which may raise `BadInput`."""
+        """The reader's schema or, for a typed format without columns, the file's own, which may raise
+        `BadInput`.
+        """
         if self._plan.schema is not None:
             return self._plan.schema
-        empty = next(self._parquet_tables(self._plan.new_scan(self._source)), None)
+        empty = next(self._own_tables(self._plan.new_scan(self._source)), None)
         if empty is None:
             return pa.schema([])
         return pa.schema([*self._without_shadowed(empty).schema, *self._plan.origins.fields])
@@ -80,27 +83,34 @@ class RowStream:
 
     def tables(self) -> Iterator[pa.Table]:
         """Yields the rows block by block. It may raise `ReadAgain` before it has yielded any."""
+        self._prepare()
         scan = self.scan = self._plan.new_scan(self._source)
-        self._plan.origins.values(scan, "path")
-        self.__dict__.pop("_origin_values", None)
         scan.report.totals = dict.fromkeys(scan.summed, Decimal(0))
         try:
-            yield from self._untyped_parquet(scan) if self._plan.schema is None else self._typed(scan)
+            yield from self._undeclared(scan) if self._plan.schema is None else self._typed(scan)
         except NeedsSurvey:
             assert self._row_converter
             self._row_converter.survey(read_cells(self._source.content, self._plan.new_scan(self._source)))
             raise ReadAgain from None
         scan.finish()
 
+    def _prepare(self) -> None:
+        """Finds out, once, what must be known before the first row: the trailer's values, and new columns."""
+        plan, source = self._plan, self._source
+        if self._is_prepared:
+            return
+        plan.origins.values(scan := plan.new_scan(source), "path")
+        if plan.declared.columns_from("trailer"):
+            read_records(source, scan)
+            self._origin_values = plan.origins.values(scan, needs_manifest=not self._dry_run)
+        if plan.schema is not None and plan.settings.on_new_column == "add":
+            self._plan = plan_for_new_columns(plan, source)
+        self._is_prepared = True
+
     @cached_property
     def _origin_values(self) -> Values:
         """The values from outside the rows. The header record must have been read."""
-        scan = self.scan
-        if "trailer" not in scan.records and self._plan.declared.columns_from("trailer"):
-            scan = self._plan.new_scan(self._source)
-            texts = text_blocks(blocks(PeekableStream(self._source.content), scan), scan)
-            deque(in_order(without_footer(texts, scan), scan), maxlen=0)
-        return self._plan.origins.values(scan, needs_manifest=not self._dry_run)
+        return self._plan.origins.values(self.scan, needs_manifest=not self._dry_run)
 
     def _with_origins(self, table: pa.Table, lines: Callable[[], Sequence[int]]) -> pa.Table:
         return self._plan.origins.added_to(table, [(self._origin_values, len(table))], lines)
@@ -186,12 +196,14 @@ class RowStream:
                     self.on_error(error)
             elif quarantine and not worst.fatal:
                 origins = self._plan.origins.for_quarantine(self._origin_values, worst.line)
-                quarantine.add(worst, typed.for_quarantine(row, self.scan) | origins)
+                quarantine.add(
+                    worst, with_added_types(typed.for_quarantine(row, self.scan), self._plan) | origins
+                )
             else:
                 raise self.scan.refuse(worst.code, worst.message, worst.line)
 
-    def _parquet_tables(self, scan: FileScan) -> Iterator[pa.Table]:
-        read = self._plan.format.load("parquet_tables")
+    def _own_tables(self, scan: FileScan) -> Iterator[pa.Table]:
+        read = self._plan.format.load("tables")
         for number, table in enumerate(read(PeekableStream(self._source.content), scan)):
             names = [] if number else [name.lower() for name in table.column_names]
             if len(set(names)) < len(names):
@@ -199,7 +211,7 @@ class RowStream:
                 raise scan.refuse("repeated_header", f"it has the column {shown(name)} more than once")
             yield table
 
-    def _untyped_parquet(self, scan: FileScan) -> Iterator[pa.Table]:
+    def _undeclared(self, scan: FileScan) -> Iterator[pa.Table]:
         seen = RunningSums(scan)
 
         def add(table: pa.Table) -> bool:
@@ -208,7 +220,7 @@ class RowStream:
             seen.add(CellBlock(len(table), columns, lines), columns)
             return True
 
-        for table in self._without_totals(self._parquet_tables(scan), add, seen):
+        for table in self._without_totals(self._own_tables(scan), add, seen):
             first = scan.report.rows + 1
             table = self._with_origins(
                 self._without_shadowed(table), partial(range, first, first + len(table))
@@ -219,7 +231,7 @@ class RowStream:
             yield table
 
     def _with_codes(self, table: pa.Table, codes: CodeColumn, scan: FileScan) -> pa.Table:
-        """Adds the checked change codes and the flags for unchanged cells to a Parquet table."""
+        """Adds the checked change codes and the flags for unchanged cells to a typed file's table."""
         found = scan.matcher.match(table.column_names)
         if not found and "" not in codes.allowed:
             raise header.no_header(scan, table.column_names, "Check cdc.operation_column")

@@ -237,6 +237,49 @@ CASES = {
         datetime(2026, 11, 1, 6, 30, tzinfo=UTC),
         date_format=WITH_ZONE_NAME,
     ),
+    "no header record": Case(
+        "id,name\n1,Ayr\n",
+        "header_missing",
+        "header_record",
+        {"header_record": None},
+        AYR,
+        {"header_record": "HDR"},
+    ),
+    "no trailer record": Case(
+        "id,name\n1,Ayr\n",
+        "trailer_missing",
+        "trailer_record",
+        {"trailer_record": None},
+        AYR,
+        {"trailer_record": "TRL"},
+    ),
+    "other records": Case(
+        "<a><b><id>1</id><name>Ayr</name></b></a>",
+        "records_not_found",
+        "records",
+        {"records": "b"},
+        AYR,
+        {"format": "xml", "records": "c"},
+    ),
+    "a currency": value(
+        "float",
+        "$5",
+        "invalid_value",
+        "currency",
+        {"declared": [ID_NAME[0], {"source": "v", "type": "float", "currency": "$"}]},
+        5,
+    ),
+    "a day number": value(
+        "date", "46023", "invalid_value", "spreadsheet", {"date_format": "spreadsheet"}, date(2026, 1, 1)
+    ),
+    "an epoch": value(
+        "date",
+        "1767225600000",
+        "invalid_value",
+        "epoch_millis",
+        {"date_format": "epoch_millis"},
+        date(2026, 1, 1),
+    ),
     "mixed times": Case(
         "at\n2026-07-01 09:00\n2026-07-01T07:00Z\n",
         "ambiguous_time",
@@ -263,7 +306,13 @@ def test_quoting_false_is_not_advised_where_it_would_store_quotes():
 
 
 ACCEPTED = {"renamed": [(1, None)], "a firm": [(1, "Total")], "a full title": AYR, "thousands": [(1, 12.5)]}
-ACCEPTED |= {"a subtotal": SUMMED, "no footer": AYR}
+ACCEPTED |= {
+    "a subtotal": SUMMED,
+    "no footer": AYR,
+    "no header record": AYR,
+    "no trailer record": AYR,
+    "other records": [],
+}
 
 
 def test_an_accepted_file_passes_each_doubt():

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from filedge_dagster.readers.formats.other_lines import only_rows
 from filedge_dagster.readers.formats.text import with_line_feeds
 from filedge_dagster.readers.scan import CellBlock, FileScan
 
@@ -15,6 +16,10 @@ class SmallFile(NamedTuple):
     scan: FileScan
     body: bytes
     rows: int = 0
+    values: dict[str, Any] | None = None
+    """Those of its columns that have `from`."""
+    lines: range = range(0)
+    """The line of each row, if a column needs it."""
 
 
 class FileGroup(ABC):
@@ -31,10 +36,14 @@ class FileGroup(ABC):
         """Whether a file certainly belongs to this group, so that its header need not be searched for."""
         return True
 
+    def only_rows(self, body: bytes, scan: FileScan) -> bytes:
+        """Returns a file's body without the lines that `rows_matching` leaves out. May raise `BadInput`."""
+        return only_rows(body.splitlines(keepends=True), scan, keep_lines=False)
+
     def counted(self) -> list[SmallFile]:
         """The files with their rows counted. A count may be too high, but never too low."""
         bodies = ((file, with_line_feeds(file.body)) for file in self.files)
-        return [SmallFile(file.place, file.scan, body, body.count(b"\n")) for file, body in bodies]
+        return [file._replace(body=body, rows=body.count(b"\n")) for file, body in bodies]
 
     @abstractmethod
     def parse(self, data: bytes, files: Sequence[SmallFile], scan: FileScan) -> CellBlock | None:

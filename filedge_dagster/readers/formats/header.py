@@ -9,6 +9,7 @@ from filedge_dagster.readers.names import fold, listed, shown
 from filedge_dagster.readers.scan import RENAME_HINT, FileScan
 
 SEARCHED_ROWS = 200
+UNNAMED = re.compile(r"\(column [0-9]+\)")
 FIGURE = re.compile(r"\s*[-+]?\d[-+\d\s.,:/TZ]*")
 
 
@@ -19,6 +20,8 @@ class HeaderCandidate(NamedTuple):
     names: Sequence[str]
     delimiter: str = ""
     end: int = 0
+    may_be_data: bool = True
+    """False if `rows_matching` says that it is none."""
 
 
 def width(row: HeaderCandidate) -> int:
@@ -57,6 +60,7 @@ def _refuse_data_above(header: HeaderCandidate, rows: Sequence[HeaderCandidate],
     typed = [found[name][0] for name in found if scan.matcher.types[name] - {"string", "json", "boolean"}]
     needed = [found[name][0] for name in found if name in scan.matcher.required]
     above = [row for row in rows if row.line < header.line and row.delimiter == header.delimiter]
+    above = [row for row in above if row.may_be_data]
     # Rows of text count as data only if there are several of three or more cells. Fewer may be labels.
     filled = [row for row in above if 2 < len(header.names) == len(row.names) == width(row)]
     named = [place for place, name in enumerate(header.names) if name.strip()]
@@ -82,7 +86,7 @@ def _refuse_data_above(header: HeaderCandidate, rows: Sequence[HeaderCandidate],
 
 def no_header(scan: FileScan, first_row: Sequence[str], hint: str) -> Exception:
     """The error for a file without any declared column. Outside Parquet, `first_row` may be data."""
-    show = shown if scan.settings.format == "parquet" else scan.quote
+    show = shown if scan.settings.is_self_describing else scan.quote
     found = f" It starts with {listed(first_row, show)}." if first_row else ""
     if scan.settings.format in ("csv", "tsv", "excel") and len(first_row) == len(scan.matcher.types):
         found += " If it has no header, and these columns in this order, set header_row: 0."
@@ -103,7 +107,7 @@ def place_columns(names: Sequence[str], scan: FileScan, line: int | None) -> dic
             cause = f"{shown(names[places[0]])} could be {shown(owners[places[0]])} or {shown(source)}"
             raise scan.refuse("missing_column", cause, line)
     scan.header = [owners.get(at) or name.strip() or unnamed(at) for at, name in enumerate(names)]
-    scan.names_are_certain = len(found) > 1 or scan.settings.format == "parquet"
+    scan.names_are_certain = len(found) > 1 or scan.settings.is_self_describing
     scan.note_undeclared(name.strip() for at, name in enumerate(names) if at not in owners and name.strip())
     scan.absent = [source for source in scan.matcher.types if source not in found]
     if lacking := [source for source in scan.absent if source in scan.matcher.required]:

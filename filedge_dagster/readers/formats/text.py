@@ -20,7 +20,8 @@ _WIDE_CODECS = "utf-16-le, utf-16-be or utf-32"
 _NOT_TEXT = {
     b"PAR1\x15": "a Parquet file; set format: parquet",
     b"PK\x03\x04": "a workbook or a zip archive; set format: excel, or unpack it",
-    b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook; save it as plain .xlsx",
+    b"\xd0\xcf\x11\xe0": "an .xls workbook; set format: excel",
+    b"Obj\x01": "an Avro file; set format: avro",
     b"\xfd7zXZ": "packed with xz; use gzip or zstd",
     b"BZh91AY": "packed with bzip2; use gzip or zstd",
     b"\x1f\x8b\x08": "packed twice",

@@ -18,6 +18,8 @@ from filedge_dagster.readers.names import quote, shown
 from filedge_dagster.readers.origins.paths import text_in_path
 from filedge_dagster.readers.origins.values import canonical, typed_value
 from filedge_dagster.readers.scan import FileScan
+from filedge_dagster.readers.types.registry import converter_for
+from filedge_dagster.readers.types.rules import RULE_VIOLATED, ColumnRules
 
 Values = dict[str, Any]
 """Typed values by `dest`, which are the same in all the rows of a file."""
@@ -40,7 +42,17 @@ class OriginColumns:
         self.fields = fields
         self.columns = [column for column in settings.columns if column.origin]
         self.has_lines = any(column.is_line_number for column in self.columns)
-        self._typed = lru_cache(4096)(lambda at, text: typed_value(self.columns[at], settings, text))
+        self._checked = lru_cache(4096)(self._check)
+
+    def _check(self, at: int, text: str) -> tuple[Any, str | None]:
+        """Returns a text's value in a column, and how it breaks a rule. Raises `ValueError`."""
+        column = self.columns[at]
+        value = typed_value(column, self._settings, text)
+        if value is None or not column.has_rules:
+            return value, None
+        kind = _decided(converter_for(column, self._settings).type, value)
+        problem = ColumnRules(column, self._settings).problems(pa.array([value], kind)).get(0)
+        return value, problem and problem.cause
 
     def values(self, scan: FileScan, *origins: str, needs_manifest: bool = True) -> Values:
         """Returns the values from these origins, or from all. Raises `BadInput`."""
@@ -59,12 +71,16 @@ class OriginColumns:
             text = text_in_path(column, self._path_regex, scan.name) if is_path else _text(column, scan)
         except ValueError as error:
             raise scan.refuse("path_mismatch", f"{error}. {_REMEDIES[origin]}") from None
+        # The audit shows names and manifests anyway.
+        is_shown = not record or scan.settings.show_values
         try:
-            value = self._typed(at, text) if text else None
+            value, broken = self._checked(at, text) if text else (None, None)
         except ValueError as error:
-            # Only a record's text is secret, since the audit shows names and manifests anyway.
-            cause = f"{_named(column)}: {quote(text, not record or scan.settings.show_values)} {error}"
+            cause = f"{_named(column)}: {quote(text, is_shown)} {error}"
             raise scan.refuse("path_mismatch" if is_path else "invalid_value", cause, line) from None
+        if broken:
+            cause = f"{_named(column)}: {quote(text, is_shown)} {broken}"
+            raise scan.refuse(RULE_VIOLATED, cause, line)
         if value is None and is_needed:
             cause = f"{_named(column)} has no value. {_REMEDIES[origin]}"
             raise scan.refuse("path_mismatch" if is_path else "missing_value", cause, line)
@@ -86,7 +102,8 @@ class OriginColumns:
                 array = _numbers(lines())
             elif column.origin:
                 values = [values[column.dest] for values, _ in files]
-                field = _decided(field, values[0])
+                if has_metadata(field, UNDECIDED) and values[0] is not None:
+                    field = pa.field(field.name, _decided(field.type, values[0]), field.nullable)
                 array = pa.array(values, field.type)
                 array = pa.repeat(array[0], len(table)) if owners is None else array.take(owners)
             else:
@@ -127,11 +144,9 @@ def _text(column: Column, scan: FileScan) -> str | None:
     return (record.groups[column.source] or "").strip() if record else None
 
 
-def _decided(field: pa.Field, value: Any) -> pa.Field:
-    """The field with or without a time zone, as its value is."""
-    if not (isinstance(value, datetime) and has_metadata(field, UNDECIDED)):
-        return field
-    return pa.field(field.name, pa.timestamp("us", "UTC" if value.tzinfo else None), field.nullable)
+def _decided(kind: pa.DataType, value: Any) -> pa.DataType:
+    """The type, which for a time has a zone only if the value has one."""
+    return pa.timestamp("us", "UTC" if value.tzinfo else None) if isinstance(value, datetime) else kind
 
 
 def _owners(counts: Sequence[int]) -> pa.Array:

@@ -1,12 +1,13 @@
-"""Gives the values from a file's path and header record without reading its rows."""
+"""Gives the values from a file's path and records without reading its rows."""
 
+from collections import deque
 from collections.abc import Iterable
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.contract import SourceFile
+from filedge_dagster.readers.formats.data_lines import between_records, counting_lines
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
-from filedge_dagster.readers.formats.text import text_blocks, without_footer
 from filedge_dagster.readers.names import ColumnMatcher
 from filedge_dagster.readers.origins.columns import OriginColumns, Values
 from filedge_dagster.readers.origins.values import canonical
@@ -36,10 +37,15 @@ def header_values(settings: ReadSettings, source: SourceFile) -> dict[str, str]:
     scan = FileScan(source.name, top_only, matcher, accepted=source.accepted, member=source.member)
     if scan.is_redrop or not settings.columns_from("header"):
         return {}
-    for block in without_footer(text_blocks(blocks(PeekableStream(source.content), scan), scan), scan):
+    for block in between_records(blocks(PeekableStream(source.content), scan), scan):
         if scan.records or not block.isspace():
             break
     return _as_text(OriginColumns(settings).values(scan, "header"))
+
+
+def read_records(source: SourceFile, scan: FileScan) -> None:
+    """Notes a file's header and trailer record on `scan`, without parsing the rows. Raises `BadInput`."""
+    deque(counting_lines(between_records(blocks(PeekableStream(source.content), scan), scan), scan), maxlen=0)
 
 
 def _as_text(values: Values) -> dict[str, str]:

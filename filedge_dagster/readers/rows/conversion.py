@@ -16,7 +16,9 @@ from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.rows.unchanged import with_unchanged, without_unavailable
 from filedge_dagster.readers.scan import UNSPLIT, CellBlock, FileScan
 from filedge_dagster.readers.types.converter import CellProblem, Converter
+from filedge_dagster.readers.types.date_columns import TimestampConverter
 from filedge_dagster.readers.types.registry import converter_for
+from filedge_dagster.readers.types.rules import RULE_VIOLATED
 
 _EMPTY = CellProblem("missing_value", "has no value. Set required: false to allow that")
 _NO_CODE = CellProblem("unknown_operation", 'has no code. To allow that, list "" under cdc.operations', True)
@@ -102,7 +104,9 @@ class ConvertedBlock:
         else:
             record = {name: _written(array, row) for name, array in cells.columns.items()}
         bad = {column.source for column, _ in self.problems[row]}
-        kept = bad | matcher.protected
+        kept = {
+            c.source for c, problem in self.problems[row] if problem.code != RULE_VIOLATED
+        } | matcher.protected
         for converter, array in zip(self.converters, self.arrays, strict=True):
             source = converter.column.source
             if source in record and source not in kept and converter.depends_on_its_file(record[source]):
@@ -173,8 +177,10 @@ class RowConverter:
             elif column.required and values.null_count:
                 empty = self._lacking(cells, column, values, unchanged)
                 problems = {row: _EMPTY for row in empty if row not in tokens} | problems
+            if rules := self.plan.rules.get(column.dest):
+                problems |= self._without_deletes(cells, column, rules.problems(values))
             if column.protected:
-                values, bad_seals = self._protect(column, values, written, tokens)
+                values, bad_seals = self._protect(converter, values, written, tokens)
                 problems |= dict.fromkeys(bad_seals, _BAD_SEAL)
             if codes and unchanged is not None:
                 values = null_where(unchanged, values)
@@ -194,21 +200,35 @@ class RowConverter:
         if codes and column.source == codes.source and "" in codes.allowed:
             return []
         if codes and column.source not in codes.identifying:
-            operations = pc.coalesce(pc.cast(cells.column(codes.source), pa.string()), "")
-            empty = pc.and_not(empty, is_in(operations, list(codes.deletes)))
+            empty = pc.and_not(empty, _deletes(cells, codes))
         return positions(empty if unchanged is None else pc.and_not(empty, unchanged))
 
+    def _without_deletes(
+        self, cells: CellBlock, column: Column, problems: dict[int, CellProblem]
+    ) -> dict[int, CellProblem]:
+        """The problems, but not those of a delete's values that are never stored."""
+        codes = self.plan.codes
+        if not problems or not codes or column.source in codes.identifying:
+            return problems
+        deletes = set(positions(_deletes(cells, codes)))
+        return {row: problem for row, problem in problems.items() if row not in deletes}
+
     def _protect(
-        self, column: Column, values: pa.Array, written: pa.Array, tokens: dict[int, str]
+        self, converter: Converter, values: pa.Array, written: pa.Array, tokens: dict[int, str]
     ) -> tuple[pa.Array, list[int]]:
         """Returns the protected values, and the rows whose token from quarantine has no valid seal."""
-        if (protector := self.plan.protectors.get(column.dest)) is None:
+        if (protector := self.plan.protectors.get(converter.column.dest)) is None:
             return pa.repeat(protect.WITHHELD, len(values)), []
-        texts = pc.cast(written, pa.string()) if column.type == "timestamp" else pa.nulls(len(values))
+        is_time = isinstance(converter, TimestampConverter) and not converter.numeric_format
+        texts = pc.cast(written, pa.string()) if is_time else pa.nulls(len(values))
         stored: list[str | None] = list(map(protector.protect, values.to_pylist(), texts.to_pylist()))
         for row, token in tokens.items():
             stored[row] = protector.unseal(token)
         return pa.array(stored, pa.string()), [row for row in tokens if stored[row] is None]
+
+
+def _deletes(cells: CellBlock, codes: CodeColumn) -> pa.Array:
+    return is_in(pc.coalesce(pc.cast(cells.column(codes.source), pa.string()), ""), list(codes.deletes))
 
 
 def _unlisted_codes(values: pa.Array, codes: CodeColumn) -> dict[int, CellProblem]:

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.contract import ReadReport
+from filedge_dagster.readers.formats.other_lines import is_row
 from filedge_dagster.readers.plan import ReadPlan
 from filedge_dagster.readers.rows.conversion import RowConverter
 from filedge_dagster.readers.rows.sums import RunningSums, is_sum, last_row, ordered_columns
 from filedge_dagster.readers.rows.totals import LABEL
 from filedge_dagster.readers.scan import CellBlock, FileScan
+from filedge_dagster.readers.types.rules import RULE_VIOLATED
 
 _FOOTER_LABEL = re.compile(
     rf"{LABEL.pattern}|tota[lu]|gesamt|summe\b|^9{{3,}}$|\b(?:average|avg|mean|median|balance|saldo|checksum)\b"
@@ -33,6 +35,8 @@ def dropped_data(plan: ReadPlan, seen: RunningSums) -> Iterator[CellBlock]:
     """Yields the first dropped rows for as long as they clearly are data. Refuses them unless accepted."""
     scan = seen.scan
     for line, row in enumerate(scan.footer if may_be_data(scan) else (), scan.line):
+        if isinstance(row, bytes) and not is_row(row, scan):
+            continue
         # A footer need not parse, and must leave no trace in the report.
         report = ReadReport(dialect=dict(scan.report.dialect))
         scratch, cells = replace(scan, report=report, undeclared={}, line=line, footer=[]), None
@@ -72,4 +76,10 @@ def _fits_types(cells: CellBlock, plan: ReadPlan, seen: RunningSums) -> bool:
     converter.survey(iter([*(block for block, _ in seen.recent), cells]))
     typed = converter.convert(cells)
     pairs = zip(plan.matcher.columns, typed.arrays, strict=True)
-    return typed.clean and any(column.type != "string" and not values.null_count for column, values in pairs)
+    # A row that only breaks a rule is still data.
+    codes = {problem.code for found in typed.problems.values() for _, problem in found} - {RULE_VIOLATED}
+    return (
+        not codes
+        and not cells.ragged
+        and any(column.type != "string" and not values.null_count for column, values in pairs)
+    )

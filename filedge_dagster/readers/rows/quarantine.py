@@ -1,6 +1,8 @@
 """Writes a delivery's bad rows to a quarantine file, and reads them back."""
 
+import hashlib
 import os
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -24,8 +26,8 @@ class QuarantineFile:
         self._settings = settings
         self._scan = scan
         self._dry_run = dry_run
-        stem = PurePosixPath(source.name).stem.encode(errors="replace")[:180].decode(errors="ignore")
-        self._path = Path(settings.dir or "", f"{stem}.{source.content_hash[:12]}{SUFFIX}")
+        self._path = Path(settings.dir or "", f"{_stem(source)}.{source.content_hash[:12]}{SUFFIX}")
+        self._digest = hashlib.sha256()
         self._partial = self._path.with_name(f".{os.urandom(8).hex()}.tmp")
         self._file: BinaryIO | None = None
         self._first: RowError | None = None
@@ -39,7 +41,10 @@ class QuarantineFile:
             raise self._too_many(f"more bad rows than quarantine.max_invalid_rows ({most:,})")
         if self._dry_run:
             return
-        entry = {"row_number": error.row_number, "line": error.line, "column": error.column}
+        entry: dict[str, Any] = {"row_number": error.row_number, "line": error.line, "column": error.column}
+        self._digest.update(f"{error.line} {error.column} {error.message}\n".encode(errors="replace"))
+        if self._scan.member is not None:
+            entry["member"] = self._scan.member
         text = json_values.dump({**entry, "error": f"{error.code}: {error.message}", "row": row})
         with self._writing():
             if self._file is None:
@@ -67,6 +72,16 @@ class QuarantineFile:
                 self._partial.replace(self._path)
             self._file = None
             report.quarantine_path = str(self._path)
+            cause = (
+                f"loaded without {self._count:,} of its {total:,} rows. "
+                f"The first is {self._described_first()}"
+            )
+            remedy = (
+                "Repair them with `filedge-dagster redrop-quarantine --sidecar "
+                f"{shlex.quote(str(self._path))}`"
+            )
+            # The key changes with the bad rows, so a file that grows is alerted again only if it has more.
+            self._scan.warn("rows_quarantined", f"{cause}. {remedy}", self._digest.hexdigest())
 
     def discard(self) -> None:
         if self._file:
@@ -75,8 +90,10 @@ class QuarantineFile:
             self._partial.unlink(missing_ok=True)
 
     def _too_many(self, cause: str) -> Exception:
-        first = f"{self._scan.unit} {self._first.line}: {self._first.message}" if self._first else ""
-        return self._scan.refuse("too_many_bad_rows", f"{cause}. The first is {first}")
+        return self._scan.refuse("too_many_bad_rows", f"{cause}. The first is {self._described_first()}")
+
+    def _described_first(self) -> str:
+        return f"{self._scan.unit} {self._first.line}: {self._first.message}" if self._first else ""
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -84,6 +101,17 @@ class QuarantineFile:
             yield
         except OSError as error:
             raise Unavailable("quarantine_unwritable", f"{self._path}: {error.strerror}") from error
+
+
+def _stem(source: SourceFile) -> str:
+    """The start of a quarantine file's name.
+
+    A member adds a digest, since its own name may be no safe one.
+    """
+    stem = PurePosixPath(source.name).stem.encode(errors="replace")[:180].decode(errors="ignore")
+    if source.member is None:
+        return stem
+    return f"{stem}-{hashlib.sha256(source.member.encode(errors='backslashreplace')).hexdigest()[:8]}"
 
 
 def quarantined_rows(lines: Iterable[bytes], name: str, limits: Limits) -> Iterator[bytes]:

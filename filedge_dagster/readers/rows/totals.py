@@ -78,7 +78,7 @@ class TotalsCheck:
         ):
             return None
         hint = "Raise skip_footer to drop it" if has_footer else "Set skip_footer: 1 to drop it"
-        if self._scan.settings.format == "parquet":
+        if self._scan.settings.is_self_describing:
             hint, has_footer = "Export the file without it", None
         if fits_types and not (ragged or has_footer):
             hint += ", or skip_footer: 0 if it is data"
@@ -90,7 +90,7 @@ class TotalsCheck:
         """Whether `row` is a total or a trailer. `above` counts the rows of its block above it."""
         labels = [cell for cell in row if not cell.readings]
         if not labels:
-            return self._scan.settings.format != "parquet" and self._is_unlabelled_total(row, above)
+            return not self._scan.settings.is_self_describing and self._is_unlabelled_total(row, above)
         label = next((cell for cell in labels if LABEL.search(cell.text)), None)
         if label is None:
             return False

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.readers.arrays import characters, is_in, matches, null_where, only_where
-from filedge_dagster.readers.types import json_values
+from filedge_dagster.readers.types import json_values, numbers
 
 _USUAL_NULL_WORDS = {"na", "n/a", "null", "\\n"}
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
@@ -47,11 +47,19 @@ class Converter:
         self.column = column
         self.separator = separator
         self.settings = settings
-        self._null_words = [] if column.type == "string" else [word.lower() for word in settings.null_values]
-        # These formats have a null of their own.
-        self._keeps_empty = column.type == "string" and settings.format in ("ndjson", "parquet")
+        self._is_text = column.type == "string"
+        inherited = () if self._is_text else settings.null_values
+        self.null_values = inherited if column.null_values is None else column.null_values
+        # In text, `Null` may be a name, so letter case counts there.
+        self._null_words = [
+            word.strip() if self._is_text else word.strip().lower() for word in self.null_values
+        ]
+        self._keeps_empty = self._is_text and settings.has_own_null
         # Other words, such as -999, would pass the cast.
-        self._nulls_first = not _USUAL_NULL_WORDS.issuperset(self._null_words)
+        self._has_rare_nulls = not (set() if self._is_text else _USUAL_NULL_WORDS).issuperset(
+            self._null_words
+        )
+        self._nulls_first = self._has_rare_nulls
         self._whole = True
         self._surveyed = False
         self.configure()
@@ -62,9 +70,10 @@ class Converter:
     def convert(self, cells: pa.Array, native: pa.Array | None) -> tuple[pa.Array, dict[int, CellProblem]]:
         """Returns the typed column, with null for each bad cell, and the problems by row."""
         if cells.type != pa.string():
+            cells = self._without_null_numbers(cells)
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 if (typed := self.from_typed(cells)) is not None:
-                    return self._without_null_numbers(cells, typed), {}
+                    return typed, {}
             cells, native = pc.cast(cells, pa.string()), pc.is_valid(cells)
         if not self._nulls_first and (typed := self._try_whole(cells)) is not None:
             return typed, {}
@@ -128,18 +137,33 @@ class Converter:
         return None
 
     def is_null_word(self, text: str) -> bool:
-        return self.column.type != "string" and text.strip().lower() in ("", *self._null_words)
+        if self._is_text:
+            return text.strip() in self._null_words
+        return text.strip().lower() in ("", *self._null_words)
 
     def _missing(self, texts: pa.Array) -> pa.Array:
         """Which cells are empty or null words. `is_null_word` finds the rarer spellings."""
-        words = self._null_words if self._keeps_empty else ["", *self._null_words]
-        return is_in(pc.ascii_lower(texts) if self._null_words else texts, words)
+        if not self._is_text:
+            return is_in(pc.ascii_lower(texts) if self._null_words else texts, ["", *self._null_words])
+        missing = is_in(texts, [] if self._keeps_empty else [""])
+        return (
+            pc.or_(missing, is_in(pc.utf8_trim_whitespace(texts), self._null_words))
+            if self._null_words
+            else missing
+        )
 
-    def _without_null_numbers(self, cells: pa.Array, typed: pa.Array) -> pa.Array:
-        if _USUAL_NULL_WORDS.issuperset(self._null_words):
-            return typed
-        missing = self._missing(pc.cast(cells, pa.string()))
-        return null_where(missing, typed)
+    def _without_null_numbers(self, cells: pa.Array) -> pa.Array:
+        """Typed cells, with null for those that are null words, such as -999 or 9999-12-31."""
+        if not self._has_rare_nulls:
+            return cells
+        texts = pc.cast(cells, pa.string())
+        missing = self._missing(texts)
+        if pa.types.is_decimal(cells.type) or pa.types.is_floating(cells.type):
+            # These print with other digits than they were written with.
+            readings = (numbers.read(word, ".") for word in self._null_words)
+            marks = pa.array([float(each) for each in readings if each is not None], pa.float64())
+            missing = pc.or_(missing, pc.is_in(pc.cast(texts, pa.float64()), marks))
+        return null_where(missing, cells)
 
     def _try_whole(self, texts: pa.Array) -> pa.Array | None:
         with suppress(pa.ArrowInvalid):
@@ -200,7 +224,7 @@ class JsonConverter(Converter):
 
     def _missing(self, texts: pa.Array) -> pa.Array:
         # `null` in small letters is a JSON value.
-        return is_in(texts, ["", *self.settings.null_values])
+        return is_in(texts, ["", *self.null_values])
 
     def cast_whole(self, texts: pa.Array) -> pa.Array | None:
         return None

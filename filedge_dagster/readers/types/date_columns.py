@@ -1,6 +1,7 @@
 """Converts date and timestamp columns, and infers their order of day and month."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -8,8 +9,9 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from filedge_dagster.config.columns import NUMERIC_DATE_FORMATS
 from filedge_dagster.readers.arrays import bounds, matches, only_where, positions
-from filedge_dagster.readers.types import dates
+from filedge_dagster.readers.types import dates, numeric_dates
 from filedge_dagster.readers.types.converter import CellProblem, Converter, FatalValueError, NeedsSurvey
 
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
@@ -23,6 +25,9 @@ _MIXED = "is in a column with times both with and without an offset. Set timezon
 class TemporalConverter(Converter):
     def configure(self) -> None:
         self._format = self.column.date_format or self.settings.date_format
+        self.numeric_format = self._format if self._format in NUMERIC_DATE_FORMATS else None
+        if self.numeric_format:
+            self._format = None
         self._iso = not dates.contradicts_iso(self._format)
         self._proven: set[str] = set()
         name = self.column.timezone or self.settings.timezone
@@ -38,6 +43,8 @@ class TemporalConverter(Converter):
 
     def moment(self, text: str, native: bool) -> datetime:
         """Parses one value under `date_format`, or else in the order that the survey proved."""
+        if self.numeric_format and (counted := numeric_dates.read(text, self.numeric_format, native)):
+            return counted
         if native or self._format or not dates.NEEDS_ORDER.match(text):
             return dates.read(text, None if native else self._format, self._zone)
         if not self._surveyed:
@@ -61,14 +68,21 @@ class DateConverter(TemporalConverter):
         return _in_range(pc.cast(cells, self.type)) if pa.types.is_date(cells.type) else None
 
     def cast_whole(self, texts: pa.Array) -> pa.Array | None:
-        return _in_range(pc.cast(texts, self.type)) if self._iso else None
+        return _in_range(pc.cast(texts, self.type)) if self._iso and not self.numeric_format else None
 
     def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
+        if self.numeric_format == "spreadsheet":
+            yield pc.cast(numeric_dates.cast_whole_numbers(texts, self.numeric_format), self.type)
         if self._iso:
             yield pc.cast(only_where(matches(texts, f"^{_ISO_DAY}$"), texts), self.type)
 
     def parse(self, text: str, native: bool) -> Any:
-        if (moment := self.moment(text, native)).time() != time():
+        moment = self.moment(text, native)
+        if self.numeric_format and self._zone and moment.tzinfo and moment.time() != time():
+            # An epoch may stand for midnight in the sender's zone.
+            with suppress(OverflowError):
+                moment = moment.astimezone(self._zone)
+        if moment.time() != time():
             raise ValueError("has a time of day, which a date would lose. Use type timestamp")
         return moment.date()
 
@@ -114,13 +128,15 @@ class TimestampConverter(TemporalConverter):
         return self._all_in_utc(cells.view(pa.timestamp(cells.type.unit)).cast(_LOCAL), bool(cells.type.tz))
 
     def cast_whole(self, texts: pa.Array) -> pa.Array | None:
-        if not self._iso:
+        if not self._iso or self.numeric_format:
             return None
         first = (pc.first(texts) if texts.null_count or not len(texts) else texts[0]).as_py() or ""
         has_offset = any(sign in first[10:] for sign in "Z+-")
         return self._all_in_utc(pc.cast(texts, self.type if has_offset else _LOCAL), has_offset)
 
     def cast_plain(self, texts: pa.Array) -> Iterator[pa.Array]:
+        if unit := self.numeric_format:
+            yield self._in_utc(numeric_dates.cast_whole_numbers(texts, unit), unit != "spreadsheet")
         forms = {f"({_ISO_TIME})?": _LOCAL, f"{_ISO_TIME}(Z|[-+][0-9]{{2}}(:?[0-9]{{2}})?)": self.type}
         for form, kind in forms.items() if self._iso else ():
             plain = only_where(matches(texts, f"^{_ISO_DAY}{form}$"), texts)

@@ -27,7 +27,8 @@ _NAMED = (
 )
 _ZONE_NAME = re.compile(r"(?<![A-Za-z])(?![AP]M\b)(?:[A-Z]{3,5}|Z|utc|gmt)(?![A-Za-z])")
 _ENDS_IN_UTC = re.compile(r"%[MSfp] ?(?:Z|UTC|GMT|\+00:?00)$")
-_SERIAL = "looks like a spreadsheet's day number. Format it as a date"
+_SERIAL = "looks like a spreadsheet's day number. Set date_format: spreadsheet"
+_EPOCHS = {10: "epoch_seconds", 13: "epoch_millis", 16: "epoch_micros"}
 _UNKNOWN = "is not a date in a known form. Set date_format"
 
 NEEDS_ORDER = re.compile(r"\s*\d\d?([-/.]) ?\d\d?\1 ?\d{4}", re.ASCII)
@@ -111,6 +112,8 @@ def _day(text: str, order: str | None) -> date:
     else:
         named = _NAMED[0].fullmatch(text) or _NAMED[1].fullmatch(text)
         if not named or named["month"].lower() not in _MONTHS:
+            if text.isdecimal() and (unit := _EPOCHS.get(len(text))) and text.startswith("1"):
+                raise ValueError(f"{_UNKNOWN}, to {unit} if it counts from 1970")
             serial = re.fullmatch(r"\d{5}(\.\d+)?", text)
             raise ValueError(_SERIAL if serial else _UNKNOWN)
         year, month, day = named["year"], str(_MONTHS[named["month"].lower()]), named["day"]

@@ -86,10 +86,14 @@ class CsvGrammar:
         found = self._record.match(data, start)
         return found[0] if found else None
 
+    def split(self, data: bytes) -> list[bytes]:
+        """The records of `data`, which must be whole, with their line ends. An empty line is one."""
+        return self._record.findall(data) if self.has_quotes(data) else data.splitlines(keepends=True)
+
     def records(self, data: bytes, line: int) -> Iterator[tuple[int, bytes]]:
         """Each record with its line, leaving out lines with nothing on them, as Arrow does."""
         quoted = self.has_quotes(data)
-        for record in self._record.findall(data) if quoted else data.splitlines(keepends=True):
+        for record in self.split(data):
             if record[0] not in b"\r\n":
                 yield line, record
             line += count_lines(record) if quoted else 1

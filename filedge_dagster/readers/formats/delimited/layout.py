@@ -9,6 +9,7 @@ from itertools import islice
 from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.delimited.grammar import CsvGrammar, grammar_for
 from filedge_dagster.readers.formats.header import HeaderCandidate
+from filedge_dagster.readers.formats.other_lines import is_row
 from filedge_dagster.readers.names import listed
 from filedge_dagster.readers.scan import MAX_COLUMNS, FileScan
 
@@ -55,7 +56,7 @@ def candidates(head: bytes, scan: FileScan) -> Iterator[HeaderCandidate]:
                 grammar = _grammar(delimiter, scan)
                 if record := grammar.record_at(head, start):
                     names = grammar.cells(record, MAX_COLUMNS)
-                    yield HeaderCandidate(line, names, delimiter, start + len(record))
+                    yield HeaderCandidate(line, names, delimiter, start + len(record), is_row(record, scan))
         start, line = line_end.end(), line + 1
 
 
@@ -66,15 +67,15 @@ def find_layout(head: bytes, scan: FileScan) -> CsvLayout:
     places = header.place_columns(names, scan, found.line)
     skip_space = scan.settings.skip_initial_space
     if skip_space is None:
-        skip_space = _is_spaced(head, found, grammar) and not any(name[:1] == " " for name in places)
+        skip_space = _is_spaced(head, found, grammar, scan) and not any(name[:1] == " " for name in places)
     scan.report.dialect.update(delimiter=found.delimiter, header_row=found.line)
     if skip_space:
         scan.report.dialect["skip_initial_space"] = True
     # All rows must agree, since an extra cell in only some may come from a separator inside a value.
-    extra = _all_have(len(names) + 1, _rows(head, found.end, grammar), last_is_empty=True)
+    extra = _all_have(len(names) + 1, _rows(head, found.end, grammar, scan), last_is_empty=True)
     if extra:
         names.append("")
-    elif not names[-1].strip() and _all_have(len(names) - 1, _rows(head, found.end, grammar)):
+    elif not names[-1].strip() and _all_have(len(names) - 1, _rows(head, found.end, grammar, scan)):
         names.pop()
     return CsvLayout(grammar, names, places, skip_space, found.end, extra)
 
@@ -93,7 +94,7 @@ def _without_header(head: bytes, scan: FileScan) -> HeaderCandidate:
     delimiters, start = _delimiters(head, scan)
     fitting: Counter[str] = Counter()
     for delimiter in delimiters if len(names) > 1 and len(delimiters) > 1 else ():
-        for cells in islice(_rows(head, start, _grammar(delimiter, scan)), _SAMPLED_ROWS):
+        for cells in islice(_rows(head, start, _grammar(delimiter, scan), scan), _SAMPLED_ROWS):
             fitting[delimiter] += len(cells) >= len(names) and cells[len(names) :] in ([], [""])
     most = max(fitting.values(), default=0)
     best = [delimiter for delimiter in delimiters if fitting[delimiter] == most]
@@ -104,11 +105,11 @@ def _without_header(head: bytes, scan: FileScan) -> HeaderCandidate:
     return HeaderCandidate(0, names, best[0], start)
 
 
-def _rows(head: bytes, start: int, grammar: CsvGrammar) -> Iterator[list[str]]:
-    """The cells of each record from `start` on that is not empty."""
+def _rows(head: bytes, start: int, grammar: CsvGrammar, scan: FileScan) -> Iterator[list[str]]:
+    """The cells of each record from `start` on that is a row, and not empty."""
     while record := grammar.record_at(head, start):
         start += len(record)
-        cells = grammar.cells(record, MAX_COLUMNS)
+        cells = grammar.cells(record, MAX_COLUMNS) if is_row(record, scan) else []
         if any(map(str.strip, cells)):
             yield cells
 
@@ -120,12 +121,12 @@ def _all_have(count: int, rows: Iterator[list[str]], last_is_empty: bool = False
     return next(fits, False) and all(fits)
 
 
-def _is_spaced(head: bytes, found: HeaderCandidate, grammar: CsvGrammar) -> bool:
+def _is_spaced(head: bytes, found: HeaderCandidate, grammar: CsvGrammar, scan: FileScan) -> bool:
     """Whether a space follows every separator in the header or, if there is none, in the first rows."""
     if len(found.names) < 2:
         return False
     if found.line == 0:
-        rows = islice(_rows(head, found.end, grammar), _SAMPLED_ROWS)
+        rows = islice(_rows(head, found.end, grammar, scan), _SAMPLED_ROWS)
         return all(cell[:1] == " " for cells in rows for cell in cells[1 : len(found.names)])
     line = head[: found.end].rstrip(b"\r\n").splitlines()[-1]
     return line.count(f"{found.delimiter} ".encode()) >= len(found.names) - 1

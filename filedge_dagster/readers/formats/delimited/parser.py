@@ -13,6 +13,7 @@ from filedge_dagster.readers.formats import header
 from filedge_dagster.readers.formats.delimited.grammar import CsvGrammar, grammar_for
 from filedge_dagster.readers.formats.delimited.layout import CsvLayout, find_layout
 from filedge_dagster.readers.formats.group import FileGroup, SmallFile
+from filedge_dagster.readers.formats.other_lines import only_rows
 from filedge_dagster.readers.formats.text import count_lines
 from filedge_dagster.readers.scan import MAX_COLUMNS, CellBlock, FileScan, RaggedRow
 
@@ -29,6 +30,7 @@ def read(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
     grammar = layout.grammar
     line = scan.line + count_lines(head[: layout.body_start])
     rest = b""
+    _count_titles(head[: layout.body_start], scan)
 
     def bad_quote(cause: str) -> Exception:
         return scan.refuse("bad_quoting", f"{cause}. {_quoting_hint(head + rest, grammar, scan)}", line)
@@ -45,6 +47,8 @@ def read(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
             end = grammar.whole_records(data)
             data, rest = data[:end], data[end:]
             strict = grammar.is_strict(data)
+        if data and scan.settings.rows_matching:
+            data = only_rows(grammar.split(data), scan)
         if data:
             cells, lines = _parse(data, layout, scan, line, strict)
             yield cells
@@ -71,6 +75,13 @@ class DelimitedGroup(FileGroup):
     def accepts(self, text: bytes) -> bool:
         return self._certain and text.startswith(self.top)
 
+    def only_rows(self, body: bytes, scan: FileScan) -> bytes:
+        grammar = self._layout.grammar
+        if grammar.has_quotes(body) and grammar.whole_records(body) < len(body):
+            raise scan.refuse("bad_quoting", "a quote is left open")
+        _count_titles(self.top, scan)
+        return only_rows(grammar.split(body), scan, keep_lines=False)
+
     def counted(self) -> list[SmallFile]:
         counts = self._layout.grammar.count_records([file.body for file in self.files])
         return [file._replace(rows=rows) for file, rows in zip(self.files, counts, strict=True) if rows]
@@ -82,11 +93,18 @@ class DelimitedGroup(FileGroup):
         scan, shared = file.scan, self.scan
         scan.report.dialect.update(shared.report.dialect)
         scan.absent, scan.names_are_certain = shared.absent, shared.names_are_certain
-        scan.report.warnings.extend(replace(warning, path=scan.name) for warning in shared.report.warnings)
+        for warning in shared.report.warnings:
+            scan.warn(warning.code, warning.message)
         for name, column in cells.others.items():
             if name in shared.undeclared or column.slice(start, file.rows).null_count < file.rows:
                 scan.note_undeclared([name])
         return True
+
+
+def _count_titles(top: bytes, scan: FileScan) -> None:
+    """Counts the lines above the header among those that `rows_matching` leaves out."""
+    if scan.settings.rows_matching:
+        scan.report.other_lines += sum(bool(line.strip()) for line in top.splitlines()[:-1])
 
 
 def _quoting_hint(sample: bytes, grammar: CsvGrammar, scan: FileScan) -> str:
@@ -133,7 +151,11 @@ def _parse(data: bytes, layout: CsvLayout, scan: FileScan, line: int, strict: bo
         if len(record.rstrip(b"\r\n")) > limit:
             raise scan.past_limit("line_bytes", "the record is longer", scan.most_text_bytes(), number)
 
-    def all_lines() -> list[int]:
+    is_line_by_line = lines == len(columns[0])
+
+    def all_lines() -> Sequence[int]:
+        if is_line_by_line:
+            return range(line, line + lines)
         return numbers if numbers is not None else [number for number, _ in grammar.records(data, line)]
 
     for row in _like_the_header(columns, layout):
@@ -143,7 +165,7 @@ def _parse(data: bytes, layout: CsvLayout, scan: FileScan, line: int, strict: bo
     if filled is not None:
         columns = [pc.filter(column, filled) for column in columns]
 
-    def kept_lines() -> list[int]:
+    def kept_lines() -> Sequence[int]:
         found = all_lines()
         return found if filled is None else [found[row] for row in positions(filled)]
 
