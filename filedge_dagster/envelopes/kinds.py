@@ -5,7 +5,7 @@ import re
 from filedge_dagster.core.compression import compression_of
 
 HEAD_BYTES = 512
-UNSUPPORTED = ("7z", "rar", "lz4", "compress")
+UNSUPPORTED = ("7z", "rar", "lz4", "compress", "a PGP cleartext signature")
 
 # The first packet of a binary PGP message. Each has a version that is a control character, so is no text.
 _PGP_PACKETS = (
@@ -19,11 +19,12 @@ _PGP_PACKETS = (
 _SIGNATURES = {
     "tar": rb".{257}ustar(?:\0|  \0)",
     "zip": rb"(?:PK\x07\x08|PK00)?PK(?:\x03\x04|\x05\x06)",
-    "pgp": b"|".join([rb"(?:\xef\xbb\xbf)?\s*-----BEGIN PGP (?:SIGNED )?MESSAGE-----", *_PGP_PACKETS]),
+    "pgp": b"|".join([rb"(?:\xef\xbb\xbf)?\s*-----BEGIN PGP MESSAGE-----", *_PGP_PACKETS]),
     "7z": rb"7z\xbc\xaf\x27\x1c",
     "rar": rb"Rar!\x1a\x07",
     "lz4": rb"\x04\x22\x4d\x18",
     "compress": rb"\x1f\x9d[\x89-\x90]",
+    "a PGP cleartext signature": rb"-----BEGIN PGP SIGNED MESSAGE-----",
 }
 _KINDS = list(_SIGNATURES)
 _SIGNATURE = re.compile(b"|".join(b"(%b)" % pattern for pattern in _SIGNATURES.values()), re.DOTALL)

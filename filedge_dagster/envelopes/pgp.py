@@ -76,10 +76,9 @@ class Decrypter:
             remedy = "Set the right one and requeue the file, or give the sender your public key"
             raise BadInput("decryption_failed", f"{place}: {cause}. {remedy}")
         if outcome == "failed":
-            cause = "the PGP message is cut off or damaged, or has an outdated cipher or no integrity check"
-            raise BadInput(
-                "decryption_failed", f"{place}: {cause}. Ask for the file again, encrypted with AES"
-            )
+            cause = "the PGP message is cut off or damaged, has no integrity check, or uses bzip2 or Blowfish"
+            remedy = "Ask for the file again, made with AES and zlib"
+            raise BadInput("decryption_failed", f"{place}: {cause}. {remedy}")
         return ClearText(spool, outcome == "signed")
 
 
@@ -91,7 +90,11 @@ class _Worker:
         with theirs:
             program = [sys.executable, "-P", str(Path(__file__).with_name("pgp_worker.py"))]
             process = subprocess.Popen(
-                program, stdin=theirs, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+                program,
+                env=os.environ | {"RUST_BACKTRACE": "0"},
+                stdin=theirs,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
             )
         self._stop = weakref.finalize(self, _stop, process, self._channel)
         self._channel.sendall(json.dumps(secrets).encode() + b"\n")

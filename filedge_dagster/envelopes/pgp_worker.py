@@ -12,11 +12,13 @@ from typing import Any
 import pysequoia
 from pysequoia.packet import PacketPile, Tag
 
+POLICY = pysequoia.Policy.from_sequoia_config_file(os.path.join(os.path.dirname(__file__), "pgp_policy.toml"))
+
 
 def decryptors(key: bytes, passphrase: str | None) -> list[Any]:
     """Returns a decryptor for each secret key that can be unlocked. The library takes only a key's first."""
     found = []
-    for secret in pysequoia.Tsk.split_bytes(key):
+    for secret in pysequoia.Tsk.split_bytes(key, POLICY):
         packets = list(PacketPile.from_bytes(bytes(secret)))
         starts = [
             at for at, packet in enumerate(packets) if packet.tag in (Tag.SecretSubkey, Tag.PublicSubkey)
@@ -26,7 +28,7 @@ def decryptors(key: bytes, passphrase: str | None) -> list[Any]:
         for subkey in [*reversed(subkeys), []]:
             for password in dict.fromkeys([passphrase, None]):
                 try:
-                    found.append(pysequoia.Tsk.from_packets(primary + subkey).decryptor(password))
+                    found.append(pysequoia.Tsk.from_packets(primary + subkey, POLICY).decryptor(password))
                     break
                 except RuntimeError:
                     continue
@@ -46,7 +48,9 @@ def main() -> None:
         if given["key"] and not (keys := decryptors(bytes.fromhex(given["key"]), passphrase)):
             return answer(unusable=setting)
         setting = "signer"
-        if given["signer"] and not (signers := pysequoia.Cert.split_bytes(bytes.fromhex(given["signer"]))):
+        if given["signer"] and not (
+            signers := pysequoia.Cert.split_bytes(bytes.fromhex(given["signer"]), POLICY)
+        ):
             return answer(unusable=setting)
     except RuntimeError:
         return answer(unusable=setting)
@@ -62,10 +66,16 @@ def main() -> None:
                 decryptor=keys[job["key"]],
                 store=(lambda _: signers) if job["verify"] else None,
                 passwords=[passphrase or ""],
+                policy=POLICY,
             )
             outcome = "signed" if result.valid_sigs else "unsigned"
-        except RuntimeError as error:
+        except (RuntimeError, OSError) as error:
             outcome = "no_key" if "No key to decrypt" in str(error) else "failed"
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":
+                raise
+            # The library panics at some cut messages, and that leaves its decryptor unusable.
+            keys, outcome = decryptors(bytes.fromhex(given["key"]), passphrase) or [None], "failed"
         for pipe in pipes:
             os.close(pipe)
         answer(outcome=outcome)

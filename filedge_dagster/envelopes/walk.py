@@ -54,7 +54,7 @@ class Walk(NamedTuple):
             yield outer
             return
         if kind in UNSUPPORTED:
-            remedy = "Unpack it into the folder, or ask for zip, tar, gzip, bzip2, xz or zstd"
+            remedy = "Unpack it into the folder, or ask for zip, tar, gzip, bzip2, xz, zstd or a PGP message"
             raise BadInput("unsupported_wrapping", f"{place}: it is packed with {kind}. {remedy}")
         inner = outer._replace(layers=(*outer.layers, kind))
         self.budget.check_depth(place, len(inner.layers))

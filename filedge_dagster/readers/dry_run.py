@@ -109,7 +109,7 @@ def first_rows(
     """Returns the names and `count` rows as text from row `start` (from 1), with protected values masked."""
     # Rows are shown even if a load would refuse the file until it is accepted.
     scan = FileScan(
-        source.name, settings, ColumnMatcher(settings.row_columns), accepted=True, member=source.member
+        source.name, settings, ColumnMatcher(settings.columns), accepted=True, member=source.member
     )
     if not settings.row_columns:
         found = detect_table(accepted := source._replace(accepted=True), settings)
