@@ -42,10 +42,30 @@ class MarkerCopies(EntryRepository):
         query = sa.select(*marker_names.c["path", "delivery_id"]).where(self._owns(marker_names))
         return dict(self._among(query, marker_names.c.path, paths))
 
-    def by_payload(self, hashes: Collection[str]) -> dict[str, str]:
-        """The ids of the deliveries with these payloads whose ids are not their payloads' hashes."""
-        query = sa.select(*marker_copies.c["payload_hash", "delivery_id"]).where(self._owns(marker_copies))
-        return dict(self._among(query, marker_copies.c.payload_hash, hashes))
+    def with_payloads(self, hashes: Collection[str]) -> Markers:
+        """The markers with these payloads whose ids are not their payloads' hashes."""
+        return self._find(marker_copies.c.payload_hash, hashes)
+
+    def with_row_hashes(self, hashes: Collection[str]) -> Markers:
+        """The members of archives, and the deliveries with values from a path, whose rows have these
+        hashes.
+        """
+        return self._find(marker_copies.c.row_hash, hashes)
+
+    def in_scopes(self, scopes: Collection[str]) -> Markers:
+        """Every version of these `replace_by` values."""
+        return self._find(marker_copies.c.scope, scopes)
+
+    def with_members(self) -> Markers:
+        """The live archives and folders of several files."""
+        return self._where(marker_copies.c.pipeline == self.entry, marker_copies.c.member_count.is_not(None))
+
+    def latest_upserts(self, limit: int | None) -> Markers:
+        """The markers with the highest positions."""
+        position = marker_copies.c.position
+        query = sa.select(marker_copies.c.marker).where(marker_copies.c.pipeline == self.entry)
+        query = query.where(position.is_not(None)).order_by(position.desc()).limit(limit)
+        return _parse(self.connection.execute(query))
 
     def dependants(self, ids: Collection[str]) -> Markers:
         """The markers whose rows leave with these deliveries: mended rows, and rows kept in their place."""
@@ -95,7 +115,7 @@ def _names(markers: Iterable[Marker]) -> dict[str, str]:
 def _row(marker: Marker) -> dict[str, Any]:
     fingerprint = marker.fingerprint
     payload = fingerprint and fingerprint.payload_hash
-    indexed = fingerprint if marker.is_live and marker.rows else None
+    indexed = fingerprint if fingerprint and fingerprint.head and marker.is_live and marker.rows else None
     return {
         "delivery_id": marker.delivery_id,
         "marker": marker.as_json(Marker._fields),
@@ -106,4 +126,8 @@ def _row(marker: Marker) -> dict[str, Any]:
         "depends_on": marker.origin if marker.is_live else marker.kept_for,
         "head": indexed and indexed.head,
         "head_key": indexed and indexed.index_key,
+        "row_hash": marker.content_hash if marker.row_values or marker.container else None,
+        "scope": marker.scope if marker.column_values and marker.scope else None,
+        "position": marker.position,
+        "member_count": (marker.is_live and len(marker.members)) or None,
     }

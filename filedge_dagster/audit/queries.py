@@ -10,7 +10,16 @@ from filedge_dagster.audit import deliveries as delivery_rows
 from filedge_dagster.audit.findings import STANDING
 from filedge_dagster.audit.records import FILE_TOPICS, Delivery, Sighting, State
 from filedge_dagster.audit.sightings import COLUMNS, PRESENT, WRAPPED, Sightings, as_sighting, filename
-from filedge_dagster.audit.tables import OWNER, alerts, deliveries, findings, history, sightings
+from filedge_dagster.audit.tables import (
+    OWNER,
+    alerts,
+    deliveries,
+    findings,
+    history,
+    marker_copies,
+    sightings,
+)
+from filedge_dagster.core.claims import claims_as_json
 from filedge_dagster.core.provenance import Provenance
 
 RECENT_FAILURES = 10
@@ -32,6 +41,7 @@ class Match(NamedTuple):
     entry: str
     delivery_id: str
     content_hash: str
+    path: str = ""
 
 
 def status(connection: sa.Connection, entries: Collection[str] | None = None) -> dict[str, Any]:
@@ -83,7 +93,16 @@ def _recent_failures(connection: sa.Connection) -> list[dict[str, Any]]:
         owner = next((s.provenance for s in reversed(seen) if s.provenance.source), Provenance())
         failure: dict[str, Any] = {"filename": filename(delivery.path), "content_hash": delivery.content_hash}
         failure |= {"error_message": delivery.error_message} | {name: getattr(owner, name) for name in OWNER}
-        described.append(failure | {"pipeline": entry, "path": delivery.path, "standing": bool(standing)})
+        described.append(
+            failure
+            | {
+                "pipeline": entry,
+                "path": delivery.path,
+                "standing": bool(standing),
+                "delivery_id": delivery.delivery_id,
+                "column_values": delivery.column_values,
+            }
+        )
     return described
 
 
@@ -107,21 +126,30 @@ def find(connection: sa.Connection, identifier: str, entries: Collection[str] = 
         rows = [row for row in ending if len(row.path) == longest]
     if not rows and re.fullmatch("[0-9a-f]{8,64}", start := identifier.lower()):
         bounds = start.ljust(64, "0"), start.ljust(64, "f")
-        by_id = sa.select(*deliveries.c["pipeline", "delivery_id", "content_hash"]).order_by(deliveries.c.id)
+        by_id = sa.select(*deliveries.c["pipeline", "delivery_id", "content_hash", "path"]).order_by(
+            deliveries.c.id
+        )
         rows = [
             *connection.execute(by_id.where(deliveries.c.delivery_id.between(*bounds))),
             *connection.execute(seen.where(WRAPPED, sightings.c.content_hash.between(*bounds))),
         ]
     found = {
-        (row.pipeline, row.delivery_id): Match(row.pipeline, row.delivery_id, row.content_hash)
+        (row.pipeline, row.delivery_id): Match(row.pipeline, row.delivery_id, row.content_hash, row.path)
         for row in rows
     }
     return [match for match in found.values() if not entries or match.entry in entries]
 
 
+def find_archives(connection: sa.Connection, row_hash: str) -> list[Match]:
+    """The archives and folders from which rows with this hash, that of a member, were loaded."""
+    query = sa.select(*marker_copies.c["pipeline", "marker"]).where(marker_copies.c.row_hash == row_hash)
+    containers = [(entry, marker.get("container")) for entry, marker in connection.execute(query)]
+    return [match for entry, id_ in containers if id_ for match in find(connection, id_, [entry])]
+
+
 def lineage(connection: sa.Connection, match: Match, name: str = "") -> dict[str, Any]:
     """All that is known of a delivery. Its manifest is the latest at `name`, if that is where it was seen."""
-    entry, delivery_id, _ = match
+    entry, delivery_id = match.entry, match.delivery_id
     delivery = delivery_rows.Deliveries(connection, entry).get([delivery_id])[delivery_id]
     query = sa.select(*COLUMNS, sightings.c.payload).order_by(sightings.c.id)
     query = query.where(sightings.c.delivery_id == delivery_id, sightings.c.pipeline == entry)
@@ -154,7 +182,7 @@ def best_provenance(delivery: Delivery, seen: list[Sighting], name: str = "") ->
 _SHOWN = (
     *("content_hash", "path", "size", "state", "disposition", "attempt_count", "error_message", "run_id"),
     *("row_count", "quarantined_row_count", "quarantine_path", "dialect", "dest_table"),
-    *("created_at", "updated_at", "claimed_at", "delivery_id", "accepted"),
+    *("created_at", "updated_at", "claimed_at", "delivery_id", "accepted", "column_values"),
 )
 
 
@@ -167,6 +195,9 @@ def _describe(sighting: Sighting) -> dict[str, Any]:
         "outcome": sighting.outcome,
         "findings": [finding.as_json() for finding in sighting.findings],
         "source_manifest": sighting.provenance.as_json(),
+        "claims": claims_as_json(sighting.claims),
+        "members": [member._asdict() for member in sighting.members or ()],
+        "archive_path": sighting.archive_path,
     }
 
 

@@ -192,6 +192,16 @@ class Sighting:
         return self.fingerprint.payload_hash if self.fingerprint else self.content_hash
 
     @property
+    def is_readable(self) -> bool:
+        """Whether it is still in the folder, or in the archive."""
+        return self.present or self.archive_path is not None
+
+    @property
+    def size_in_memory(self) -> int:
+        """What reading it whole takes: the size of its members, or else of the landed file."""
+        return sum(member.size for member in self.members) if self.members else self.size or 0
+
+    @property
     def arrival(self) -> datetime:
         return self.arrived_at or self.seen_at
 

@@ -167,14 +167,17 @@ marker_copies = sa.Table(
     *(sa.Column(name, sa.Text, primary_key=True) for name in ("delivery_id", "pipeline")),
     sa.Column("marker", _JSON, nullable=False),
     *(sa.Column(name, sa.Boolean, nullable=False) for name in ("live", "lost")),
-    *_text("payload_hash", "depends_on", "head"),
-    *(sa.Column(name, sa.BigInteger) for name in ("head_key", "row_count")),
+    *_text("payload_hash", "depends_on", "head", "row_hash", "position"),
+    sa.Column("scope", FilePath),
+    *(sa.Column(name, sa.BigInteger) for name in ("head_key", "row_count", "member_count")),
     _partial("filedge_marker_copies_live", "live", "pipeline"),
     _partial("filedge_marker_copies_lost", "lost", "pipeline"),
     *(
         _partial(f"filedge_marker_copies_by_{name}", f"{name} IS NOT NULL", name)
-        for name in ("payload_hash", "depends_on", "head", "head_key")
+        for name in ("payload_hash", "depends_on", "head", "head_key", "row_hash", "scope")
     ),
+    _partial("filedge_marker_copies_by_position", "position IS NOT NULL", "pipeline", "position"),
+    _partial("filedge_marker_copies_with_members", "member_count IS NOT NULL", "pipeline"),
 )
 
 # An index of the markers' `names`.

@@ -47,17 +47,17 @@ class StateWriter:
         first = {sighting.delivery_id: sighting for sighting in reversed(new)}
         known = session.deliveries.get(first)
         unknown = [s for s in new if s.delivery_id not in known and first[s.delivery_id] is s]
-        session.deliveries.add(
-            [Delivery(s.delivery_id, s.content_hash, s.path, s.size, s.seen_at, s.seen_at) for s in unknown]
-        )
+        session.deliveries.add(list(map(_first_seen, unknown)))
         return len(unknown), self._retry(known.values())
 
     def relink(self, sighting: Sighting, delivery_id: str) -> None:
-        """Moves a sighting to the delivery that turned out to have the same payload."""
+        """Moves a sighting to the delivery that it turned out to be, by its payload and its path's values."""
         mistaken, sighting.delivery_id = sighting.delivery_id, delivery_id
-        self._session.sightings.set([sighting], delivery_id=delivery_id)
+        self._session.sightings.set([sighting], delivery_id=delivery_id, path_values=sighting.path_values)
+        if not self._session.deliveries.get([delivery_id]):
+            self._session.deliveries.add([_first_seen(sighting)])
         if not self._session.sightings.of([mistaken], only_present=False):
-            self._session.deliveries.remove([mistaken])
+            self._session.deliveries.remove({mistaken} - self._session.markers.get([mistaken]).keys())
 
     def reopen(self, sightings: Collection[Sighting]) -> int:
         """Has the planner look at these again. Returns how many failed deliveries get another try."""
@@ -120,7 +120,7 @@ class StateWriter:
         session.markers.store(markers, before)
         after = before | {marker.delivery_id: marker for marker in markers}
         known, settled = session.deliveries.get(ids), {(s.delivery_id, s.path) for s in concluded}
-        new = [_delivery_of(m) for m in markers if m.delivery_id not in known]
+        new = [_delivery_of(m) for m in markers if m.delivery_id not in known and not m.container]
         for delivery in (*known.values(), *new):
             if marker := after.get(delivery.delivery_id):
                 _follow(delivery, marker, (delivery.delivery_id, delivery.path) in settled)
@@ -266,6 +266,13 @@ def _set_state(delivery: Delivery, state: State, error: Finding | None = None, h
     )
 
 
+def _first_seen(file: Sighting) -> Delivery:
+    times = file.seen_at, file.seen_at
+    return Delivery(
+        file.delivery_id, file.content_hash, file.path, file.size, *times, column_values=file.path_values
+    )
+
+
 def _delivery_of(marker: Marker) -> Delivery:
     return Delivery(marker.delivery_id, marker.content_hash, marker.path, marker.size, now(), now())
 
@@ -287,6 +294,7 @@ def _follow(delivery: Delivery, marker: Marker, is_settled: bool) -> None:
         delivery.path = marker.path or delivery.path
     delivery.disposition, delivery.committed_at = marker.state, marker.committed_at
     delivery.content_hash = marker.content_hash
+    delivery.column_values = marker.column_values or delivery.column_values
     delivery.size = delivery.size if marker.size is None else marker.size
     delivery.row_count, delivery.accepted = marker.rows, delivery.accepted or marker.accepted
     delivery.quarantined_row_count, delivery.quarantine_path = marker.quarantined_rows, marker.quarantine_path

@@ -10,7 +10,7 @@ from filedge_dagster.cli.common import json_option, print_json, print_table, say
 from filedge_dagster.cli.scope import CommandScope, audit_scope, not_one_delivery
 
 _FIELDS = (
-    *("pipeline", "path", "content_hash", "state", "disposition", "dest_table", "row_count"),
+    *("pipeline", "path", "column_values", "content_hash", "state", "disposition", "dest_table", "row_count"),
     *("quarantined_row_count", "quarantine_path", "attempt_count", "error_message", "dialect"),
 )
 
@@ -27,12 +27,21 @@ def command(
     """Show where a delivery came from, and all that happened to it."""
     with scope.audit() as audit, audit.connect() as connection:
         matches = queries.find(connection, identifier, [name] if name else [])
+        matches = matches or queries.find_archives(connection, identifier)
         records = [queries.lineage(connection, match, identifier) for match in matches[:1000]]
     records = [record for record in records if record["dest_table"] == dest_table] or records
     if len({record["delivery_id"] for record in records}) != 1:
         error = not_one_delivery(identifier, matches)
         if as_json:
-            listed = [{"pipeline": match.entry, "content_hash": match.content_hash} for match in matches]
+            listed = [
+                {
+                    "pipeline": m.entry,
+                    "content_hash": m.content_hash,
+                    "delivery_id": m.delivery_id,
+                    "path": m.path,
+                }
+                for m in matches
+            ]
             print_json({"error": str(error), "matches": listed})
         raise error
     records.sort(key=lambda record: record["pipeline"] not in (scope.names or ()))
@@ -66,9 +75,13 @@ def _plain(value: Any) -> str:
 def _verdict(sighting: dict[str, Any]) -> str:
     # A missing sidecar is usually allowed, so its code would read as the cause of a failure.
     codes = ["no sidecar" if f["code"] == "manifest_missing" else f["code"] for f in sighting["findings"]]
-    return ", ".join(
-        [sighting["outcome"] or "waiting", *codes, *["no longer there"] * (not sighting["present"])]
-    )
+    compared = [claim for claim in sighting["claims"] if claim["holds"] is not None]
+    facts = [f"{c['claim']} in {c['source']} {'holds' if c['holds'] else 'is false'}" for c in compared[:6]]
+    if members := sighting["members"]:
+        facts.append(f"{len(members):,} members" if members[1:] else f"member {members[0]['name']}")
+    if not sighting["present"]:
+        facts.append(f"archived as {moved}" if (moved := sighting["archive_path"]) else "no longer there")
+    return ", ".join([sighting["outcome"] or "waiting", *codes, *facts])
 
 
 def _time(moment: datetime) -> str:

@@ -58,7 +58,7 @@ def repairing(identifier: str, scope: CommandScope, name: str | None) -> Iterato
             matches = queries.find(connection, identifier, names)
         if len(matches) != 1:
             raise not_one_delivery(identifier, matches)
-        entry, delivery_id, _ = matches[0]
+        entry, delivery_id, *_ = matches[0]
         with audit.reading(entry) as session:
             delivery = session.deliveries.get([delivery_id])[delivery_id]
         yield repairs_of(scope, audit, entry), delivery
@@ -66,10 +66,19 @@ def repairing(identifier: str, scope: CommandScope, name: str | None) -> Iterato
             drain_or_warn(scope.project, audit, [entry])
 
 
+def describe_delivery(delivery: Delivery) -> dict[str, object]:
+    return {
+        name: getattr(delivery, name) for name in ("path", "content_hash", "delivery_id", "column_values")
+    }
+
+
 def confirm_removal(action: str, leaving: Sequence[Marker]) -> None:
     """Asks at a terminal whether these deliveries' rows may go. Raises `not_confirmed` otherwise."""
     listed = ", ".join(f"{marker.path!r} ({marker.rows:,} rows)" for marker in leaving[:10])
     more = f" and {len(leaving) - 10:,} more" if len(leaving) > 10 else ""
-    effect = f"{action} would remove the rows of {listed}{more}"
+    confirm(f"{action} would remove the rows of {listed}{more}")
+
+
+def confirm(effect: str) -> None:
     if not (sys.stdin.isatty() and click.confirm(f"{effect}. Go ahead?", err=True)):
         raise FiledgeError("not_confirmed", f"{effect}. Nothing was changed. Add --yes to go ahead")

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -109,6 +110,11 @@ def not_one_delivery(identifier: str, matches: Sequence["Match"]) -> FiledgeErro
     if not matches:
         return FiledgeError("not_found", f"the audit has no delivery with the name or hash {identifier!r}")
     several = len({match.delivery_id for match in matches}) > 1
-    listed = "".join(f"\n  {match.content_hash}  ({match.entry})" for match in matches)
+    hashes = Counter(content_hash for content_hash, _ in {(m.content_hash, m.delivery_id) for m in matches})
+    # Equal bytes may be several deliveries, which only their ids tell apart.
+    listed = "".join(
+        f"\n  {m.delivery_id if hashes[m.content_hash] > 1 else m.content_hash}  ({m.entry})  {m.path}"
+        for m in matches[:50]
+    )
     advice = "Give one of these hashes" if several else "Choose an entry with --name"
     return ConfigError("ambiguous", f"{identifier!r} matches {len(matches)} deliveries. {advice}:{listed}")

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from filedge_dagster.config.archive import AfterLoad
+from filedge_dagster.config.columns import Column
 from filedge_dagster.config.companions import CompanionSettings
 from filedge_dagster.config.connectors import Connector
 from filedge_dagster.config.durations import parse_duration
@@ -15,6 +17,9 @@ from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.redact import redact
 from filedge_dagster.core.settings import SettingsModel, anchor_path, suggest
+
+READER_VERSION = 2
+"""Raise it when a release can read files that earlier ones refused. Failed files then get a new try."""
 
 
 class Entry(PlatformSettings):
@@ -45,11 +50,11 @@ class Entry(PlatformSettings):
     def fingerprint(self) -> str:
         """Returns a digest of the settings. When it changes, failed files are tried again."""
         left_out: dict[str, Any] = dict.fromkeys(
-            ("dir", "storage_options", *PlatformSettings.model_fields), True
+            ("dir", "storage_options", "after_load", *PlatformSettings.model_fields), True
         )
         left_out["columns"] = {"__all__": {"description", "privacy_tags"}}
         settings = redact(self.model_dump_json(exclude=left_out, exclude_defaults=True))
-        return hashlib.sha256(settings.encode()).hexdigest()[:16]
+        return hashlib.sha256(f"{READER_VERSION} {settings}".encode()).hexdigest()[:16]
 
 
 class LoadingEntry(Entry):
@@ -123,8 +128,13 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
 
     kind = "pipeline"
 
-    write_mode: Literal["append", "truncate", "cdc"] = "append"
+    write_mode: Literal["append", "truncate", "cdc", "upsert"] = "append"
     cdc: Cdc | None = None
+    keys: tuple[str, ...] = Field(default=(), description="Under `upsert`, the columns that identify a row.")
+    replace_by: tuple[str, ...] = Field(
+        default=(),
+        description="Columns from the path or the header. A file replaces others that have the same values.",
+    )
     file_pattern: str = Field(default="*", min_length=1, description="A glob; `**` covers every depth.")
     source_manifest: Literal["disabled", "optional", "required"] = "optional"
     on_reused_name: Literal["append", "replace", "fail"] | None = Field(
@@ -142,6 +152,7 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
     manifest_wait_seconds: float = Field(
         default=60, ge=0, description="How long a sensor's run gives a missing sidecar to arrive."
     )
+    after_load: AfterLoad | None = Field(default=None, description="Moves loaded files to an archive.")
     max_parallel_runs: int = Field(default=1, ge=1, le=64, description="Needs audit and table in Postgres.")
     batch_size: int | None = Field(default=None, description="Accepted from Filedge; has no effect.")
     stale_timeout_minutes: float | None = Field(default=None, description="Likewise.")
@@ -157,15 +168,50 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
     def _can_load(self) -> Self:
         if self.dest_table:
             self.check_readable()
+        self.check_claims("control_record", self.control_record)
+        if self.control_counts_lines and self.has_format and not self.has_lines:
+            raise ValueError("control_record: line_count needs a format that has lines")
+        if self.delivery == "file":
+            self.check_path_columns(self.file_pattern)
         if self.write_mode == "cdc":
             self._check_cdc()
+        if self.by_key and self.on_reused_name == "replace":
+            raise ValueError(
+                f"on_reused_name: replace cannot undo changes that write_mode {self.write_mode} has applied"
+            )
+        if self.keys or self.write_mode == "upsert":
+            self._check_keys()
+        if self.replace_by:
+            self._check_replace_by()
         return self
+
+    def column_named(self, name: str, key: str) -> Column:
+        """Returns the column with this dest, or else this source. `key` is the setting that names it."""
+        named = {c.source: c for c in (*self.columns, *self.row_columns)} | {c.dest: c for c in self.columns}
+        if name not in named:
+            raise ValueError(f"{key}: {name!r} is not a column. {suggest(name, named)}")
+        return named[name]
+
+    def _check_keys(self) -> None:
+        if self.write_mode != "upsert" or not self.keys:
+            raise ValueError("write_mode upsert and keys, the columns that identify a row, go together")
+        for name in self.keys if self.row_columns else ():
+            if self.column_named(name, "keys").encrypt:
+                raise ValueError(f"keys: {name!r} cannot be compared once it is encrypted")
+
+    def _check_replace_by(self) -> None:
+        if self.write_mode != "append" or not self.dest_table:
+            raise ValueError("replace_by: needs a dest_table, and write_mode append")
+        for name in self.replace_by:
+            if self.column_named(name, "replace_by") not in self.delivery_columns:
+                raise ValueError(
+                    f"replace_by: {name!r} needs `from: path` or `from: header`. "
+                    "To replace single rows, use write_mode upsert"
+                )
 
     def _check_cdc(self) -> None:
         if not self.cdc:
             raise ValueError("cdc: needed for write_mode cdc")
-        if self.on_reused_name == "replace":
-            raise ValueError("on_reused_name: replace cannot undo changes that write_mode cdc has applied")
         declared = {column.source: column for column in self.columns}
         for name in (*self.cdc.keys, self.cdc.sequence_by) if declared else ():
             if name not in declared:
@@ -174,13 +220,34 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
                 raise ValueError(f"cdc: {name!r} cannot be compared once it is encrypted or hashed")
 
     @property
+    def allows_no_records(self) -> bool:
+        return self.expect_rows.min == 0
+
+    @property
+    def delivery_columns(self) -> list[Column]:
+        """The columns that have one value for a whole delivery, known before its rows are read."""
+        return [column for column in self.columns if column.origin in ("path", "header")]
+
+    @property
+    def by_key(self) -> bool:
+        """Whether rows overwrite one another by key."""
+        return self.write_mode in ("cdc", "upsert")
+
+    @property
+    def replaces_files(self) -> bool:
+        """Whether a file takes the place of earlier ones: all, or those with its `replace_by` values."""
+        return self.write_mode == "truncate" or bool(self.replace_by)
+
+    @property
     def holds_overlaps(self) -> bool:
         """Whether a file whose source range overlaps a loaded one is kept out. Snapshots never are."""
-        if self.on_overlap is None:
-            return self.write_mode == "append" and self.dest_table is not None
-        return self.on_overlap == "hold" and self.write_mode != "truncate"
+        if self.replaces_files:
+            return False
+        return self.on_overlap == "hold" if self.on_overlap else bool(self.dest_table and not self.by_key)
 
     def anchored(self, base: Path) -> Self:
         folder = self.quarantine.dir and anchor_path(self.quarantine.dir, base)
         quarantine = self.quarantine.model_copy(update={"dir": folder})
-        return super().anchored(base).with_base(base).model_copy(update={"quarantine": quarantine})
+        pipeline = super().anchored(base).with_base(base)
+        after_load = self.after_load and self.after_load.anchored(base, pipeline.dir, self.storage_options)
+        return pipeline.model_copy(update={"quarantine": quarantine, "after_load": after_load})

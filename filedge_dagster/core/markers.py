@@ -22,7 +22,12 @@ class Cause(StrEnum):
     REPLACED = "replaced"
     """Other bytes came under its name. It loads again if it is sent again."""
     OUTDATED = "outdated"
-    """A later snapshot, or a later version of a Rivet run, took its place."""
+    """A later snapshot, correction or version of a Rivet run took its place.
+
+    A live marker has this cause from the moment that it is due to come back until its rows are loaded.
+    """
+    UNFIT = "unfit"
+    """It was due to come back in place of a retracted correction, and its file failed."""
     ORIGIN_LEFT = "origin_left"
     """It holds rows mended from the quarantine of a delivery that has left the table."""
 
@@ -44,7 +49,7 @@ class Marker(NamedTuple):
     sequence: int = 0
     """Rises with each change to the table's markers."""
     scope: str = ""
-    """The part of the table that a Rivet copy replaces."""
+    """The part of the table that it replaces: a Rivet copy's, or its values for `replace_by`."""
     event_time: datetime | None = None
     """The producer's time, which orders snapshots."""
     grew_into: str | None = None
@@ -70,6 +75,16 @@ class Marker(NamedTuple):
     producer_run: str | None = None
     range_claim: dict[str, Any] | None = None
     """The sidecar's fields that place the delivery in its source's range."""
+    row_values: dict[str, str] | None = None
+    """The values from its path that its rows hold. They tell them from other rows with the same hash."""
+    column_values: dict[str, str] | None = None
+    """The values that its path and header give under the present config, whenever its rows were loaded."""
+    position: str | None = None
+    """Under `upsert`, its place among the files: digits that compare bytewise."""
+    members: tuple[str, ...] = ()
+    """For an archive or folder of several files, the ids of their markers. Those stand for the rows."""
+    container: str | None = None
+    """For such a member, the delivery that it was first loaded from."""
     needs_upgrade: bool = False
     """True for a marker of format 1, which lacks the fields from `cause` on. Recovery fills them in."""
 
@@ -84,6 +99,10 @@ class Marker(NamedTuple):
     @property
     def is_lost(self) -> bool:
         return self.state is Disposition.LIVE and not self.in_table
+
+    @property
+    def payload_hash(self) -> str:
+        return self.fingerprint.payload_hash if self.fingerprint else self.content_hash
 
     @property
     def payload_size(self) -> int | None:
@@ -111,6 +130,7 @@ _PARSERS: tuple[tuple[str, Any], ...] = (
     ("cause", Cause),
     ("fingerprint", Fingerprint._make),
     ("names", tuple),
+    ("members", tuple),
 )
 
 

@@ -23,3 +23,11 @@ def combined_fingerprint(members: Iterable[Member]) -> Fingerprint:
     sizes = {member.payload_hash: member.size for member in members}
     digest = hashlib.sha256(" ".join(["members", *sorted(sizes)]).encode())
     return Fingerprint(digest.hexdigest(), sum(sizes.values()), head="", ends_mid_line=False)
+
+
+def distinct(members: Iterable[Member] | None) -> list[Member]:
+    """Returns the members without those whose payload an earlier one has."""
+    first: dict[str, Member] = {}
+    for member in members or ():
+        first.setdefault(member.payload_hash, member)
+    return list(first.values())

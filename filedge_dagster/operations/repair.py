@@ -1,11 +1,19 @@
 """What the person on call can do: try again, accept, compare, take back, and load again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.findings import acknowledge_findings
-from filedge_dagster.audit.records import FILE_TOPICS, Delivery, Notice, Topic
+from filedge_dagster.audit.records import (
+    FILE_TOPICS,
+    Delivery,
+    EventKind,
+    HistoryEvent,
+    Notice,
+    Sighting,
+    Topic,
+)
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress, ShownFolder
 from filedge_dagster.audit.writer import StateWriter
@@ -17,8 +25,14 @@ from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.pipeline.finalize import settle_table
 from filedge_dagster.pipeline.load.gather import add_related_markers
 from filedge_dagster.pipeline.plan.facts import Facts
-from filedge_dagster.pipeline.plan.repairs import against_reload, against_retraction, plan_retraction
-from filedge_dagster.pipeline.recover.table import open_recovered_table
+from filedge_dagster.pipeline.plan.repairs import (
+    against_reload,
+    against_retraction,
+    plan_reload_of_all,
+    plan_retraction,
+)
+from filedge_dagster.pipeline.result import RunResult
+from filedge_dagster.pipeline.row_keys import rows_by_delivery
 from filedge_dagster.pipeline.runner import Runner
 
 Confirm = Callable[[Sequence[Marker]], None]
@@ -65,29 +79,35 @@ class Repairs:
     def reconcile(self) -> Verification:
         """Compares each delivery's rows in the table with its marker. Differences stand as findings."""
         context, by_key = self.runner.context, self.runner.format.by_key
-        with context.locked(), open_recovered_table(context, by_key=by_key) as target:
+        with context.locked(), self.runner.open_table() as target:
             found, table = target.table.rows_by_hash(), target.table.qualified_name
             with context.writing() as session:
-                markers = {marker.content_hash: marker for marker in session.markers.all().values()}
+                markers = session.markers.all()
+                counts = rows_by_delivery(target.table, found, markers.values())
                 notices = [
-                    Notice(finding, content_hash)
-                    for content_hash in dict.fromkeys([*markers, *found])
-                    if (finding := _difference(content_hash, markers.get(content_hash), found, table, by_key))
+                    Notice(finding, id_)
+                    for id_ in dict.fromkeys([*markers, *counts])
+                    if (finding := _difference(id_, markers.get(id_), counts.get(id_, 0), table, by_key))
                 ]
                 context.report(session, Topic.RECONCILIATION, notices)
                 if found and not notices:
                     context.report(session, Topic.EMPTY_TABLE, [])
                 emptied = session.findings.standing(Topic.EMPTY_TABLE) if by_key else []
-        summary = {"table": table, "deliveries": len(markers), "rows": sum(found.values())}
+        summary = {
+            "table": table,
+            "deliveries": sum(not m.container for m in markers.values()),
+            "rows": sum(found.values()),
+        }
         return Verification("table", summary, [*emptied, *(notice.finding for notice in notices)])
 
     def retract(self, delivery_id: str, reason: str | None, confirm: Confirm | None = None) -> int:
         """Takes a delivery's rows out and keeps it out. Returns how many there were."""
         context, format = self.runner.context, self.runner.format
-        with context.locked(), open_recovered_table(context, by_key=format.by_key) as target:
+        with context.locked(), self.runner.open_table() as target:
             with context.reading() as session:
                 delivery = session.deliveries.get([delivery_id])[delivery_id]
                 facts = Facts((), session.markers.get([delivery_id]))
+                facts.markers |= session.markers.in_scopes([m.scope for m in facts.markers.values()])
                 add_related_markers(session, facts.markers)
             is_snapshot = self._has_snapshots() and target.table.has_rows()
             marker = facts.markers.get(delivery_id)
@@ -96,9 +116,9 @@ class Repairs:
                 delivery,
                 against_retraction(marker, facts, by_key=format.by_key, is_snapshot=is_snapshot),
             )
-            commit = plan_retraction(delivery, facts, reason)
+            commit = plan_retraction(delivery, facts, context.entry, reason)
             if confirm:
-                confirm(commit.leaving)
+                confirm([marker for marker in commit.leaving if marker.container != delivery_id])
             committed = target.commit([commit], facts)
             target.record(committed, facts)
             with context.writing() as session:
@@ -106,6 +126,9 @@ class Repairs:
                 for topic in FILE_TOPICS:
                     context.report(session, topic, [], paths)
                 settle_table(context, session, format, target)
+            if commit.updates:
+                self.runner.register(self.runner.discover())
+                self.runner.load_into(target)  # The version before it comes back.
         return committed.rows_removed
 
     def reload(self, delivery_id: str, reason: str | None, confirm: Confirm | None = None) -> int:
@@ -115,7 +138,7 @@ class Repairs:
         runner, context, format = self.runner, self.runner.context, self.runner.format
         with context.locked():
             runner.register(runner.discover())  # So that a file that has gone or changed is refused.
-            with open_recovered_table(context, by_key=format.by_key) as target:
+            with self.runner.open_table() as target:
                 with context.reading() as session:
                     delivery = session.deliveries.get([delivery_id])[delivery_id]
                     delivery_id, restoring = _file_with_rows(session, delivery_id)
@@ -136,6 +159,7 @@ class Repairs:
                     m
                     for m in leaving
                     if m.delivery_id in facts.markers and facts.markers[m.delivery_id].is_live
+                    if not m.container
                 ]
                 if confirm and (others := [m for m in others if m.delivery_id != delivery_id]):
                     confirm(others)
@@ -144,16 +168,62 @@ class Repairs:
                 refusals = loader.apply(facts)
                 with context.writing() as session:
                     settle_table(context, session, format, target)
-        if not context.result.committed:
+        is_outdated = not refusals and marker and marker.is_retracted and self._has_corrections()
+        if not (context.result.committed or context.result.duplicates or is_outdated):
             notes = (file.detail for file in context.result.files if file.detail)
             raise FiledgeError(
                 "reload_failed", str(refusals[0].finding) if refusals else next(notes, delivery.path)
             )
         return context.result.rows_committed
 
+    def reload_all(self, reason: str | None, confirm: Confirm | None = None) -> RunResult:
+        """Loads every live delivery again, once all their files have proved to fit the present config."""
+        from filedge_dagster.pipeline.load.rehearsal import rehearse
+
+        runner, context = self.runner, self.runner.context
+        with context.locked():
+            runner.register(runner.discover())
+            with runner.open_table() as target:
+                with context.reading() as session:
+                    live = session.markers.live()
+                    files = session.sightings.of(live)
+                facts = Facts((), _due_again(live, files))
+                deliveries = [marker for marker in facts.markers.values() if not marker.container]
+                if confirm:
+                    confirm(deliveries)
+                source = runner.format.source(target)
+                rehearse(context, source, [files[id_][0] for id_ in facts.markers if files[id_]])
+                is_retyped = not target.can_take(source.schema)
+                commit = plan_reload_of_all(facts, by_key=target.by_key, empties=is_retyped or target.by_key)
+                target.record(target.commit([commit], facts), facts)
+                with context.writing() as session:
+                    events = (
+                        HistoryEvent(m.delivery_id, EventKind.RELOADED, m.path, reason) for m in deliveries
+                    )
+                    context.writer(session).record(target.table.name, (), events=events)
+                runner.load_into(target, retyped=is_retyped)
+        return context.result
+
+    def _has_corrections(self) -> bool:
+        entry = self.runner.context.entry
+        return isinstance(entry, Pipeline) and bool(entry.replace_by)
+
     def _has_snapshots(self) -> bool:
         entry = self.runner.context.entry
         return isinstance(entry, Pipeline) and entry.write_mode == "truncate"
+
+
+def _due_again(live: dict[str, Marker], files: Mapping[str, Sequence[Sighting]]) -> dict[str, Marker]:
+    """Returns the live deliveries that have a file to load from. Refuses if one with rows has none."""
+    at_hand = {id_ for id_ in live if files[id_]}
+    at_hand.update(member for id_ in tuple(at_hand) for member in live[id_].members)
+    if gone := [
+        m.path or m.content_hash for id_, m in live.items() if id_ not in at_hand and m.rows and not m.members
+    ]:
+        more = f" and {len(gone) - 3:,} more" if gone[3:] else ""
+        cause = f"{', '.join(gone[:3])}{more} can no longer be read. Put each back, or retract it"
+        raise ConfigError("refused", f"cannot reload all, so nothing was changed: {cause}")
+    return {id_: marker for id_, marker in live.items() if id_ in at_hand}
 
 
 def _file_with_rows(session: AuditSession, delivery_id: str) -> tuple[str, Marker | None]:
@@ -176,18 +246,13 @@ def _refuse(action: str, delivery: Delivery, cause: str | None) -> None:
         raise ConfigError("refused", f"cannot {action} {delivery.path}: {cause}")
 
 
-def _difference(
-    content_hash: str, marker: Marker | None, found: dict[str, int], table: str, by_key: bool
-) -> Finding | None:
-    rows = found.get(content_hash, 0)
+def _difference(id_: str, marker: Marker | None, rows: int, table: str, by_key: bool) -> Finding | None:
     if marker is None:
         message = f"{table} has {rows} rows of a delivery that the audit does not know"
-        return Finding.error("destination_rows_mismatch", content_hash, message, str(rows))
-    wanted = marker.rows if marker.is_live else 0
+        return Finding.error("destination_rows_mismatch", id_, message, str(rows))
+    wanted = marker.rows if marker.is_live and not marker.members else 0
     # Later changes by key overwrite a delivery's rows, so only a surplus is certainly wrong.
     if not (rows > marker.rows or marker.is_lost if by_key else rows != wanted):
         return None
-    message = f"{table} has {rows} of its rows, and the audit says {wanted} ({content_hash})"
-    return Finding.error(
-        "destination_rows_mismatch", marker.path or content_hash, message, f"{rows} {wanted}"
-    )
+    message = f"{table} has {rows} of its rows, and the audit says {wanted} ({marker.content_hash})"
+    return Finding.error("destination_rows_mismatch", marker.path or id_, message, f"{rows} {wanted}")

@@ -9,6 +9,7 @@ from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress
 from filedge_dagster.audit.writer import Failure
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.markers import Cause
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.formats.base import EntryFormat
 from filedge_dagster.pipeline.plan.actions import Refusal
@@ -45,9 +46,8 @@ def settle_table(
         _report_lost(context, session)
         if target.has_changed and session.findings.standing(Topic.EMPTY_TABLE):
             rows = target.table.rows_by_hash()
-            if all(
-                not m.rows or m.is_lost or m.content_hash in rows for m in session.markers.live().values()
-            ):
+            loaded = (m for m in session.markers.live().values() if m.rows and m.in_table and not m.members)
+            if all(marker.content_hash in rows for marker in loaded):
                 context.report(session, Topic.EMPTY_TABLE, [])
     format.finalize(session)
 
@@ -56,7 +56,7 @@ def _fail_vanished(context: RunContext, session: AuditSession) -> None:
     """Fails the deliveries that wait for a load, or a consumer, although none of their files is there."""
     waiting = [d for d in session.deliveries.unfinished(State.PENDING) if context.owns(d.path)]
     seen = session.sightings.of([delivery.delivery_id for delivery in waiting], only_present=False)
-    vanished = [d for d in waiting if not any(sighting.present for sighting in seen[d.delivery_id])]
+    vanished = [d for d in waiting if not any(sighting.is_readable for sighting in seen[d.delivery_id])]
     markers = session.markers.get([delivery.delivery_id for delivery in vanished])
     context.writer(session).rest([d for d in vanished if (m := markers.get(d.delivery_id)) and not m.is_lost])
     cause = "the file changed or vanished before it was loaded"
@@ -71,13 +71,17 @@ def _fail_vanished(context: RunContext, session: AuditSession) -> None:
 def _report_lost(context: RunContext, session: AuditSession) -> None:
     """Names the deliveries whose rows must be loaded again, and whose files are gone."""
     lost = session.markers.lost()
+    # An archive has lost nothing if other files have brought its members back.
+    lost = {id_: m for id_, m in lost.items() if not m.members or not lost.keys().isdisjoint(m.members)}
     seen, notices, failures = session.sightings.of(lost, only_present=False), [], []
     for delivery in session.deliveries.get(lost).values():
         sightings = seen[delivery.delivery_id]
-        if not any(sighting.present for sighting in sightings):
+        if not any(sighting.is_readable for sighting in sightings):
             cause = (
                 f"its {delivery.row_count} rows are no longer in {delivery.dest_table}, and the file is gone"
             )
+            if lost[delivery.delivery_id].cause is Cause.OUTDATED:
+                cause = "it is due back in place of a retracted version, and the file is gone"
             place = delivery.path or delivery.content_hash
             finding = Finding.error("rows_lost", place, f"{cause}. Send it again, or retract it")
             owner = next((s.provenance for s in sightings if s.provenance.source), None)

@@ -7,6 +7,7 @@ from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.members import distinct
 from filedge_dagster.pipeline.plan.claims import false_claim
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.stated import check_stated, has_open_claims
@@ -29,6 +30,7 @@ def measure(
     Raises `BadInput` or `OSError`.
     """
     from filedge_dagster.readers import SourceFile
+    from filedge_dagster.readers.reports import added_up
 
     source = SourceFile(sighting.path, sighting.content_hash, b"", accepted, provenance=sighting.provenance)
     source = source._replace(totals=pipeline.control_totals, count_lines=pipeline.control_counts_lines)
@@ -38,12 +40,12 @@ def measure(
             stream.confirm()
         return report
     parts = []
-    with contents.open_members(sighting, [member.name for member in sighting.members]) as members:
+    with contents.open_members(sighting, [member.name for member in distinct(sighting.members)]) as members:
         for member, content in members:
             if (report := _read(source._replace(content=content, member=member.name), pipeline)) is None:
                 return None
             parts.append((member.name, report))
-    return _added_up(parts)
+    return added_up(parts)
 
 
 def check_rows(
@@ -84,20 +86,3 @@ def _read(source: "SourceFile", pipeline: Pipeline) -> "ReadReport | None":
             for _ in stream.batches():
                 pass
             return stream.report
-
-
-def _added_up(parts: list[tuple[str, "ReadReport"]]) -> "ReadReport":
-    from filedge_dagster.readers import ReadReport
-    from filedge_dagster.readers.rows.control_totals import added
-
-    reports = [report for _, report in parts]
-    lines = [report.lines for report in reports if report.lines is not None]
-    dests = {dest for report in reports for dest in report.totals}
-    return ReadReport(
-        rows=sum(report.rows for report in reports),
-        quarantined_rows=sum(report.quarantined_rows for report in reports),
-        lines=sum(lines) if lines else None,
-        totals={dest: added(r.totals[dest] for r in reports if dest in r.totals) for dest in dests},
-        dialect=reports[0].dialect,
-        parts=parts,
-    )

@@ -1,20 +1,23 @@
 """Writes what a look at the folder found into the audit. Nothing is judged here."""
 
 import time
-from collections.abc import Sequence
 
-from filedge_dagster.audit.records import FILE_TOPICS, Sighting, Topic
+from filedge_dagster.audit.records import FILE_TOPICS, Topic
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.changes import silence
 from filedge_dagster.pipeline.discover.discovery import Discovery
+from filedge_dagster.pipeline.identity import identify
 
 
 def register(context: RunContext, discovery: Discovery) -> None:
     """Records the sightings, and leaves new deliveries PENDING."""
     with context.writing() as session:
         _register_sightings(context, session, discovery)
+        session.sightings.save_companions(discovery.rechecked)
+        if discovery.reopened:
+            context.result.retried += context.writer(session).reopen(discovery.reopened)
         for topic, notices, subjects in discovery.reports:
             if subjects is None and context.share:
                 subjects = list(filter(context.owns, session.findings.subjects(topic)))
@@ -29,23 +32,6 @@ def check_silence(context: RunContext, session: AuditSession) -> None:
     context.report(session, Topic.SILENCE, silence(context.name, context.entry, session))
 
 
-def delivery_ids(session: AuditSession, sightings: Sequence[Sighting]) -> list[str]:
-    """Finds the delivery id of each sighting, which is normally the hash of its payload.
-
-    Filedge and format 1 recorded every file by the hash of its landed bytes, so that stays the id
-    of any file with the same payload.
-    """
-    wrapped = {s.content_hash: s.payload_hash for s in sightings if s.content_hash != s.payload_hash}
-    known = session.markers.get(wrapped)
-    lent = {wrapped[content_hash]: content_hash for content_hash in known}
-    lent |= session.markers.by_payload({sighting.payload_hash for sighting in sightings})
-    lent = {payload: lent[payload] for payload in lent.keys() - session.markers.get(lent).keys()}
-    return [
-        s.content_hash if s.content_hash in known else lent.get(s.payload_hash, s.payload_hash)
-        for s in sightings
-    ]
-
-
 def _register_sightings(context: RunContext, session: AuditSession, discovery: Discovery) -> None:
     present = session.sightings.present_at([*(s.path for s in discovery.sightings), *discovery.gone])
 
@@ -57,10 +43,12 @@ def _register_sightings(context: RunContext, session: AuditSession, discovery: D
     sightings = [sighting for sighting in discovery.sightings if is_unchanged(sighting.path)]
     gone = list(filter(is_unchanged, discovery.gone))
     vacated, was_written = list(gone), False
-    for sighting, delivery_id in zip(sightings, delivery_ids(session, sightings), strict=True):
+    for sighting, delivery_id in zip(sightings, identify(context.entry, session, sightings), strict=True):
         sighting.delivery_id, earlier = delivery_id, present.get(sighting.path)
+        if earlier and earlier.payload_hash == sighting.payload_hash and not context.dest_table:
+            sighting.delivery_id = earlier.delivery_id  # No marker would tell that it was handed over.
         is_same = earlier is not None and earlier.content_hash == sighting.content_hash
-        if earlier and earlier.delivery_id == delivery_id:
+        if earlier and earlier.delivery_id == sighting.delivery_id:
             sighting.arrived_at = earlier.arrival
         if earlier and not is_same:
             vacated.append(sighting.path)

@@ -17,6 +17,8 @@ class FileResult(NamedTuple):
     provenance: Provenance
     rows: int | None = None
     detail: str | None = None
+    delivery_id: str = ""
+    column_values: dict[str, str] | None = None
 
     def as_json(self) -> dict[str, Any]:
         shown = {name: value for name, value in self._asdict().items() if name != "provenance"}
@@ -79,7 +81,7 @@ class RunResult(Counts):
         self, sighting: Sighting, outcome: str, rows: int | None = None, detail: str | None = None
     ) -> None:
         file = FileResult(sighting.path, sighting.content_hash, outcome, sighting.provenance, rows, detail)
-        self.files.append(file)
+        self.files.append(file._replace(delivery_id=sighting.delivery_id, column_values=sighting.path_values))
 
     def headline(self) -> str:
         verified = sum(file.outcome == "verified" for file in self.files)

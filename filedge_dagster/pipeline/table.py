@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from filedge_dagster.audit.records import EventKind, HistoryEvent, Notice, Outcome, Sighting, Topic, now
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress, Watermark
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.destinations.contract import DestinationTable, Drift, Load, RowKey
@@ -17,6 +18,10 @@ from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.actions import Commit, changed_markers, with_riders
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.result import TableFacts
+from filedge_dagster.pipeline.row_keys import row_keys
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 CONFLICT_TRIES = 50
 """How often a run plans again because another has committed first."""
@@ -57,7 +62,7 @@ class TargetTable:
         Raises `MarkerConflict` if another run has committed first.
         """
         table, moment = self.table, now()
-        removes = {RowKey(key) for commit in commits for key in commit.removes}
+        removes = self._removed_keys(commits, facts)
         if not (write_rows or removes or changed_markers(commits, facts.markers, facts.names, keep_names)):
             return Committed(commits, [])
         with preserve_interrupts(), table.begin(drift) as load:
@@ -66,7 +71,7 @@ class TargetTable:
             removed = load.remove(removes)
             if write_rows:
                 commits = write_rows(load, moment)
-                if late := {RowKey(key) for commit in commits for key in commit.removes} - removes:
+                if late := self._removed_keys(commits, facts) - removes:
                     load.remove(late)
             markers = list(self._sequenced(commits, facts, moment, keep_names))
             load.commit([(facts.markers.get(marker.delivery_id), marker) for marker in markers])
@@ -98,8 +103,9 @@ class TargetTable:
                 Notice(finding, s.path, s.provenance) for commit, s in read for finding in commit.findings
             ]
             context.report(session, Topic.READING, notices, (sighting.path for _, sighting in read))
-            touched = [marker for commit in commits for marker in (commit.load, *commit.leaving) if marker]
-            context.report(session, Topic.RECONCILIATION, [], (marker.content_hash for marker in touched))
+            touched = [m for commit in commits for m in (commit.load, *commit.parts, *commit.leaving) if m]
+            subjects = {subject for m in touched for subject in (m.delivery_id, m.content_hash)}
+            context.report(session, Topic.RECONCILIATION, [], subjects)
             self.save_watermark(session, unfinished=True)
 
     def save_watermark(self, session: AuditSession, *, unfinished: bool) -> None:
@@ -113,11 +119,28 @@ class TargetTable:
     def describe(self) -> TableFacts:
         return TableFacts(self.table.qualified_name, self.table.row_count(), self.table.columns())
 
+    def can_take(self, declared: "pa.Schema | None") -> bool:
+        """Whether the table can be fitted to the declared columns, and keep every value."""
+        try:
+            if declared is not None:
+                self.table.schema_changes(declared)
+        except BadInput:
+            return False
+        return True
+
+    def _removed_keys(self, commits: Sequence[Commit], facts: Facts) -> set[RowKey]:
+        markers = [marker for commit in commits for marker in commit.removes if not marker.members]
+        if not markers:
+            return set()
+        with self._context.reading() as session:
+            alike = session.markers.with_row_hashes({marker.content_hash for marker in markers})
+        return set(row_keys(markers, (alike | facts.markers).values()))
+
     def _sequenced(
         self, commits: Sequence[Commit], facts: Facts, moment: datetime, keep_names: bool
     ) -> Iterator[Marker]:
         """Gives each changed marker a new sequence, so that no run that follows the markers misses it."""
-        loaded = {commit.load.delivery_id for commit in commits if commit.load}
+        loaded = {m.delivery_id for commit in commits if commit.load for m in (commit.load, *commit.parts)}
         sequence = self.watermark.sequence
         for marker in changed_markers(commits, facts.markers, facts.names, keep_names):
             before = facts.markers.get(marker.delivery_id)
@@ -133,11 +156,15 @@ class TargetTable:
         result = self._context.result
         is_original = commit.load or marker.path in (sighting.path, "")
         sighting.outcome = Outcome.LOADED if is_original else Outcome.DUPLICATE
-        if commit.load:
+        if commit.load and marker.members and not commit.parts:
+            result.duplicates += 1
+            result.add_file(sighting, "duplicate", detail="each of its members came before")
+        elif commit.load:
+            loaded = commit.parts or [marker]
             result.committed += 1
-            result.rows_committed += marker.rows
-            result.quarantined_rows += marker.quarantined_rows or 0
-            result.add_file(sighting, "loaded", marker.rows)
+            result.rows_committed += (rows := sum(part.rows for part in loaded))
+            result.quarantined_rows += sum(part.quarantined_rows or 0 for part in loaded)
+            result.add_file(sighting, "loaded", rows)
         elif commit.note:
             result.add_file(sighting, "superseded", 0, commit.note)
         elif is_original:

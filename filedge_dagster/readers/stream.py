@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import pyarrow as pa
 
@@ -62,6 +62,10 @@ class RowStream:
         if empty is None:
             return pa.schema([])
         return pa.schema([*self._without_shadowed(empty).schema, *self._plan.origins.fields])
+
+    def reopen(self, content: bytes | BinaryIO) -> None:
+        """Takes another stream of the same bytes, and keeps what a `ReadAgain` has learnt about them."""
+        self._source = self._source._replace(content=content)
 
     def batches(self) -> Iterator[pa.Table]:
         """Yields the rows from the start. Raises `BadInput`, or at most once `ReadAgain`."""

@@ -67,6 +67,7 @@ class Contents:
         self.folder_of: Callable[[str, str], Folder] = lambda path, content_hash: folder
         """Returns the folder that holds a hashed file now, given its path and hash."""
         self.unwrapper = Unwrapper(settings, settings.limits)
+        self.is_encrypted = settings.pgp is not None
         self._kept: dict[str, bytes] = {}
         self._room = KEPT_BYTES
         self._lock = threading.Lock()

@@ -2,9 +2,9 @@
 
 import pytest
 
-from filedge_dagster.pipeline.plan import snapshots
 from filedge_dagster.pipeline.plan.additions import Addition
 from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.plan.snapshots import SnapshotPlanner
 from tests.model.__main__ import differences
 
 
@@ -15,7 +15,7 @@ def test_the_table_follows_the_model(first):
 
 @pytest.mark.parametrize(
     ("owner", "name", "answer"),
-    [(Addition, "_leaving", []), (snapshots, "_is_known", False), (Facts, "is_accepted", True)],
+    [(Addition, "_leaving", []), (SnapshotPlanner, "_is_known", False), (Facts, "is_accepted", True)],
 )
 def test_a_broken_rule_is_noticed(monkeypatch, owner, name, answer):
     monkeypatch.setattr(owner, name, lambda *_: answer)

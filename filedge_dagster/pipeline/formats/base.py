@@ -58,6 +58,9 @@ class EntryFormat(ABC, Generic[E]):
         """What plans and reads the deliveries. Only formats that can have a `dest_table` are asked."""
         raise NotImplementedError
 
+    def follow_config(self, target: "TargetTable") -> None:
+        """Brings what the markers derive from the config up to date, if that has changed."""
+
     def read_cache(self) -> Any:
         """Returns what `discover` read that a load would otherwise read again."""
 
@@ -69,3 +72,6 @@ class EntryFormat(ABC, Generic[E]):
 
     def finalize(self, session: AuditSession) -> None:
         """Draws the consequences of all that has changed since the last load finished."""
+
+    def after_load(self) -> None:
+        """Moves loaded files out of the folder, if the entry asks for that."""

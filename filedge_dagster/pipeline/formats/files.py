@@ -38,7 +38,7 @@ class FileFormat(EntryFormat[Pipeline]):
 
     @property
     def by_key(self) -> bool:
-        return self.entry.write_mode == "cdc"
+        return self.entry.by_key
 
     @property
     def shares(self) -> int:
@@ -47,7 +47,7 @@ class FileFormat(EntryFormat[Pipeline]):
         on_postgres = (
             self.context.audit.on_postgres and pipeline.connector and pipeline.connector.type == "postgres"
         )
-        ordered = pipeline.write_mode != "append" or pipeline.on_reused_name == "replace"
+        ordered = pipeline.by_key or pipeline.replaces_files or pipeline.on_reused_name == "replace"
         return pipeline.max_parallel_runs if on_postgres and pipeline.dest_table and not ordered else 1
 
     def discover(self) -> Discovery:
@@ -69,10 +69,16 @@ class FileFormat(EntryFormat[Pipeline]):
 
         return FileSource(self.context, self.entry, self.contents)
 
+    def follow_config(self, target: "TargetTable") -> None:
+        if self.entry.delivery_columns:
+            from filedge_dagster.pipeline.load.backfill import update_values
+
+            update_values(self.context, self.entry, self.contents, target)
+
     def finalize(self, session: AuditSession) -> None:
         self.context.result.findings += chain_new_ranges(
             session,
-            snapshots=self.entry.write_mode == "truncate",
+            snapshots=self.entry.replaces_files,
             may_fill=lambda: self._others_have_work(session),
         )
 

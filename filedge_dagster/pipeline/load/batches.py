@@ -1,5 +1,6 @@
 """Turns the rows of many deliveries into few batches, each row carrying its delivery's hash."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.core.markers import Marker
-from filedge_dagster.destinations.contract import HASH_COLUMN
+from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ORDER_COLUMN
 from filedge_dagster.pipeline.load.source import LoadedRows, Slice
 from filedge_dagster.readers.contract import ReadAgain
 
@@ -25,50 +26,73 @@ class DeliveryReadError(Exception):
         self.cause = cause
 
 
+Counts = list[tuple[Marker, int]]
+"""The delivery, and the number of rows, of each stretch of a batch."""
+
+
 class _Span(NamedTuple):
-    """Neighbouring rows of one table, with the hash and number of rows of each delivery among them."""
+    """Neighbouring rows of one table."""
 
     table: pa.Table
     start: int
-    counts: list[tuple[str, int]]
+    counts: Counts
 
 
-def stamped(loads: Sequence[tuple[Marker, LoadedRows]]) -> Generator[pa.Table, None, None]:
-    """The rows in order, without those that a marker skips. Neighbours in one table stay one batch."""
+def stamped(
+    loads: Sequence[tuple[Marker, LoadedRows]], *, as_upserts: bool
+) -> Generator[pa.Table, None, None]:
+    """Yields the rows with their hashes and, `as_upserts`, as changes in the order of their files."""
+    with closing(_stretches(loads)) as stretches:
+        for batch, counts in stretches:
+            codes = b"".join(code.to_bytes(4, byteorder) * rows for code, (_, rows) in enumerate(counts))
+            indices = pa.Array.from_buffers(pa.int32(), len(batch), [None, pa.py_buffer(codes)])
+            if as_upserts:
+                positions = pa.array([marker.position for marker, _ in counts], pa.string())
+                batch = batch.append_column(ORDER_COLUMN, positions.take(indices))
+                batch = batch.append_column(DELETE_COLUMN, pa.repeat(False, len(batch)))
+            hashes = pa.array([marker.content_hash for marker, _ in counts], pa.string())
+            yield batch.append_column(
+                HASH_COLUMN, pa.DictionaryArray.from_arrays(indices, hashes, safe=False)
+            )
+
+
+def _stretches(loads: Sequence[tuple[Marker, LoadedRows]]) -> Generator[tuple[pa.Table, Counts], None, None]:
+    """Yields the rows in order, without those that a marker skips. Neighbours in one table stay one batch."""
     span, end = None, 0
     for marker, loaded in loads:
         rows = loaded.rows
         start = rows.start + marker.skipped_rows if isinstance(rows, Slice) else 0
         if span and not (isinstance(rows, Slice) and rows.table is span.table and start == end):
-            yield _with_hashes(span.table.slice(span.start, end - span.start), span.counts)
+            yield span.table.slice(span.start, end - span.start), span.counts
             span = None
         if isinstance(rows, Slice):
             span, end = span or _Span(rows.table, start, []), start + marker.rows
-            span.counts.append((marker.content_hash, marker.rows))
+            span.counts.append((marker, marker.rows))
             continue
         try:
-            with closing(_ahead(rows())) as batches:
-                skipped = 0
-                for batch in batches:
-                    wanted = batch.slice(min(marker.skipped_rows - skipped, len(batch)))
-                    skipped += len(batch) - len(wanted)
-                    yield _with_hashes(wanted, [(marker.content_hash, len(wanted))])
+            pairs = (item if isinstance(item, tuple) else (marker, item) for item in rows())
+            with closing(_ahead(pairs)) as batches:
+                skipped = Counter[str]()
+                for owner, batch in batches:
+                    wanted = batch.slice(min(owner.skipped_rows - skipped[owner.delivery_id], len(batch)))
+                    skipped[owner.delivery_id] += len(batch) - len(wanted)
+                    yield wanted, [(owner, len(wanted))]
         except (ReadAgain, Unavailable, ConfigError):
             raise
         except Exception as error:  # Whatever a reader raises is about that file alone.
             raise DeliveryReadError(marker.delivery_id, error) from error
     if span:
-        yield _with_hashes(span.table.slice(span.start, end - span.start), span.counts)
+        yield span.table.slice(span.start, end - span.start), span.counts
 
 
-def _ahead(batches: Iterator[pa.Table]) -> Generator[pa.Table, None, None]:
+def _ahead(batches: Iterator[tuple[Marker, pa.Table]]) -> Generator[tuple[Marker, pa.Table], None, None]:
     """Reads on while the database writes. Closing waits for the reader, so the stream can be used again."""
 
-    def gather() -> list[pa.Table]:
+    def gather() -> list[tuple[Marker, pa.Table]]:
         gathered, size = [], 0
-        while size < AHEAD_BYTES and (batch := next(batches, None)) is not None:
-            gathered.append(batch)
-            size += batch.get_total_buffer_size()
+        while size < AHEAD_BYTES and (pair := next(batches, None)):
+            gathered.append(pair)
+            size += pair[1].get_total_buffer_size()
         return gathered
 
     with ThreadPoolExecutor(1, "filedge-stream") as reader:
@@ -76,10 +100,3 @@ def _ahead(batches: Iterator[pa.Table]) -> Generator[pa.Table, None, None]:
         while gathered := coming.result():
             coming = reader.submit(gather)
             yield from gathered
-
-
-def _with_hashes(batch: pa.Table, counts: Sequence[tuple[str, int]]) -> pa.Table:
-    codes = b"".join(code.to_bytes(4, byteorder) * rows for code, (_, rows) in enumerate(counts))
-    indices = pa.Array.from_buffers(pa.int32(), len(batch), [None, pa.py_buffer(codes)])
-    hashes = pa.array([content_hash for content_hash, _ in counts], pa.string())
-    return batch.append_column(HASH_COLUMN, pa.DictionaryArray.from_arrays(indices, hashes, safe=False))

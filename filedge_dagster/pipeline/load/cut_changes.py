@@ -1,9 +1,8 @@
 """Reports a change that was applied while its file was cut short, if the cut fell in its key."""
 
 import re
-import tempfile
 from contextlib import closing
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from filedge_dagster.audit.records import Notice, Sighting, Topic
 from filedge_dagster.core.errors import BadInput
@@ -11,6 +10,7 @@ from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.fingerprint import Start
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.destinations.contract import ChangeKeys
+from filedge_dagster.envelopes import Spool
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.readers import CODE_COLUMN, ReadAgain, Reader, SourceFile
@@ -46,19 +46,16 @@ def _changes_key(whole: Sighting, cut: Marker, contents: Contents, reader: Reade
     """Compares the last change up to the cut with the last change up to the end of that line."""
     size, rest = cut.payload_size or 0, b""
     try:
-        with (
-            tempfile.SpooledTemporaryFile(32 << 20) as start,
-            closing(contents.payload(whole.path, whole.content_hash)) as blocks,
-        ):
+        start = Spool(encrypted=contents.is_encrypted)
+        with closing(contents.payload(whole.path, whole.content_hash)) as blocks:
             for block in blocks:
-                wanted = size - start.tell()
+                wanted = size - start.size
                 start.write(block[:wanted])
                 if re.search(rb"[\r\n]", rest := rest + block[wanted:]):
                     break
-            before = _last_key(cast(BinaryIO, start), whole, reader, keys)
-            start.seek(size)
+            before = _last_key(start.reader(), whole, reader, keys)
             start.write(re.split(rb"[\r\n]", rest, maxsplit=1)[0])
-            return before != _last_key(cast(BinaryIO, start), whole, reader, keys)
+            return before != _last_key(start.reader(), whole, reader, keys)
     except (OSError, BadInput):
         return True
 

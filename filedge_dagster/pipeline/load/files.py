@@ -1,21 +1,26 @@
 """Plans and reads a pipeline's files for the loader."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
 
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput, FiledgeError
-from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
+from filedge_dagster.core.markers import Marker
+from filedge_dagster.core.members import distinct
+from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
 from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.load.archives import ArchiveRows, WantedMember
 from filedge_dagster.pipeline.load.gather import FileFacts
 from filedge_dagster.pipeline.load.source import LoadedRows, Slice
+from filedge_dagster.pipeline.measure import check_copies
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
 from filedge_dagster.pipeline.plan.claims import confirm
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.files import plan_files
+from filedge_dagster.pipeline.plan.members import members_by_id, with_member_counts
 from filedge_dagster.readers import (
     CODE_COLUMN,
     CodeColumn,
@@ -37,19 +42,21 @@ class FileSource:
         self._pipeline = pipeline
         self._contents = contents
         self._facts = FileFacts(context, pipeline, contents)
-        self.change_keys: ChangeKeys | None = None
-        self._codes = None
-        if pipeline.write_mode == "cdc" and (cdc := pipeline.cdc):
-            dest = {column.source: column.dest for column in pipeline.columns}
-            keys = tuple(dest.get(name, name) for name in cdc.keys)
-            self.change_keys = ChangeKeys(keys, dest.get(cdc.sequence_by, cdc.sequence_by))
-            self._codes = CodeColumn.of(cdc)
+        self.change_keys = _change_keys(pipeline)
+        self._codes = CodeColumn.of(pipeline.cdc) if pipeline.write_mode == "cdc" and pipeline.cdc else None
         self._reader = Reader(pipeline, codes=self._codes)
+        self._totals, self._counts_lines = pipeline.control_totals, pipeline.control_counts_lines
         self.schema = self._reader.schema
+
+    @cached_property
+    def _checker(self) -> Reader:
+        """Reads the members whose rows do not load, and so sets none aside."""
+        return Reader(self._pipeline, codes=self._codes, dry_run=True)
 
     def gather(self, arrivals: Sequence[Sighting], reloading: str | None = None) -> Facts:
         facts = self._facts.gather(arrivals, reloading)
-        if self.change_keys and facts.starts_with:
+        check_copies(facts, self._pipeline, self._contents)
+        if self._codes and self.change_keys and facts.starts_with:
             from filedge_dagster.pipeline.load.cut_changes import report_cut_changes
 
             report_cut_changes(self._context, facts, self._contents, self._reader, self.change_keys)
@@ -59,17 +66,22 @@ class FileSource:
         return plan_files(facts, self._pipeline)
 
     def confirm(self, commit: Commit, report: ReadReport, facts: Facts) -> Commit | Refusal:
-        return confirm(commit, report, facts, self._pipeline)
+        confirmed = confirm(commit, report, facts, self._pipeline)
+        if isinstance(confirmed, Refusal) or not (commit.sighting and commit.load and commit.load.members):
+            return confirmed
+        reports = dict(report.parts)
+        by_id = {id_: reports[m.name] for id_, m in members_by_id(commit.sighting, facts).items()}
+        return with_member_counts(confirmed, by_id, facts)
 
-    def read(self, commits: Sequence[Commit]) -> Sequence[LoadedRows | Exception]:
-        loads = [(commit.sighting, commit.load) for commit in commits if commit.sighting and commit.load]
-        files = [SourceFile(file.path, file.content_hash, b"", marker.accepted) for file, marker in loads]
-        sizes = [file.size or 0 for file, _ in loads]
-        small = [index for index, size in enumerate(sizes) if size <= STREAM_BYTES]
+    def read(self, commits: Sequence[Commit], facts: Facts) -> Sequence[LoadedRows | Exception]:
+        loads = [(c.sighting, c.load, c.parts) for c in commits if c.sighting and c.load]
+        sightings = [sighting for sighting, _, _ in loads]
+        files = [self._describe(sighting, marker) for sighting, marker, _ in loads]
+        small = [index for index, sighting in enumerate(sightings) if _fits_in_memory(sighting)]
         outcomes: dict[int, LoadedRows | Exception] = {}
         sources, shaped = {}, {}
         for index, source in zip(
-            small, self._contents.each(lambda i: self._fetch(files[i], sizes[i]), small), strict=True
+            small, self._contents.each(lambda i: self._fetch(files[i], sightings[i]), small), strict=True
         ):
             if isinstance(source, SourceFile):
                 sources[index] = source
@@ -86,11 +98,53 @@ class FileSource:
             else:
                 # It unpacks to too much. A group may hold more such files than a process can keep open.
                 outcomes[index] = self._streamed(sources[index], None)
-        return [outcomes.get(index) or self._open(file) for index, file in enumerate(files)]
+        for index, (sighting, marker, parts) in enumerate(loads):
+            if index not in outcomes and sighting.members:
+                wanted = self._wanted_members(sighting, marker, parts, facts)
+                outcomes[index] = self._unpacked(ArchiveRows(self._contents, sighting, files[index], wanted))
+            elif index not in outcomes:
+                outcomes[index] = self._open(files[index], sighting)
+        return [outcomes[index] for index in range(len(loads))]
 
-    def _fetch(self, file: SourceFile, size: int) -> SourceFile | Exception:
+    def _describe(self, sighting: Sighting, marker: Marker) -> SourceFile:
+        # A quarantine file is named after this hash, which must lead back to one delivery.
+        named_by = sighting.delivery_id if sighting.path_values else sighting.content_hash
+        return SourceFile(
+            *(sighting.path, named_by, b"", marker.accepted),
+            provenance=sighting.provenance,
+            totals=self._totals,
+            count_lines=self._counts_lines,
+        )
+
+    def _wanted_members(
+        self, sighting: Sighting, marker: Marker, parts: Sequence[Marker], facts: Facts
+    ) -> list[WantedMember]:
+        if not marker.members:
+            return [WantedMember(member, self._reader, marker) for member in distinct(sighting.members)]
+        loading = {
+            part.delivery_id: part._replace(position=part.position or marker.position) for part in parts
+        }
+        return [
+            WantedMember(member, self._reader, loading[id_])
+            if id_ in loading
+            else WantedMember(member, self._checker, None, may_fail=facts.markers[id_].is_retracted)
+            for id_, member in members_by_id(sighting, facts).items()
+        ]
+
+    def _unpacked(self, archive: ArchiveRows) -> LoadedRows:
+        return LoadedRows(
+            lambda: ((marker, self._shaped(batch)) for marker, batch in archive.batches()), archive.report
+        )
+
+    def _fetch(self, file: SourceFile, sighting: Sighting) -> SourceFile | Exception:
         try:
-            return file._replace(content=self._contents.read(file.name, file.content_hash, size))
+            if sighting.members:
+                with self._contents.open_members(sighting, [sighting.members[0].name]) as members:
+                    member, content = next(members)
+                    return file._replace(content=content.read(), member=member.name)
+            return file._replace(
+                content=self._contents.read(file.name, sighting.content_hash, sighting.size or 0)
+            )
         except (OSError, FiledgeError) as error:
             return error
 
@@ -102,9 +156,9 @@ class FileSource:
                 return [error]
         return [*self._parse(sources[: len(sources) // 2]), *self._parse(sources[len(sources) // 2 :])]
 
-    def _open(self, file: SourceFile) -> LoadedRows | Exception:
+    def _open(self, file: SourceFile, sighting: Sighting) -> LoadedRows | Exception:
         try:
-            hashing = self._contents.stream(file.name, file.content_hash)
+            hashing = self._contents.stream(file.name, sighting.content_hash)
         except (OSError, FiledgeError) as error:
             return error
         return self._streamed(file._replace(content=hashing.file), hashing)
@@ -134,3 +188,22 @@ class FileSource:
 
         deleted = pc.is_in(batch[CODE_COLUMN], pa.array(sorted(self._codes.deletes), pa.string()))
         return batch.drop_columns([CODE_COLUMN]).append_column(DELETE_COLUMN, deleted)
+
+
+def _change_keys(pipeline: Pipeline) -> ChangeKeys | None:
+    if pipeline.write_mode == "upsert":
+        keys = (
+            pipeline.column_named(key, "keys").dest if pipeline.row_columns else key for key in pipeline.keys
+        )
+        return ChangeKeys(tuple(keys), ORDER_COLUMN, unique=True)
+    if pipeline.write_mode == "cdc" and (cdc := pipeline.cdc):
+        dest = {column.source: column.dest for column in (*pipeline.columns, *pipeline.row_columns)}
+        return ChangeKeys(
+            tuple(dest.get(key, key) for key in cdc.keys), dest.get(cdc.sequence_by, cdc.sequence_by)
+        )
+    return None
+
+
+def _fits_in_memory(sighting: Sighting) -> bool:
+    """Whether a file, or the only content of an archive, is small enough to be read with others."""
+    return len(distinct(sighting.members)) <= 1 and sighting.size_in_memory <= STREAM_BYTES

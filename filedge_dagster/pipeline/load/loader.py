@@ -31,7 +31,7 @@ from filedge_dagster.pipeline.plan.facts import Facts, ReadFailure
 from filedge_dagster.pipeline.recover.claims import linked
 from filedge_dagster.pipeline.recover.table import recover_conflict
 from filedge_dagster.pipeline.table import CONFLICT_TRIES, TargetTable
-from filedge_dagster.readers.contract import ReadAgain
+from filedge_dagster.readers.contract import ReadAgain, ReadReport
 
 GROUP_BYTES = 32 << 20
 GROUP_FILES = 5000
@@ -45,11 +45,13 @@ class _Work:
 
 
 class Loader:
-    def __init__(self, context: RunContext, target: TargetTable, source: RowSource) -> None:
+    def __init__(
+        self, context: RunContext, target: TargetTable, source: RowSource, *, retyped: bool = False
+    ) -> None:
         self._context = context
         self._target = target
         self._source = source
-        self._drift = Drift.DATA if source.schema is None else Drift.DECLARED
+        self._drift = Drift.DATA if source.schema is None else Drift.RELOAD if retyped else Drift.DECLARED
         self._facts = Facts(())
         self._failures: dict[int, ReadFailure] = {}
         self._is_stale = False
@@ -80,7 +82,7 @@ class Loader:
                 plan = self._source.plan(facts)
                 if not plan.commits:
                     return plan.refusals
-                self._take(list(_groups(plan.commits, facts.group_limits, ordered=self._target.by_key)))
+                self._take(list(groups(plan.commits, facts.group_limits, ordered=self._target.by_key)))
         except BaseException as error:
             with suppress(Unavailable), self._context.writing() as session:
                 self._context.writer(session).release()
@@ -90,7 +92,7 @@ class Loader:
 
     def check_table(self) -> None:
         """Fits the table to the declared columns. If that cannot be done, it is no file's fault."""
-        if self._source.schema is not None:
+        if self._source.schema is not None and self._drift is not Drift.RELOAD:
             try:
                 self._target.table.evolve(self._source.schema)
             except BadInput as error:
@@ -108,8 +110,8 @@ class Loader:
                 ):
                     next_loads = []
                 self._claim(next_loads if ahead else loads + next_loads, len(loads) + len(next_loads))
-                read = iter(ahead.result() if ahead else self._source.read(loads))
-                ahead = reader.submit(self._source.read, next_loads) if next_loads else None
+                read = iter(ahead.result() if ahead else self._source.read(loads, self._facts))
+                ahead = reader.submit(self._source.read, next_loads, self._facts) if next_loads else None
                 work = [
                     item
                     for commit in group
@@ -168,7 +170,7 @@ class Loader:
                 self._fail(work[0].commit, error)
                 return 0
             dialects = {
-                w.commit.load.delivery_id: w.rows.report().dialect for w in work if w.commit.load and w.rows
+                w.commit.load.delivery_id: _dialect(w.rows.report()) for w in work if w.commit.load and w.rows
             }
             self._target.record(committed, self._facts, dialects)
             changed = {marker.delivery_id for commit in committed.commits for marker in commit.leaving}
@@ -180,13 +182,14 @@ class Loader:
 
     def _write_rows(self, work: list[_Work], load: Load, moment: datetime) -> list[Commit]:
         loads = [(item.commit.load, item.rows) for item in work if item.commit.load and item.rows]
+        keys = self._source.change_keys
         if self._is_filedges_table():
-            load.remove([RowKey(marker.content_hash) for marker, _ in loads])
-        with closing(stamped(loads)) as batches:
+            load.remove([RowKey(marker.content_hash) for marker, _ in loads if not marker.row_values])
+        with closing(stamped(loads, as_upserts=bool(keys and keys.unique))) as batches:
             for (schema, _), alike in groupby(batches, _stored_schema):
                 if len(schema):
                     filled = (batch for batch in alike if len(batch))
-                    load.stage(schema, filled, moment, self._source.change_keys)
+                    load.stage(schema, filled, moment, keys)
         return [self._confirmed(item) for item in work]
 
     def _confirmed(self, item: _Work) -> Commit:
@@ -221,6 +224,11 @@ class Loader:
         recover_conflict(self._context, self._target, commits, self._facts)
 
 
+def _dialect(report: ReadReport) -> dict[str, object]:
+    """Returns how a file was read, for the audit."""
+    return report.dialect | {"other_lines": report.other_lines} if report.other_lines else report.dialect
+
+
 def _loads(commits: list[Commit]) -> list[Commit]:
     return [commit for commit in commits if commit.load]
 
@@ -231,7 +239,7 @@ def _stored_schema(batch: pa.Table) -> tuple[pa.Schema, list[object]]:
     return pa.schema(fields), [field.metadata for field in fields]
 
 
-def _groups(commits: list[Commit], limits: Mapping[str, int], *, ordered: bool) -> Iterator[list[Commit]]:
+def groups(commits: list[Commit], limits: Mapping[str, int], *, ordered: bool) -> Iterator[list[Commit]]:
     """Commits that share a transaction: as many as fit in memory, and fewer after a death."""
 
     def limit(commit: Commit) -> int:
@@ -241,7 +249,7 @@ def _groups(commits: list[Commit], limits: Mapping[str, int], *, ordered: bool) 
     size, most = 0, GROUP_FILES
     # Where order is free, the files that were in flight at a death go last.
     for commit in commits if ordered or not limits else sorted(commits, key=limit, reverse=True):
-        weight = (commit.sighting.size or 0) if commit.load and commit.sighting else 0
+        weight = commit.sighting.size_in_memory if commit.load and commit.sighting else 0
         if group and (size + weight > GROUP_BYTES or len(group) >= most or limit(commit) != most):
             yield group
             group, size = [], 0

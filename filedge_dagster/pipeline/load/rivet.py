@@ -64,7 +64,7 @@ class RivetSource:
         assert commit.load
         return replace(commit, load=commit.load._replace(rows=report.rows))
 
-    def read(self, commits: Sequence[Commit]) -> Sequence[LoadedRows | Exception]:
+    def read(self, commits: Sequence[Commit], facts: Facts) -> Sequence[LoadedRows | Exception]:
         return [self._open(self._runs[commit.load.delivery_id]) for commit in commits if commit.load]
 
     def _open(self, run: rivet.RivetRun) -> LoadedRows | Exception:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from filedge_dagster.audit.records import Sighting
+from filedge_dagster.core.markers import Marker
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
 from filedge_dagster.pipeline.plan.facts import Facts
 
@@ -24,9 +25,12 @@ class Slice(NamedTuple):
 
 @dataclass(slots=True)
 class LoadedRows:
-    """A delivery's rows: a slice, or a function that streams them from the start."""
+    """A delivery's rows: a slice, or a function that streams them from the start.
 
-    rows: "Slice | Callable[[], Iterator[pa.Table]]"
+    A stream gives batches, or for an archive pairs of a member's marker and a batch.
+    """
+
+    rows: "Slice | Callable[[], Iterator[pa.Table | tuple[Marker, pa.Table]]]"
     report: "Callable[[], ReadReport]"
     """For a stream, call it only after the last batch."""
 
@@ -45,7 +49,7 @@ class RowSource(Protocol):
 
     def plan(self, facts: Facts) -> Plan: ...
 
-    def read(self, commits: Sequence[Commit]) -> Sequence[LoadedRows | Exception]:
+    def read(self, commits: Sequence[Commit], facts: Facts) -> Sequence[LoadedRows | Exception]:
         """The rows that each commit loads, or why they cannot be read. It runs on another thread."""
 
     def confirm(self, commit: Commit, report: "ReadReport", facts: Facts) -> Commit | Refusal:

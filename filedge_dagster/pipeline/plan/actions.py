@@ -42,8 +42,10 @@ class Commit:
     """The new markers of the deliveries that are superseded or retracted."""
     updates: Sequence[Marker] = ()
     """Other new or changed markers."""
-    removes: Sequence[str] = ()
-    """The content hashes of the rows that leave."""
+    parts: Sequence[Marker] = ()
+    """If `load` has members, the markers of those whose rows are to be written."""
+    removes: Sequence[Marker] = ()
+    """The deliveries whose rows leave, as they were loaded."""
     clears: bool = False
     """Whether every row leaves."""
     takes_name: bool = False
@@ -60,7 +62,7 @@ class Commit:
 
     @property
     def markers(self) -> list[Marker]:
-        return [*self.leaving, *self.updates, *([self.load] if self.load else [])]
+        return [*self.leaving, *self.updates, *self.parts, *([self.load] if self.load else [])]
 
 
 @dataclass
@@ -97,6 +99,9 @@ def new_marker(sighting: Sighting, facts: Facts) -> Marker:
         arrived_at=sighting.arrival,
         accepted=facts.is_accepted(sighting),
         range_claim=None if sighting.problem else claims.range_claim(),
+        scope=facts.scopes.get(sighting.id, ""),
+        row_values=sighting.path_values,
+        column_values=facts.column_values.get(sighting.id),
     )
     if own is None:
         return marker
@@ -108,6 +113,9 @@ def new_marker(sighting: Sighting, facts: Facts) -> Marker:
         in_table=True,
         fingerprint=marker.fingerprint,
         accepted=marker.accepted,
+        cause=None,
+        row_values=marker.row_values,
+        column_values=marker.column_values,
         dated_path=own.dated_path or (own.path if own.path != marker.path else None),
     )
 
@@ -137,10 +145,6 @@ def kept_rows(marker: Marker | None, facts: Facts) -> list[Marker]:
     """The new markers of the superseded rows that stood in for a delivery until it was loaded again."""
     kept = [other for other in facts.dependants(marker) if not other.is_live] if marker else []
     return [other._replace(in_table=False, kept_for=None) for other in kept]
-
-
-def hashes(markers: Iterable[Marker | None]) -> list[str]:
-    return [marker.content_hash for marker in markers if marker]
 
 
 def with_riders(commits: Iterable[Commit]) -> Iterator[Commit]:
@@ -174,7 +178,7 @@ def changed_markers(
             before = current(marker.delivery_id)
             kept_names = before.names if before and marker.cause is not Cause.REPLACED else ()
             changed[marker.delivery_id] = marker if keep_names else marker._replace(names=kept_names)
-        if commit.takes_name and (sighting := commit.sighting):
+        if commit.takes_name and (sighting := commit.sighting) and sighting.present:
             if (previous := names.get(sighting.path)) and previous != sighting.delivery_id:
                 rename(previous, sighting.path, keep=False)
             rename(sighting.delivery_id, sighting.path, keep=True)

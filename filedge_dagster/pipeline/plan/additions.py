@@ -12,7 +12,6 @@ from filedge_dagster.pipeline.plan.actions import (
     Commit,
     Refusal,
     departure,
-    hashes,
     kept_rows,
     new_marker,
     superseded,
@@ -29,6 +28,8 @@ class Addition:
         self.id = sighting.delivery_id
         self.own = facts.own(sighting)
         self.named = facts.named(sighting)
+        if self.named and self.named is not self.own and self.named.payload_hash == sighting.payload_hash:
+            self.named = None  # It was taken for a copy, until the values in its path came to count.
         self.holder = self.named and facts.longest(self.named)
         """The delivery that now has the rows that came under this name."""
         self.versions = self._earlier_versions()
@@ -42,7 +43,8 @@ class Addition:
                 return Commit(self.sighting)
         elif refusal := obstacle(self.sighting, self.facts, self.pipeline):
             return refusal
-        if own and (own is self.named or (own.is_live and self._is_reload())):
+        has_had_turn = own is self.named or not self.sighting.present
+        if own and (has_had_turn or (own.is_live and self._is_reload())):
             return self._load([]) if own.is_lost or self._is_reload() else self._pass([], takes_name=False)
         if self._is_partial_upload():
             return self._pass_partial_upload()
@@ -60,25 +62,26 @@ class Addition:
             if other not in self.facts.markers or _has_content(self.facts.markers[other])
         )
         origin = self.facts.origins.get(self.sighting.path)
-        return [self.id, *(m.delivery_id for m in markers if m), *related, *([origin] if origin else [])]
+        holders = self.facts.holders(self.named.delivery_id) if self.named else ()
+        return [
+            self.id,
+            *(m.delivery_id for m in markers if m),
+            *related,
+            *holders,
+            *([origin] if origin else []),
+        ]
 
     def remove_cut_rows(self, refusal: Refusal) -> Commit | None:
         """Removes the rows of an earlier version that stopped in mid-line, if the whole file is refused."""
         base = self.base
         is_unwanted = self.own and self.own.is_retracted
-        if (
-            not base
-            or not base.is_live
-            or refusal.transient
-            or is_unwanted
-            or self.pipeline.write_mode == "cdc"
-        ):
+        if not base or not base.is_live or refusal.transient or is_unwanted or self.pipeline.by_key:
             return None
         if self.facts.start(base.delivery_id, self.id) is not Start.CUT:
             return None
         leaving, _ = departure(superseded(base, Cause.GREW, self.id), self.facts)
         note = f"it was cut short, and the whole of {self.sighting.path} is refused"
-        return Commit(leaving=leaving, removes=hashes(leaving), note=note)
+        return Commit(leaving=leaving, removes=leaving, note=note)
 
     def _is_reload(self) -> bool:
         return self.facts.reloading == self.id
@@ -107,7 +110,8 @@ class Addition:
             or named in self.versions
         ):
             return False
-        return set(named.names).isdisjoint(self.facts.present_at.get(named.delivery_id, ()))
+        is_held_elsewhere = set(named.names).intersection(self.facts.present_at.get(named.delivery_id, ()))
+        return not is_held_elsewhere and not self.facts.holders(named.delivery_id)
 
     def _is_partial_upload(self) -> bool:
         """Whether the file is only the start of what was loaded under its name, and those rows stay."""
@@ -250,8 +254,8 @@ class Addition:
             with_it, staying = departure(marker, self.facts, self.id if is_whole else None)
             gone, updates = gone + with_it, updates + staying
         # Changes by key have overwritten one another, so no file's rows can be taken out.
-        removes = [] if self.pipeline.write_mode == "cdc" else hashes([*gone, self.own if load else None])
-        return Commit(self.sighting, load, gone, updates, removes, takes_name=takes_name)
+        removes = [] if self.pipeline.by_key else [*gone, self.own] if load and self.own else gone
+        return Commit(self.sighting, load, gone, updates, removes=removes, takes_name=takes_name)
 
 
 def with_evidence(marker: Marker, sighting: Sighting) -> Marker:

@@ -12,7 +12,7 @@ from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests.claims import Claims, fails_file
-from filedge_dagster.pipeline.plan.actions import Commit, Refusal, departure, hashes, superseded
+from filedge_dagster.pipeline.plan.actions import Commit, Refusal, departure, superseded
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.stated import check_stated
 
@@ -82,7 +82,7 @@ def _broken_claim(commit: Commit, report: "ReadReport", facts: Facts, pipeline: 
     records, own = report.rows + report.quarantined_rows, facts.own(sighting)
     if (finding := false_claim(sighting, pipeline, report)) and not marker.accepted:
         return finding
-    is_exempt = marker.accepted or marker.origin or (own and own.is_live and not commit.clears)
+    is_exempt = marker.accepted or marker.origin or (own and own.is_live and not (commit.clears or own.cause))
     if not is_exempt and (finding := unexpected_count(sighting, pipeline, records)):
         return finding
     is_void = (report.blank and not commit.clears) or (report.quarantined_rows and not report.rows)
@@ -134,5 +134,5 @@ def _without_mended_rows(commit: Commit, marker: Marker, facts: Facts) -> Commit
         return commit
     leaving = [m for other in mended for m in departure(superseded(other, Cause.ORIGIN_LEFT), facts)[0]]
     updates = [m for m in commit.updates if m.delivery_id not in {other.delivery_id for other in mended}]
-    removes = [*commit.removes, *hashes(leaving)]
+    removes = [*commit.removes, *leaving]
     return replace(commit, leaving=[*commit.leaving, *leaving], updates=updates, removes=removes)

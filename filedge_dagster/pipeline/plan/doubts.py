@@ -1,15 +1,21 @@
 """Words each refusal that follows from what the table holds: its cause, and the ways out."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.pipeline.plan.actions import Refusal
+from filedge_dagster.pipeline.plan.facts import Facts
 
 DOUBTS = frozenset(
     {
         "ambiguous_order",
         "conflicting_growth",
+        "delivery_in_parts",
         "keys_undeclared",
         "name_reused",
         "overlapping_file",
@@ -19,6 +25,10 @@ DOUBTS = frozenset(
 )
 """The codes of the planner's refusals that `requeue --accept` passes."""
 _ACCEPT = "To load it as it is, run `requeue --accept` on it"
+_PART = re.compile(
+    r"(?:(?<!\d)\d{4}_(?=part_))?(?<![a-z])part[-_. =]?(?:[mr]-)?\d+", re.IGNORECASE | re.ASCII
+)
+"""A part number, as Spark, Hadoop, Redshift and people write it."""
 
 
 def name_reused(sighting: Sighting, earlier: Marker, pipeline: Pipeline) -> Refusal:
@@ -83,14 +93,42 @@ def start_of_live_file(sighting: Sighting, longer: Marker, *, proven: bool) -> R
     return _refusal(sighting, "overlapping_file", f"{cause}. {_ACCEPT}", longer)
 
 
-def ambiguous_order(sighting: Sighting, others: list[str]) -> Refusal:
-    cause = (
-        f"it landed with {', '.join(others[:3])}, and which is the newest depends on whether the dates in "
-        "their names put the day or the month first. Run `requeue --accept` on the newest. "
-        "For a lasting fix, "
-        "have the names start with the year, or add sidecars with an eventTime"
-    )
-    return Refusal(sighting, Finding.error("ambiguous_order", sighting.path, cause))
+def ambiguous_order(sightings: Sequence[Sighting], way_out: str) -> list[Refusal]:
+    refusals = []
+    for sighting in sightings:
+        others = [other.path for other in sightings[:4] if other is not sighting]
+        cause = (
+            f"it landed with {', '.join(others[:3])}, and which is the newest depends on whether the dates "
+            f"in their names put the day or the month first. {way_out}. For a lasting fix, "
+            "have the names start with the year, or add sidecars with an eventTime"
+        )
+        refusals.append(Refusal(sighting, Finding.error("ambiguous_order", sighting.path, cause)))
+    return refusals
+
+
+def deliveries_in_parts(
+    arrivals: Sequence[Sighting], live: Sequence[Marker], facts: Facts
+) -> dict[int, Refusal]:
+    """Refuses, by sighting id, the files that would replace one whose path differs only in a part number."""
+    paths: dict[str, dict[str, None]] = defaultdict(dict)
+    values = [sighting.path_values for sighting in arrivals[:1]]
+    files = (*arrivals, *(s for s, _ in facts.failed if not facts.scopes or s.path_values in values))
+    for path in (*(file.path for file in files), *(marker.path for marker in live)):
+        if (whole := _PART.sub("\0", path)) != path:
+            paths[whole][path] = None
+    refusals = {}
+    for sighting in arrivals if paths else ():
+        siblings = (path for path in paths.get(_PART.sub("\0", sighting.path), ()) if path != sighting.path)
+        own = facts.own(sighting)
+        has_had_turn = own and (own.is_live or sighting.path in own.names)
+        if (sibling := next(siblings, None)) and not has_had_turn and not facts.is_accepted(sighting):
+            cause = (
+                f"it and {sibling} look like parts of one delivery, and one would replace the other. Give "
+                "each delivery a folder, and set `delivery: folder` with a `ready_file` such as _SUCCESS"
+            )
+            finding = Finding.error("delivery_in_parts", sighting.path, f"{cause}. {_ACCEPT}")
+            refusals[sighting.id] = Refusal(sighting, finding)
+    return refusals
 
 
 def _refusal(sighting: Sighting, code: str, message: str, blocker: Marker) -> Refusal:

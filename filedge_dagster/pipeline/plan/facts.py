@@ -53,6 +53,14 @@ class Facts:
     """The snapshots that were refused in earlier runs, and are still there."""
     group_limits: Mapping[str, int] = field(default_factory=dict)
     """For the deliveries that were in flight at a death, how many may now share their transaction."""
+    column_values: Mapping[int, dict[str, str]] = field(default_factory=dict)
+    """By sighting id, the values that its path and its header give."""
+    scopes: Mapping[int, str] = field(default_factory=dict)
+    """By sighting id, those of them that `replace_by` names."""
+    unplaced: Mapping[int, ReadFailure] = field(default_factory=dict)
+    """By sighting id, why those values cannot be read."""
+    member_ids: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """By sighting id, the id of each member of an archive or folder that has several."""
     rivals: Sequence[Sighting] = ()
     """The files that other shares registered, and have not yet dealt with."""
 
@@ -72,6 +80,18 @@ class Facts:
             if parent := marker.origin if marker.is_live else marker.kept_for:
                 found[parent].append(marker)
         return found
+
+    @cached_property
+    def _holders(self) -> Mapping[str, list[str]]:
+        found = defaultdict(list)
+        for marker in self.markers.values():
+            for member in marker.members if marker.is_live else ():
+                found[member].append(marker.delivery_id)
+        return found
+
+    def holders(self, delivery_id: str) -> list[str]:
+        """The live archives and folders that have this content among their members."""
+        return self._holders.get(delivery_id, [])
 
     def dependants(self, marker: Marker) -> list[Marker]:
         """The deliveries whose rows belong with this one's: mended rows, and rows kept in its place."""

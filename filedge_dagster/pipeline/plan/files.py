@@ -1,20 +1,43 @@
-"""Plans a pipeline's files. Snapshots have their own rules; all other files add to the table."""
+"""Plans a pipeline's files. Snapshots and corrections have their own rules; other files add to the table."""
+
+from collections.abc import Sequence
 
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.completeness.chains import Chains, overlap_finding
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.paths import natural_order
+from filedge_dagster.pipeline.plan import members
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
 from filedge_dagster.pipeline.plan.additions import Addition
+from filedge_dagster.pipeline.plan.corrections import plan_corrections
 from filedge_dagster.pipeline.plan.facts import Facts
-from filedge_dagster.pipeline.plan.snapshots import plan_snapshots
+from filedge_dagster.pipeline.plan.snapshots import SnapshotPlanner
+from filedge_dagster.pipeline.plan.upserts import with_positions
 
 
 def plan_files(facts: Facts, pipeline: Pipeline) -> Plan:
-    plan, arrivals = Plan(), facts.arrivals
+    competing, adding, unplaced = [], [], []
+    for sighting in facts.arrivals:
+        if failure := facts.unplaced.get(sighting.id):
+            unplaced.append(Refusal.after(sighting, failure))
+        elif sighting.path in facts.origins:
+            adding.append(sighting)
+        elif pipeline.write_mode == "truncate" or sighting.id in facts.scopes:
+            competing.append(sighting)
+        else:
+            adding.append(sighting)
     if pipeline.write_mode == "truncate":
-        plan = plan_snapshots([s for s in arrivals if s.path not in facts.origins], facts, pipeline)
-        arrivals = [] if plan.commits else [s for s in arrivals if s.path in facts.origins]
+        live = [marker for marker in facts.markers.values() if marker.is_live and not marker.origin]
+        plan = SnapshotPlanner(live, facts, pipeline).plan(competing)
+    else:
+        plan = plan_corrections(competing, facts, pipeline) if competing else Plan()
+    plan.refusals += unplaced
+    if not plan.commits:
+        _plan_additions(plan, adding, facts, pipeline)
+    return with_positions(plan, facts) if pipeline.write_mode == "upsert" else plan
+
+
+def _plan_additions(plan: Plan, arrivals: Sequence[Sighting], facts: Facts, pipeline: Pipeline) -> None:
     ahead, loading = Chains(), set[str]()
     rivals = {rival.delivery_id: rival for rival in reversed(facts.rivals)}
     rival_ranges = Chains(facts.rivals if pipeline.holds_overlaps else ())
@@ -26,7 +49,8 @@ def plan_files(facts: Facts, pipeline: Pipeline) -> Plan:
             if removal := addition.remove_cut_rows(decision):
                 plan.add(removal, addition.relied_on())
         elif not (decision.load and _must_wait(decision, facts, ahead, rivals, rival_ranges)):
-            is_planned = plan.add(decision, addition.relied_on())
+            commit = members.with_members(decision, facts, pipeline)
+            is_planned = plan.add(commit, [*addition.relied_on(), *members.relied_on(commit, facts)])
             if (
                 (decision.load or _is_loaded(sighting, facts))
                 and pipeline.holds_overlaps
@@ -35,9 +59,8 @@ def plan_files(facts: Facts, pipeline: Pipeline) -> Plan:
                 ahead.add(sighting)
             if decision.load and is_planned:
                 loading.add(sighting.delivery_id)
-            elif decision.load and pipeline.write_mode == "cdc" and sighting.delivery_id not in loading:
+            elif decision.load and pipeline.by_key and sighting.delivery_id not in loading:
                 break  # Of two changes that tie, the later file's wins, so files keep their order.
-    return plan
 
 
 def _is_loaded(sighting: Sighting, facts: Facts) -> bool:

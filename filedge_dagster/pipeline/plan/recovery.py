@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from filedge_dagster.audit.records import Delivery, now
 from filedge_dagster.core.markers import Cause, Marker
-from filedge_dagster.pipeline.plan.actions import Commit, hashes
+from filedge_dagster.pipeline.plan.actions import Commit
 from filedge_dagster.pipeline.plan.facts import Facts
 
 
@@ -14,7 +14,10 @@ class RecoveryFacts(NamedTuple):
     """The destination's markers."""
     copies: Mapping[str, Marker]
     rows: Mapping[str, int] | None
-    """The table's rows, counted by content hash. None if there is no table."""
+    """The table's rows, counted by delivery id, or by hash if they have no marker.
+
+    None if there is no table.
+    """
     strays: Mapping[str, Delivery | None]
     """The hashes of rows without a marker, each with the audit's record if it has one."""
     available: Collection[str]
@@ -33,14 +36,20 @@ def plan_recovery(facts: RecoveryFacts) -> Commit:
     behind = {id_ for id_, marker in markers.items() if _is_behind(facts.stored.get(id_), marker)}
     rows, applied = facts.rows or {}, _applied_changes(markers, facts)
     for id_, marker in markers.items():
+        if marker.members and marker.is_live:
+            continue
         if not marker.is_live:
-            is_there = marker.content_hash in rows and not facts.by_key and (id_ in behind or marker.in_table)
+            is_there = id_ in rows and not facts.by_key and (id_ in behind or marker.in_table)
             markers[id_] = marker._replace(in_table=is_there, kept_for=None)
         elif marker.rows and facts.rows is None:
             markers[id_] = marker._replace(in_table=False)
         elif marker.rows and id_ in behind and not _had_rows(facts.stored.get(id_), marker):
-            is_there = id_ in applied if facts.by_key else rows.get(marker.content_hash) == marker.rows
+            is_there = id_ in applied if facts.by_key else rows.get(id_) == marker.rows
             markers[id_] = marker._replace(in_table=is_there)
+    for id_, marker in markers.items():
+        if marker.members and marker.is_live:
+            is_whole = not any(markers[member].is_lost for member in marker.members if member in markers)
+            markers[id_] = marker._replace(in_table=is_whole)
     lost, removed = [marker for marker in markers.values() if marker.is_lost], []
     for id_, marker in markers.items():
         if marker.in_table and not marker.is_live:
@@ -57,7 +66,7 @@ def plan_recovery(facts: RecoveryFacts) -> Commit:
     if facts.by_key:
         # An empty table that is to be filled again must forget the changes that it has seen.
         return Commit(updates=updates, clears=facts.rows == {} and any(marker.is_lost for marker in updates))
-    return Commit(updates=updates, removes=hashes(removed))
+    return Commit(updates=updates, removes=removed)
 
 
 def _latest(facts: RecoveryFacts) -> dict[str, Marker]:
@@ -121,9 +130,9 @@ def _applied_changes(markers: Mapping[str, Marker], facts: RecoveryFacts) -> set
     if not facts.by_key or facts.stored or not facts.rows:
         return set()
     imported = {marker.delivery_id for marker in live if marker.load_order < 0}
-    if not imported and all(marker.delivery_id in facts.available for marker in live):
+    if not imported and all(m.delivery_id in facts.available or m.container in facts.available for m in live):
         return set()
-    reached = max((m.load_order for m in markers.values() if m.content_hash in facts.rows), default=None)
+    reached = max((m.load_order for m in markers.values() if m.delivery_id in facts.rows), default=None)
     return imported | {m.delivery_id for m in live if reached is not None and m.load_order <= reached}
 
 

@@ -13,7 +13,6 @@ from filedge_dagster.pipeline.plan.actions import (
     Plan,
     Refusal,
     departure,
-    hashes,
     kept_rows,
     new_marker,
     superseded,
@@ -102,7 +101,7 @@ class _RivetPlanner:
         leaving = [m for old in displaced for m in departure(superseded(old, Cause.OUTDATED), self._facts)[0]]
         leaving += kept_rows(own, self._facts)
         if not self._entry.keys:
-            return Commit(sighting, marker, leaving, removes=hashes([*leaving, own]))
+            return Commit(sighting, marker, leaving, removes=[*leaving, own] if own else leaving)
         if not displaced:
             return Commit(sighting, marker, leaving)
         # The table remembers the changes that it has seen, and would prefer them to the new copy.

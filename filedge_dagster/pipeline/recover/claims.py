@@ -4,9 +4,9 @@ from filedge_dagster.audit.records import Sighting, State
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.identity import identify
 from filedge_dagster.pipeline.plan.actions import Refusal
 from filedge_dagster.pipeline.refusals import record_refusals
-from filedge_dagster.pipeline.register import delivery_ids
 
 
 def reopen_work(context: RunContext) -> list[Sighting]:
@@ -44,7 +44,10 @@ def reopen_work(context: RunContext) -> list[Sighting]:
 def linked(context: RunContext, session: AuditSession, opened: list[Sighting]) -> list[Sighting]:
     """Those of the sightings that are this run's, each pointing at the delivery that has its payload now."""
     mine = [sighting for sighting in opened if context.owns(sighting.path)] if context.share else opened
-    for sighting, delivery_id in zip(mine, delivery_ids(session, mine), strict=True):
-        if delivery_id not in (sighting.delivery_id, sighting.payload_hash):
+    ids = identify(context.entry, session, mine) if context.dest_table else ()
+    moved = [(s, id_) for s, id_ in zip(mine, ids, strict=False) if id_ != s.delivery_id]
+    marked = session.markers.get([id_ for _, id_ in moved])
+    for sighting, delivery_id in moved:
+        if delivery_id in marked or delivery_id != sighting.payload_hash:
             context.writer(session).relink(sighting, delivery_id)
     return mine

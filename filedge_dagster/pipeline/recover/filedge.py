@@ -54,9 +54,7 @@ def import_filedge_history(
 def _markers(committed: list[LegacyRecord], pipeline: Pipeline, rows: Mapping[str, int]) -> dict[str, Marker]:
     """Rows that are absent while others are there were taken out on purpose, and stay out."""
     ids, snapshots = [record.delivery.delivery_id for record in committed], pipeline.write_mode == "truncate"
-    live = (
-        set(ids) if pipeline.write_mode == "cdc" else rows.keys() & ids or set(ids[-1:] if snapshots else ids)
-    )
+    live = set(ids) if pipeline.by_key else rows.keys() & ids or set(ids[-1:] if snapshots else ids)
     last_at = {record.delivery.path: record.delivery.delivery_id for record in committed}
     markers = {}
     # Below zero, so that any marker that is already in the destination counts as later news.

@@ -18,6 +18,7 @@ from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.actions import Commit, changed_markers
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.recovery import RecoveryFacts, plan_recovery
+from filedge_dagster.pipeline.row_keys import rows_by_delivery
 from filedge_dagster.pipeline.table import CONFLICT_TRIES, TargetTable
 
 log = logging.getLogger(__name__)
@@ -101,6 +102,7 @@ def _compare_all(context: RunContext, target: TargetTable) -> None:
         strays = session.deliveries.by_content_hash(rows.keys() - marked)
         available = session.sightings.of(copies) if target.by_key else {}
     replaces_names = isinstance(entry, Pipeline) and entry.on_reused_name == "replace"
+    rows = rows_by_delivery(table, rows, (copies | stored).values())
     facts = RecoveryFacts(
         stored, copies, rows if exists else None, strays, set(available), target.by_key, replaces_names
     )
@@ -126,6 +128,7 @@ def _follow(context: RunContext, target: TargetTable, markers: Sequence[Marker])
         others = {d.delivery_id for d in claimed if not context.inherits(d)}
         context.result.reclaimed += len(claimed) - len(others)
         news = [m for m in missed if m.delivery_id not in others and _is_news(m, known.get(m.delivery_id))]
+        news = [marker for marker in news if not marker.container]
         writer = context.writer(session)
         writer.record(target.table.name, missed, events=map(_recovery_event, news))
         _credit_paths(context, session, [marker for marker in news if marker.delivery_id not in known])

@@ -6,7 +6,7 @@ from alembic import op
 revision = "0003"
 down_revision = "0002"
 
-SIGHTINGS = "filedge_sightings"
+SIGHTINGS, COPIES = "filedge_sightings", "filedge_marker_copies"
 
 
 def upgrade() -> None:
@@ -15,3 +15,15 @@ def upgrade() -> None:
     op.add_column(SIGHTINGS, sa.Column("archive_path", sa.Text))
     op.add_column("filedge_deliveries", sa.Column("column_values", sa.JSON(none_as_null=True)))
     op.add_column("filedge_history", sa.Column("actor", sa.Text))
+    for name in ("row_hash", "position", "scope"):
+        op.add_column(COPIES, sa.Column(name, sa.Text))
+    op.add_column(COPIES, sa.Column("member_count", sa.BigInteger))
+    _index_filled("by_row_hash", "row_hash", "row_hash")
+    _index_filled("by_scope", "scope", "scope")
+    _index_filled("by_position", "position", "pipeline", "position")
+    _index_filled("with_members", "member_count", "pipeline")
+
+
+def _index_filled(name: str, filled: str, *columns: str) -> None:
+    where = sa.text(f"{filled} IS NOT NULL")
+    op.create_index(f"{COPIES}_{name}", COPIES, list(columns), sqlite_where=where, postgresql_where=where)

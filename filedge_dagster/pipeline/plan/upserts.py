@@ -1,0 +1,135 @@
+"""Gives each file of an `upsert` pipeline its position, which decides whose row a key keeps."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Context, Decimal, localcontext
+from itertools import groupby
+
+from filedge_dagster.core.markers import Marker
+from filedge_dagster.pipeline.plan import doubts
+from filedge_dagster.pipeline.plan.actions import Commit, Plan, new_marker
+from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.plan.ordering import Snapshot, arrival_order, date_orders, time_keys
+
+_WHOLE_DIGITS = 10
+"""A position is a number with this many digits before its point, which is left out."""
+
+
+class Timeline:
+    """Orders files as snapshots are ordered. It is given the markers that have the highest positions."""
+
+    def __init__(self, markers: Sequence[Marker], waiting: Sequence[Snapshot]) -> None:
+        placed = sorted((marker.position, marker) for marker in markers if marker.position)
+        self._positions = [position for position, _ in placed]
+        self._files = [Snapshot.of_marker(marker) for _, marker in placed]
+        self._readings = [time_keys(order) for order in date_orders([*self._files, *waiting])]
+
+    def reaches(self, file: Snapshot) -> bool:
+        """Whether these markers go back far enough to place a file."""
+        return self._place(file)[1]
+
+    def is_later(self, file: Snapshot, other: Snapshot) -> bool | None:
+        """Compares by event time and by the dates in the names. None if they do not tell."""
+        answers = set[bool | None]()
+        for keys in self._readings:
+            pairs = ((key(file), key(other)) for key in keys)
+            answers.add(
+                next((ours > theirs for ours, theirs in pairs if ours and theirs and ours != theirs), None)
+            )
+        return answers.pop() if len(answers) == 1 else None
+
+    def ambiguous(self, files: Sequence[Snapshot]) -> list[Snapshot]:
+        """Returns the files whose order depends on whether the day or the month comes first."""
+        first, *others = (self._sorted(files, reading) for reading in range(len(self._readings)))
+        return [file for place, file in enumerate(first) if any(file is not o[place] for o in others)]
+
+    def positions(self, files: Sequence[Snapshot]) -> dict[str, str]:
+        """Places these files among the markers, and returns their positions by delivery id."""
+        positions: list[str | None] = [*self._positions]
+        for file in self._sorted(files, 0):
+            place, _ = self._place(file)
+            self._files.insert(place, file)
+            positions.insert(place, None)
+        found, start = dict[str, str](), 0
+        for is_new, run in groupby(positions, lambda position: position is None):
+            end = start + len(list(run))
+            if is_new:
+                below, above = positions[start - 1] if start else None, next(iter(positions[end:]), None)
+                ids = (file.delivery_id for file in self._files[start:end])
+                found.update(zip(ids, _between(below, above, end - start), strict=True))
+            start = end
+        return found
+
+    def _sorted(self, files: Sequence[Snapshot], reading: int) -> list[Snapshot]:
+        ordered = sorted(files, key=arrival_order)
+        for key in reversed(self._readings[reading]):
+            if all(map(key, ordered)):
+                ordered.sort(key=key)
+        return ordered
+
+    def _place(self, file: Snapshot) -> tuple[int, bool]:
+        """Returns where a file goes, and whether a marker was met below which nothing can be newer."""
+        place, is_dated = len(self._files), any(key(file) for key in self._readings[0])
+        for index in reversed(range(len(self._files))):
+            is_later = self.is_later(file, self._files[index])
+            if is_later is None and arrival_order(file) >= arrival_order(self._files[index]):
+                if not is_dated:
+                    return place, True
+            elif is_later:
+                return place, True
+            else:
+                place = index
+        return place, False
+
+
+def with_positions(plan: Plan, facts: Facts) -> Plan:
+    """Completes a plan that was made as for `cdc`."""
+    files = {c.sighting.id: Snapshot.of_file(c.sighting) for c in plan.commits if c.sighting}
+    timeline = Timeline(list(facts.markers.values()), list(files.values()))
+    commits = [_applied_again(commit, facts, timeline) or commit for commit in plan.commits]
+    new = [files[c.sighting.id] for c in commits if c.sighting and c.load and not c.load.position]
+    doubtful = [
+        f.sighting for f in timeline.ambiguous(new) if f.sighting and not facts.is_accepted(f.sighting)
+    ]
+    refusals = doubts.ambiguous_order(doubtful, "Land them one at a time, the oldest first")
+    refused = {sighting.delivery_id for sighting in doubtful}
+    positions = timeline.positions([file for file in new if file.delivery_id not in refused])
+    placed = [
+        replace(commit, load=commit.load._replace(position=positions[commit.load.delivery_id]))
+        if commit.load and not commit.load.position
+        else commit
+        for commit in commits
+        if not (commit.load and commit.load.delivery_id in refused)
+    ]
+    return Plan(placed, plan.refusals + refusals)
+
+
+def _applied_again(commit: Commit, facts: Facts, timeline: Timeline) -> Commit | None:
+    """Loads known content again if it has come as a later file, since other files may have come between."""
+    sighting = commit.sighting
+    if not sighting or commit.load or not commit.takes_name or commit.leaving:
+        return None
+    own, named, file = facts.own(sighting), facts.named(sighting), Snapshot.of_file(sighting)
+    if not (own and own.is_live and own.rows and own.position) or own.members:
+        return None
+    is_later = timeline.is_later(file, Snapshot.of_marker(own))
+    if not (is_later or (is_later is None and named and named is not own)):
+        return None
+    return Commit(
+        sighting, file.written_to(new_marker(sighting, facts))._replace(position=None), takes_name=True
+    )
+
+
+def _between(below: str | None, above: str | None, count: int) -> list[str]:
+    """Returns evenly spaced positions, with as few digits as will do."""
+    with localcontext(Context(prec=len(below or "") + len(above or "") + 30)):
+        low = _number(below) if below else Decimal(0)
+        step = Decimal(1)
+        while above and low + step * count >= _number(above):
+            step /= 10
+        spelt = (f"{low + step * n:f}".partition(".") for n in range(1, count + 1))
+        return [whole.zfill(_WHOLE_DIGITS) + fraction.rstrip("0") for whole, _, fraction in spelt]
+
+
+def _number(position: str) -> Decimal:
+    return Decimal(f"{position[:_WHOLE_DIGITS]}.{position[_WHOLE_DIGITS:]}0")
