@@ -52,7 +52,10 @@ def source_event(factory: AssetFactory, arrivals: SourceArrivals) -> dg.AssetObs
 
 
 def _facet_metadata(factory: AssetFactory, key: dg.AssetKey, facets: Facets) -> dict[str, Any]:
-    columns = [dg.TableColumn(*(plain_text(text) or None for text in column)) for column in facets.columns]  # type: ignore[arg-type]
+    columns = [
+        dg.TableColumn(plain_text(name), plain_text(kind) or "unknown", plain_text(description) or None)
+        for name, kind, description in facets.columns
+    ]
     upstream: dict[str, dict[dg.TableColumnDep, None]] = {}
     for origin in facets.origins:
         if (dataset := _source_key(factory, origin.namespace, origin.dataset)) != key:
