@@ -15,9 +15,11 @@ from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.failures import read_failure
+from filedge_dagster.pipeline.measure import check_rows, is_declared, measure
 from filedge_dagster.pipeline.plan.actions import Refusal
-from filedge_dagster.pipeline.plan.claims import miscount, obstacle, unexpected_count
+from filedge_dagster.pipeline.plan.claims import obstacle, unexpected_count
 from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.plan.stated import has_open_claims
 from filedge_dagster.pipeline.refusals import record_failures
 from filedge_dagster.storage.content import Contents
 
@@ -144,32 +146,18 @@ def verify_files(context: RunContext, pipeline: Pipeline, contents: Contents, fa
 def _check_records(
     sighting: Sighting, pipeline: Pipeline, contents: Contents, is_accepted: bool
 ) -> Refusal | None:
-    """Reads the file if its columns are declared, or if anything is claimed about its number of records."""
-    declared, claims = bool(pipeline.has_format and pipeline.columns), sighting.provenance
+    """Reads the file if its columns are declared, anything is claimed of its rows, or it did not decrypt."""
+    claims = sighting.provenance
     bounds = claims.record_count, claims.output_rows, pipeline.expect_rows.min, pipeline.expect_rows.max
     is_undecrypted = pipeline.pgp is not None and sighting.fingerprint is None
-    if not (declared or is_undecrypted) and all(bound is None for bound in bounds):
+    is_bounded = any(bound is not None for bound in bounds)
+    if not (is_declared(pipeline) or is_bounded or has_open_claims(sighting) or is_undecrypted):
         return None
-    from filedge_dagster.pipeline.counting import count_file
-
     try:
-        with contents.landed(sighting.path, sighting.content_hash) as stream:
-            records = count_file(
-                sighting.path,
-                stream.file,
-                pipeline if declared else None,
-                pipeline.limits,
-                is_accepted,
-                wrapping=pipeline,
-            )
-            stream.confirm()
+        report = measure(sighting, pipeline, contents, accepted=is_accepted)
     except (BadInput, OSError) as error:
         return Refusal.after(sighting, read_failure(sighting, error, contents.folder))
-    if records is None:
-        cause = "its records cannot be counted. Declare format and columns"
-        sighting.findings = [*sighting.findings, Finding.warning("cannot_verify", sighting.path, cause)]
-    elif not is_accepted and (
-        finding := miscount(sighting, pipeline, records) or unexpected_count(sighting, pipeline, records)
-    ):
-        return Refusal(sighting, finding)
-    return None
+    finding = check_rows(sighting, pipeline, report, sighting.path)
+    if report and not finding:
+        finding = unexpected_count(sighting, pipeline, report.rows + report.quarantined_rows)
+    return Refusal(sighting, finding) if finding and not is_accepted else None
