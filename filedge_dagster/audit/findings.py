@@ -70,6 +70,13 @@ class Findings(EntryRepository):
         )
         return [notice.finding for notice in wanted.values()]
 
+    def clear(self, topic: Topic, subject: str, code: str) -> None:
+        """Clears the findings with one code on a subject, and leaves its others."""
+        chosen = findings.c.topic == topic, findings.c.subject == storable(subject), findings.c.code == code
+        self.connection.execute(
+            findings.update().where(self._mine, UNCLEARED, *chosen).values(cleared_at=now())
+        )
+
     def subjects(self, topic: Topic) -> set[str]:
         """The subjects of the findings under a topic that have not cleared."""
         query = sa.select(findings.c.subject).where(self._mine, UNCLEARED, findings.c.topic == topic)

@@ -9,14 +9,13 @@ from filedge_dagster.audit.activity import Activity
 from filedge_dagster.config.project import identifier
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding, errors_in
-from filedge_dagster.lineage.assets import MetadataRows
 from filedge_dagster.lineage.describe import ROWS_SHOWN, describe_values, full_listing, standing_findings
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.metadata import markdown_text, to_metadata
 
 if TYPE_CHECKING:
-    from filedge_dagster.operations.advice import Advice, Repair
+    from filedge_dagster.operations.advice import Advice
 
 DESCRIPTIONS = {
     "arrivals": "The folder can be read, and all that is due has come.",
@@ -39,7 +38,8 @@ _CODES = {
 """The checks that show only some codes. Any other check is a general one."""
 _CHECK_OF = {code: check for check, codes in _CODES.items() for code in codes}
 _STOPS_EVERY_CHECK = ("audit_unavailable", "landing_unavailable")
-_DESCRIBED = 3
+_LONGEST_CAUSE = 1000
+_DESCRIBED = 5
 """How many findings a result's description has. The others are in its metadata."""
 
 
@@ -110,7 +110,8 @@ def check_result(
     if len(advice) > _DESCRIBED:
         paragraphs.append(f"… and {len(advice) - _DESCRIBED:,} more, which the metadata lists.")
     listed = [(item.finding.path, f"{item.finding.code} {_target(item)}".strip()) for item in advice]
-    facts = {"findings": MetadataRows(map(_row, advice[:ROWS_SHOWN])), **full_listing("all_findings", listed)}
+    # JSON opens in a dialog. A table would widen the page, and push the description out of the window.
+    facts = {"findings": list(map(_as_json, advice[:ROWS_SHOWN])), **full_listing("all_findings", listed)}
     return dg.AssetCheckResult(
         asset_key=asset,
         check_name=name,
@@ -144,30 +145,27 @@ def _has_ranges(run: RunContext) -> bool:
 
 
 def _describe(advice: "Advice", job: str) -> str:
-    finding = advice.finding
-    lines = [markdown_text(str(finding)[:1000]), f"- Remedy: {markdown_text(advice.remedy)}"]
-    lines += [f"- To {r.effect}, launch `{job}` with `{_run_config(r, finding)}`" for r in advice.repairs]
+    finding, values = advice.finding, describe_values(advice.column_values)
+    lines = [markdown_text(str(finding)[:_LONGEST_CAUSE] + f" ({values})" * bool(values))]
+    lines.append(f"- Remedy: {markdown_text(advice.remedy)}")
+    for action, target, effect in advice.repairs:
+        config = f'{{action: {action}, target: "{target}", reason: "{finding.code}"}}'
+        lines.append(f"- To {effect}, launch `{job}` with\\\n  `{config}`")
     return "\n".join(lines)
 
 
-def _row(advice: "Advice") -> dict[str, Any]:
+def _as_json(advice: "Advice") -> dict[str, Any]:
     finding = advice.finding
     return {
         "path": finding.path,
         "code": finding.code,
-        "id": _target(advice),
-        "cause": finding.message,
-        "remedy": advice.remedy,
-        "repair": (advice.repairs and _run_config(advice.repairs[0], finding)) or None,
-        "values": describe_values(advice.column_values),
         "severity": finding.severity,
+        "cause": finding.message[:_LONGEST_CAUSE],
+        "remedy": advice.remedy,
+        "repairs": [{"action": r.action, "target": r.target, "reason": finding.code} for r in advice.repairs],
+        **({"values": dict(advice.column_values)} if advice.column_values else {}),
     }
 
 
 def _target(advice: "Advice") -> str:
     return advice.repairs[0].target if advice.repairs else ""
-
-
-def _run_config(repair: "Repair", finding: Finding) -> str:
-    """Returns YAML for the Launchpad. It holds nothing that a file's sender wrote."""
-    return f'{{action: {repair.action}, target: "{repair.target}", reason: "{finding.code}"}}'

@@ -27,7 +27,7 @@ def markdown_text(text: str) -> str:
 
 def to_metadata(facts: Mapping[str, Any]) -> dict[str, Any]:
     """Converts JSON values, rows and columns to metadata, leaving out those that are absent or empty."""
-    return {plain_text(key): _value(value) for key, value in facts.items() if value not in (None, [], {})}
+    return {plain_text(key): _value(value) for key, value in facts.items() if value not in (None, "", [], {})}
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> dg.TableMetadataValue:

@@ -25,15 +25,14 @@ SOURCE_EVENTS = 50
 """How many sources get an event in one run."""
 
 
-def source_event(factory: AssetFactory, arrivals: SourceArrivals) -> dg.AssetObservation:
-    """Returns an observation, since a materialization would ask for the assets below the source again."""
+def source_event(factory: AssetFactory, arrivals: SourceArrivals) -> dg.AssetMaterialization:
+    """Returns the event of a source's deliveries. It has no data version, so nothing becomes "Unsynced"."""
     newest, provenance = arrivals.newest, arrivals.newest.provenance
     key = _source_key(factory, provenance.source_type or "", provenance.source_name or "")
     facts = {
         "entry": factory.resource.name,
         "files_delivered": arrivals.files,
         "last_file": newest.path,
-        "last_file_outcome": newest.outcome and str(newest.outcome),
         "values": describe_values(newest.path_values),
         "arrived_at": newest.arrival.isoformat(timespec="seconds"),
         "event_time": provenance.finished_at,
@@ -48,7 +47,7 @@ def source_event(factory: AssetFactory, arrivals: SourceArrivals) -> dg.AssetObs
     metadata = to_metadata(
         facts | _facet_metadata(factory, key, read_facets(provenance.payload, newest.path))
     )
-    return dg.AssetObservation(key, markdown_text(f"Delivered {newest.path}."), metadata)
+    return dg.AssetMaterialization(key, markdown_text(f"Delivered {newest.path}."), metadata)
 
 
 def _facet_metadata(factory: AssetFactory, key: dg.AssetKey, facets: Facets) -> dict[str, Any]:
@@ -67,8 +66,7 @@ def _facet_metadata(factory: AssetFactory, key: dg.AssetKey, facets: Facets) -> 
         "dagster/column_lineage": dg.TableColumnLineage(lineage) if lineage else None,
         "owners": ", ".join(facets.owners) or None,
         "tags": ", ".join(facets.tags) or None,
-        # Dagster's open-source pages draw neither column lineage, nor the schema of an observation.
-        "columns": MetadataRows(column._asdict() for column in facets.columns),
+        # Dagster's open-source pages do not draw column lineage.
         "column_origins": MetadataRows(origin._asdict() for origin in facets.origins),
     }
 

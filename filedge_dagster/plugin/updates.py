@@ -57,7 +57,7 @@ class PageUpdate:
             facts | {"dagster/column_lineage": dg.TableColumnLineage(origins) if origins else None}
         )
 
-    def events(self, key: dg.AssetKey) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
+    def events(self, key: dg.AssetKey) -> Iterator[Any]:
         """Yields what sources delivered, what was refused, and what became of the table's differences."""
         yield from (source_event(self._factory, arrivals) for arrivals in self._arrivals)
         yield from self._refusal_events(key)

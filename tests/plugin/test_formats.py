@@ -129,7 +129,7 @@ def test_rivet_damage_that_is_acknowledged_stops_failing_the_check_and_other_dam
     def reported():
         evaluations = site.materialize().get_asset_check_evaluations()
         [check] = [evaluation for evaluation in evaluations if evaluation.check_name == "verified"]
-        return [] if check.passed else sorted(row.data["path"] for row in check.metadata["findings"].records)
+        return [] if check.passed else sorted(row["path"] for row in check.metadata["findings"].value)
 
     flip_byte(first)
     flip_byte(other)

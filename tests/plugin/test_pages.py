@@ -17,7 +17,6 @@ from tests.support.deployment import (
     definitions,
     materialize,
     metadata,
-    observations,
     shown_check,
 )
 from tests.support.rivet import Export, flip_byte, orders, parts_of
@@ -131,7 +130,7 @@ def test_any_of_many_files_can_be_found(zone, instance):
     assert {line.split(":")[0] for line in check.metadata["all_findings"].value} == {
         f"bad{n}.csv" for n in range(120)
     }
-    assert "and 117 more" in check.description
+    assert "and 115 more" in check.description
 
 
 def test_a_check_says_when_it_had_nothing_to_check_and_does_not_pass_when_it_cannot_judge(zone, instance):
@@ -188,12 +187,9 @@ def test_a_source_shows_what_it_delivered_with_its_facets(zone, instance):
     zone.drop("b.csv", rows_csv(2), event() | {"outputs": [{"name": "b.csv", "facets": facets}]})
     for _ in range(2):
         materialize(definitions(zone), instance)
-    (facts,) = observations(instance, "source/api/shop")
-    assert (facts["files_delivered"], facts["last_file"], facts["last_file_outcome"]) == (
-        2,
-        "b.csv",
-        "loaded",
-    )
+    assert len(instance.fetch_materializations(dg.AssetKey(["source", "api", "shop"]), 9).records) == 1
+    facts = metadata(instance, "source/api/shop")
+    assert (facts["files_delivered"], facts["last_file"]) == (2, "b.csv")
     assert (facts["owners"], facts["tags"]) == ("team:shop", "name: pii=true")
     assert [(c.name, c.type) for c in facts["dagster/column_schema"].columns] == [
         ("id", "BIGINT"),

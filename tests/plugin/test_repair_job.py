@@ -41,7 +41,7 @@ def refusal(result):
 
 def offered(instance, key, check):
     """The run configs in a check's description, by action."""
-    found = re.findall(r"with `(\{.*?\})`", shown_check(instance, key, check).description)
+    found = re.findall(r"`(\{.*?\})`", shown_check(instance, key, check).description)
     return {config["action"]: config for config in map(yaml.safe_load, found)}
 
 
@@ -65,14 +65,14 @@ def test_a_check_gives_the_config_that_accepts_a_file(zone, instance):
     daemon = Daemon(zone, instance)
     daemon.work()
     check = shown_check(instance, "orders/items", "deliveries")
-    (row,) = (record.data for record in check.metadata["findings"].records)
+    (row,) = check.metadata["findings"].value
     assert (row["path"], row["code"]) == ("short.csv", "record_count_mismatch")
     assert row["remedy"].startswith("Have the file sent again")
     assert (
         str(zone.root)
         not in check.description + shown_check(instance, "orders/items", "last_run").description
     )
-    assert repair(zone, instance, yaml.safe_load(row["repair"])).success
+    assert repair(zone, instance, row["repairs"][0]).success
     waiting = shown_check(instance, "orders/items", "deliveries")
     assert (waiting.passed, "waits for the next run" in waiting.description) == (False, True)
     assert ([run.success for run in daemon.work()], zone.ids()) == ([True], [1])
