@@ -34,6 +34,10 @@ class Corpus(Entry):
         default=None, description="Of the CSV files that have no byte order mark. The default is UTF-8."
     )
 
+    manifest_wait_seconds: float = Field(
+        default=60, ge=0, description="How long a new CSV waits for its YAML, and a new YAML for its CSV."
+    )
+
     def anchored(self, base: Path) -> Self:
         folder = self.documents_dir and anchor_path(self.documents_dir, base)
         return super().anchored(base).model_copy(update={"documents_dir": folder})

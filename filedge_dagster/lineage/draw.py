@@ -1,6 +1,6 @@
 """Adds the assets of each kind of entry to its graph, from its config and its manifests."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import cast
 
 from filedge_dagster.config.entries import Pipeline
@@ -8,7 +8,8 @@ from filedge_dagster.config.rivet import Rivet
 from filedge_dagster.core.findings import errors_in
 from filedge_dagster.core.redact import redact, redact_url
 from filedge_dagster.lineage.assets import AssetId, EntryGraph
-from filedge_dagster.manifests import corpus, moose, precept, rivet
+from filedge_dagster.lineage.moose import node_metadata
+from filedge_dagster.manifests import moose, precept, rivet
 
 Sources = Sequence[tuple[str, str]]
 """The type and name of each source that the audit has seen."""
@@ -43,8 +44,8 @@ def draw_rivet(graph: EntryGraph, sources: Sources, manifests: "rivet.RivetManif
 
 
 def draw_precept(graph: EntryGraph, sources: Sources, manifests: "precept.PreceptManifests | None") -> None:
+    _add_manifest(graph)
     if not (manifests and manifests.workflows):
-        _add_manifest(graph)
         return
     graph.complete = not errors_in(manifests.findings)
     for workflow in manifests.workflows:
@@ -54,9 +55,10 @@ def draw_precept(graph: EntryGraph, sources: Sources, manifests: "precept.Precep
             description=f"Precept workflow {workflow.name}.",
             kinds=["precept"],
             upstream=graph.add_sources(workflow.sources),
+            expected_interval=graph.entry.expected_interval,
         )
         for node, title in workflow.write_nodes.items():
-            writes = [write for write in workflow.writes if write.node_id == node]
+            writes = workflow.writes.get(node, [])
             graph.add(
                 "write",
                 workflow.name,
@@ -74,7 +76,7 @@ def draw_moose(graph: EntryGraph, sources: Sources, lineage: "moose.MooseGraph |
         return
     name, graph.complete = graph.name, not errors_in(lineage.faults)
     graph.fingerprint = {f"manifest {lineage.manifest.sha256[:12]}"} if lineage.manifest else set()
-    graph.privacy_tags = {("node", name, node): tags for node, tags in lineage.privacy().tags.items()}
+    graph.privacy_tags = {("node", name, node): tags for node, tags in lineage.tags().items()}
     graph.hidden_edges = [(("node", name, e.source), ("node", name, e.target)) for e in lineage.dropped_edges]
     for node in lineage.nodes.values():
         graph.add(
@@ -84,18 +86,17 @@ def draw_moose(graph: EntryGraph, sources: Sources, lineage: "moose.MooseGraph |
             kinds=node.kinds,
             upstream=[("node", name, parent) for parent in lineage.parents(node.id)],
             group=node.group,
-            metadata=lineage.metadata(node.id),
+            metadata=node_metadata(lineage, node),
             code=node.code_ref,
         )
 
 
-def draw_corpus(graph: EntryGraph, sources: Sources, manifests: "corpus.CorpusManifests | None") -> None:
-    if not (manifests and manifests.databases):
-        _add_manifest(graph)
-        return
-    graph.complete = not errors_in(manifests.findings)
-    for name in manifests.databases:
-        graph.add("database", name, description=f"The documents in the database {name}.", kinds=["corpus"])
+def draw_corpus(graph: EntryGraph, sources: Sources, databases: Collection[str] | None) -> None:
+    _add_manifest(graph)
+    graph.complete = bool(databases)
+    for name in databases or ():
+        text, interval = f"The documents in the database {name}.", graph.entry.expected_interval
+        graph.add("database", name, description=text, kinds=["corpus"], expected_interval=interval)
 
 
 def _add_table(graph: EntryGraph, entry: Pipeline | Rivet, parent: AssetId, text: str) -> AssetId | None:
@@ -106,8 +107,8 @@ def _add_table(graph: EntryGraph, entry: Pipeline | Rivet, parent: AssetId, text
 
 
 def _add_manifest(graph: EntryGraph) -> None:
-    """Adds an executable asset to carry the checks of an entry that has no other."""
+    """Adds the asset whose checks show what belongs to no workflow or database in the graph."""
     kind, uri = graph.entry.kind, {"dagster/uri": redact_url(graph.entry.dir)}
-    text = f"Verifies the {kind} manifest."
+    text = f"Verifies the folder's {kind} manifests."
     graph.add("manifest", "manifest", description=text, kinds=[kind], metadata=uri)
     graph.complete = False

@@ -4,30 +4,41 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.lineage import describe, draw
-from filedge_dagster.lineage.assets import EntryGraph, EventsById, Metadata
+from filedge_dagster.lineage.assets import AssetId, EntryGraph, Metadata
+from filedge_dagster.lineage.corpus import corpus_histories
+from filedge_dagster.lineage.events import Histories, NodeState
+from filedge_dagster.lineage.moose import moose_histories, node_states
+from filedge_dagster.lineage.precept import precept_histories
 from filedge_dagster.manifests import corpus, moose, precept, rivet
 from filedge_dagster.pipeline.discover.discovery import Discovery
+from filedge_dagster.pipeline.discover.summaries import load_summaries
 
 
 @dataclass(frozen=True)
 class LineageFormat:
-    """In `summarize`, `events` and `findings`, the first argument is the run's `EntryFormat`."""
+    """From `summarize` on, the first argument of each function is the run's `EntryFormat`."""
 
     draw: Callable[[EntryGraph, draw.Sources, Any], None]
     """Adds the assets, given what `read` returned, or None if nothing could be read."""
-    read: Callable[[Any, Folder, Listing], Any] | None = None
-    """Reads the entry's manifests, if they shape its graph."""
+    read: Callable[..., Any] | None = None
+    """Reads the manifests that shape the graph, given the entry, its folder and listing, and what `recall`
+    gave.
+    """
+    recall: Callable[[AuditSession, Any], Any] = lambda session, entry: None
+    """Returns what the audit has that spares `read` some manifests."""
     checks: tuple[str, ...] = ("verified",)
     """The checks on the asset that reads the folder."""
     table_checks: tuple[str, ...] = ()
     """The checks on the table. A pipeline without a table has them on `landed`."""
     summarize: Callable[[Any, Discovery], Metadata] = lambda format, discovery: {}
     """Returns the metadata of `landed` or `export`."""
-    events: Callable[[Any, Any], EventsById] = lambda format, manifests: {}
+    histories: Callable[[Any], Histories] = lambda format: {}
     """Returns the events that manifests report of work that was done elsewhere."""
+    node_states: Callable[[Any], dict[AssetId, NodeState]] = lambda format: {}
+    """Returns the present metadata of the external assets that manifests describe."""
     findings: Callable[[Any], list[Finding]] = lambda format: describe.standing_findings(format.context)
     """Returns what the checks on `landed` or `export` show."""
 
@@ -41,26 +52,34 @@ LINEAGE_FORMATS = {
     ),
     "rivet": LineageFormat(
         draw.draw_rivet,
-        lambda entry, folder, listing: rivet.read(folder, listing, entry.limits),
+        lambda entry, folder, listing, _=None: rivet.read(folder, listing, entry.limits),
         table_checks=("deliveries",),
         summarize=describe.export_metadata,
         findings=lambda format: format.faults(),
     ),
     "precept": LineageFormat(
         draw.draw_precept,
-        lambda entry, folder, listing: precept.read(folder, listing, entry.limits),
-        events=describe.precept_events,
+        lambda entry, folder, listing, runs=None: precept.read(
+            folder, listing, entry.limits, runs or (), rejects=False
+        ),
+        recall=lambda session, entry: load_summaries(
+            session, precept.RunSummary, entry.fingerprint()
+        ).values(),
+        histories=precept_histories,
     ),
     "moose": LineageFormat(
         draw.draw_moose,
-        lambda entry, folder, listing: moose.read(folder, listing, entry.limits),
+        lambda entry, folder, listing, _=None: moose.read(folder, listing, entry.limits),
         checks=("verified", "privacy"),
-        events=describe.moose_events,
+        histories=moose_histories,
+        node_states=node_states,
     ),
     "corpus": LineageFormat(
         draw.draw_corpus,
-        lambda entry, folder, listing: corpus.read(folder, listing, entry.limits, encoding=entry.encoding),
-        events=describe.corpus_events,
+        lambda entry, folder, listing, _=None: corpus.database_names(
+            folder, listing, entry.limits, entry.encoding
+        ),
+        histories=corpus_histories,
     ),
 }
 """By `Entry.kind`."""

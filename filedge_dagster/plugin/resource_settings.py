@@ -38,6 +38,9 @@ class ResourceSettings:
     def __post_init__(self) -> None:
         if (self.dir is None) == (self.source is None):
             raise ConfigError("invalid_config", f"{self.name}: give either dir or project")
+        if "alerts" in self.keys and not self.has_audit:
+            cause = "alerts need audit_db_url, where it is recorded which have been sent"
+            raise ConfigError("invalid_config", f"{self.name}: {cause}")
         if self.source is not None and self.keys:
             cause = f"{', '.join(self.keys)} cannot be given beside project. Set that in the project's entry"
             raise ConfigError("invalid_config", f"{self.name}: {cause}")

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import dagster as dg
@@ -13,13 +14,16 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.entries import Entry
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.findings import Finding, Verification
-from filedge_dagster.lineage.graph import store_arriving_tags
+from filedge_dagster.lineage.assets import AssetId
+from filedge_dagster.lineage.graph import LineageGraph, store_arriving_tags
 from filedge_dagster.operations.alerts import drain_or_warn
 from filedge_dagster.pipeline.context import RunContext, Share
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import current_findings
+from filedge_dagster.plugin.resource_events import Context, entry_checks, entry_events
 from filedge_dagster.plugin.resource_settings import ResourceSettings, as_text
-from filedge_dagster.plugin.translator import FiledgeTranslator
+from filedge_dagster.plugin.served import ROLES, served_graph
+from filedge_dagster.plugin.translator import FiledgeTranslator, translate
 
 SENSOR_TAG = "dagster/sensor_name"
 SHARE_TAG = "filedge/share"
@@ -76,6 +80,45 @@ class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """The resource's key in the generated definitions."""
         return f"{identifier(self.name)}_{self.kind}"
 
+    def get_asset_specs(self) -> list[dg.AssetSpec]:
+        """Returns the specs that the entry and its manifests translate to, with its sources.
+
+        Writes nothing.
+        """
+        self.settings.specs = self._translate()
+        return list(self.settings.specs.values())
+
+    def get_check_specs(self) -> list[dg.AssetCheckSpec]:
+        """Returns the specs of the checks whose results `get_events` yields."""
+        return entry_checks(self.entry, self.settings.specs or self._translate())
+
+    def get_events(self, context: Context | None = None) -> Iterator[Any]:
+        """Checks the folder, and yields materializations, observations and check results. Loads nothing.
+
+        With the `context` of an asset or op, it yields only what is selected and not yet reported, and in an
+        asset as that asset's results. Without an audit of its own, the resource uses a scratch one.
+        """
+        specs = (context and self.settings.specs) or self._translate()
+        with ExitStack() as stack:
+            audit_url = self.project.audit_db_url
+            if not self.settings.has_audit:
+                audit_url = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/audit.db"
+            runner = stack.enter_context(self._runner(audit_url, None))
+            if context:
+                runner.context.run_id = context.run.run_id
+                runner.context.wait_for_manifests = SENSOR_TAG in context.run.tags and self.settings.has_audit
+            yield from entry_events(runner, specs, context, has_history=self.settings.has_audit)
+            self.send_alerts(runner)
+
+    def _translate(self) -> dict[AssetId, dg.AssetSpec]:
+        graph = LineageGraph(self.project)
+        own = graph.entries[self.name]
+        specs = translate(graph, (self.settings.translator or FiledgeTranslator()).get_asset_spec)
+        specs = {id_: specs[id_] for id_ in own.assets if id_[0] not in ROLES} | served_graph(
+            own, specs
+        ).specs
+        return {id_: spec.replace_attributes(skippable=True) for id_, spec in specs.items()}
+
     def verify(self) -> Verification:
         """Checks the entry's folder against its manifests. Writes nothing."""
         from filedge_dagster.operations.verify import verify
@@ -107,10 +150,13 @@ class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     def send_alerts(self, runner: Runner) -> None:
         drain_or_warn(self.project, runner.context.audit, [self.name])
 
+    def runner(self, run: dg.DagsterRun | None = None) -> AbstractContextManager[Runner]:
+        """Gives a new runner for one step or tick, and disconnects it from the audit afterwards."""
+        return self._runner(self.project.audit_db_url, run)
+
     @contextmanager
-    def runner(self, run: dg.DagsterRun | None = None) -> Iterator[Runner]:
-        """Yields a new runner for one step or tick, and disconnects it from the audit afterwards."""
-        with Audit(self.project.audit_db_url) as audit:
+    def _runner(self, audit_url: str, run: dg.DagsterRun | None) -> Iterator[Runner]:
+        with Audit(audit_url) as audit:
             runner = Runner(context := RunContext(self.project, self.name, audit))
             if run:
                 context.run_id, context.wait_for_manifests = run.run_id, SENSOR_TAG in run.tags

@@ -38,10 +38,12 @@ def test_an_acknowledged_exposure_hides_no_other_node_and_no_new_tag(zone):
     moose.write(folder, open_apis(["known"]))
     acknowledge_the_only_finding(zone, "pii_exposed")
     moose.write(folder, open_apis(["new", "known"]))
-    assert [f["message"] for f in run(zone)] == ["data tagged email reaches 'new', an API without auth"]
+    assert [f["message"] for f in run(zone)] == [
+        "data tagged email reaches 'new', an API without auth. Route: s0 → new"
+    ]
     moose.write(folder, open_apis(["known"], ["email", "health"]))
     assert [f["message"] for f in run(zone)] == [
-        "data tagged email, health reaches 'known', an API without auth"
+        "data tagged email, health reaches 'known', an API without auth. Route: s0 → known"
     ]
 
 
@@ -51,7 +53,9 @@ def test_rewording_keeps_an_acknowledgement(zone, monkeypatch):
     acknowledge_the_only_finding(zone, "pii_exposed")
     monkeypatch.setattr("filedge_dagster.manifests.moose.graph._named", lambda tags: "private data")
     moose.write(folder, open_apis(["new", "known"]))
-    assert [f["message"] for f in run(zone)] == ["private data reaches 'new', an API without auth"]
+    assert [f["message"] for f in run(zone)] == [
+        "private data reaches 'new', an API without auth. Route: s0 → new"
+    ]
 
 
 def test_a_faulty_node_stays_acknowledged_when_its_index_moves(zone):

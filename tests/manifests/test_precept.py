@@ -6,9 +6,19 @@ import pytest
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import precept
 from filedge_dagster.manifests.precept.detect import PRECEPT
+from filedge_dagster.manifests.precept.runs import runs_of
 from filedge_dagster.storage import open_folder
 from tests.support.manifests import recognize_as, verify_as
 from tests.support.precept import add_up, manifest, node, write, write_with_rejects
+
+
+def latest(reading):
+    """The one attempt that the folder has, or the last."""
+    return runs_of(reading.documents.values())[-1].latest
+
+
+def writes(reading):
+    return [write for run in reading.runs for write in run.writes]
 
 
 def read(path, **limits):
@@ -37,10 +47,10 @@ def test_a_sound_manifest(tmp_path):
     (workflow,), (raw,) = reading.workflows, reading.manifests
     assert reading.findings == []
     assert (workflow.name, workflow.sources) == ("billing", [("sftp", "meter_drop")])
-    assert [(w.identity, w.rows, w.sound) for w in workflow.writes] == [(("run-1", "write", 1), 30, True)]
+    assert [(w.identity, w.rows, w.sound) for w in writes(reading)] == [(("run-1", "write", 1), 30, True)]
     assert (raw.text, raw.sha256) == (path.read_text(), hashlib.sha256(path.read_bytes()).hexdigest())
-    assert [row["ms"] for row in workflow.latest.node_table() if row["fused"]] == [500, None]
-    metadata = workflow.latest.metadata()
+    assert [row["ms"] for row in latest(reading).node_table() if row["fused"]] == [500, None]
+    metadata = latest(reading).metadata()
     assert metadata["node_ms"] == 500 + 9 * 10
     assert metadata["route_branches"] == {"route": {"north": 30, "default": 20}}
     assert (metadata["restarts"][0]["reason"], metadata["leftovers"]["temp_paths"]) == (
@@ -95,7 +105,7 @@ def test_each_rule(tmp_path, words):
     write(tmp_path, document)
     reading = read(tmp_path)
     assert any(f.code == "manifest_inconsistent" and words in f.message for f in reading.findings)
-    assert not any(w.sound for workflow in reading.workflows for w in workflow.writes)
+    assert not any(w.sound for w in writes(reading))
 
 
 @pytest.mark.parametrize(
@@ -137,7 +147,7 @@ def test_a_node_that_did_not_run(tmp_path):
     sink.update(status="not_run", rows=None, timing=None, details=dict.fromkeys(sink["details"]))
     write(tmp_path, add_up(document))
     reading = read(tmp_path)
-    assert (reading.findings, reading.workflows[0].writes) == ([], [])
+    assert (reading.findings, writes(reading)) == ([], [])
     assert reading.workflows[0].write_nodes == {"write": "The write"}
 
 
@@ -188,7 +198,7 @@ def test_a_skipped_write_is_one_write_with_or_without_its_first_manifest(tmp_pat
     for _ in range(2):
         reading = read(tmp_path)
         assert reading.findings == []
-        assert [w.identity for w in reading.workflows[0].writes] == [("run-1", "write", 1)]
+        assert [w.identity for w in writes(reading)] == [("run-1", "write", 1)]
         first.unlink(missing_ok=True)
 
 
@@ -214,8 +224,8 @@ def test_several_documents_make_one_attempt(tmp_path):
     write(tmp_path, add_up(other), "two.json")
     write(tmp_path, {"rows": []}, "output.json")
     reading = read(tmp_path)
-    assert (reading.findings, len(reading.workflows[0].latest.nodes)) == ([], 12)
-    assert [w.node_id for w in reading.workflows[0].writes] == ["write", "archive"]
+    assert (reading.findings, len(latest(reading).nodes)) == ([], 12)
+    assert [w.node_id for w in writes(reading)] == ["write", "archive"]
 
 
 @pytest.mark.parametrize(
@@ -271,7 +281,7 @@ def test_secrets_are_masked(tmp_path):
     secrets = {"dbPassword": "hush1", "a": [{"api-key": {"v": "hush2"}}], "b": "ftp://u:hush3@example.org"}
     write(tmp_path, manifest() | {"parameters": {**secrets, "c": "Bearer hush45678", "max_tokens": 5}})
     reading = read(tmp_path)
-    shown, kept = reading.workflows[0].latest.metadata()["parameters"], reading.manifests[0].text
+    shown, kept = latest(reading).metadata()["parameters"], reading.manifests[0].text
     assert "hush" not in kept + str(shown) + repr(reading)
     assert json.loads(kept)["parameters"] == shown
     assert shown["max_tokens"] == 5

@@ -9,6 +9,7 @@ import pytest
 
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests import corpus, moose, precept
+from filedge_dagster.manifests.precept.runs import runs_of
 from filedge_dagster.storage import open_folder
 from tests.support import corpus as corpus_files
 from tests.support import moose as moose_files
@@ -60,9 +61,8 @@ def shown_of_precept(root, folder, chance):
     rejects = precept_files.write_with_rejects(root, precept_files.manifest(attempt=2))
     damage(chance.choice([first, rejects, *[first.with_name("attempt-2.json")] * 3]), chance)
     reading = precept.read(folder, folder.list(), Limits())
-    shown = [
-        [w.latest.metadata(), w.latest.node_table(), w.sources, w.write_nodes] for w in reading.workflows
-    ]
+    shown = [[run.latest.metadata(), run.latest.node_table()] for run in runs_of(reading.documents.values())]
+    shown += [[workflow.name, workflow.sources, workflow.write_nodes] for workflow in reading.workflows]
     return reading, reading.manifests, shown
 
 

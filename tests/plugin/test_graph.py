@@ -231,7 +231,12 @@ def test_odd_and_colliding_names(zone, instance):
         links=[{"from": f"späť/{name}", "to": "my_shop/export"} for name in ("a-b", "a_b", "é")],
     )
     drawn = nodes(defs := definitions(zone))
-    counts = {"sp__/": len(ODD) + 1, "night-ly/": 2 * len(ODD), "in/": len(ODD), "source/a_kind/": len(ODD)}
+    counts = {
+        "sp__/": len(ODD) + 1,
+        "night-ly/": 2 * len(ODD) + 1,
+        "in/": len(ODD) + 1,
+        "source/a_kind/": len(ODD),
+    }
     assert {start: sum(name.startswith(start) for name in drawn) for start in counts} == counts
     assert {"sp__/a_b", "sp__/a-b", "sp__/manifest", "orders/landed", "my_shop/export"} <= drawn.keys()
     assert (len(drawn["orders/landed"].parent_keys), len(drawn["my_shop/export"].parent_keys)) == (

@@ -1,7 +1,14 @@
 from .changes import IngestionDiff as IngestionDiff
 from .changes import diff as diff
 from .changes import snapshot as snapshot
+from .hashing import check_documents as check_documents
 from .ingestion import Ingestion as Ingestion
 from .reading import CorpusManifests as CorpusManifests
+from .reading import database_names as database_names
 from .reading import read as read
+from .reading import read_pair as read_pair
+from .summaries import IngestionSummary as IngestionSummary
+from .summaries import awaits_other_half as awaits_other_half
+from .summaries import signatures_of as signatures_of
+from .summaries import summarize as summarize
 from .verification import verify as verify

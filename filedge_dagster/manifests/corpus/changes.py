@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.manifests.corpus.ingestion import Ingestion
+from filedge_dagster.manifests.corpus.ingestion import UNKNOWN, Ingestion
 from filedge_dagster.manifests.corpus.model import CorpusDocument
+from filedge_dagster.manifests.documents import capped
 
 
 class DocumentMove(NamedTuple):
@@ -43,6 +44,7 @@ def snapshot(ingestion: Ingestion) -> dict[str, Any]:
         "version": 1,
         "data_version": ingestion.data_version,
         "substrate_digest": ingestion.substrate_digest,
+        "substrate": ingestion.substrate,
         "documents": [
             [document.uri, document.sha256, document.source_url] for document in ingestion.documents
         ],
@@ -79,15 +81,33 @@ def diff(earlier_snapshot: Mapping[str, Any] | None, ingestion: Ingestion) -> In
         elif old_uris - new_uris and new_uris - old_uris:
             moved.append(DocumentMove(min(old_uris - new_uris), min(new_uris - old_uris)))
     removed = [copies[0].uri for identity, copies in before.items() if identity not in matched]
-    findings = substrate_warning(earlier["substrate_digest"], ingestion)
+    findings = substrate_warning(earlier["substrate_digest"], earlier.get("substrate"), ingestion)
     return IngestionDiff(added, removed, changed, moved, bool(findings), findings)
 
 
-def substrate_warning(earlier_digest: str, ingestion: Ingestion) -> list[Finding]:
+def substrate_warning(earlier_digest: str, earlier: Any, ingestion: Ingestion) -> list[Finding]:
+    """Returns a warning that names the settings which differ from the `earlier` substrate, if any do."""
     if earlier_digest == (digest := ingestion.substrate_digest):
         return []
-    cause = f"the substrate of {ingestion.database} went from {earlier_digest} to {digest}"
-    return [Finding.warning("substrate_changed", ingestion.path, cause, f"{earlier_digest} {digest}")]
+    before, after = _settings(earlier), _settings(ingestion.substrate)
+    # The names of models come first, since they matter most and a long message is cut short.
+    names = sorted({**before, **after}, key=lambda name: (not name.endswith(("name", "model")), name))
+    changes = [
+        f"{name} went from {before.get(name, 'nothing')} to {after.get(name, 'nothing')}"
+        for name in names
+        if before.get(name) != after.get(name) and (before or earlier_digest == UNKNOWN)
+    ]
+    what = "; ".join(changes) or f"its digest went from {earlier_digest} to {digest}"
+    cause = f"the substrate of {ingestion.database} changed: {what}"
+    return capped([Finding.warning("substrate_changed", ingestion.path, cause, f"{earlier_digest} {digest}")])
+
+
+def _settings(value: Any, name: str = "") -> dict[str, str]:
+    """Returns the values of nested mappings as text, by their dotted names."""
+    if not isinstance(value, dict):
+        return {name: str(value)} if name else {}
+    below = (_settings(item, f"{name}.{key}" if name else key) for key, item in value.items())
+    return {key: text for settings in below for key, text in settings.items()}
 
 
 def _by_identity(documents: Iterable[CorpusDocument]) -> dict[tuple[str, str, str], list[CorpusDocument]]:

@@ -8,6 +8,9 @@ from filedge_dagster.manifests.base import PEEKED_FILES, ManifestFormat, VerifyR
 COLUMNS = ("uri", "sha256", "source_url", "document_identifier", "identifier_source", "identifier_certainty")
 SIDECAR_ENDINGS = (".yaml", ".yml")
 
+Pair = tuple[str | None, str | None]
+"""The paths of a CSV and of its YAML. One may be absent."""
+
 _SIDECAR_KEY = re.compile(r"^(?:documents: *\d|substrate:|database_path:)", re.MULTILINE)
 
 
@@ -37,7 +40,7 @@ def _recognize(request: VerifyRequest) -> bool:
     return any(is_manifest(folder, *pair, request.encoding) for pair in found[:PEEKED_FILES])
 
 
-def pairs(listing: Listing) -> dict[str, tuple[str | None, str | None]]:
+def pairs(listing: Listing) -> dict[str, Pair]:
     """The CSV and the YAML of each stem."""
     tables: dict[str, str] = {}
     sidecars: dict[str, str] = {}
@@ -51,12 +54,13 @@ def stem_of(path: str) -> str:
 
 
 def is_manifest(folder: Folder, table: str | None, sidecar: str | None, encoding: str | None) -> bool:
-    if table and (_in_ingestion(folder, table) or is_header(head_of(folder, table, encoding))):
+    if table and _in_ingestion(folder, table):
         return True
     # Worksheets lie beside `ingestion`, and record a substrate too.
-    if sidecar and (table or "/" not in sidecar or _in_ingestion(folder, sidecar)):
-        return bool(_SIDECAR_KEY.search(head_of(folder, sidecar)))
-    return False
+    may_be_ours = sidecar and (table or "/" not in sidecar or _in_ingestion(folder, sidecar))
+    if sidecar and may_be_ours and _SIDECAR_KEY.search(head_of(folder, sidecar)):
+        return True
+    return bool(table and is_header(head_of(folder, table, encoding)))
 
 
 def _in_ingestion(folder: Folder, path: str) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
@@ -11,7 +12,7 @@ from filedge_dagster.core.decoding import INVALID_ENCODING, decode
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import Folder
-from filedge_dagster.core.limits import Limits
+from filedge_dagster.core.limits import MIB, Limits
 from filedge_dagster.core.masking import mask
 from filedge_dagster.core.provenance import parse_instant
 from filedge_dagster.core.yaml_documents import MALFORMED_YAML, parse_yaml
@@ -20,11 +21,14 @@ from filedge_dagster.manifests.corpus.model import CorpusDocument, parse_table
 from filedge_dagster.manifests.documents import INCONSISTENT, RawManifest, capped, fetch
 
 UNKNOWN = "unknown"
+TABLE_BYTES = 512 * MIB
+"""The size that a CSV may have unless `limits.manifest_bytes` is set: about three million documents."""
 _FIELD_TYPES = {
     "database": ((str, int, float), "a name"),
     "documents": ((int, float), "a number"),
     "substrate": ((dict,), "a mapping"),
 }
+_YAML_TEXT = partial(decode, code=MALFORMED_YAML)
 _REMEDY = "Save it as UTF-8, or set the entry's `encoding`. Excel's CSV is often cp1252"
 
 
@@ -46,6 +50,10 @@ class Ingestion:
     @property
     def ok(self) -> bool:
         return not errors_in(self.findings)
+
+    @property
+    def substrate(self) -> Any:
+        return self.about.get("substrate")
 
     @cached_property
     def data_version(self) -> str:
@@ -80,12 +88,14 @@ def load(
     documents, digest = None, UNKNOWN
     try:
         as_text = partial(decode, code=INVALID_ENCODING, encoding=encoding, remedy=_REMEDY)
-        manifests.append(fetch(folder, table, limits, as_text))
+        is_set = "manifest_bytes" in limits.model_fields_set
+        table_limits = limits if is_set else limits.model_copy(update={"manifest_bytes": TABLE_BYTES})
+        manifests.append(fetch(folder, table, table_limits, as_text))
         documents = parse_table(manifests[-1], limits, findings)
     except BadInput as error:
         findings.append(_refusal(error, table, sidecar, manifests))
     try:
-        manifests.append(fetch(folder, sidecar, limits, partial(decode, code=MALFORMED_YAML)))
+        manifests.append(fetch(folder, sidecar, limits, _YAML_TEXT))
         about, digest = _parse_sidecar(manifests[-1], limits)
     except BadInput as error:
         findings.append(_refusal(error, sidecar, table, manifests))
@@ -96,10 +106,23 @@ def load(
     if documents is not None and type(declared) in (int, float) and declared != len(documents):
         cause = f"has {len(documents):,} documents, but {sidecar} declares {declared:,}"
         findings.append(Finding.error("record_count_mismatch", table, cause, f"{declared} {len(documents)}"))
-    name = about.get("database")
-    database = str(name) if name and not isinstance(name, dict | list) else stem.rpartition("/")[2]
+    database = _name(about, stem)
     when = parse_instant(text) if isinstance(text := about.get("extracted_at"), str) else None
     return Ingestion(table, database, documents or [], about, digest, when, manifests, capped(findings))
+
+
+def database_of(folder: Folder, table: str | None, sidecar: str | None, limits: Limits) -> str:
+    """Returns the database that `load` would give a pair, without opening its CSV."""
+    about: dict[str, Any] = {}
+    if sidecar:
+        with suppress(BadInput):
+            about, _ = _parse_sidecar(fetch(folder, sidecar, limits, _YAML_TEXT), limits)
+    return _name(about, stem_of(table or sidecar or ""))
+
+
+def _name(about: dict[str, Any], stem: str) -> str:
+    name = about.get("database")
+    return str(name) if name and not isinstance(name, dict | list) else stem.rpartition("/")[2]
 
 
 def _parse_sidecar(raw: RawManifest, limits: Limits) -> tuple[dict[str, Any], str]:

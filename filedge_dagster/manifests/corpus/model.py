@@ -1,7 +1,6 @@
 """Parses the CSV of a corpus manifest, as written or as a spreadsheet saved it."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,6 +21,7 @@ SHA256 = re.compile(r"[0-9a-f]{64}")
 _REQUIRED = COLUMNS[:4]
 _CERTAINTY = re.compile(r"[0-5](?:[.,]0*)?(?:[eE][-+]?0+)?")
 """A whole number, also as a spreadsheet formats it."""
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 _SOURCES = ("llm", "override", "unrecorded", "")
 
 
@@ -97,9 +97,8 @@ def _rows(raw: RawManifest, limits: Limits) -> Iterator[tuple[int, list[str]]]:
     header = re.search(r"sha256|source.url|uri", raw.original[:65536], re.IGNORECASE)
     after = re.search(r"[,;\t]", raw.original[header.end() : header.end() + 200]) if header else None
     csv.field_size_limit(max(csv.field_size_limit(), min(limits.line_bytes, 2**31 - 1)))
-    reader = csv.reader(
-        io.StringIO(raw.original, newline=""), delimiter=after[0] if after else ",", strict=True
-    )
+    lines = (found[0] for found in _LINE.finditer(raw.original))  # A StringIO takes four bytes a character.
+    reader = csv.reader(lines, delimiter=after[0] if after else ",", strict=True)
     line = 1
     too_long = (
         f"is longer than limits.line_bytes ({limits.line_bytes:,}). "

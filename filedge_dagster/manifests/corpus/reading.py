@@ -9,7 +9,7 @@ from filedge_dagster.core.limits import Limits
 from filedge_dagster.manifests.corpus import detect
 from filedge_dagster.manifests.corpus.changes import substrate_warning
 from filedge_dagster.manifests.corpus.hashing import check_documents
-from filedge_dagster.manifests.corpus.ingestion import Ingestion, load
+from filedge_dagster.manifests.corpus.ingestion import Ingestion, database_of, load
 from filedge_dagster.manifests.documents import RawManifest, for_each
 
 
@@ -53,23 +53,37 @@ def read(
     With `documents_dir`, the documents of each database's newest ingestion that lie in it are hashed.
     `encoding` is that of the CSV files without a byte order mark.
     """
-    pairs = detect.pairs(listing)
-    links = set(listing.unsafe_links)
+    pairs = list(detect.pairs(listing).values())
+    found = for_each(folder, lambda pair: read_pair(folder, listing, pair, limits, encoding), pairs)
+    return assemble(sorted(filter(None, found), key=lambda one: age(one, listing)), documents_dir)
 
-    def load_pair(stem: str) -> Ingestion | None:
-        table, sidecar = pairs[stem]
-        if table in links or detect.is_manifest(folder, table, sidecar, encoding):
-            return load(folder, table, sidecar, limits, encoding)
-        return None
 
-    def age(ingestion: Ingestion) -> tuple[float, float, str]:
-        paths = (raw.path for raw in ingestion.manifests)
-        modified = next((listing.files[path].modified for path in paths if path in listing.files), 0)
-        extracted = ingestion.extracted_at.timestamp() if ingestion.extracted_at else modified
-        return extracted, modified, ingestion.path
+def read_pair(
+    folder: Folder, listing: Listing, pair: detect.Pair, limits: Limits, encoding: str | None
+) -> Ingestion | None:
+    """Reads a CSV and its YAML. Returns None if they are no corpus manifest."""
+    return load(folder, *pair, limits, encoding) if _is_ours(folder, listing, pair, encoding) else None
 
-    ingestions = filter(None, for_each(folder, load_pair, list(pairs)))
-    return assemble(sorted(ingestions, key=age), documents_dir)
+
+def database_names(folder: Folder, listing: Listing, limits: Limits, encoding: str | None) -> list[str]:
+    """Returns the names of the folder's databases, without reading their documents."""
+
+    def name_of(pair: detect.Pair) -> str | None:
+        return database_of(folder, *pair, limits) if _is_ours(folder, listing, pair, encoding) else None
+
+    return sorted(set(filter(None, for_each(folder, name_of, list(detect.pairs(listing).values())))))
+
+
+def age(ingestion: Ingestion, listing: Listing) -> tuple[float, float, str]:
+    """Returns what orders ingestions from the oldest to the newest."""
+    paths = (raw.path for raw in ingestion.manifests)
+    modified = next((listing.files[path].modified for path in paths if path in listing.files), 0)
+    extracted = ingestion.extracted_at.timestamp() if ingestion.extracted_at else modified
+    return extracted, modified, ingestion.path
+
+
+def _is_ours(folder: Folder, listing: Listing, pair: detect.Pair, encoding: str | None) -> bool:
+    return pair[0] in listing.unsafe_links or detect.is_manifest(folder, *pair, encoding)
 
 
 def assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> CorpusManifests:
@@ -88,5 +102,5 @@ def assemble(ingestions: list[Ingestion], documents_dir: Folder | None) -> Corpu
         findings += [finding for ingestion in found for finding in ingestion.findings]
         sound = [ingestion for ingestion in found if ingestion.ok]
         if len(sound) > 1:
-            findings += substrate_warning(sound[-2].substrate_digest, sound[-1])
+            findings += substrate_warning(sound[-2].substrate_digest, sound[-2].substrate, sound[-1])
     return CorpusManifests(databases, findings, hashed)

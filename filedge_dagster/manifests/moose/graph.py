@@ -1,15 +1,20 @@
 """The graph of one Moose manifest, and the flow of its privacy tags."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.graph import spread_tags
-from filedge_dagster.manifests.documents import RawManifest, capped, digest_key
+from filedge_dagster.manifests.documents import FINDINGS_PER_CODE, RawManifest, capped, digest_key
 from filedge_dagster.manifests.moose.nodes import MooseNode
+
+TagsByNode = Mapping[str, Collection[str]]
+MOST_UPSTREAM = 100
+_ROUTES_SHOWN = 3
+_HOPS_SHOWN = 8
 
 
 class MooseEdge(NamedTuple):
@@ -86,7 +91,17 @@ class MooseGraph:
         }
         return {**self.nodes[node_id].metadata, **{name: value for name, value in found.items() if value}}
 
-    def privacy(self, arriving: Mapping[str, Iterable[str]] | None = None) -> PrivacyReport:
+    def upstream(self, node_id: str) -> list[MooseNode]:
+        """Returns the nodes from which data flows to this one, nearest first, up to `MOST_UPSTREAM`."""
+        found, seen = [node_id], {node_id}
+        for node in found:
+            if len(found) > MOST_UPSTREAM:
+                break
+            found += (parents := [parent for parent in self.parents(node) if parent not in seen])
+            seen.update(parents)
+        return [self.nodes[node] for node in found[1 : MOST_UPSTREAM + 1]]
+
+    def tags(self, arriving: TagsByNode | None = None) -> dict[str, frozenset[str]]:
         """Follows the edges' tags downstream, and those `arriving` at nodes over links from outside.
 
         Dropped edges count, since data flows over them though they are not drawn.
@@ -97,23 +112,63 @@ class MooseGraph:
         for edge in self._all_edges:
             if edge.privacy_tags:
                 own[edge.target].update(edge.privacy_tags)
-        tags = spread_tags(((edge.source, edge.target) for edge in self._all_edges), own)
-        return PrivacyReport(tags, capped(self._exposures(tags)) if tags else [])
+        return spread_tags(((edge.source, edge.target) for edge in self._all_edges), own)
 
-    def _exposures(self, tags: Mapping[str, frozenset[str]]) -> Iterable[Finding]:
-        """Yields the `pii_exposed` warnings. Their keys hold the tags, so a new tag is a new finding."""
+    def privacy(self, arriving: TagsByNode | None = None) -> PrivacyReport:
+        """Returns where tagged data goes, and a warning with its route wherever it is exposed."""
+        tags, findings = self.tags(arriving), []
+        for count, (finding, node, held) in enumerate(self._exposures(tags) if tags else ()):
+            shown = sorted(held)[:_ROUTES_SHOWN] if count < FINDINGS_PER_CODE else ()
+            routes = dict.fromkeys(self.route(node, tag, tags, arriving) for tag in shown)
+            text = "".join(f". Route: {route}" for route in routes if route != node)
+            findings.append(replace(finding, message=finding.message + text))
+        return PrivacyReport(tags, capped(findings))
+
+    def route(
+        self, node_id: str, tag: str, tags: Mapping[str, frozenset[str]], arriving: TagsByNode | None = None
+    ) -> str:
+        """Returns the shortest way to a node from the edge, or the link, that first gave its data a tag."""
+        toward: dict[str, str | None] = {node_id: None}
+        queue, start = [node_id], None
+        for node in queue:
+            edges = [edge for edge, _ in self._arriving.get(node, ())]
+            origins = ["a link"] if tag in (arriving or {}).get(node, ()) else []
+            origins += [e.source for e in edges if tag in e.privacy_tags]
+            if first := next((origin for origin in origins if tag not in tags.get(origin, ())), None):
+                start = [first, node]
+                break
+            start = [origins[0], node] if origins else start  # On a cycle, no edge is the first.
+            for edge in edges:
+                if edge.source not in toward and tag in tags.get(edge.source, ()):
+                    toward[edge.source] = node
+                    queue.append(edge.source)
+        steps = start or [node_id]
+        while following := toward[steps[-1]]:
+            steps.append(following)
+        if len(steps) > 2 * _HOPS_SHOWN + 1:
+            steps[_HOPS_SHOWN:-_HOPS_SHOWN] = [f"({len(steps) - 2 * _HOPS_SHOWN:,} more)"]
+        return " → ".join(steps)
+
+    def _exposures(self, tags: Mapping[str, frozenset[str]]) -> Iterator[tuple[Finding, str, set[str]]]:
+        """Yields each `pii_exposed` warning, with the node that the data has reached, and its tags.
+
+        The warnings' keys hold the tags, so a new tag is a new finding.
+        """
         served: defaultdict[str, set[str]] = defaultdict(set)
         for edge in self._all_edges:
             if edge.encryption == "none" and (carried := {*edge.privacy_tags, *tags.get(edge.source, ())}):
-                route = f"goes from {edge.source!r} to {edge.target!r} with encryption: none"
+                cause = (
+                    f"{_named(carried)} goes from {edge.source!r} to {edge.target!r} with encryption: none"
+                )
                 key = digest_key((edge.source, edge.target, sorted(carried)))
-                yield Finding.warning("pii_exposed", self.path, f"{_named(carried)} {route}", key)
+                yield Finding.warning("pii_exposed", self.path, cause, key), edge.source, carried
             if edge.privacy_tags and self.nodes[edge.source].type == "consumption_api":
                 served[edge.source].update(edge.privacy_tags)
         for node in self.nodes.values():
             if node.is_open_api and (held := {*tags.get(node.id, ()), *served.get(node.id, ())}):
                 cause = f"{_named(held)} reaches {node.id!r}, an API without auth"
-                yield Finding.warning("pii_exposed", self.path, cause, digest_key((node.id, sorted(held))))
+                key = digest_key((node.id, sorted(held)))
+                yield Finding.warning("pii_exposed", self.path, cause, key), node.id, held
 
     @cached_property
     def _all_edges(self) -> list[MooseEdge]:

@@ -7,19 +7,20 @@ from urllib.parse import quote
 from filedge_dagster.core.folder import stays_inside
 from filedge_dagster.core.masking import mask, mask_text
 
-# For each type: its group, the technology that Moose runs it on, and what it is.
+# For each type: its group, the technology that Moose runs it on, and what it is. A description cannot
+# change until the code location is reloaded, so policies such as auth and retention are left to metadata.
 _TYPES = {
     "connector": ("sources", None, "Connector in {mode} mode"),
     "external_table": ("sources", "clickhouse", "External table, managed by {provider}"),
-    "ingest_api": ("ingest", None, "Ingest API at {route}, auth {auth[method]}"),
+    "ingest_api": ("ingest", None, "Ingest API at {route}"),
     "workflow": ("ingest", "temporal", "Moose {kind}"),
-    "stream": ("streaming", "kafka", "Stream of {partitions} partitions, kept {retention_seconds} s"),
+    "stream": ("streaming", "kafka", "Stream"),
     "dlq": ("streaming", None, "Dead-letter queue, backed by a {backing}"),
     "transform": ("streaming", None, "Transform in {code_ref[path]}"),
     "sync": ("streaming", None, "Sync from a stream to a table, at least once"),
     "table": ("storage", "clickhouse", "{engine} table {physical_name}"),
     "materialized_view": ("storage", "clickhouse", "Materialized view into {target_table}"),
-    "consumption_api": ("serving", None, "Consumption API at {route}, auth {auth[method]}"),
+    "consumption_api": ("serving", None, "Consumption API at {route}"),
     "openapi_spec": ("serving", None, "OpenAPI specification at {path}"),
     "client": ("serving", None, "Client {kind}"),
 }
@@ -100,7 +101,12 @@ class MooseNode(NamedTuple):
         return {**own, **attrs, **({"code_ref": code._asdict()} if code else {})}
 
     @property
+    def auth(self) -> str | None:
+        """The auth method, if this is an API."""
+        auth = self.attrs.get("auth") if self.type in ("ingest_api", "consumption_api") else None
+        return str(auth.get("method")) if isinstance(auth, dict) else None
+
+    @property
     def is_open_api(self) -> bool:
         """Whether this is an API that asks for no authentication."""
-        auth = self.attrs.get("auth") if self.type in ("ingest_api", "consumption_api") else None
-        return isinstance(auth, dict) and auth.get("method") == "none"
+        return self.auth == "none"

@@ -1,5 +1,10 @@
+from .document import PreceptFile as PreceptFile
+from .document import load as load
 from .reading import PreceptManifests as PreceptManifests
 from .reading import read as read
 from .runs import PreceptAttempt as PreceptAttempt
 from .runs import PreceptWrite as PreceptWrite
+from .summaries import AttemptSummary as AttemptSummary
+from .summaries import RunSummary as RunSummary
 from .verification import verify as verify
+from .workflows import PreceptWorkflow as PreceptWorkflow

@@ -45,8 +45,13 @@ class PreceptFile:
         return not errors_in(self.findings)
 
 
-def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: bool) -> PreceptFile | None:
-    """Reads and checks one manifest. Returns None for other JSON, unless a manifest is expected here."""
+def load(
+    folder: Folder, listing: Listing, path: str, limits: Limits, named: bool, rejects: bool = True
+) -> PreceptFile | None:
+    """Reads and checks one manifest. Returns None for other JSON, unless a manifest is expected here.
+
+    Without `rejects`, its reject files are not opened.
+    """
     expected = named or detect.has_default_name(path)
     raw = None
     try:
@@ -70,7 +75,7 @@ def load(folder: Folder, listing: Listing, path: str, limits: Limits, named: boo
     restated += [Finding.warning("times_disagree", path, *breach) for breach in rules.wrong_times(manifest)]
     findings += [Finding.error(INCONSISTENT, path, *breach) for breach in rules.breaches(manifest)]
     findings += [*restated, *_trailers(manifest, path)]
-    for node in manifest.nodes:
+    for node in manifest.nodes if rejects else ():
         findings += check_rejects(folder, listing, path, node, limits)
     return PreceptFile(path, raw, manifest, capped(findings), capped(restated))
 

@@ -1,4 +1,4 @@
-"""Checks the manifests of a run against each other, and selects a workflow's current findings."""
+"""Checks the manifests of a run against each other, and selects those of its findings that stand."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,28 +6,24 @@ from collections.abc import Iterator
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.documents import INCONSISTENT, capped
 from filedge_dagster.manifests.precept.details import WriteDetails
-from filedge_dagster.manifests.precept.runs import PreceptAttempt, PreceptRun, PreceptWorkflow
+from filedge_dagster.manifests.precept.runs import PreceptAttempt, PreceptRun
 
 
-def standing_findings(workflow: PreceptWorkflow) -> list[Finding]:
-    """Returns a workflow's current findings: the latest attempt's outcome, and faults in any manifest."""
-    findings = list(_outcome(workflow.latest))
-    for run in workflow.runs:
-        findings += _between_documents(run)
-        findings += _between_writes(run)
-    findings = capped(findings)
-    for run in workflow.runs:
-        for attempt in run.attempts:
-            # A wrong trailer is often why an attempt failed, and the next one reads a mended file.
-            overtaken = attempt is not workflow.latest and attempt.header.state != "completed"
-            rerun = overtaken and attempt is not run.latest
-            findings += [
-                finding
-                for document in attempt.documents
-                for finding in document.findings
-                if not (overtaken and finding.code == "trailer_mismatch")
-                if not (rerun and finding in document.restated)
-            ]
+def standing_findings(run: PreceptRun, *, is_latest: bool) -> list[Finding]:
+    """Returns the faults in a run's manifests and, if it is its workflow's latest run, its outcome."""
+    findings = list(_outcome(run.latest)) if is_latest else []
+    findings = capped([*findings, *_between_documents(run), *_between_writes(run)])
+    for attempt in run.attempts:
+        # A wrong trailer is often why an attempt failed, and the next one reads a mended file.
+        overtaken = not (is_latest and attempt is run.latest) and attempt.header.state != "completed"
+        rerun = overtaken and attempt is not run.latest
+        findings += [
+            finding
+            for document in attempt.documents
+            for finding in document.findings
+            if not (overtaken and finding.code == "trailer_mismatch")
+            if not (rerun and finding in document.restated)
+        ]
     return findings
 
 

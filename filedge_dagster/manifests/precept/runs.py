@@ -1,22 +1,15 @@
-"""Groups manifests into attempts, attempts into runs, and runs into workflows."""
+"""Groups manifests into attempts, and attempts into runs."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from filedge_dagster.manifests.precept.details import ReadDetails, RouteDetails, WriteDetails
 from filedge_dagster.manifests.precept.document import PreceptFile
 from filedge_dagster.manifests.precept.model import PreceptManifest, PreceptNode, RunHeader
-
-UNSAVED = "unsaved"
-
-
-class WorkflowSource(NamedTuple):
-    kind: str
-    data_source_id: str
 
 
 @dataclass(frozen=True)
@@ -99,17 +92,26 @@ class PreceptAttempt:
             table.append({**row, **figures, "model": node.model, "error": node.error})
         return table
 
+    @cached_property
+    def files_read(self) -> list[str]:
+        reads = (node.details for node in self.nodes if isinstance(node.details, ReadDetails))
+        return [file.path for read in reads for file in read.files]
+
+    @cached_property
+    def first_nodes(self) -> dict[str, PreceptNode]:
+        """The first node, in execution order, whose schema has a column of each name."""
+        return {column.name: node for node in reversed(self.nodes) for column in node.columns or ()}
+
     def metadata(self) -> dict[str, Any]:
         """Returns the attempt's metadata, apart from its nodes, as JSON values."""
         first = self.manifests[0]
         header = self.header.model_dump(mode="json")
         routes = {node.id: node.details for node in self.nodes if isinstance(node.details, RouteDetails)}
-        reads = [node.details for node in self.nodes if isinstance(node.details, ReadDetails)]
         return {
             "run_id": header.pop("id"),
             **header,
             "node_ms": sum(row["ms"] or 0 for row in self.node_table()),
-            "files_read": [file.path for read in reads for file in read.files],
+            "files_read": self.files_read,
             "route_branches": {name: route.branches for name, route in routes.items() if route.branches},
             "rejects": sum(node.rejects.total or 0 for node in self.nodes),
             "rejects_by_rule": {node.id: node.rejects.by_rule for node in self.nodes if node.rejects.by_rule},
@@ -143,62 +145,14 @@ class PreceptRun:
         return sorted(writes.values(), key=lambda write: write.attempt)
 
 
-@dataclass(frozen=True)
-class PreceptWorkflow:
-    """Runs, ordered by the start of their latest attempt. Unsaved workflows are one, whose `id` is None."""
-
-    id: str | None
-    runs: list[PreceptRun]
-
-    @property
-    def name(self) -> str:
-        return self.id or UNSAVED
-
-    @property
-    def latest(self) -> PreceptAttempt:
-        return self.runs[-1].latest
-
-    @property
-    def sources(self) -> list[WorkflowSource]:
-        reads = (node.details for node in self._nodes() if isinstance(node.details, ReadDetails))
-        return sorted(
-            {WorkflowSource(read.source.kind, read.source.data_source_id) for read in reads if read.source}
-        )
-
-    @property
-    def write_nodes(self) -> dict[str, str | None]:
-        """The title of every write node by its id, whether or not it has written yet."""
-        return {node.id: node.title for node in self._nodes() if node.type == "write"}
-
-    @property
-    def writes(self) -> list[PreceptWrite]:
-        """The writes of all runs, oldest first."""
-        return sorted((write for run in self.runs for write in run.writes), key=lambda write: write.ended_at)
-
-    def _nodes(self) -> Iterable[PreceptNode]:
-        return (node for run in self.runs for attempt in run.attempts for node in attempt.nodes)
-
-
-def workflows_of(documents: Iterable[PreceptFile]) -> list[PreceptWorkflow]:
+def runs_of(documents: Iterable[PreceptFile]) -> list[PreceptRun]:
     by_run: defaultdict[str, defaultdict[int, list[PreceptFile]]] = defaultdict(lambda: defaultdict(list))
     for document in documents:
         if document.manifest:
             by_run[document.manifest.run.id][document.manifest.run.attempt].append(document)
-    runs = [
+    return [
         PreceptRun(name, [PreceptAttempt(found[n]) for n in sorted(found)]) for name, found in by_run.items()
     ]
-    by_workflow = defaultdict(list)
-    for run in sorted(runs, key=_recency):
-        name = run.latest.header.workflow_id
-        by_workflow[name if name not in ("", UNSAVED) else None].append(run)
-    return [
-        PreceptWorkflow(name, by_workflow[name]) for name in sorted(by_workflow, key=lambda name: name or "")
-    ]
-
-
-def _recency(run: PreceptRun) -> tuple[datetime, datetime, datetime, str]:
-    header = run.latest.header
-    return (header.started_at, header.ended_at, header.admitted_at, run.id)
 
 
 def _writes_in(document: PreceptFile) -> Iterable[PreceptWrite]:

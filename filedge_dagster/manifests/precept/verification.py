@@ -16,8 +16,8 @@ def verify(request: VerifyRequest) -> Verification:
         document = load(
             folder, listing, manifest_of_rejects(listing, only) or only, request.limits, named=True
         )
-        found = assemble([document] if document else [], [])
+        found = assemble([document] if document else [], listing)
     findings = found.findings
-    if not found.manifests and not errors_in(findings):
+    if not found.summary["manifests"] and not errors_in(findings):
         findings = [*findings, Finding.error("manifest_missing", ".", "the folder has no run manifest")]
     return Verification("precept", found.summary, [located(folder, finding) for finding in findings])

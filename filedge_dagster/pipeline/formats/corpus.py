@@ -1,74 +1,166 @@
 """The format of corpus entries: a pair of manifests for each ingestion into a database."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import lru_cache
 from typing import Any
 
 from filedge_dagster.audit.state import CorpusHistory
 from filedge_dagster.config.observed import Corpus
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.manifests import corpus
-from filedge_dagster.pipeline.formats.observed import Observation, ObservedFormat
+from filedge_dagster.manifests.corpus import detect
+from filedge_dagster.manifests.documents import RawManifest
+from filedge_dagster.pipeline.discover.summaries import load_summaries, store_summaries
+from filedge_dagster.pipeline.formats.observed import Observation, ObservedFormat, without_long_text
 from filedge_dagster.storage import open_folder
 
 NAMES_KEPT = 200
+Summaries = dict[str, "corpus.IngestionSummary"]
+"""By the stem of the pair."""
 
 
 class CorpusFormat(ObservedFormat[Corpus]):
-    reading: "corpus.CorpusManifests | None" = None
+    """Reads only the pairs that have changed, and holds the documents of at most two ingestions at a time."""
 
-    def observe(self, folder: Folder, listing: Listing) -> Observation:
-        documents = open_folder(self.entry.documents_dir) if self.entry.documents_dir else None
-        self.reading = reading = corpus.read(
-            folder, listing, self.entry.limits, documents, encoding=self.entry.encoding
+    reading: dict[str, list["corpus.IngestionSummary"]]
+    """Each database's ingestions, oldest first, the refused ones too."""
+
+    def observe(self, folder: Folder, listing: Listing, recorded: dict[str, str]) -> Observation:
+        context, entry, pairs = self.context, self.entry, detect.pairs(listing)
+        self._read: Callable[[str], corpus.Ingestion | None] = lru_cache(2)(
+            lambda stem: corpus.read_pair(folder, listing, pairs[stem], entry.limits, entry.encoding)
         )
-        manifests, findings, state = [], list(reading.findings), []
-        for database, ingestions in reading.databases.items():
-            for ingestion in ingestions:
-                finished = ingestion.extracted_at.isoformat() if ingestion.extracted_at else None
-                owner = Provenance(
-                    "1", "corpus", database, finished_at=finished, record_count=len(ingestion.documents)
-                )
-                manifests += [(raw, owner) for raw in ingestion.manifests]
-            if sound := [ingestion for ingestion in ingestions if ingestion.ok]:
-                history = self._compare(self.history(database), sound)
-                state.append((history, database))
-                findings += [Finding(**found) for found in history.changes[identity(sound[-1])]["findings"]]
-        return Observation(manifests, [*dict.fromkeys(findings)], state)
+        with context.reading() as session:
+            stored = load_summaries(session, corpus.IngestionSummary, context.config)
+        summaries, manifests = self._summarize(listing, stored, recorded)
+        databases = defaultdict(list)
+        for stem in sorted(summaries, key=lambda stem: summaries[stem].age):
+            databases[summaries[stem].database].append(stem)
+        self.reading, histories, findings = {}, {}, []
+        for database, stems in databases.items():
+            mismatches = self._check_documents(stems[-1], summaries[stems[-1]], listing)
+            newest = replace(summaries[stems[-1]], findings=summaries[stems[-1]].findings + mismatches)
+            sound = [stem for stem in stems if (newest if stem == stems[-1] else summaries[stem]).ok]
+            if any(summaries[stem].changes is None for stem in sound):
+                histories[database] = self._compare(database, sound, summaries, stored)
+            newest = replace(newest, changes=summaries[stems[-1]].changes)
+            self.reading[database] = [*(summaries[stem] for stem in stems[:-1]), newest]
+            findings += [finding for summary in self.reading[database] for finding in summary.findings]
+            changes = summaries[sound[-1]].changes if sound else None
+            findings += [Finding(**found) for found in changes["findings"]] if changes else []
+        with context.writing() as session:
+            session.state.replace(CorpusHistory, histories)
+            store_summaries(session, summaries, stored, context.config)
+        owners = {path: _provenance(summary) for summary in summaries.values() for path in summary.hashes}
+        return Observation(owners, manifests, findings)
 
-    def history(self, database: str) -> CorpusHistory:
-        """The newest ingestion's documents, and what each ingestion changed: pairs are often overwritten."""
+    def _summarize(
+        self, listing: Listing, stored: Summaries, recorded: dict[str, str]
+    ) -> tuple[Summaries, list[RawManifest]]:
+        """Returns a summary of each pair, and the files that were read to make them."""
+        summaries, manifests = {}, []
+        for stem, pair in detect.pairs(listing).items():
+            earlier = stored.get(stem)
+            is_same = earlier and earlier.signatures == corpus.signatures_of(pair, listing)
+            if earlier and is_same and earlier.ok and earlier.hashes.items() <= recorded.items():
+                summaries[stem] = earlier
+            elif ingestion := self._read(stem):
+                summary = corpus.summarize(ingestion, pair, listing, earlier)
+                if not self._waits(summary, earlier, listing):
+                    summaries[stem] = summary
+                    manifests += map(without_long_text, ingestion.manifests)
+                elif earlier:
+                    summaries[stem] = earlier
+        return summaries, manifests
+
+    def _waits(
+        self, summary: "corpus.IngestionSummary", earlier: "corpus.IngestionSummary | None", listing: Listing
+    ) -> bool:
+        """Whether a pair is left for a later run, since its other half may yet come.
+
+        Every run waits rather than show a version that may never have existed. Only a sensor's run waits
+        rather than report an error.
+        """
+        if not (
+            corpus.awaits_other_half(summary, earlier) and (summary.ok or self.context.wait_for_manifests)
+        ):
+            return False
+        arrived = max((listing.files[path].arrived for path in summary.signatures), default=0)
+        if abs(time.time() - arrived) >= self.entry.manifest_wait_seconds:
+            return False
+        until = arrived + self.entry.manifest_wait_seconds
+        self.waiting_until = min(self.waiting_until or until, until)
+        self.context.result.waiting += 1
+        return True
+
+    def _check_documents(
+        self, stem: str, summary: "corpus.IngestionSummary", listing: Listing
+    ) -> list[Finding]:
+        """Hashes the documents in `documents_dir`, which can change while their manifest does not."""
+        is_current = all(path in listing.files for path in summary.signatures) and all(
+            listing.files[path].signature == signature for path, signature in summary.signatures.items()
+        )
+        if not (self.entry.documents_dir and is_current):
+            return []
+        return corpus.check_documents(open_folder(self.entry.documents_dir), self._ingestion(stem))[1]
+
+    def _compare(
+        self, database: str, stems: list[str], summaries: Summaries, stored: Summaries
+    ) -> CorpusHistory:
+        """Gives each summary its `changes` from the ingestion before, whose files it may have overwritten."""
         with self.context.reading() as session:
-            return session.state.get(CorpusHistory, database)
-
-    def _compare(self, history: CorpusHistory, ingestions: Sequence["corpus.Ingestion"]) -> CorpusHistory:
-        """Compare each new ingestion with the one before, which it may have overwritten."""
+            history = session.state.get(CorpusHistory, database)
         known, changes = history.changes, {}
         first_new = max(
-            (n + 1 for n, ingestion in enumerate(ingestions) if identity(ingestion) in known), default=0
+            (n for n, stem in enumerate(stems, 1) if summaries[stem].identity in known), default=0
         )
-        for n, ingestion in enumerate(ingestions):
-            if (found := known.get(identity(ingestion))) is None:
-                earlier = (
-                    history.snapshot if n == first_new else corpus.snapshot(ingestions[n - 1]) if n else None
-                )
-                found = _changes(corpus.diff(earlier, ingestion))
-            changes[identity(ingestion)] = found
-        newest = corpus.snapshot(ingestions[-1]) if first_new < len(ingestions) else history.snapshot
-        return CorpusHistory(newest, changes)
+        for n, stem in enumerate(stems):
+            summary, overwritten = summaries[stem], stored.get(stem)
+            if (found := summary.changes or known.get(summary.identity)) is None:
+                earlier = history.snapshot if n == first_new else None
+                if n and n != first_new:
+                    earlier = corpus.snapshot(self._ingestion(stems[n - 1]))
+                found = _changes(corpus.diff(earlier, self._ingestion(stem)), earlier is None)
+                if overwritten and overwritten.changes and _completes(summary, overwritten):
+                    found |= {key: overwritten.changes[key] for key in ("counts", "documents")}
+            changes[summary.identity] = found
+            summaries[stem] = replace(summary, changes=found)
+        is_newer = first_new < len(stems)
+        return CorpusHistory(
+            corpus.snapshot(self._ingestion(stems[-1])) if is_newer else history.snapshot, changes
+        )
+
+    def _ingestion(self, stem: str) -> "corpus.Ingestion":
+        if ingestion := self._read(stem):
+            return ingestion
+        raise Unavailable(
+            "landing_unavailable", f"{self.context.folder.locate(stem)}: changed while it was read"
+        )
 
 
-def _changes(difference: "corpus.IngestionDiff") -> dict[str, Any]:
+def _completes(summary: "corpus.IngestionSummary", overwritten: "corpus.IngestionSummary") -> bool:
+    """Whether a pair's YAML has come so late that its CSV was already taken with the YAML before."""
+    is_same_table = summary.hashes.get(summary.path) == overwritten.hashes.get(summary.path)
+    return overwritten.lacks_own_yaml and is_same_table
+
+
+def _provenance(summary: "corpus.IngestionSummary") -> Provenance:
+    finished, count = summary.facts["extracted_at"], summary.facts["documents"]
+    return Provenance("1", "corpus", summary.database, finished_at=finished, record_count=count)
+
+
+def _changes(difference: "corpus.IngestionDiff", is_first: bool) -> dict[str, Any]:
     lists = {key: names for key, names in difference.as_json().items() if key != "substrate_changed"}
     return {
         "counts": {key: len(names) for key, names in lists.items()},
         "documents": {key: names[:NAMES_KEPT] for key, names in lists.items()},
         "substrate_changed": difference.substrate_changed,
         "findings": list(map(asdict, difference.findings)),
+        "is_first": is_first,
     }
-
-
-def identity(ingestion: "corpus.Ingestion") -> str:
-    return "".join(raw.sha256[:12] for raw in ingestion.manifests)

@@ -3,6 +3,7 @@
 They are verified, and load nothing.
 """
 
+import math
 import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -28,7 +29,10 @@ PAYLOAD_CHARACTERS = 1 << 20
 
 
 class Observation(NamedTuple):
-    manifests: list[tuple[RawManifest, Provenance]]
+    owners: Mapping[str, Provenance]
+    """Whose each manifest in the folder is, by path."""
+    manifests: list[RawManifest]
+    """Those that were read. The others are sound, and on record as they are."""
     findings: list[Finding]
     state: Sequence[tuple[StateRecord, str]] = ()
 
@@ -36,14 +40,18 @@ class Observation(NamedTuple):
 class ObservedFormat(EntryFormat[E]):
     """Each manifest is a delivery: COMMITTED once it has been read, and FAILED if it is damaged."""
 
-    reading: Any = None
+    reading: Any
     """The manifests, once `observe` has read them."""
     digest = ""
     """Of the folder, when it was read."""
+    has_history = True
+    """False if the audit is a scratch one, which knows nothing of earlier manifests."""
+    waiting_until: float | None = None
+    """The Unix time at which to look again even if the folder has not changed."""
 
     @abstractmethod
-    def observe(self, folder: Folder, listing: Listing) -> Observation:
-        """Reads and checks the listed manifests."""
+    def observe(self, folder: Folder, listing: Listing, recorded: dict[str, str]) -> Observation:
+        """Reads and checks the listed manifests. `recorded` has the SHA-256 of the sound ones on record."""
 
     def discover(self) -> Discovery:
         context, folder = self.context, self.context.folder
@@ -52,29 +60,31 @@ class ObservedFormat(EntryFormat[E]):
             time.sleep(pause)
             listing = list_manifests(self.entry, folder)
         self.digest = folder_digest(self.entry, listing.files)
-        with cached_folder(context, listing) as cached:
-            manifests, findings, state = self.observe(cached, listing)
-            owners = {raw.path: provenance for raw, provenance in manifests}
-            cached.keep_only(owners)
         with context.reading() as session:
             known = session.sightings.known()
+        recorded = {path: was.signature for path, was in known.items() if not was.sidecar_signature}
+        with cached_folder(context, listing) as cached:
+            owners, manifests, findings, state = self.observe(cached, listing, recorded)
+            cached.keep_only(owners)
         notices = [
             Notice(located(folder, finding), finding.path, owners.get(finding.path)) for finding in findings
         ]
         gone = list(known.keys() - owners.keys())
-        discovery = Discovery([], gone, known, [TopicReport(Topic.MANIFESTS, notices)], list(state))
+        discovery = Discovery(
+            gone=gone, known=known, reports=[TopicReport(Topic.MANIFESTS, notices)], state=list(state)
+        )
         # A manifest that tells of a failed run is itself sound.
         damage = {f.path: f for f in reversed(errors_in(findings)) if f.code != "run_not_successful"}
-        for raw, provenance in manifests:
+        for raw in manifests:
             fault = [located(folder, damage[raw.path])] if raw.path in damage else []
             signatures = raw.sha256, fault[0].code if fault else ""
             if (was := known.get(raw.path)) is None or (was.signature, was.sidecar_signature) != signatures:
                 size = info.size if (info := listing.files.get(raw.path)) else None
-                payload = raw.text if len(raw.original) <= PAYLOAD_CHARACTERS else None
+                payload = raw.text if without_long_text(raw).original else None
                 sighting = Sighting(raw.path, raw.sha256, size, now(), *signatures, findings=fault)
-                sighting.provenance = replace(provenance, payload=payload)
+                sighting.provenance = replace(owners[raw.path], payload=payload)
                 discovery.sightings.append(sighting)
-        context.result.files_scanned = len(manifests)
+        context.result.files_scanned = len(owners)
         return discovery
 
     def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
@@ -87,5 +97,12 @@ class ObservedFormat(EntryFormat[E]):
     def pending_work(self) -> PendingWork:
         files = list_manifests(self.entry, self.context.folder).files
         with self.context.reading() as session:
-            behind = (digest := folder_digest(self.entry, files)) != session.state.get(ShownFolder).digest
+            shown = session.state.get(ShownFolder)
+        digest = folder_digest(self.entry, files)
+        behind = digest != shown.digest or time.time() >= (shown.waiting_until or math.inf)
         return {None: digest} if behind and not unsettled_for(self.entry, self.context.folder, files) else {}
+
+
+def without_long_text(raw: RawManifest) -> RawManifest:
+    """Returns a manifest with no more of its text than the audit keeps."""
+    return raw if len(raw.original) <= PAYLOAD_CHARACTERS else replace(raw, original="")
