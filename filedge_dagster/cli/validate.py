@@ -10,6 +10,7 @@ from filedge_dagster.cli.common import FindPipeline, json_option, pipeline_optio
 from filedge_dagster.cli.file_options import file_options, opened, with_flags
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput, ConfigError
+from filedge_dagster.pipeline.plan.stated import false_records
 from filedge_dagster.readers import CodeColumn
 from filedge_dagster.readers.dry_run import MOST_FAILURES, ValidationResult, check_file
 
@@ -35,6 +36,15 @@ def command(
             checked = check_file(source, settings, _codes(pipeline), sample_rows)
     except BadInput as error:
         raise ConfigError(error.code, error.detail) from None
+    for member, report in checked.reports:
+        for finding in false_records(source.name, settings, report):
+            failure = {
+                "row": None,
+                "line": None,
+                "column": None,
+                "error": f"{finding.code}: {finding.message}",
+            }
+            checked.failures.append({**failure, **({} if member is None else {"member": member})})
     if as_json:
         found = {"failures": checked.failures, "undeclared_columns": checked.undeclared}
         print_json({"rows_checked": checked.rows, **found, "dialect": checked.dialect})
@@ -55,7 +65,7 @@ def _print(checked: ValidationResult) -> None:
         say(f"Not declared, so not loaded: {', '.join(checked.undeclared)}")
     for failure in checked.failures[:_SHOWN]:
         place = f"row {failure['row']} (line {failure['line']}): " if failure["row"] else ""
-        if failure["row"] and "member" in failure:
+        if "member" in failure and f"member {failure['member']!r}" not in str(failure["error"]):
             place = f"member {failure['member']!r}: {place}"
         say(f"{place}{failure['error']}")
     count = len(checked.failures)

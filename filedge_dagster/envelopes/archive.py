@@ -15,7 +15,7 @@ class ArchiveEntry(NamedTuple):
 
     name: str
     is_file: bool
-    """False for a folder, a link or a device."""
+    """False for a folder, a symbolic link or a device."""
     size: int
     is_packed: bool
     """Whether it may be larger than the room that it takes in the archive."""

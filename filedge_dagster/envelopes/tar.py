@@ -20,6 +20,7 @@ _LONG_NUMBER = re.compile(rb"(?<!\d)\d{513}")
 def tar_entries(stream: BinaryIO, place: str, budget: Budget) -> Iterator[ArchiveEntry]:
     """Yields the entries in the archive's order."""
     source, headers = ArchiveStream(stream, "tar"), _HeaderReader()
+    earlier: dict[str, TarInfo] = {}
     with source.decoding(place, *_ERRORS):
         with source.reading_headers(headers.read):
             archive = TarFile(fileobj=cast(BinaryIO, source), encoding="utf-8", errors="backslashreplace")
@@ -32,8 +33,11 @@ def tar_entries(stream: BinaryIO, place: str, budget: Budget) -> Iterator[Archiv
                 raise TarError
             budget.add_entries(place, 1)
             headers.size = 0
-            blocks = partial(_blocks, archive, source, info)
-            yield ArchiveEntry(info.name, info.isreg(), info.size, info.issparse(), blocks)
+            # A hard link is a file whose bytes are stored under an earlier name.
+            stored = earlier[info.name] = earlier.get(info.linkname, info) if info.islnk() else info
+            is_packed = stored is not info or stored.issparse()
+            blocks = partial(_blocks, archive, source, stored)
+            yield ArchiveEntry(info.name, stored.isreg(), stored.size, is_packed, blocks)
         # The library takes a cut or damaged header for the end, and stops at the first empty one.
         rest = iter(partial(source.read, BLOCK_BYTES), b"")
         if headers.last != bytes(BLOCKSIZE) or any(block.count(0) < len(block) for block in rest):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.readers.contract import CodeColumn, MissingColumns, SourceFile
+from filedge_dagster.readers.contract import CodeColumn, MissingColumns, ReadReport, SourceFile
 from filedge_dagster.readers.formats.registry import read_cells
 from filedge_dagster.readers.inference.detect import detect_table, text_scan
 from filedge_dagster.readers.names import ColumnMatcher
@@ -40,6 +40,8 @@ class ValidationResult:
     """`row`, `line`, `column`, `error` and, in an archive, `member`. Checking stops after `MOST_FAILURES`."""
     undeclared: list[str] = field(default_factory=list)
     dialect: dict[str, object] = field(default_factory=dict)
+    reports: list[tuple[str | None, ReadReport]] = field(default_factory=list)
+    """The report of the file, or of each member by name, that was read to its end without a failure."""
 
 
 class _StopChecking(Exception):
@@ -56,6 +58,7 @@ def check_file(
         member = {} if inner.member is None else {"member": inner.member}
         whole.rows += checked.rows
         whole.failures += [failure | member for failure in checked.failures]
+        whole.reports += checked.reports
         whole.undeclared = list(dict.fromkeys(whole.undeclared + checked.undeclared))
         whole.dialect = whole.dialect or checked.dialect
         if whole.rows == most_rows or len(whole.failures) >= MOST_FAILURES:
@@ -85,7 +88,9 @@ def _check_payload(source: SourceFile, plan: ReadPlan, most_rows: int | None) ->
             for _ in tables:
                 checked.rows = stream.report.rows + len(bad_rows)
                 if most_rows and checked.rows >= most_rows:
-                    break
+                    return
+            if not checked.failures:
+                checked.reports.append((source.member, stream.report))
 
     stream = RowStream(plan, source, dry_run=True)
     stream.on_error = note

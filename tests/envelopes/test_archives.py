@@ -125,9 +125,14 @@ def test_what_is_no_data_is_passed_over():
     ]
     litter = dict.fromkeys(names, "x") | {"dir/": "", "a.done": "", "_SUCCESS": ""}
     assert unwrap(zipped(litter | {"./a.csv": "1", "jobs.done": "2"})) == {"a.csv": b"1", "jobs.done": b"2"}
-    kinds = [tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.FIFOTYPE, tarfile.CHRTYPE, tarfile.DIRTYPE]
+    kinds = [tarfile.SYMTYPE, tarfile.FIFOTYPE, tarfile.CHRTYPE, tarfile.DIRTYPE]
     special = {f"{number}.csv": {"type": kind, "to": "a.csv"} for number, kind in enumerate(kinds)}
     assert unwrap(tarred({"a.csv": "1"} | special)) == {"a.csv": b"1"}
+
+
+def test_a_hard_link_is_a_file():
+    content = tarred({"a.txt": "1", "b.csv": "2", "c.csv": {"type": tarfile.LNKTYPE, "to": "a.txt"}})
+    assert unwrap(gzip.compress(content), members="*.csv") == {"b.csv": b"2", "c.csv": b"1"}
 
 
 def test_names_are_only_text():
