@@ -198,8 +198,8 @@ class Sighting:
 
     @property
     def size_in_memory(self) -> int:
-        """What reading it whole takes: the size of its members, or else of the landed file."""
-        return sum(member.size for member in self.members) if self.members else self.size or 0
+        """What reading it whole takes: its size as it landed or unwrapped, whichever is larger."""
+        return max(self.size or 0, self.fingerprint.size if self.fingerprint else 0)
 
     @property
     def arrival(self) -> datetime:

@@ -6,17 +6,20 @@ import os
 import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from filedge_dagster.audit.database import Audit
+from tests.model.feed_sequences import FeedSequence
 from tests.model.sequences import Differs, Sequence
 
 STEPS = 12
 CHUNK = 50
+KINDS = {"files": Sequence, "feeds": FeedSequence}
 IN_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
 
 
-def differences(seeds, steps=STEPS):
+def differences(seeds, kind=Sequence, connector="sqlite", steps=STEPS):
     """The story of each of these sequences that ends otherwise than the model says."""
     found = []
     logging.disable(logging.WARNING)
@@ -24,7 +27,7 @@ def differences(seeds, steps=STEPS):
         root = Path(scratch, "zone")
         with Audit(f"sqlite:///{root}/audit.db") as audit:
             for seed in seeds:
-                sequence = Sequence(root, audit, seed)
+                sequence = kind(root, audit, seed) if kind is Sequence else kind(root, audit, seed, connector)
                 try:
                     sequence.live(steps)
                 except Differs as difference:
@@ -40,12 +43,17 @@ def main():
     parser.add_argument("--sequences", type=int, default=5000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--kind", choices=KINDS, default="feeds")
+    parser.add_argument(
+        "--connector", choices=["sqlite", "delta", "iceberg"], default="sqlite", help="for feeds"
+    )
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.sequences)
     differing = 0
     with ProcessPoolExecutor(options.processes) as pool:
         for found in pool.map(
-            differences, [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)]
+            partial(differences, kind=KINDS[options.kind], connector=options.connector),
+            [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)],
         ):
             differing += len(found)
             print(*(f"{story}\n\n" for story in found), sep="", end="", flush=True)

@@ -45,7 +45,10 @@ class Differs(AssertionError):
 
 
 class Sequence:
-    """`audit` is for `root / "audit.db"`. Sequences share it, since that saves compiling its SQL again."""
+    """Files that grow, come back and reuse their names.
+
+    `audit` is for `root / "audit.db"`. Sequences share it, since that saves compiling its SQL again.
+    """
 
     def __init__(self, root, audit, seed):
         self.root, self.audit, self.random = root, audit, random.Random(seed)
