@@ -277,8 +277,3 @@ def test_a_sheet_without_a_header():
     content = workbook(S=[[1, "a"], [2, "b"]])
     assert "header_row: 0" in refusal(content, format="excel")
     assert rows(content, format="excel", header_row=0) == [(1, "a"), (2, "b")]
-
-
-def test_other_kinds_of_workbook_are_named():
-    assert ".ods" in refusal(edited(TWO_ROWS, bytes, added={"content.xml": ""}), format="excel")
-    assert "password" in refusal(b"\xd0\xcf\x11\xe0" + bytes(600), format="excel")

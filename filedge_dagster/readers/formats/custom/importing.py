@@ -2,10 +2,12 @@
 
 import hashlib
 import importlib
+import inspect
 import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec
@@ -44,8 +46,11 @@ def _imported(name: str, base: Path) -> ReadFunction:
         cause = f"{type(error).__name__}{place}: {str(error).replace(package, '')}"
         hint = f"Its module must be installed, or lie in {base}"
         raise ConfigError("invalid_config", f"reader: {name} cannot be imported ({cause}). {hint}") from None
-    if not callable(function):
-        raise ConfigError("invalid_config", f"reader: {name} is not a function")
+    try:
+        with suppress(ValueError):  # A compiled function may have no signature.
+            inspect.signature(function).bind(None)
+    except TypeError:
+        raise ConfigError("invalid_config", f"reader: {name} is not a function of one stream") from None
     return function
 
 

@@ -1,4 +1,4 @@
-"""Opens an .xlsx file within the limits, and gives the values in its sheets."""
+"""Opens a workbook within the limits, and gives the values in its sheets."""
 
 import copy
 import zipfile
@@ -9,6 +9,9 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from filedge_dagster.core.errors import FiledgeError, import_extra
+from filedge_dagster.readers.formats.excel.binary_parts import xls_notes, xlsb_notes
+from filedge_dagster.readers.formats.excel.ods_parts import ods_notes
+from filedge_dagster.readers.formats.excel.survey import CellNotes
 from filedge_dagster.readers.formats.excel.xlsx_parts import SheetSurvey, XlsxPackage
 from filedge_dagster.readers.formats.payload import PeekableStream, check_growth
 from filedge_dagster.readers.names import listed, shown
@@ -32,29 +35,34 @@ class MergedRange(NamedTuple):
 class Sheet:
     """A sheet's values, in memory."""
 
-    def __init__(self, cells: Any, survey: SheetSurvey, in_one_row: bool, book: "Workbook") -> None:
+    def __init__(
+        self, cells: Any, survey: SheetSurvey | CellNotes, in_one_row: bool, book: "Workbook"
+    ) -> None:
         self._cells, self._survey, self._in_one_row, self._book = cells, survey, in_one_row, book
         self.merges: defaultdict[int, list[MergedRange]] = defaultdict(list)
         """The merged ranges, by their first row."""
-        for (top, left), (bottom, right) in cells.merged_cell_ranges or ():
+        others = survey.merges if isinstance(survey, CellNotes) else ()
+        for (top, left), (bottom, right) in cells.merged_cell_ranges or others:
             self.merges[top + 1].append(MergedRange(bottom + 1, range(left, right + 1)))
 
     def rows(self) -> Iterator[Row]:
         """The rows that hold more than white space."""
         with self._book.decoding():
             for number, values in self._from_one_row() if self._in_one_row else self._from_grid():
-                values.update(self._survey.corrections.get(number, ()))
+                self._survey.correct(number, values)
                 if any(type(value) is not str or value.strip() for value in values.values()):
                     yield number, values
 
     def _from_grid(self) -> Iterator[Row]:
         # calamine gives the empty rows above the first value, but not the empty columns before it.
         left = self._cells.start[1] if self._cells.start else 0
-        rows = zip_longest(self._cells.iter_rows(), range(self._survey.last_row), fillvalue=())
+        grid = self._cells.iter_rows() if self._cells.start else ()
+        rows = zip_longest(grid, range(self._survey.last_row), fillvalue=())
         for number, (cells, _) in enumerate(rows, 1):
             yield number, {column: value for column, value in enumerate(cells, left) if value != ""}
 
     def _from_one_row(self) -> Iterator[Row]:
+        assert isinstance(self._survey, SheetSurvey)
         rows: dict[int, dict[int, Any]] = {number: {} for number in self._survey.corrections}
         values: list[Any] = next(iter(self._cells.to_python(skip_empty_area=False)), [])
         for number, column, value in zip(self._survey.rows, self._survey.columns, values, strict=False):
@@ -64,23 +72,53 @@ class Sheet:
 
 
 class Workbook:
-    """An open .xlsx file whose size has been checked."""
+    """An open .xlsx, .xls, .xlsb or .ods file whose size has been checked."""
 
     def __init__(self, stream: PeekableStream, scan: FileScan) -> None:
         self._stream, self._scan = stream, scan
         self._size = stream.size()
-        if stream.peek(4) == b"\xd0\xcf\x11\xe0":
-            cause = "an .xls or password-protected workbook. Save it as .xlsx, without a password"
-            raise scan.refuse("wrong_format", cause)
         self._calamine = import_extra("python_calamine", "excel")
+        self._notes: list[CellNotes] | None = None
+        if stream.peek(400).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+            cause = "HTML or XML, as web applications export under the name .xls. Save it as .xlsx"
+            raise scan.refuse("wrong_format", cause)
         with self.decoding():
-            archive = zipfile.ZipFile(stream)
-            if {"content.xml", "xl/workbook.bin"} & set(archive.namelist()):
-                raise scan.refuse("wrong_format", "an .ods or .xlsb workbook. Save it as .xlsx")
-            self._check_parts(archive)
-            self._package = XlsxPackage(archive)
+            self._notes = self._open_xls() if stream.peek(4) == b"\xd0\xcf\x11\xe0" else self._open_zip()
+            # calamine reads every sheet of an .xls or .ods file as it opens it.
+            memory = sum(_CELL_BYTES * notes.cells + notes.text_bytes for notes in self._notes or ())
+            scan.check_limit("sheet_bytes", "its sheets, each to its last cell, need more memory", memory)
             stream.seek(0)
             self._book = self._calamine.load_workbook(stream)
+
+    def _open_xls(self) -> list[CellNotes]:
+        self._scan.check_limit("sheet_bytes", "the workbook needs more memory", self._size)
+        olefile = import_extra("olefile", "excel")
+        file = olefile.OleFileIO(self._stream)
+        if file.exists("EncryptedPackage"):
+            raise self._protected()
+        data = file.openstream("Workbook" if file.exists("Workbook") else "Book").read()
+        if b"\x2f\x00" in (data[20:22], data[24:26]):  # FilePass follows the first or the second record.
+            raise self._protected()
+        return xls_notes(data)
+
+    def _open_zip(self) -> list[CellNotes] | None:
+        """Returns the notes of an .xlsb or .ods file, or None for an .xlsx file."""
+        archive = zipfile.ZipFile(self._stream)
+        self._check_parts(archive)
+        names = set(archive.namelist())
+        if "xl/workbook.bin" in names:
+            return xlsb_notes(archive)
+        if "content.xml" in names:
+            if "META-INF/manifest.xml" in names and b"encryption-data" in archive.read(
+                "META-INF/manifest.xml"
+            ):
+                raise self._protected()
+            return ods_notes(archive)
+        self._package = XlsxPackage(archive)
+        return None
+
+    def _protected(self) -> Exception:
+        return self._scan.refuse("wrong_format", "a password-protected workbook. Save it without a password")
 
     def chosen(self) -> list[str]:
         """The sheet that the settings name, or else all that are visible."""
@@ -100,6 +138,9 @@ class Workbook:
 
     def sheet(self, name: str) -> Sheet:
         with self.decoding():
+            if self._notes is not None:
+                notes = self._notes[self._book.sheet_names.index(name)]
+                return Sheet(self._book.get_sheet_by_name(name), notes, False, self)
             part = self._package.sheet_part(self._book.sheet_names.index(name))
             survey = SheetSurvey(self._package, part)
             check_growth(self._scan, self._size, survey.shared_bytes)
@@ -137,7 +178,7 @@ class Workbook:
     @contextmanager
     def decoding(self) -> Iterator[None]:
         """Turns any error from a damaged part into `corrupt_file`."""
-        with self._stream.decoding(self._scan, "an .xlsx workbook"):
+        with self._stream.decoding(self._scan, "a workbook"):
             try:
                 yield
             except (FiledgeError, MemoryError):

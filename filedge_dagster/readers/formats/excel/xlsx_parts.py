@@ -31,6 +31,22 @@ _POSITIONS = re.compile(
 )
 
 
+def parse_part(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, start: Handler, end: Handler, text: Handler
+) -> None:
+    """Calls the handlers for the XML in one part of a workbook."""
+    parser = expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = _refuse_entities
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = text
+    with archive.open(member) as stream:
+        while block := stream.read(1 << 20):
+            if b"\0" in block:
+                raise ValueError("a part is not in UTF-8, and calamine would take it for empty")
+            parser.Parse(block)
+    parser.Parse(b"", True)
+
+
 class XlsxPackage:
     """The parts of an .xlsx file. Its methods raise whatever a damaged part happens to cause."""
 
@@ -94,16 +110,7 @@ class XlsxPackage:
     def parse(self, part: str | None, start: Handler, end: Handler = None, text: Handler = None) -> None:
         """Calls the handlers for a part's XML, if the file has that part."""
         if part in self._members:
-            parser = expat.ParserCreate()
-            parser.StartDoctypeDeclHandler = _refuse_entities
-            parser.StartElementHandler, parser.EndElementHandler = start, end
-            parser.CharacterDataHandler = text
-            with self._archive.open(self._members[part]) as stream:
-                while block := stream.read(1 << 20):
-                    if b"\0" in block:
-                        raise ValueError("a part is not in UTF-8, and calamine would take it for empty")
-                    parser.Parse(block)
-            parser.Parse(b"", True)
+            parse_part(self._archive, self._members[part], start, end, text)
 
     def _elements(self, part: str | None, *tags: str) -> list[tuple[str, Attributes]]:
         found = []
@@ -145,6 +152,10 @@ class SheetSurvey:
         # Libraries that cannot calculate save 0 for every formula, and ask the spreadsheet to do it.
         for row, column in () if self._calculated else self._zero_formulas:
             self.corrections[row][column] = UNCALCULATED
+
+    def correct(self, number: int, values: dict[int, Any]) -> None:
+        """Puts the true values into a row that calamine gave."""
+        values.update(self.corrections.get(number, ()))
 
     def _start(self, name: str, attributes: Attributes) -> None:
         tag = _local(name)
