@@ -50,7 +50,8 @@ def test_a_far_cell_is_refused_before_its_rectangle_is_allocated(write):
 
 
 def test_repeated_and_merged_cells_of_an_ods_file():
-    twice = f'<table:table-row table:number-rows-repeated="2">{ods_cell(1)}{ods_cell(Padded(7))}</table:table-row>'
+    cells = ods_cell(1) + ods_cell(Padded(7))
+    twice = f'<table:table-row table:number-rows-repeated="2">{cells}</table:table-row>'
     spanning = ods_cell("b", 'table:number-rows-spanned="2"')
     merged = f"<table:table-row>{ods_cell(2)}{spanning}</table:table-row>"
     merged += f"<table:table-row>{ods_cell(3)}<table:covered-table-cell/></table:table-row>"

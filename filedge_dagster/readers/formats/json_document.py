@@ -36,7 +36,7 @@ class JsonDocument:
     def __init__(self, stream: PeekableStream, scan: FileScan) -> None:
         self._stream, self._scan = stream, scan
         self._chunks = self._read_chunks()
-        self._events: Iterator[tuple[str, Any]] = ijson.basic_parse(self, buf_size=CHUNK_BYTES)
+        self._events: Iterator[tuple[str, Any]] = iter(())
         self._nesting = scan.settings.limits.nesting
         self._bytes = self._value_start = self._count = 0
         self._found = False
@@ -47,6 +47,7 @@ class JsonDocument:
         """Yields each record with its rough size. Raises `BadInput`."""
         scan, wanted = self._scan, self._scan.settings.records
         scan.unit, scan.report.blank = "record", True
+        self._events = ijson.basic_parse(self, buf_size=CHUNK_BYTES)
         try:
             kind, _ = next(self._events)
             if kind == "start_array" and not wanted:
@@ -60,6 +61,8 @@ class JsonDocument:
             if scan.report.blank:
                 return
             raise self._syntax_error(error) from None
+        finally:
+            self._events = iter(())  # The garbage collector cannot see that ijson's parser refers to `self`.
         if not self._found:
             raise self._not_found(f"there is nothing at {shown(wanted)}" if wanted else "it is not an array")
 
