@@ -70,7 +70,7 @@ def test_absent_json_records_are_never_zero_rows(content, path, said):
         ('[{"id": 1}, {"x": 2}]', "columns_changed: a.csv: record 2"),
         ('[{"id": 1e999999999}]', "invalid_value"),
         ('[{"id": 1e99999999999999999999}]', "malformed_json"),
-        pytest.param('[{"id": ' + "9" * 5000 + "}]", "malformed_json", id="long number"),
+        pytest.param('[{"id": ' + "9" * 5000 + "}]", "limit_exceeded", id="long number"),
         ('[{"id": 1, "name": "\\ud800"}]', "invalid_encoding"),
         ('[{"id": 1, "name": "\\ud800\\u0041"}]', "invalid_encoding"),
         (b'[\n{"id": 1, "name": "\xe9"}]', "invalid_encoding: a.csv: line 2"),

@@ -22,8 +22,10 @@ _MOST_PATHS = 1000
 _KINDS = {"start_map": "an object", "null": "null", "string": "text", "number": "a number"}
 _SURROGATES = re.compile(r"\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|(\\u[dD][89a-fA-F]..)")
 _OPEN_ESCAPE = re.compile(r"(\\u[dD][89abAB]..)?(\\(u.{0,3})?)?")
-_SYNTAX_ERRORS = (ijson.JSONError, ArithmeticError, ValueError, SystemError)
-"""ijson also lets through the errors of a number that Python cannot hold."""
+_SYNTAX_ERRORS = (ijson.JSONError, ArithmeticError, UnicodeError)
+"""ijson also lets through the error of an exponent that `Decimal` cannot hold."""
+_MOST_DIGITS = 4000
+_LONG_NUMBER = re.compile(rf"[\s:,\[-][0-9]{{{_MOST_DIGITS + 1}}}")
 
 
 def read(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
@@ -78,12 +80,22 @@ class JsonDocument:
         return chunk
 
     def _read_chunks(self) -> Iterator[bytes]:
-        scan, rest = self._scan, ""
+        scan, rest, tail = self._scan, "", " "
         self._stream.seek(0)
         for text in document_text(blocks(self._stream, scan), scan, scan.settings.encoding):
             rest = self._check_escapes(rest + text)
+            tail = self._check_digits(tail + text)
             data = text.encode(errors="surrogatepass")
             yield from (data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
+
+    def _check_digits(self, text: str) -> str:
+        """Refuses a number too long for Python's `int`, on which ijson crashes. Returns the text's end."""
+        step = _MOST_DIGITS // 2
+        has_run = any(text[at : at + step].isdigit() for at in range(0, len(text) - step + 1, step))
+        if has_run and _LONG_NUMBER.search(text):
+            cause = f"a number has more than {_MOST_DIGITS:,} digits. This limit is fixed, so have it quoted"
+            raise self._scan.refuse("limit_exceeded", cause)
+        return text[-_MOST_DIGITS - 1 :]
 
     def _check_escapes(self, text: str) -> str:
         """Refuses half of a surrogate pair, which ijson would alter.
@@ -204,7 +216,7 @@ class JsonDocument:
         # The later lines of ijson's message quote the file.
         what = str(error).removeprefix("b'").replace("\\n", "\n").partition("\n")[0]
         if not isinstance(error, ijson.JSONError):
-            what = "a number is too long"
+            what = "a value is out of range"
         what = what.rpartition(" error: ")[2].rstrip(".")
         hint = "For one object on each line, set format: ndjson" if "trailing" in what else "Ask for it again"
         cause = f"line {line}, column {column + 1}: cut off or not JSON ({what}). {hint}"
