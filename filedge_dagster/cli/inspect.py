@@ -1,17 +1,21 @@
 """`inspect`: suggest a pipeline's columns from a file."""
 
 import zlib
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
-import yaml
 
 from filedge_dagster.cli.common import refuse_overwrite, say, say_lines
 from filedge_dagster.cli.file_options import file_options, footer_option, header_option, opened, with_flags
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
+from filedge_dagster.readers.inference.proposal import Proposal, as_yaml
 from filedge_dagster.readers.inference.suggest import suggest_settings
+from filedge_dagster.readers.unwrap import unwrapped
+
+MEMBERS_READ = 50
 
 
 @click.command("inspect")
@@ -30,8 +34,10 @@ def command(file: str, sample_rows: int | None, output: Path | None, force: bool
         refuse_overwrite(output, _is_ours, force)
     given = with_flags(ReadSettings(), **flags)
     with opened(file) as source:
-        keys = suggest_settings([source], given=given, sample_rows=sample_rows)
-    text = yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)
+        members = list(islice(unwrapped(source, given), MEMBERS_READ))
+        keys = Proposal(given.model_dump(include={"members", "pgp"}, exclude_defaults=True))
+        keys.take(suggest_settings(members, given=given, sample_rows=sample_rows))
+    text = as_yaml(keys)
     if output:
         output.write_text(_stamp(text) + text, encoding="utf-8")
         say(f"Wrote {len(keys.get('columns', ()))} columns to {output}", err=True)

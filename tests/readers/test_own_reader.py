@@ -96,4 +96,4 @@ def test_two_projects_keep_their_own_modules_and_share_a_fingerprint(tmp_path):
     for number in (1, 2):
         (tmp_path / str(number) / "beside.py").write_text(f"ID = {number}")
     assert [load(each.anchored(tmp_path))[0][0] for each in projects * 2] == [1, 2, 1, 2]
-    assert projects[0].fingerprint() == projects[1].fingerprint()
+    assert len({each.model_copy(update={"connector": None}).fingerprint() for each in projects}) == 1

@@ -189,15 +189,12 @@ class JsonDocument:
         if paths == [""]:
             hint = "It is itself an array of objects. If those are the records, remove records"
         elif paths := [path for path in paths if path]:
-            hint = f"It has arrays of objects at {listed(paths, self._label)}. Set records to the right one"
+            hint = (
+                f"It has arrays of objects at {listed(paths, self._scan.label)}. Set records to the right one"
+            )
         else:
             hint = "Ask for a file with an array of records. For one object on each line, set format: ndjson"
         return self._scan.refuse("records_not_found", f"{cause}. {hint}")
-
-    def _label(self, path: str) -> str:
-        """Quotes a path, or only its shape if one of its keys may be data."""
-        is_plain = all(self._scan.label(key) == shown(key) for key in path.split("."))
-        return shown(path) if is_plain else self._scan.label(path)
 
     def _syntax_error(self, error: Exception) -> BadInput:
         """Returns the error with its line and column. ijson gives neither, so the text is parsed again."""

@@ -51,9 +51,6 @@ def tables(content: PeekableStream, scan: FileScan) -> Iterator[pa.Table]:
                 raise ValueError(f"its footer's row count is {file.metadata.num_rows}, and it has {rows}")
 
 
-parquet_tables = tables
-
-
 @contextmanager
 def _refusing_encryption(stream: PeekableStream, scan: FileScan) -> Iterator[None]:
     refusal = scan.refuse("wrong_format", "the Parquet file is encrypted. Ask for it without encryption")

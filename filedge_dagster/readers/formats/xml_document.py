@@ -42,8 +42,11 @@ class XmlDocument:
         """Where the open record starts, and the blank lines before the first tag."""
         self.elements: dict[str, int] = {}
         """How often each element occurs outside the records, by its path. A path starts with a dot."""
-        self.with_values: set[str] = set()
-        """The paths of those that have attributes."""
+        self.attributes: dict[str, int] = {}
+        """The most attributes that each of them has."""
+        self.repeated: set[str] = set()
+        """The paths of those that occur more than once in one parent."""
+        self._last_parent: dict[str, int] = {}
         parser = self._parser = expat.ParserCreate("utf-8", intern=None)  # type: ignore[call-overload]
         parser.buffer_text = parser.specified_attributes = True
         parser.StartDoctypeDeclHandler = self._note_dtd
@@ -53,7 +56,7 @@ class XmlDocument:
     def records(self) -> Iterator[tuple[Record, int]]:
         """Yields each record with its rough size. Raises `BadInput`."""
         scan, parser, done = self._scan, self._parser, self._builder.done
-        scan.unit, scan.report.blank = "record", True
+        scan.unit, scan.report.blank, scan.names_are_certain = "record", True, True
         fed, tail = 0, ""
         try:
             for text in self._chunks():
@@ -128,12 +131,15 @@ class XmlDocument:
         self._open.append(path := f"{self._open[-1]}.{name}")
         if len(self._open) - 1 > self._scan.settings.limits.nesting:
             raise TooDeep(self._scan.settings.limits.nesting, len(self._open) - 1)
-        has_values = any(not key.startswith(("xmlns", "xsi:")) for key in attributes)
-        self._has_content |= has_values or len(self._open) > 2
+        values = sum(not key.startswith(("xmlns", "xsi:")) for key in attributes)
+        self._has_content |= values > 0 or len(self._open) > 2
         if path in self.elements or len(self.elements) < MAX_COLUMNS:
             self.elements[path] = self.elements.get(path, 0) + 1
-            if has_values:
-                self.with_values.add(path)
+            self.attributes[path] = max(values, self.attributes.get(path, 0))
+            parent = self.elements.get(self._open[-2], 0)
+            if self._last_parent.get(path) == parent:
+                self.repeated.add(path)
+            self._last_parent[path] = parent
 
     def _leave_record(self) -> None:
         parser = self._parser

@@ -41,7 +41,7 @@ _TYPES = {
     "json": r"^\s*[^\s\[{]",
 }
 # The types that a format can only write as text. Any other value that it marks as text stays text.
-_WRITTEN_AS_TEXT = {"excel": (), "parquet": ("json",)}
+_WRITTEN_AS_TEXT = {"excel": (), "parquet": ("json",), "avro": ("json",), "orc": ("json",)}
 _CODE_NAME = re.compile(
     r"(^| )(zip|zipcode|postal|postcode|plz|code|(tele)?phone|tel|mobile|fax|account|acct|iban|card|sku|"
     r"ean|upc|gtin|isbn|ssn|barcode|routing)( ?(code|number|num|nr|no))?( ?[0-9]+)?$"
@@ -138,7 +138,7 @@ def _survey(sample: FileSample) -> None:
 def _marks_text(found: DetectedTable, name: str, texts: pa.Array) -> bool:
     """Whether the file says that these values are text."""
     if found.settings.format not in ("csv", "tsv"):
-        return True
+        return found.settings.format != "xml"
     # Quotes that a separator in the value needs do not mark it as text.
     return name in found.quoted and not matches(texts, re.escape(str(found.settings.delimiter))).true_count
 
@@ -146,7 +146,7 @@ def _marks_text(found: DetectedTable, name: str, texts: pa.Array) -> bool:
 def _is_code(name: str, kind: str, settings: ReadSettings) -> bool:
     """Whether a number type is wrong for a column of this name, such as a postcode."""
     is_number = kind in ("integer", _MONEY, "float")
-    return is_number and settings.format != "parquet" and bool(_CODE_NAME.search(words(name)))
+    return is_number and not settings.is_self_describing and bool(_CODE_NAME.search(words(name)))
 
 
 def _is_money(name: str, values: pa.Array) -> bool:

@@ -1,8 +1,9 @@
 """Detects the format, column names and record count of a file that no config describes."""
 
+import posixpath
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,26 +19,51 @@ from filedge_dagster.readers.formats.excel.parser import sheet_candidates
 from filedge_dagster.readers.formats.excel.workbook import Workbook
 from filedge_dagster.readers.formats.header import width
 from filedge_dagster.readers.formats.payload import PeekableStream, binary_payload, blocks
-from filedge_dagster.readers.formats.registry import FORMATS, read_cells
-from filedge_dagster.readers.formats.text import text_blocks
+from filedge_dagster.readers.formats.registry import read_cells, reader_for
+from filedge_dagster.readers.formats.text import text_blocks, without_footer
+from filedge_dagster.readers.inference.documents import json_arrays, with_records, xml_names
+from filedge_dagster.readers.inference.proposal import Proposal
 from filedge_dagster.readers.inference.table_bounds import TableStart, find_start
 from filedge_dagster.readers.names import ColumnMatcher, listed
 from filedge_dagster.readers.scan import FileScan
 
-_ENDINGS: dict[str, Any] = {"csv": "csv", "tsv": "tsv", "tab": "tsv", "ndjson": "ndjson", "jsonl": "ndjson"}
+_ENDINGS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".ndjson": "ndjson",
+    ".jsonl": "ndjson",
+    ".json": "json",
+    ".xml": "xml",
+    ".parquet": "parquet",
+    ".avro": "avro",
+    ".orc": "orc",
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel"),
+}
+DATA_ENDINGS = frozenset(_ENDINGS)
+_WRAPPED = re.compile(r"(.+)\.(?:gz|gzip|bz2|xz|zst|zstd|zip|pgp|gpg|asc)", re.IGNORECASE | re.DOTALL)
 
 
-def text_scan(source: SourceFile, settings: ReadSettings, names: Iterable[str] = ()) -> FileScan:
+def text_scan(source: SourceFile, settings: ReadSettings, names: Collection[str] = ()) -> FileScan:
     """A scan that reads the columns with these names as they are written."""
-    # The NDJSON reader says which values are JSON strings only for a column that is not a string.
-    kind = "integer" if settings.format == "ndjson" else "string"
-    columns = [Column.model_construct(source=name, dest=name, type=kind, required=False) for name in names]
-    return FileScan(source.name, settings, ColumnMatcher(columns), accepted=source.accepted)
+    # A JSON reader says which values are JSON strings only for a column that is not a string.
+    kind = "integer" if settings.format in ("ndjson", "json") else "string"
+    kinds = dict.fromkeys(names, kind) | {c.source: c.type for c in settings.columns if c.source in names}
+    columns = [Column.model_construct(source=n, dest=n, type=kinds[n], required=False) for n in kinds]
+    matcher = ColumnMatcher(columns)
+    return FileScan(source.name, settings, matcher, accepted=source.accepted, member=source.member)
 
 
-def _format_by_name(name: str) -> Format | None:
-    ending = re.search(r"\.(\w+?)(\.gz|\.zst|\.zstd)?$", name.lower())
-    return _ENDINGS.get(ending[1]) if ending else None
+def ending_of(name: str) -> str:
+    """Returns the ending that says what a file holds: `.csv` for `a.csv.gz`, and `.zip` for `a.zip`."""
+    while (found := _WRAPPED.fullmatch(name)) and posixpath.splitext(found[1])[1][1:2].isalpha():
+        name = found[1]
+    ending = posixpath.splitext(name)[1]
+    return "" if ending[1:].isdecimal() else ending
+
+
+def _format_by_name(source: SourceFile) -> Format | None:
+    return _ENDINGS.get(ending_of(source.member or source.name).lower())
 
 
 def format_of(source: SourceFile, settings: ReadSettings) -> Format:
@@ -48,9 +74,33 @@ def format_of(source: SourceFile, settings: ReadSettings) -> Format:
         return "parquet"
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "excel"
-    if re.match(rb'\[?\s*\{\s*["}]', head[:400].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")):
-        return "ndjson"
-    return _format_by_name(source.name) or "csv"
+    if head.startswith(b"Obj\x01"):
+        return "avro"
+    if head.startswith(b"ORC") and re.search(rb"[\0-\x08]", head):
+        return "orc"
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if re.match(rb"\[\s*(\{\s*[\"}]|\]\s*$)", text):
+        return "json"
+    if re.match(rb'\{\s*["}]', text):
+        return "json" if _is_document(text, source, settings) else "ndjson"
+    if re.match(rb"<[?!]|<[^\s<>]+[^<>]*(/>|>[^,;|\t])", text) and re.search(rb"<[?/]|/>", text):
+        return "excel" if _format_by_name(source) == "excel" else "xml"
+    by_name = _format_by_name(source)
+    return by_name if by_name in ("tsv", "ndjson") else "csv"
+
+
+def _is_document(text: bytes, source: SourceFile, settings: ReadSettings) -> bool:
+    """Whether text that starts with an object is one document with its records inside, and not NDJSON."""
+    if (
+        settings.records
+        or _format_by_name(source) == "ndjson"
+        or re.match(rb"[^\r\n]*\}\s*[\r\n]\s*\{", text)
+    ):
+        return bool(settings.records)
+    is_on_one_line = len(text.strip().splitlines()) == 1
+    return (not is_on_one_line and not text.splitlines()[0].rstrip().endswith(b"}")) or bool(
+        json_arrays(source, settings)
+    )
 
 
 class DetectedTable(NamedTuple):
@@ -66,15 +116,19 @@ class DetectedTable(NamedTuple):
 
 def detect_table(source: SourceFile, settings: ReadSettings) -> DetectedTable:
     """Detects a file's format, layout and column names. For an accepted file, it guesses the header."""
-    kind = settings.format or format_of(source, settings)
+    kind = None if settings.reader else settings.format or format_of(source, settings)
     settings = settings.model_copy(update={"format": kind})
     scan, stream = text_scan(source, settings), PeekableStream(source.content)
     if kind == "fixed_width":
         raise ConfigError("invalid_config", "a fixed-width file does not show its columns. Declare them")
-    if kind == "parquet":
-        empty = next(FORMATS[kind].load("tables")(stream, scan), None)
+    if settings.is_self_describing:
+        empty = next(reader_for(settings).load("tables")(stream, scan), None)
         return DetectedTable(settings, [] if empty is None else empty.column_names)
-    if kind == "ndjson":
+    if kind in ("json", "xml") and not settings.records:
+        scan = text_scan(source, settings := with_records([source], settings, Proposal()))
+    if kind == "xml":
+        return DetectedTable(settings, xml_names(source, settings))
+    if kind in ("ndjson", "json", None):
         deque(read_cells(source.content, scan), maxlen=0)
         return DetectedTable(settings, list(scan.undeclared))
     return _detect_sheet(stream, scan) if kind == "excel" else _detect_delimited(stream, scan)
@@ -100,7 +154,10 @@ def _detect_sheet(stream: PeekableStream, scan: FileScan) -> DetectedTable:
 
 
 def _detect_delimited(stream: PeekableStream, scan: FileScan) -> DetectedTable:
-    head = read_head(text_blocks(blocks(stream, scan), scan), scan)
+    lines = text_blocks(blocks(stream, scan), scan)
+    if scan.settings.header_record or scan.settings.trailer_record:
+        lines = without_footer(lines, scan)
+    head = read_head(lines, scan)
     rows = list(candidates(head, scan))
     bare_scan = replace(scan, settings=scan.settings.model_copy(update={"quoting": False, "escape": None}))
     bare = list(candidates(head, bare_scan))
@@ -138,15 +195,21 @@ def count_records(source: SourceFile, limits: Limits) -> int | None:
     try:
         settings = ReadSettings(limits=limits)
         settings = settings.model_copy(update={"format": format_of(source, settings)})
-        if settings.format == "parquet":
-            read = FORMATS["parquet"].load("tables")
+        if settings.format == "xml" or (settings.format == "json" and json_arrays(source, settings)):
+            return None  # Which of its elements or arrays are the records would be a guess.
+        if settings.is_self_describing:
+            read = reader_for(settings).load("tables")
             return sum(map(len, read(PeekableStream(source.content), text_scan(source, settings))))
         names: list[str] = []
-        if settings.format != "ndjson":
+        if settings.format not in ("ndjson", "json"):
             settings, names, _ = detect_table(source, settings)
             if not names:
                 return 0
-            if len(names) == 1 and settings.format != "excel" and not _format_by_name(source.name):
+            if (
+                len(names) == 1
+                and settings.format != "excel"
+                and _format_by_name(source) not in ("csv", "tsv")
+            ):
                 # Plain lines may be fixed width, with no header.
                 return None
         count, scan = 0, text_scan(source, settings, names if settings.header_row == 0 else names[:1])

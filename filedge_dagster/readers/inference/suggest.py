@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,17 +12,24 @@ from filedge_dagster.config.columns import RESERVED_NAMES
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.contract import SourceFile
+from filedge_dagster.readers.formats.payload import PeekableStream, blocks
 from filedge_dagster.readers.formats.registry import read_cells
 from filedge_dagster.readers.inference.column_types import FileSample, infer_columns
-from filedge_dagster.readers.inference.detect import DetectedTable, detect_table, text_scan
+from filedge_dagster.readers.inference.control_records import FileEnds, file_ends, with_control_records
+from filedge_dagster.readers.inference.detect import DetectedTable, detect_table, format_of, text_scan
+from filedge_dagster.readers.inference.documents import with_records
+from filedge_dagster.readers.inference.proposal import Proposal
+from filedge_dagster.readers.inference.stated_figures import add_record_claims
 from filedge_dagster.readers.inference.table_bounds import find_footer
-from filedge_dagster.readers.names import fold
+from filedge_dagster.readers.inference.value_forms import ColumnProposal, ValueForms
+from filedge_dagster.readers.names import fold, shown
 from filedge_dagster.readers.reader import Reader
 from filedge_dagster.readers.scan import CellBlock
 
 File = tuple[SourceFile, DetectedTable]
 
 _GIVEN_KEYS = {"encoding", "delimiter", "header_row", "skip_footer", "date_format", "decimal_mark"}
+_FOUND_KEYS = {"records", "header_record", "trailer_record", "rows_matching"}
 _TABULAR = ("csv", "tsv", "excel")
 
 
@@ -31,22 +39,22 @@ class UnloadableFile(BadInput):
     def __init__(self, source: SourceFile, error: BadInput) -> None:
         flag = " On the command line, that is --encoding." if error.code == "invalid_encoding" else ""
         super().__init__(error.code, f"{error.detail}.{flag}" if flag else error.detail)
-        self.name = source.name
+        self.source = source
 
 
 def suggest_settings(
     sources: Sequence[SourceFile], *, given: ReadSettings | None = None, sample_rows: int | None = None
-) -> dict[str, Any]:
+) -> Proposal:
     """Returns `format`, `columns` and any other pipeline keys that these files need.
 
     A column gets a type only if every value in every file reads as that type, so 007 stays text, and is
     required if every row fills it. `given` holds what is already known. Each file is read under the result,
-    unless `sample_rows` limits the rows to judge by. Parquet with a column that no declared type can hold
-    gets no `columns`.
+    unless `sample_rows` limits the rows to judge by. A typed file with a column that no declared type can
+    hold gets no `columns`.
     Raises `UnloadableFile` for a file that would not load, and `BadInput` if they disagree or have no
     columns.
     """
-    given = given or ReadSettings()
+    given, doubts, ends = shared_layout(sources, given or ReadSettings(), whole=not sample_rows)
     files = []
     for source in sources:
         with _attributed_to(source):
@@ -56,11 +64,46 @@ def suggest_settings(
         name = sources[0].name if sources else "the folder"
         raise BadInput("no_columns", f"{name}: there is nothing in it to name a column")
     try:
-        return _proposal(files, given, sample_rows) if sample_rows else _checked_proposal(files, given)
+        keys = _proposal(files, given, sample_rows) if sample_rows else _checked_proposal(files, given)
     except BadInput as error:
         if error.code != "unsupported_column":
             raise
-        return {"format": "parquet"}
+        return Proposal(format=files[0][1].settings.format)
+    keys.take(doubts)
+    if given.header_record or given.trailer_record:
+        add_record_claims([(s, each) for s, each in zip(sources, ends, strict=True) if each], keys, given)
+    return keys
+
+
+def shared_layout(
+    sources: Sequence[SourceFile], given: ReadSettings, whole: bool = True
+) -> tuple[ReadSettings, Proposal, list[FileEnds | None]]:
+    """Adds to `given` what only all the files together show: their `records`, or their control records.
+
+    Also returns comments on what is unsure, and the ends of each delimited file.
+    """
+    formats, doubts = set(), Proposal()
+    for source in sources:
+        with _attributed_to(source):
+            if next(blocks(PeekableStream(source.content), text_scan(source, given)), b"").strip():
+                formats.add(given.format or format_of(source, given))
+    if formats == {"json", "ndjson"}:
+        # One object on one line can be either, so the other files decide.
+        lengths = [len(each.first) for source in sources if (each := file_ends(source, given))]
+        formats = {"json" if max(lengths, default=1) == 1 or _has_arrays(sources, given) else "ndjson"}
+        given = given.model_copy(update={"format": next(iter(formats))})
+    if formats in ({"json"}, {"xml"}):
+        given = with_records(sources, given.model_copy(update={"format": formats.pop()}), doubts)
+    elif whole and formats and formats <= {"csv", "tsv"}:
+        ends = [file_ends(source, given) for source in sources]
+        return with_control_records([each for each in ends if each], given, doubts), doubts, ends
+    return given, doubts, []
+
+
+def _has_arrays(sources: Sequence[SourceFile], given: ReadSettings) -> bool:
+    """Whether more files are documents of several lines than are NDJSON of several lines."""
+    long = [s for s in sources if (ends := file_ends(s, given)) and len(ends.first) > 1]
+    return 2 * sum(format_of(source, given) == "json" for source in long) > len(long)
 
 
 @contextmanager
@@ -74,7 +117,8 @@ def _attributed_to(source: SourceFile) -> Iterator[None]:
 def _footers(source: SourceFile, found: DetectedTable) -> Iterator[DetectedTable]:
     """Yields the table without its closing notes, and then with one more row skipped each time."""
     scan = text_scan(source._replace(accepted=True), found.settings, found.names)
-    if found.settings.skip_footer is not None or found.settings.format not in _TABULAR:
+    settings = found.settings
+    if settings.skip_footer is not None or settings.trailer_record or settings.format not in _TABULAR:
         yield found
     else:
         with _attributed_to(source):
@@ -85,7 +129,7 @@ def _footers(source: SourceFile, found: DetectedTable) -> Iterator[DetectedTable
     raise UnloadableFile(source, scan.refuse("totals_row", cause))
 
 
-def _checked_proposal(files: list[File], given: ReadSettings) -> dict[str, Any]:
+def _checked_proposal(files: list[File], given: ReadSettings) -> Proposal:
     """Proposes settings, and adjusts them until every file has been read under them without an error."""
     footers = [_footers(*file) for file in files]
     files = [(source, next(choices)) for (source, _), choices in zip(files, footers, strict=True)]
@@ -101,7 +145,7 @@ def _checked_proposal(files: list[File], given: ReadSettings) -> dict[str, Any]:
             # The rows above the header were found to be titles, which the reader must be told.
             given = given.model_copy(update={"header_row": _shared(files, "header_row", "header rows")})
     if (footer := _shared(files, "skip_footer", "footers")) is not None:
-        keys |= {"skip_footer": footer}
+        keys["skip_footer"] = footer
         keys["columns"] = keys.pop("columns")
     return keys
 
@@ -130,27 +174,54 @@ def _shared(files: list[File], key: str, what: str) -> Any:
     return next(iter(names))
 
 
-def _proposal(files: list[File], given: ReadSettings, sample_rows: int | None) -> dict[str, Any]:
+def _proposal(files: list[File], given: ReadSettings, sample_rows: int | None) -> Proposal:
     first = files[0][1].settings
     for source, found in files:
         if (kind := found.settings.format) != first.format and {kind, first.format} != {"csv", "tsv"}:
             raise BadInput("wrong_format", f"{source.name}: {kind}, but {files[0][0].name} is {first.format}")
-    keys = {"format": first.format, **given.model_dump(include=_GIVEN_KEYS, exclude_none=True)}
+    keys = Proposal(
+        format=first.format, **given.model_dump(include=_GIVEN_KEYS | _FOUND_KEYS, exclude_none=True)
+    )
     if any(found.settings.header_row == 0 for _, found in files):
         keys["header_row"] = _shared(files, "header_row", "headers")
         if first.delimiter:
             keys["delimiter"] = _shared(files, "delimiter", "separators")
     if first.excel and all(found.settings.excel == first.excel for _, found in files):
         keys["excel"] = {"sheet": first.excel.sheet}
-    known: dict[str, str] = {}
-    samples = [
-        FileSample(found, partial(_blocks, source, found, sample_rows), _spelling(found.names, known))
-        for source, found in files
-    ]
-    taken: set[str] = set()
-    columns = infer_columns(samples).items()
-    keys["columns"] = [{"source": name, "dest": _dest(name, taken), **rest} for name, rest in columns if name]
+    keys["columns"] = _columns(files, given, sample_rows)
     return keys
+
+
+def _columns(files: list[File], given: ReadSettings, sample_rows: int | None) -> list[ColumnProposal]:
+    known: dict[str, str] = {}
+    spellings = [_spelling(found.names, known) for _, found in files]
+    forms = ValueForms(given)
+
+    def cells(file: File, spelling: dict[str, str], only: set[str] | None) -> Iterator[CellBlock]:
+        for block in _blocks(*file, sample_rows):
+            kept = {name: column for name, column in block.columns.items() if spelling[name] in (only or ())}
+            yield forms.plain(block, spelling) if only is None else replace(block, columns=kept)
+
+    def inferred(only: set[str] | None) -> dict[str, dict[str, Any]]:
+        pairs = zip(files, spellings, strict=True)
+        return infer_columns([FileSample(f[1], partial(cells, f, names, only), names) for f, names in pairs])
+
+    found = inferred(None)
+    # In these, what looked like a null word or a currency is part of the text.
+    as_written = {name for name in found if not forms.fits(name, found[name]["type"])}
+    if as_written:
+        found |= {name: keys for name, keys in inferred(as_written).items() if name in as_written}
+    lists, is_xml = {column.source for column in given.columns}, given.format == "xml"
+    taken: set[str] = set()
+    columns = []
+    for name in filter(None, found):
+        dest = re.sub(r"[.@#]+", "_", name).strip("_") if is_xml else name
+        columns.append(column := ColumnProposal(source=name, dest=_dest(dest, taken), **found[name]))
+        forms.describe(column, name not in as_written)
+        if name in lists:
+            column["type"] = "json"
+            column.comment("", f"A record may have several {shown(name)}, so they are kept as a JSON array.")
+    return columns
 
 
 def _spelling(names: list[str], known: dict[str, str]) -> dict[str, str]:

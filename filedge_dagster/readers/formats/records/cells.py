@@ -120,7 +120,7 @@ class RecordMapper:
             return
         for number, record in records.items():
             if record.keys().isdisjoint(scan.matcher.types.keys()):
-                show = scan.label if scan.settings.format == "xml" else scan.quote
+                show = shown if scan.names_are_certain else scan.quote
                 found = f" It has {listed(record, show)}." if record else ""
                 cause = (
                     "the record has none of the declared keys "
