@@ -95,10 +95,14 @@ def _grouped(kinds: list[list[str]], layout_of: Callable[[str], Layout | None]) 
     for paths in unread:
         ending = ending_of(paths[0]).lower()
         alike = [group for group in largest if any(ending_of(path).lower() == ending for path in group)]
-        closest = max(alike, key=lambda group: len(os.path.commonprefix([*group, *paths])), default=None)
+        closest = max(alike, key=lambda group: len(_shared_start([*group, *paths])), default=None)
         if closest is not None:
             closest += paths
     return [found for _, found in groups]
+
+
+def _shared_start(texts: list[str]) -> str:
+    return os.path.commonprefix(texts)  # noqa: RUF071
 
 
 def _feed(paths: list[str], selected_by: Callable[[str], set[str]], picky: bool) -> Feed | None:
@@ -115,9 +119,9 @@ def _patterns(paths: list[str]) -> Iterator[tuple[str, str]]:
     anywhere = "**/" * any("/" in path for path in paths)
     ending = ending_of(names[0])
     tail = ending + "*" * any(not name.endswith(ending) for name in names)
-    start = re.split(r"\d", os.path.commonprefix(names))[0]
-    end = re.split(r"\d", os.path.commonprefix([name.partition(".")[0][::-1] for name in names]))[0][::-1]
-    folder = re.split(r"[^/]*=", os.path.commonprefix(paths))[0].rpartition("/")[0]
+    start = re.split(r"\d", _shared_start(names))[0]
+    end = re.split(r"\d", _shared_start([name.partition(".")[0][::-1] for name in names]))[0][::-1]
+    folder = re.split(r"[^/]*=", _shared_start(paths))[0].rpartition("/")[0]
     label = folder.rpartition("/")[2] or start.partition(".")[0] or end or ending
     start, end, folder = (re.sub(r"([*?\[])", r"[\1]", text) for text in (start, end, folder))
     below = f"{folder}/**/" if folder else anywhere

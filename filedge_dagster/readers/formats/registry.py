@@ -8,8 +8,8 @@ from typing import Any, BinaryIO, NamedTuple
 from filedge_dagster.config.formats import FormatSettings
 from filedge_dagster.core.decoding import peek
 from filedge_dagster.core.errors import ConfigError, import_extra
+from filedge_dagster.readers.formats.data_lines import data_lines
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
-from filedge_dagster.readers.formats.text import text_blocks, without_footer
 from filedge_dagster.readers.scan import CellBlock, FileScan
 
 _JSON_OBJECT = re.compile(r'\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
@@ -77,6 +77,6 @@ def read_cells(content: bytes | BinaryIO, scan: FileScan) -> Iterator[CellBlock]
     read = FORMATS[name].load("read")
     if FORMATS[name].is_text:
         scan.read_footer = lambda line, scratch: next(read(iter([line]), scratch), None)
-        yield from read(without_footer(text_blocks(blocks(stream, scan), scan), scan), scan)
+        yield from read(data_lines(blocks(stream, scan), scan), scan)
     else:
         yield from read(stream, scan)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.contract import SourceFile
+from filedge_dagster.readers.formats.data_lines import counting_lines
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
-from filedge_dagster.readers.formats.text import in_order, text_blocks
+from filedge_dagster.readers.formats.text import text_blocks
 from filedge_dagster.readers.inference.claims import escaped, separator_of
 from filedge_dagster.readers.inference.proposal import Proposal
 from filedge_dagster.readers.names import ColumnMatcher, listed
@@ -41,7 +42,7 @@ def file_ends(source: SourceFile, settings: ReadSettings) -> FileEnds | None:
     first: list[bytes] = []
     last: list[bytes] = []
     with suppress(BadInput):
-        for block in in_order(text_blocks(blocks(PeekableStream(source.content), scan), scan), scan):
+        for block in counting_lines(text_blocks(blocks(PeekableStream(source.content), scan), scan), scan):
             lines = [line for line in block.splitlines() if line.strip(b' \t,;|"')]
             first, last = first + lines[: _KEPT_LINES - len(first)], (last + lines[-2:])[-2:]
         return FileEnds([*map(bytes.decode, first)], [*map(bytes.decode, last)]) if first else None

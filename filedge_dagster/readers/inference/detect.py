@@ -13,6 +13,7 @@ from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.contract import SourceFile
+from filedge_dagster.readers.formats.data_lines import between_records
 from filedge_dagster.readers.formats.delimited.layout import candidates
 from filedge_dagster.readers.formats.delimited.parser import read_head
 from filedge_dagster.readers.formats.excel.parser import sheet_candidates
@@ -20,7 +21,7 @@ from filedge_dagster.readers.formats.excel.workbook import Workbook
 from filedge_dagster.readers.formats.header import width
 from filedge_dagster.readers.formats.payload import PeekableStream, binary_payload, blocks
 from filedge_dagster.readers.formats.registry import read_cells, reader_for
-from filedge_dagster.readers.formats.text import text_blocks, without_footer
+from filedge_dagster.readers.formats.text import text_blocks
 from filedge_dagster.readers.inference.documents import json_arrays, with_records, xml_names
 from filedge_dagster.readers.inference.proposal import Proposal
 from filedge_dagster.readers.inference.table_bounds import TableStart, find_start
@@ -154,10 +155,8 @@ def _detect_sheet(stream: PeekableStream, scan: FileScan) -> DetectedTable:
 
 
 def _detect_delimited(stream: PeekableStream, scan: FileScan) -> DetectedTable:
-    lines = text_blocks(blocks(stream, scan), scan)
-    if scan.settings.header_record or scan.settings.trailer_record:
-        lines = without_footer(lines, scan)
-    head = read_head(lines, scan)
+    has_records = scan.settings.header_record or scan.settings.trailer_record
+    head = read_head((between_records if has_records else text_blocks)(blocks(stream, scan), scan), scan)
     rows = list(candidates(head, scan))
     bare_scan = replace(scan, settings=scan.settings.model_copy(update={"quoting": False, "escape": None}))
     bare = list(candidates(head, bare_scan))

@@ -110,12 +110,12 @@ def _reads(text: str, date_format: str) -> bool:
 
 
 def _add_versions(paths: Sequence[str], name: str, keys: Proposal) -> None:
-    """Makes a later version replace its period's file, if the names differ in nothing but date and version."""
+    """Makes a later version replace its date's file, if names differ only in date and version."""
     pattern = f"{keys['path_regex']}(?:.*?{_VERSION})?"
     matches = list(map(re.compile(pattern).search, paths))
     if not any(found and found["version"] for found in matches):
         return
-    rests = set(re.sub(_VERSION, "", re.sub(keys["path_regex"], "", path, count=1)) for path in paths)
+    rests = {re.sub(_VERSION, "", re.sub(keys["path_regex"], "", path, count=1)) for path in paths}
     if len(rests) == 1:
         keys.update(path_regex=pattern, replace_by=[name])
         keys.comment("replace_by", "Check this. The names have versions, so the highest replaces the others.")

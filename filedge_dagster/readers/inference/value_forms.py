@@ -21,8 +21,9 @@ _CURRENCY = re.compile(
     r"(?:US|[ACR]|NZ|HK)?\$|[€£¥₹₩₪₺]|zł|Kč|(?<![A-Za-z])(?:kr|USD|EUR|GBP|CHF|JPY|CAD|AUD|SEK|NOK|DKK|PLN|INR)"
 )
 _TIME_NAME = re.compile(
-    r"(^| )(epoch|unix(time)?|timestamp)( |$)|(^| )(ts|time|at|on|date|datetime|day|dt|datum|when|created|updated|"
-    r"modified|posted)( (utc|ms|millis|s|sec|secs|us|micros))?$|^date "
+    r"(^| )(epoch|unix(time)?|timestamp)( |$)|^date |"
+    r"(^| )(ts|time|at|on|date|datetime|day|dt|datum|when|created|updated|modified|posted)"
+    r"( (utc|ms|millis|s|sec|secs|us|micros))?$"
 )
 _FIRST_EPOCH, _LAST_EPOCH = 631_152_000, 4_102_444_800  # 1990 and 2100.
 _EPOCHS = {"epoch_seconds": 1, "epoch_millis": 10**3, "epoch_micros": 10**6}
