@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from benchmarks.cases import audit, growth, history, moose, orchestration, peers, postgres, rivet
+from benchmarks.cases import audit, corrections, growth, history, moose, orchestration, peers, postgres, rivet
 from benchmarks.figures import Figure
 from benchmarks.harness import Harness
 
@@ -19,6 +19,7 @@ CASES: dict[str, Callable[[Harness], list[Figure]]] = {
     "audit": audit.measure,
     "grown": history.growth,
     "folders": history.folders,
+    "corrections": corrections.measure,
     "rivet": rivet.measure,
     "moose": moose.measure,
 }

@@ -52,7 +52,7 @@ def folders(harness: Harness) -> list[Figure]:
         for home in (first, second):
             for folder in (home / "landing").iterdir():
                 shutil.rmtree(folder)
-            _run(home)
+            run_once(home)
         what = f"After {long:,} folders against {short:,}"
         return [
             *within(f"{what}, archived", *_race(harness, runs), 1.5),
@@ -83,7 +83,7 @@ def _live(home: Path, step: Step, length: int, per_run: int) -> Contender:
     for number in range(length):
         step(landing, number)
         if (number + 1) % per_run == 0:
-            _run(home)
+            run_once(home)
     return Contender(f"After {length:,}", partial(_time_one, home, step, count(length)))
 
 
@@ -103,12 +103,12 @@ def _time_walk(landing: Path, scratch: Path) -> Sample:
 def _time_one(home: Path, step: Step, numbers: "count[int]", scratch: Path) -> Sample:
     step(home / "landing", next(numbers))
     clock, cpu = time.perf_counter(), time.process_time()
-    if _run(home) != 1:
+    if run_once(home) != 1:
         raise Failed("the change did not load")
     return Sample(time.perf_counter() - clock, time.process_time() - cpu)
 
 
-def _run(home: Path) -> int:
+def run_once(home: Path) -> int:
     project = load_project(home / "filedge.yaml")
     with Audit(project.audit_db_url) as audit:
         result = Runner(RunContext(project, "orders", audit)).run()
