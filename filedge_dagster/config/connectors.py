@@ -30,7 +30,7 @@ def check_audit_url(url: str) -> str:
     return url
 
 
-class Connector(SettingsModel):
+class DatabaseConnector(SettingsModel):
     """A destination database."""
 
     type: Literal["duckdb", "sqlite", "postgres"]
@@ -91,6 +91,9 @@ class Connector(SettingsModel):
         """This connector with a relative file name taken from `base`."""
         path = self.path and anchor_path(self.path, base)
         return self.model_copy(update={"path": path, "url": self.url and anchor_sqlite_url(self.url, base)})
+
+
+Connector = DatabaseConnector
 
 
 def _postgres_address(url: str) -> tuple[str, ...]:
