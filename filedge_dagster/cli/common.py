@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -115,12 +115,13 @@ def _find_pipeline(config: str | None, project: str | None, name: str | None) ->
 
     if config:
         return load_pipeline(config)
-    pipelines = find_project(project).pipelines
+    loaded = find_project(project)
+    pipelines = loaded.pipelines
     if name is None and len(pipelines) == 1:
         (name,) = pipelines
     if name not in pipelines:
         raise ConfigError("unknown_entry", f"give --name, one of: {', '.join(pipelines) or '(no pipelines)'}")
-    return pipelines[name]
+    return cast("Pipeline", loaded.entry(name))
 
 
 def _cell(value: Any) -> str:

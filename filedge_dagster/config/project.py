@@ -1,27 +1,42 @@
 """A project: its entries, and what they share."""
 
 import re
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeVar
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from filedge_dagster.config.connectors import Connector, check_audit_url
+from filedge_dagster.config.defaults import check_defaults, with_defaults
 from filedge_dagster.config.entries import Entry, LoadingEntry, Pipeline
 from filedge_dagster.config.observed import Corpus, Moose, Precept
+from filedge_dagster.config.platform import KeyText, SensorStatus
 from filedge_dagster.config.rivet import Rivet
+from filedge_dagster.config.validation import validate
+from filedge_dagster.config.variables import DeferringModel
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.core.settings import SettingsModel, anchor_sqlite_url, suggest
 
-SECTIONS = ("pipelines", "rivet", "precept", "moose", "corpora")
+E = TypeVar("E", bound=Entry)
+SECTIONS: Mapping[str, type[Entry]] = {
+    "pipelines": Pipeline,
+    "rivet": Rivet,
+    "precept": Precept,
+    "moose": Moose,
+    "corpora": Corpus,
+}
+_DEFAULT_AUDIT = "sqlite:///var/audit.db"
+_DEFAULT_CONNECTOR = {"type": "duckdb", "path": "var/warehouse.duckdb"}
 
 
 class Link(SettingsModel):
     """An edge between two assets, each given by its key with `/` between the parts."""
 
-    upstream: str = Field(alias="from")
-    downstream: str = Field(alias="to")
+    upstream: KeyText = Field(alias="from", min_length=1)
+    downstream: KeyText = Field(alias="to", min_length=1)
 
 
 class AlertRoute(SettingsModel):
@@ -33,12 +48,24 @@ class AlertRoute(SettingsModel):
     )
 
 
-class Project(SettingsModel):
-    """The content of `filedge.yaml`."""
+class Project(DeferringModel):
+    """The content of `filedge.yaml`.
 
-    audit_db_url: str = Field(default="sqlite:///var/audit.db", repr=False, description="SQLite or Postgres.")
-    connector: Connector = Field(
-        default_factory=lambda: Connector(type="duckdb", path="var/warehouse.duckdb")
+    The sections hold the entries as they were declared. `entries` and `entry` add what they share.
+    """
+
+    deferrable: ClassVar = {
+        "audit_db_url": _DEFAULT_AUDIT,
+        "connector": _DEFAULT_CONNECTOR,
+        "alerts": (),
+        "webserver_url": None,
+    }
+    nested: ClassVar = (*SECTIONS, "defaults")
+
+    audit_db_url: str = Field(default=_DEFAULT_AUDIT, repr=False, description="SQLite or Postgres.")
+    connector: Connector = Field(default_factory=lambda: Connector.model_validate(_DEFAULT_CONNECTOR))
+    defaults: dict[str, Any] = Field(
+        default_factory=dict, repr=False, description="Keys for every entry that can take them."
     )
     pipelines: dict[str, Pipeline] = Field(default_factory=dict)
     rivet: dict[str, Rivet] = Field(default_factory=dict)
@@ -53,52 +80,137 @@ class Project(SettingsModel):
         pattern=r"^https?://[^/@]+",
         description="Dagster's webserver. A sensor asks it to reload when the graph lacks something.",
     )
+    sensor_status: SensorStatus = Field(default="running", description="How sensors and schedules start.")
+    alert_sensor_name: str | None = Field(
+        default=None, pattern=r"^[A-Za-z0-9_]+$", description="The name of the sensor that sends alerts."
+    )
+    _base: Path | None = PrivateAttr(default=None)
+    _file: Path | None = PrivateAttr(default=None)
+    _entry_files: Mapping[str, Path] = PrivateAttr(default={})
 
     _audit_db_url = field_validator("audit_db_url")(check_audit_url)
 
-    @model_validator(mode="after")
-    def _names_are_distinct(self) -> Self:
-        seen: dict[str, str] = {}
-        for section in SECTIONS:
-            for name in getattr(self, section):
-                if not name or name == "source":
-                    raise ValueError(f"{section}: an entry cannot be named {name!r}")
-                if (plain := identifier(name)) in seen:
-                    raise ValueError(f"{section}.{name}: too like the name of {seen[plain]}")
-                seen[plain] = f"{section}.{name}"
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if "include" in data:
+            raise ValueError("include: only a file can include others. Read it with load_project")
+        if not (defaults := data.get("defaults")):
+            return data
+        check_defaults(defaults, SECTIONS.values())
+        return data | {
+            section: {name: with_defaults(keys, defaults, model) for name, keys in data[section].items()}
+            for section, model in SECTIONS.items()
+            if isinstance(data.get(section), dict)
+        }
 
-    @property
+    @cached_property
     def entries(self) -> dict[str, Entry]:
-        return {name: entry for section in SECTIONS for name, entry in getattr(self, section).items()}
+        """All entries by name, each with the project's connector and limits unless it has its own."""
+        return {
+            name: self._completed(e) for section in SECTIONS for name, e in getattr(self, section).items()
+        }
 
     def entry(self, name: str) -> Entry:
         if name not in self.entries:
             raise ConfigError("unknown_entry", f"no entry is named {name!r}. {suggest(name, self.entries)}")
         return self.entries[name]
 
+    @property
+    def file(self) -> Path | None:
+        """The file that the project was read from."""
+        return self._file
+
+    def file_of(self, name: str) -> Path | None:
+        """Returns the file that declares an entry."""
+        return self._entry_files.get(name)
+
+    def read_from(self, file: Path, entry_files: Mapping[str, Path]) -> Self:
+        """Returns a copy that knows its file, and the file of each entry."""
+        copy = self._with({})
+        copy._file, copy._entry_files = file, entry_files
+        return copy
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Returns a copy with other top-level keys, which are checked and which reach the entries.
+
+        Relative paths in them start at the working directory. Raises `ConfigError`.
+        """
+        if "defaults" in (update := update or {}):
+            cause = "defaults: the entries have taken theirs. Give new ones to load_project as overrides"
+            raise ConfigError("invalid_config", cause)
+        changes = validate(type(self), {**update, "defaults": self.defaults}, "model_copy")
+        changes = changes._resolved(Path.cwd()) if self._base else changes
+        unset = changes.unset_variables
+        copy = self._with({key: getattr(changes, key) for key in update if key not in unset}, deep)
+        copy.mark_unset(unset)
+        if self._base and update.keys() & {"connector", *SECTIONS}:
+            copy._check_entries()
+        return copy
+
     def anchored(self, base: Path) -> Self:
-        """This project with relative paths taken from `base`, and each entry given the shared defaults."""
-        update: dict[str, Any] = {
-            section: {name: self._completed(e).anchored(base) for name, e in getattr(self, section).items()}
+        """Returns this project with relative paths taken from `base`. Once done, it is not done again."""
+        if self._base:
+            return self
+        project = self._resolved(base)
+        project._check_entries()
+        return project
+
+    def _with(self, values: Mapping[str, Any], deep: bool = False) -> Self:
+        copy = super().model_copy(update=values, deep=deep)
+        vars(copy).pop("entries", None)
+        return copy
+
+    def _resolved(self, base: Path) -> Self:
+        values: dict[str, Any] = {
+            section: {name: anchor_entry(entry, base) for name, entry in getattr(self, section).items()}
             for section in SECTIONS
         }
-        update["audit_db_url"] = anchor_sqlite_url(self.audit_db_url, base)
-        project = self.model_copy(update={**update, "connector": self.connector.anchored(base)})
-        project._check_tables()
+        if "audit_db_url" not in self.unset_variables:
+            values["audit_db_url"] = anchor_sqlite_url(self.audit_db_url, base)
+        if "connector" not in self.unset_variables:
+            values["connector"] = self.connector.anchored(base)
+        project = self._with(values)
+        project._base = base
         return project
 
     def _completed(self, entry: Entry) -> Entry:
         limits = self.limits.model_copy(update=entry.limits.model_dump(exclude_unset=True))
-        update: dict[str, Any] = {"limits": limits}
-        if isinstance(entry, LoadingEntry) and not entry.connector:
-            update["connector"] = self.connector
-        return entry.model_copy(update=update)
+        values: dict[str, Any] = {
+            "limits": limits,
+            "sensor_status": entry.sensor_status or self.sensor_status,
+        }
+        if (
+            isinstance(entry, LoadingEntry)
+            and "connector" not in entry.unset_variables
+            and not entry.connector
+        ):
+            if variable := self.unset_variables.get("connector"):
+                return entry.model_copy(update=values).mark_unset({"connector": variable})
+            values["connector"] = self.connector
+        return entry.model_copy(update=values)
+
+    def _check_entries(self) -> None:
+        seen: dict[str, str] = {}
+        for section in SECTIONS:
+            for name in getattr(self, section):
+                if not name or name == "source":
+                    raise ConfigError("invalid_config", f"{section}: an entry cannot be named {name!r}")
+                if (plain := identifier(name)) in seen:
+                    raise ConfigError(
+                        "invalid_config", f"{section}.{name}: too like the name of {seen[plain]}"
+                    )
+                seen[plain] = f"{section}.{name}"
+        self._check_tables()
 
     def _check_tables(self) -> None:
         """Refuses two entries that write one table, since they would overwrite each other's markers."""
         namesakes: dict[str, list[tuple[str, Connector, str]]] = {}
         for name, entry in self.entries.items():
+            if "connector" in entry.unset_variables:
+                continue
             if isinstance(entry, LoadingEntry) and entry.dest_table and entry.connector:
                 # Only tables with a like name are compared, since reading a Postgres URL imports the driver.
                 earlier = namesakes.setdefault(entry.dest_table.lower().rpartition(".")[2], [])
@@ -108,6 +220,16 @@ class Project(SettingsModel):
                         remedy = "Give each its own, and join them in a view"
                         raise ConfigError("invalid_config", f"{cause}. {remedy}")
                 earlier.append((name, entry.connector, entry.dest_table))
+
+
+def anchor_entry(entry: E, base: Path) -> E:
+    """Returns an entry with its relative paths taken from `base`, even if some keys lack their variables."""
+    unset = entry.unset_variables
+    return (
+        entry.model_copy(update={key: entry.deferrable[key] for key in unset})
+        .anchored(base)
+        .mark_unset(unset)
+    )
 
 
 def identifier(name: str) -> str:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from filedge_dagster.config.entries import Entry
 from filedge_dagster.manifests import moose
 
 Role = Literal["source", "landed", "export", "manifest", "table", "workflow", "write", "database", "node"]
+EXTERNAL_ROLES = ("source", "node")
+"""The roles of the assets that no step of ours materializes."""
 AssetId = tuple[str, ...]
 """An asset's role, followed by the parts of its key before they are cleaned."""
 Edge = tuple[AssetId, AssetId]
@@ -21,6 +23,16 @@ class MetadataRows(list[Mapping[str, Any]]):
 
 class MetadataColumns(list[Sequence[str]]):
     """A metadata value that is shown as a schema. Each item is a column's name and type."""
+
+
+class DeclaredColumn(NamedTuple):
+    """What the config says about a column of a table."""
+
+    name: str
+    type: str
+    description: str | None = None
+    privacy_tags: Sequence[str] = ()
+    required: bool = False
 
 
 @dataclass(slots=True)
@@ -36,6 +48,10 @@ class AssetNode:
     """The paths or URLs to which it writes."""
     expected_interval: timedelta | None = None
     """The longest that it should go without new data."""
+    key: tuple[str, ...] | None = None
+    """The key that the config chose, in place of the one that its ID gives."""
+    columns: Sequence[DeclaredColumn] = ()
+    """Their privacy tags are the asset's, and flow downstream."""
 
 
 @dataclass

@@ -1,26 +1,28 @@
 """Joins the graphs of a project's entries into one, by their links and by where they put files."""
 
-import difflib
 import logging
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 from urllib.parse import unquote
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.session import AuditSession
-from filedge_dagster.audit.state import ArrivingTags, ManifestCopy
-from filedge_dagster.config.entries import Entry
+from filedge_dagster.audit.state import ArrivingTags, ManifestCopy, Progress
+from filedge_dagster.config.entries import Entry, Pipeline
 from filedge_dagster.config.project import Project
-from filedge_dagster.core.errors import ConfigError, FiledgeError
-from filedge_dagster.core.graph import break_cycles, spread_tags
+from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.graph import spread_tags
 from filedge_dagster.core.redact import redact
 from filedge_dagster.lineage.assets import AssetId, Edge, EntryGraph
 from filedge_dagster.lineage.draw import Sources
+from filedge_dagster.lineage.first_sources import announced_sources
 from filedge_dagster.lineage.formats import LINEAGE_FORMATS
-from filedge_dagster.lineage.keys import assign_keys, clean
+from filedge_dagster.lineage.keys import assign_keys
+from filedge_dagster.lineage.links import Links
+from filedge_dagster.lineage.tables import declare_tables
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.cached_folder import CachedFolder
 from filedge_dagster.pipeline.discover.manifest_folder import list_manifests
@@ -30,26 +32,26 @@ log = logging.getLogger(__name__)
 
 
 class LineageGraph:
-    """All assets of a project. Raises `ConfigError` only for a link to a key that cannot exist."""
+    """All assets of a project. Raises `ConfigError` for a fault of the config, and never for a manifest's.
 
-    def __init__(self, project: Project) -> None:
-        self.entries = _entry_graphs(project)
+    `drawn` has graphs of entries that need not be drawn again.
+    """
+
+    def __init__(self, project: Project, drawn: Mapping[str, EntryGraph] = {}) -> None:
+        fresh = _entry_graphs(project, [name for name in project.entries if name not in drawn])
+        self.entries = {name: drawn.get(name) or fresh[name] for name in project.entries}
         self.assets = {id_: asset for graph in self.entries.values() for id_, asset in graph.assets.items()}
-        self.keys = assign_keys(self.assets)
+        self.keys = assign_keys(self.assets, {id_: a.key for id_, a in self.assets.items() if a.key})
         inner = [(parent, asset.id) for asset in self.assets.values() for parent in asset.upstream]
-        declared = [edge for link in project.links if (edge := self._resolve(link.upstream, link.downstream))]
-        self._joins = joins = [*declared, *self._by_location()]
-        self.links: dict[AssetId, list[AssetId]] = defaultdict(list)
-        """The parents that each asset has through links."""
+        self.links = Links(project, self.entries, self.keys)
+        self._joins = joins = [*self.links.declared, *self.links.awaited, *self._by_location()]
         if joins:
-            rank = dict.fromkeys(joins, 0) | dict.fromkeys(declared, 1) | dict.fromkeys(inner, 2)
-            kept, dropped = break_cycles(list(rank), lambda edge: edge, rank.__getitem__)
-            for upstream, downstream in (edge for edge in kept if rank[edge] < 2):
-                self.links[downstream].append(upstream)
-            for names in (map(self.name_of, edge) for edge in dropped):
-                log.warning("The link from %s to %s closes a cycle, and is not drawn", *names)
+            self.links.join(inner, joins)
         hidden = [edge for graph in self.entries.values() for edge in graph.hidden_edges]
         own_tags = {id_: tags for graph in self.entries.values() for id_, tags in graph.privacy_tags.items()}
+        for asset in (asset for asset in self.assets.values() if asset.columns):
+            of_columns = (column.privacy_tags for column in asset.columns)
+            own_tags[asset.id] = own_tags.get(asset.id, frozenset()).union(*of_columns)
         self.tags = spread_tags([*inner, *joins, *hidden], own_tags)
 
     def name_of(self, id_: AssetId) -> str:
@@ -63,30 +65,12 @@ class LineageGraph:
                 found[downstream[2]].update(self.tags[upstream])
         return {node: sorted(tags) for node, tags in found.items()}
 
-    @cached_property
-    def _by_name(self) -> dict[str, AssetId]:
-        """The assets by their keys, and also by their keys before cleaning."""
-        return {"/".join(id_[1:]): id_ for id_ in self.keys} | {self.name_of(id_): id_ for id_ in self.keys}
-
-    def _resolve(self, *names: str) -> Edge | None:
-        by_name = self._by_name
-        for name in (name for name in names if name not in by_name):
-            nearest = difflib.get_close_matches(name, list(map(self.name_of, self.keys)), n=1, cutoff=0)
-            hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
-            message = f"links: there is no asset {name!r}{hint}"
-            unsure = [n for g in self.entries.values() if not g.complete for n in (g.name, clean(g.name))]
-            if not name.startswith(tuple(f"{owner}/" for owner in ("source", *unsure))):
-                raise ConfigError("invalid_config", message)
-            log.warning("%s The link is drawn once a manifest names that asset", message)
-        return (by_name[names[0]], by_name[names[1]]) if all(name in by_name for name in names) else None
-
     def _by_location(self) -> Iterator[Edge]:
         """Yields an edge to each `landed` asset from the assets that write into its folder."""
-        writers = [asset for asset in self.assets.values() if asset.locations]
-        for landed in (id_ for id_ in self.assets if id_[0] == "landed"):
-            for asset in writers:
-                if any(_is_inside(place, self.entries[landed[1]].entry.dir) for place in asset.locations):
-                    yield asset.id, landed
+        places = [(asset.id, _normal(place)) for asset in self.assets.values() for place in asset.locations]
+        for landed in (id_ for id_ in self.assets if id_[0] == "landed" and places):
+            folder = _normal(self.entries[landed[1]].entry.dir)
+            yield from dict.fromkeys((id_, landed) for id_, place in places if _is_inside(place, folder))
 
 
 def store_arriving_tags(context: RunContext, graph: LineageGraph | None = None) -> None:
@@ -98,28 +82,43 @@ def store_arriving_tags(context: RunContext, graph: LineageGraph | None = None) 
             session.state.update(ArrivingTags, by_node=tags)
 
 
-def _entry_graphs(project: Project) -> dict[str, EntryGraph]:
-    sources, copies = {}, {}
+def _entry_graphs(project: Project, names: Sequence[str]) -> dict[str, EntryGraph]:
+    sources, copies, recalled, unseen = {}, {}, {}, set(names)
     # A local Moose project needs nothing from the audit, so a project of those alone never connects.
-    if names := [n for n, entry in project.entries.items() if n not in project.moose or "://" in entry.dir]:
+    if audited := [n for n in names if n not in project.moose or "://" in project.entry(n).dir]:
         try:
             with Audit(project.audit_db_url, create=False) as audit, audit.connect() as connection:
-                for name in names:
-                    sources[name] = AuditSession(connection, name).sightings.sources()
-                    copies[name] = AuditSession(connection, name).state.all(ManifestCopy)
+                for name in audited:
+                    session = AuditSession(connection, name)
+                    sources[name] = session.sightings.sources()
+                    if name not in project.pipelines:
+                        entry = project.entry(name)
+                        copies[name] = session.state.all(ManifestCopy)
+                        recalled[name] = LINEAGE_FORMATS[entry.kind].recall(session, entry)
+                    elif sources[name] or session.state.get(Progress).config:
+                        unseen.remove(name)
         except FiledgeError as error:
             log.warning("The graph is drawn without the sources in the audit: %s", error)
-    return {n: _draw(n, e, sources.get(n, []), copies.get(n, {})) for n, e in project.entries.items()}
+    for name in unseen.intersection(project.pipelines):
+        sources[name] = announced_sources(cast(Pipeline, project.entry(name)))
+    graphs = {
+        n: _draw(n, project.entry(n), sources.get(n, []), copies.get(n, {}), recalled.get(n)) for n in names
+    }
+    for graph in graphs.values():
+        declare_tables(graph)
+    return graphs
 
 
-def _draw(name: str, entry: Entry, sources: Sources, copies: Mapping[str, ManifestCopy]) -> EntryGraph:
+def _draw(
+    name: str, entry: Entry, sources: Sources, copies: Mapping[str, ManifestCopy], recalled: Any
+) -> EntryGraph:
     """Returns an entry's graph, even if its folder cannot be read. The entry's own run reports that."""
     format, manifests = LINEAGE_FORMATS[entry.kind], None
     try:
         if format.read:
             folder = open_folder(entry.dir, entry.storage_options)
             listing = list_manifests(entry, folder)
-            manifests = format.read(entry, CachedFolder(folder, listing, copies, entry), listing)
+            manifests = format.read(entry, CachedFolder(folder, listing, copies, entry), listing, recalled)
         format.draw(graph := EntryGraph(name, entry), sources, manifests)
     except Exception as error:  # noqa: BLE001 - Nothing in one entry's folder may fail the code location.
         log.warning("%s is drawn without its manifests: %s", name, redact(str(error)))
@@ -129,7 +128,6 @@ def _draw(name: str, entry: Entry, sources: Sources, copies: Mapping[str, Manife
 
 def _is_inside(location: str, folder: str) -> bool:
     """Whether a location is in a folder. A relative one is if it starts with the end of the folder's path."""
-    location, folder = _normal(location), _normal(folder)
     if "://" in location or location.startswith("/"):
         return f"{location}/".startswith(f"{folder}/")
     parts = location.split("/")

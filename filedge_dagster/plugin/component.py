@@ -1,29 +1,43 @@
 """The Component, for projects that `dg` manages."""
 
+import os
+import re
+from collections.abc import Collection
 from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Any
 
 import dagster as dg
+from dagster.components.utils.translation import TranslationFn, TranslationFnResolver
 from pydantic import Field, PrivateAttr, WithJsonSchema
 
 from filedge_dagster.config.load import load_project, project_from
 from filedge_dagster.config.project import Project
 from filedge_dagster.config.schema import project_schema
 from filedge_dagster.core.errors import ConfigError
-from filedge_dagster.plugin.definitions import ProjectSpecs
-from filedge_dagster.plugin.translator import AssetData
-
-_STARTER = {"pipelines": {"files": {"dir": "landing", "source_manifest": "optional"}}}
+from filedge_dagster.plugin.alert_sensor import project_label
+from filedge_dagster.plugin.definitions import project_definitions
+from filedge_dagster.plugin.translator import AssetData, ProjectSpecs
 
 
 class _Scaffolder(dg.Scaffolder[Any]):
     def scaffold(self, request: dg.ScaffoldRequest[Any]) -> None:
-        has_file = request.project_root and (request.project_root / "filedge.yaml").exists()
-        dg.scaffold_component(request, {"project": "filedge.yaml"} if has_file else _STARTER)
+        """Points to the project's `filedge.yaml` if no other instance does, or else starts one pipeline."""
+        root, name = request.project_root, re.sub(r"\W", "_", request.target_path.name)
+        others = (file.read_text() for file in request.target_path.parent.rglob("defs.yaml"))
+        if root and (root / "filedge.yaml").exists() and not any("filedge.yaml" in text for text in others):
+            dg.scaffold_component(request, {"project": "filedge.yaml"})
+            return
+        name = f"{name}_files" if name == "source" else name
+        if root:
+            (root / "landing" / name).mkdir(parents=True, exist_ok=True)
+        dg.scaffold_component(request, {"pipelines": {name: {"dir": f"landing/{name}"}}})
 
 
 _SCHEMA = project_schema()
+_TRANSLATION = TranslationFnResolver[AssetData](
+    lambda data: {"data": data, "role": data.role, "entry": data.entry}
+)
 
 
 def _inlined(schema: Any) -> Any:
@@ -47,7 +61,8 @@ class FiledgeComponent(dg.Component, dg.Model, dg.Resolvable):
     """Checks landed files against their manifests, loads each exactly once, and draws their lineage.
 
     Give `project`, the path of a `filedge.yaml`, or else that file's keys. Paths start at the root of the
-    `dg` project. To change specs, subclass this and override `get_asset_spec`.
+    `dg` project. `translation` changes specs. A subclass can also override `get_asset_spec`, `get_hooks` and
+    `get_executor`.
     """
 
     project: str | None = Field(default=None, description="The path of a filedge.yaml.")
@@ -58,32 +73,49 @@ class FiledgeComponent(dg.Component, dg.Model, dg.Resolvable):
     precept: Annotated[dict[str, dict[str, Any]] | None, _checked("precept")] = None
     moose: Annotated[dict[str, dict[str, Any]] | None, _checked("moose")] = None
     corpora: Annotated[dict[str, dict[str, Any]] | None, _checked("corpora")] = None
-    links: Annotated[list[dict[str, str]] | None, _checked("links")] = None
+    links: Annotated[list[dict[str, Any]] | None, _checked("links")] = None
     alerts: Annotated[list[dict[str, Any]] | None, _checked("alerts")] = None
     limits: Annotated[dict[str, int] | None, _checked("limits")] = None
     webserver_url: str | None = None
+    defaults: Annotated[dict[str, Any] | None, _checked("defaults")] = None
+    include: Annotated[list[str] | str | None, _checked("include")] = None
+    sensor_status: Annotated[str | None, _checked("sensor_status")] = None
+    alert_sensor_name: str | None = None
+    translation: Annotated[TranslationFn[AssetData], _TRANSLATION] | None = None
     _specs: ProjectSpecs | None = PrivateAttr(default=None)
 
     def get_asset_spec(self, data: AssetData) -> dg.AssetSpec:
         """Returns the spec of one asset, as `FiledgeTranslator.get_asset_spec` does."""
-        return data.spec
+        return self.translation(data.spec, data) if self.translation else data.spec
+
+    def get_hooks(self) -> Collection[dg.HookDefinition]:
+        """Returns the hooks for every job."""
+        return ()
+
+    def get_executor(self) -> dg.ExecutorDefinition | None:
+        """Returns the executor for every job. None leaves the choice to the code location."""
+        return None
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         root = context.project_root
-        specs = self._project_specs(root)
+        specs = self._build_specs(root, context.path / "defs.yaml")
         # Dagster refuses two different specs with one key, so the first instance declares a shared source.
         # A context from `ComponentTree.for_test` has no defs folder in which to look for instances.
         may_share = specs.sources and context.defs_module_path != root
         instances = context.component_tree.get_all_components(FiledgeComponent) if may_share else []
         earlier = takewhile(lambda other: other is not self, instances)
-        return specs.definitions({key for other in earlier for key in other._project_specs(root).sources})
+        declared = {key for other in earlier for key in (other._specs or other._build_specs(root)).sources}
+        if self.project:
+            label = project_label(specs.project, root)
+        else:
+            folder = os.path.relpath(context.path, context.defs_module_path)
+            label = f"{folder}/{context.component_path.instance_key or ''}"
+        return project_definitions(specs, label, self.get_hooks(), self.get_executor(), declared)
 
-    def _project_specs(self, root: Path) -> ProjectSpecs:
-        if self._specs is None:
-            keys = self.model_dump(include=set(Project.model_fields), exclude_none=True)
-            if self.project and keys:
-                raise ConfigError("invalid_config", f"defs.yaml: give project, or {min(keys)}, but not both")
-            path = self.project and root / self.project
-            project = load_project(path) if path else project_from(keys, root, "defs.yaml")
-            self._specs = ProjectSpecs(project, self.get_asset_spec)
+    def _build_specs(self, root: Path, file: Path | str = "defs.yaml") -> ProjectSpecs:
+        keys = self.model_dump(include={*Project.model_fields, "include"}, exclude_none=True)
+        if self.project and keys:
+            raise ConfigError("invalid_config", f"{file}: give project, or {min(keys)}, but not both")
+        project = load_project(root / self.project) if self.project else project_from(keys, root, file)
+        self._specs = ProjectSpecs(project, self.get_asset_spec)
         return self._specs

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,87 +13,136 @@ from filedge_dagster.config.load import load_project
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.memory import without_collections
-from filedge_dagster.lineage.graph import LineageGraph
+from filedge_dagster.lineage.assets import EXTERNAL_ROLES
+from filedge_dagster.plugin.alert_sensor import alert_sensor, project_label
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.io_manager import audit_io_manager
 from filedge_dagster.plugin.landed import landed_asset
+from filedge_dagster.plugin.links import links_checks
 from filedge_dagster.plugin.observed import observed_assets
+from filedge_dagster.plugin.repair import repair_job
 from filedge_dagster.plugin.resources import resource_for
-from filedge_dagster.plugin.sensors import entry_sensor, failure_sensor
+from filedge_dagster.plugin.sensors import entry_sensor
+from filedge_dagster.plugin.sources import source_checks
 from filedge_dagster.plugin.tables import last_run_check, reconciled_check, table_asset
-from filedge_dagster.plugin.translator import FiledgeTranslator, GetSpec, translate
+from filedge_dagster.plugin.translator import FiledgeTranslator, ProjectSpecs
 
 
 def load_definitions(
-    path: str | os.PathLike[str], *, translator: FiledgeTranslator | None = None
+    path: str | os.PathLike[str],
+    *,
+    translator: FiledgeTranslator | None = None,
+    hooks: Collection[dg.HookDefinition] = (),
+    executor: dg.ExecutorDefinition | None = None,
 ) -> dg.Definitions:
-    """Returns the definitions for a `filedge.yaml`, as a whole code location. Its runs use one process."""
-    definitions = build_definitions(load_project(path), translator=translator)
-    return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
+    """Returns the definitions for a `filedge.yaml`, as a whole code location.
+
+    `executor` is also the location's default. Without it, each run uses one process.
+    """
+    executor = executor or dg.in_process_executor
+    definitions = build_definitions(load_project(path), translator=translator, hooks=hooks, executor=executor)
+    return dg.Definitions.merge(definitions, dg.Definitions(executor=executor))
 
 
-def build_definitions(project: Project, *, translator: FiledgeTranslator | None = None) -> dg.Definitions:
+def build_definitions(
+    project: Project,
+    *,
+    translator: FiledgeTranslator | None = None,
+    hooks: Collection[dg.HookDefinition] = (),
+    executor: dg.ExecutorDefinition | None = None,
+) -> dg.Definitions:
     """Returns a project's assets, checks, sensors, jobs, schedules and resources, to merge into your own.
 
-    Sets no default executor. Relative paths in `project` start at the working directory.
+    `hooks` and `executor` apply to every job that it makes, and so to sensors' runs. Without `executor`,
+    the code location chooses. Relative paths in `project` start at the working directory.
     """
-    get_spec = (translator or FiledgeTranslator()).get_asset_spec
-    return ProjectSpecs(project.anchored(Path.cwd()), get_spec).definitions()
+    specs = ProjectSpecs(project.anchored(Path.cwd()), (translator or FiledgeTranslator()).get_asset_spec)
+    return project_definitions(specs, project_label(project, Path.cwd()), hooks, executor)
 
 
-class ProjectSpecs:
-    """A project's graph, with the spec of each asset in it."""
+@without_collections()
+def project_definitions(
+    specs: ProjectSpecs,
+    label: str,
+    hooks: Collection[dg.HookDefinition] = (),
+    executor: dg.ExecutorDefinition | None = None,
+    declared_sources: Collection[dg.AssetKey] = (),
+) -> dg.Definitions:
+    """Builds the definitions, without the sources that other definitions have declared."""
+    project = specs.project
+    external = {spec.key: spec for id_, spec in specs.by_id.items() if id_[0] in EXTERNAL_ROLES}
+    assets = [spec for key, spec in external.items() if key not in declared_sources]
+    alerts = [alert_sensor(project, label)] if project.alerts and project.entries else []
+    factories = (
+        AssetFactory(resource_for(project, n), specs, frozenset(hooks), executor) for n in project.entries
+    )
+    return dg.Definitions.merge(dg.Definitions(assets, sensors=alerts), *map(_entry_definitions, factories))
 
-    def __init__(self, project: Project, get_spec: GetSpec) -> None:
-        self._project = project
-        with without_collections():
-            self._graph = LineageGraph(project)
-            self._specs = translate(self._graph, get_spec)
-        self.sources = {spec.key: spec for id_, spec in self._specs.items() if id_[0] == "source"}
 
-    def definitions(self, declared_sources: Collection[dg.AssetKey] = ()) -> dg.Definitions:
-        """Builds the definitions, without the sources that other definitions have declared."""
-        project, graph, specs = self._project, self._graph, self._specs
-        external = [spec for id_, spec in specs.items() if id_[0] == "node"]
-        external += [spec for key, spec in self.sources.items() if key not in declared_sources]
-        alerts = [failure_sensor(project)] if project.alerts and project.entries else []
-        entries = [_entry(AssetFactory(resource_for(project, n), graph, specs)) for n in project.entries]
-        return dg.Definitions.merge(dg.Definitions(external, sensors=alerts), *entries)
+@dataclass
+class _Steps:
+    """An entry's steps, sorted by the job that runs them."""
+
+    assets: list[dg.AssetsDefinition] = field(default_factory=list)
+    checks: list[dg.AssetsDefinition] = field(default_factory=list)
+    """They run with the assets, in `N_job`."""
+    reconciliations: list[dg.AssetsDefinition] = field(default_factory=list)
+    """They run in `N_reconcile`."""
+    resources: dict[str, Any] = field(default_factory=dict)
+
+    def add_folder(self, factory: AssetFactory) -> None:
+        """Adds the steps that read one landing folder, and load its table if it has one."""
+        self.resources[factory.resource.key] = factory.resource
+        landed, table = factory.first("landed", "export"), factory.first("table")
+        if not landed:
+            self.assets.append(observed_assets(factory))
+            return
+        self.resources[key := f"{factory.name}_audit_io_manager"] = audit_io_manager(factory)
+        self.assets.append(landed_asset(factory, key))
+        self.checks.append(last_run_check(factory, (table or landed).key))
+        self.checks += source_checks(factory)
+        if table:
+            self.assets.append(table_asset(factory, table, landed.key))
+            self.reconciliations.append(reconciled_check(factory, table.key))
 
 
-def _entry(factory: AssetFactory) -> dg.Definitions:
-    resources: dict[str, Any] = {factory.resource.key: factory.resource}
-    landed, table = factory.first("landed", "export"), factory.first("table")
-    checks, schedules = [], []
-    if landed:
-        resources[key := f"{factory.name}_audit_io_manager"] = audit_io_manager(factory)
-        assets = [landed_asset(factory, key), *([table_asset(factory, table, landed.key)] if table else [])]
-        checks.append(last_run_check(factory, (table or landed).key))
-    else:
-        assets = [observed_assets(factory)]
-    selection: dg.AssetSelection | str = dg.AssetSelection.assets(*assets)
-    if table:
-        checks.append(reconciled_check(factory, table.key))
-        reconciliation = dg.AssetSelection.checks(checks[-1])
-        selection = dg.AssetSelection.assets(*assets) - reconciliation
-        if cron := cast(LoadingEntry, factory.resource.entry).reconcile_schedule:
-            schedules.append(_schedule(factory, reconciliation, cron))
-    elif files := factory.first("landed"):
+def _entry_definitions(factory: AssetFactory) -> dg.Definitions:
+    """Returns an entry's steps, with the one job, sensor and schedule that run them all."""
+    entry, steps = factory.entry, _Steps(checks=links_checks(factory))
+    steps.add_folder(factory)
+    job = _job(factory, "job", _sensor_selection(factory, steps))
+    return dg.Definitions(
+        assets=steps.assets,
+        asset_checks=[*steps.checks, *steps.reconciliations],
+        resources=steps.resources,
+        jobs=[job, repair_job(factory, **factory.job_options, op_tags=entry.op_tags, pool=entry.pool)],
+        sensors=[entry_sensor(factory, job)],
+        schedules=_schedules(factory, steps),
+    )
+
+
+def _sensor_selection(factory: AssetFactory, steps: _Steps) -> dg.AssetSelection | str:
+    """Returns what the sensor runs. It has no `deps`: one that fails or is skipped would strand the files."""
+    selection = dg.AssetSelection.assets(*steps.assets)
+    if steps.reconciliations:
+        return selection - dg.AssetSelection.checks(*steps.reconciliations)
+    if files := factory.first("landed"):
         # The job includes the user's assets that take the files, unless they need a partition key.
-        selection = f'key:"{"/".join(files.key.path)}"+1 and partitions:"none"'
-    job = _job(f"{factory.name}_job", selection)
-    sensors = [entry_sensor(factory, job)]
-    return dg.Definitions(assets, schedules, sensors, [job], resources, asset_checks=checks)
+        return f'key:"{"/".join(files.key.path)}"+1 and partitions:"none"'
+    return selection
 
 
-def _schedule(factory: AssetFactory, checks: dg.AssetSelection, cron: str) -> dg.ScheduleDefinition:
-    job, status = _job(f"{factory.name}_reconcile", checks), dg.DefaultScheduleStatus.RUNNING
+def _schedules(factory: AssetFactory, steps: _Steps) -> list[dg.ScheduleDefinition]:
+    if not (steps.reconciliations and (cron := cast(LoadingEntry, factory.entry).reconcile_schedule)):
+        return []
+    job = _job(factory, "reconcile", dg.AssetSelection.checks(*steps.reconciliations))
+    status = dg.DefaultScheduleStatus[factory.sensor_status.name]
     try:
-        return dg.ScheduleDefinition(job=job, cron_schedule=cron, default_status=status)
+        return [dg.ScheduleDefinition(job=job, cron_schedule=cron, default_status=status)]
     except dg.DagsterInvalidDefinitionError:
         cause = f"reconcile_schedule: {cron!r} is not a cron schedule"
         raise ConfigError("invalid_config", f"{factory.resource.name}: {cause}") from None
 
 
-def _job(name: str, selection: dg.AssetSelection | str) -> Any:
-    return dg.define_asset_job(name, selection, executor_def=dg.in_process_executor)
+def _job(factory: AssetFactory, suffix: str, selection: dg.AssetSelection | str) -> Any:
+    return dg.define_asset_job(f"{factory.name}_{suffix}", selection, **factory.job_options)

@@ -6,12 +6,14 @@ from typing import Any
 
 import dagster as dg
 
+from filedge_dagster.config.entries import Entry
 from filedge_dagster.config.project import identifier
 from filedge_dagster.lineage.assets import AssetId, EntryGraph
 from filedge_dagster.lineage.formats import LINEAGE_FORMATS, LineageFormat
 from filedge_dagster.lineage.graph import LineageGraph
 from filedge_dagster.lineage.keys import output_name
 from filedge_dagster.plugin.resources import EntryResource
+from filedge_dagster.plugin.translator import ProjectSpecs
 
 StepFunction = Callable[..., Iterator[Any]]
 
@@ -19,9 +21,31 @@ StepFunction = Callable[..., Iterator[Any]]
 @dataclass(frozen=True)
 class AssetFactory:
     resource: EntryResource
-    project_graph: LineageGraph
-    specs: Mapping[AssetId, dg.AssetSpec]
-    """The specs of all of the project's assets."""
+    project_specs: ProjectSpecs
+    user_hooks: frozenset[dg.HookDefinition] = frozenset()
+    executor: dg.ExecutorDefinition | None = None
+
+    @property
+    def project_graph(self) -> LineageGraph:
+        return self.project_specs.graph
+
+    @property
+    def specs(self) -> Mapping[AssetId, dg.AssetSpec]:
+        """The specs of all of the project's assets."""
+        return self.project_specs.by_id
+
+    @property
+    def entry(self) -> Entry:
+        return self.graph.entry
+
+    @property
+    def sensor_status(self) -> dg.DefaultSensorStatus:
+        return dg.DefaultSensorStatus[(self.entry.sensor_status or "running").upper()]
+
+    @property
+    def job_options(self) -> dict[str, Any]:
+        """The arguments that each of the entry's jobs takes."""
+        return {"hooks": set(self.user_hooks), "executor_def": self.executor, "run_tags": self.entry.run_tags}
 
     @property
     def name(self) -> str:
@@ -41,6 +65,10 @@ class AssetFactory:
     def first(self, *roles: str) -> dg.AssetSpec | None:
         return next(iter(self.of_role(*roles).values()), None)
 
+    def source_key(self, kind: str, name: str) -> dg.AssetKey:
+        """Returns the key that a source has, or will have once the code location is reloaded."""
+        return self.project_specs.source_key(kind, name)
+
     def step(
         self,
         suffix: str,
@@ -51,11 +79,11 @@ class AssetFactory:
     ) -> Callable[[StepFunction], dg.AssetsDefinition]:
         """Returns a decorator like `multi_asset`. `arguments` names the inputs that the function takes.
 
-        Links between the project's assets are drawn, but are not inputs, so no step waits for them.
+        A step waits for the entry's `deps`. Links are drawn, but are not inputs, so no step waits for them.
         Otherwise a pipeline would be skipped whenever the workflow before it had nothing new, or failed.
         """
-        ours = {spec.key for spec in self.specs.values()}
-        theirs = {dep.asset_key for spec in specs for dep in spec.deps} - ours
+        theirs = {key for spec in specs for key in self.project_specs.awaited.get(spec.key, ())}
+        theirs -= {*arguments, *(spec.key for spec in specs)}
         awaited = {f"after_{number}": key for number, key in enumerate(sorted(theirs))}
         assets = {output_name(spec.key.path): spec.key for spec in specs}
         results = {f"{output_name(check.asset_key.path)}_{check.name}": check for check in checks}
@@ -65,6 +93,8 @@ class AssetFactory:
             out={name: dg.Out(Any, is_required=False, io_manager_key=io_manager_key) for name in assets}
             | {name: dg.Out(dg.Nothing, is_required=False) for name in results},
             required_resource_keys={self.resource.key},
+            tags=self.entry.op_tags,
+            pool=self.entry.pool,
         )
         return lambda function: dg.AssetsDefinition(
             node_def=op(function),
@@ -73,8 +103,12 @@ class AssetFactory:
             keys_by_output_name=assets,
             check_specs_by_output_name=results,
             can_subset=True,
-            hook_defs={self.alert_hook()},
+            hook_defs=self.hooks(),
         )
+
+    def hooks(self) -> set[dg.HookDefinition]:
+        """Returns the hooks of a step. The user's are here too, so that they see runs outside our jobs."""
+        return {self.alert_hook(), *self.user_hooks}
 
     def alert_hook(self) -> dg.HookDefinition:
         @dg.failure_hook(name=f"{self.resource.key}_alerts")

@@ -38,7 +38,7 @@ def test_variables(tmp_path, monkeypatch):
     project = load(tmp_path, {"moose": {"m": {"dir": "${PLACE}/${NOT_SET_HERE:-c}/$${PLACE}"}}})
     assert project.entry("m").dir == f"{tmp_path}/a: b/c/${{PLACE}}"
     with pytest.raises(ConfigError, match="NOT_SET_HERE is not set"):
-        load(tmp_path, {"moose": {"m": {"dir": "${NOT_SET_HERE}"}}})
+        load(tmp_path, {"moose": {"m": {"dir": "${NOT_SET_HERE}"}}}).entry("m").dir  # noqa: B018
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import dagster as dg
 import pytest
 
 from filedge_dagster import FiledgeTranslator, load_definitions
-from filedge_dagster.core.errors import ConfigError
 from tests.support import corpus, moose, precept
 from tests.support.deployment import definitions, materialize
 from tests.support.rivet import Export, orders
@@ -52,7 +51,14 @@ def edges(defs):
 
 
 def materialized(result):
-    return {event.asset_key.to_user_string() for event in result.get_asset_materialization_events()}
+    """The assets that the run's steps made. Sources get events too, for what they delivered."""
+    keys = (event.asset_key for event in result.get_asset_materialization_events())
+    return {key.to_user_string() for key in keys if "source" not in key.path}
+
+
+def checks_named(name, result):
+    evaluations = result.get_asset_check_evaluations()
+    return {check.asset_key.to_user_string(): check for check in evaluations if check.check_name == name}
 
 
 def writing_to(target, **options):
@@ -89,10 +95,11 @@ def test_links_join_assets_of_every_kind(project, instance):
     assert materialized(result) == {name for name, node in nodes(defs).items() if node.is_materializable}
 
 
-def test_a_wrong_key_names_the_nearest(project):
+def test_a_wrong_key_names_the_nearest(project, instance):
     link(project, ("shop/order", "app/table"))
-    with pytest.raises(ConfigError, match=r"no asset 'shop/order'\. Did you mean 'shop/orders'"):
-        definitions(project)
+    check = checks_named("links", materialize(definitions(project), instance))["app/manifest"]
+    assert not check.passed
+    assert "no asset 'shop/order'. Did you mean 'shop/orders'" in check.description
 
 
 @pytest.mark.parametrize("key", ["source/api/later", "app/table"])

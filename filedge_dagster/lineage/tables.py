@@ -1,0 +1,22 @@
+"""Adds what an entry's config declares about its table: the key, the name and the columns."""
+
+from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.lineage.assets import DeclaredColumn, EntryGraph
+
+
+def declare_tables(graph: EntryGraph) -> None:
+    """Completes the tables in an entry's graph. A pipeline without one has its columns on `landed`."""
+    entry = graph.entry
+    tables = [asset for id_, asset in graph.assets.items() if id_[0] == "table"]
+    for table in tables:
+        table.metadata.setdefault("dagster/table_name", table.id[-1])
+        if entry.asset_key and not table.key:
+            table.key = tuple(entry.asset_key.split("/"))
+    if isinstance(entry, Pipeline):
+        holder = tables[0] if tables else graph.assets["landed", graph.name, "landed"]
+        holder.columns = [
+            DeclaredColumn(
+                c.dest, "string" if c.protected else c.type, c.description, c.privacy_tags, c.required
+            )
+            for c in entry.columns
+        ]
