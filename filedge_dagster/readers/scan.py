@@ -105,7 +105,9 @@ class FileScan:
 
     def label(self, name: str) -> str:
         """Quotes an undeclared name for a message, or only its shape if it may be data, as a JSON key may."""
-        is_name = self.names_are_certain or self.may_show_text or _IDENTIFIER.fullmatch(name)
+        is_name = (
+            self.names_are_certain or self.may_show_text or all(map(_IDENTIFIER.fullmatch, name.split(".")))
+        )
         return shown(name) if is_name else f"a name like {shown(shape(name))}"
 
     def refuse(self, code: str, cause: str, line: int | None = None) -> BadInput:

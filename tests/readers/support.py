@@ -19,6 +19,11 @@ def columns(**types):
     ]
 
 
+def outside(origin, name, kind, **keys):
+    """A column whose value comes from outside the rows."""
+    return {"from": origin, "source": name, "type": kind, **keys}
+
+
 ID_NAME = columns(id="integer", name="string")
 
 

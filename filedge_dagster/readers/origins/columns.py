@@ -114,6 +114,8 @@ class OriginColumns:
     def for_quarantine(self, values: Values, line: int) -> dict[str, Any]:
         """Returns the keys with which a quarantined row keeps these values."""
         kept = {c.dest: line if c.is_line_number else values[c.dest] for c in self.columns}
+        if self._settings.pgp:
+            kept |= dict.fromkeys(c.dest for c in self.columns if c.origin in ("header", "trailer"))
         return {
             ORIGIN_PREFIX + dest: None if value is None else canonical(value) for dest, value in kept.items()
         }

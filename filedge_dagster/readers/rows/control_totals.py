@@ -1,5 +1,6 @@
 """Adds up columns exactly, and reads the totals that senders claim for them."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Context, Decimal
 from functools import reduce
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from filedge_dagster.config.reading import ReadSettings
-from filedge_dagster.readers.arrays import bounds, characters
+from filedge_dagster.readers.arrays import bounds
 from filedge_dagster.readers.rows.conversion import ConvertedBlock
 from filedge_dagster.readers.scan import FileScan, RaggedRow
 from filedge_dagster.readers.types.number_columns import NumberConverter
@@ -28,6 +29,9 @@ def parse_total(
     column = next(column for column in settings.columns if column.dest == dest)
     converter = converter_for(column, settings)
     assert isinstance(converter, NumberConverter)
+    if column.implied_decimals:
+        # A mark in the place where one is implied changes nothing.
+        text = re.sub(rf"[.,](?=[0-9]{{{column.implied_decimals}}}[^0-9]*$)", "", text)
     inferred = (dialect or {}).get("columns", {}).get(column.source, {}).get("decimal_mark")
     if (total := converter.amount(text, inferred)) is None:
         raise ValueError(f"is not a number as the column {dest!r} has them")
@@ -53,10 +57,7 @@ def added(numbers: Iterable[Decimal]) -> Decimal:
 def exact_sum(values: pa.Array) -> Decimal:
     """Returns the sum of integers, decimals or floats. A float counts as its shortest print."""
     if pa.types.is_floating(values.type):
-        texts = pc.cast(values, pa.string())
-        if any(letter in characters(texts) for letter in b"en"):  # An exponent, `nan` or `inf`.
-            return added(map(Decimal, texts.drop_null().to_pylist()))
-        return _trimmed(pc.sum(pc.cast(texts, pa.decimal256(60, 30)), min_count=0).as_py())
+        return _sum_of_floats(values)
     # Arrow's sums overflow in silence.
     if pa.types.is_decimal(values.type) and values.type.precision > 28:
         values = pc.cast(values, pa.decimal256(76, values.type.scale))
@@ -68,8 +69,14 @@ def exact_sum(values: pa.Array) -> Decimal:
     return Decimal(pc.sum(values, min_count=0).as_py())
 
 
-def _trimmed(number: Decimal) -> Decimal:
-    return Decimal(format(_EXACT.normalize(number), "f"))
+def _sum_of_floats(values: pa.Array) -> Decimal:
+    for places in (2, 4, 8):
+        # A number of up to 15 digits that gives the same float is that float's shortest print.
+        wholes = pc.floor(pc.add(pc.multiply(values, 10.0**places), 0.5))
+        fits = pc.and_(pc.equal(pc.divide(wholes, 10.0**places), values), pc.less(pc.abs(wholes), 1e15))
+        if not fits.false_count:
+            return _EXACT.scaleb(exact_sum(pc.cast(wholes, pa.int64())), -places)
+    return added(Decimal(repr(value)) for value in values.drop_null().to_pylist())
 
 
 def _unconverted(

@@ -94,10 +94,10 @@ class ConvertedBlock:
     def for_quarantine(self, row: int | str, scan: FileScan) -> dict[str, Any]:
         """Returns a bad row's declared columns, in a form that leaks nothing and can load again alone."""
         matcher, cells = self._plan.matcher, self.cells
-        if isinstance(row, str):
+        if scan.settings.pgp or isinstance(row, str):
             # Any cell of a ragged row may be a protected or an undeclared one.
-            text = protect.WITHHELD if matcher.protected or scan.undeclared else row
-            return {**dict.fromkeys(matcher.types), UNSPLIT: text}
+            is_secret = scan.settings.pgp or matcher.protected or scan.undeclared
+            return {**dict.fromkeys(matcher.types), UNSPLIT: protect.WITHHELD if is_secret else row}
         if cells.records:
             self._records = self._records or cells.records()
             record = {name: value for name, value in self._records[row].items() if name in matcher.types}

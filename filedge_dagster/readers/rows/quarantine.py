@@ -45,7 +45,9 @@ class QuarantineFile:
         self._digest.update(f"{error.line} {error.column} {error.message}\n".encode(errors="replace"))
         if self._scan.member is not None:
             entry["member"] = self._scan.member
-        text = json_values.dump({**entry, "error": f"{error.code}: {error.message}", "row": row})
+        quotes_clear_text = self._scan.settings.pgp and self._scan.settings.show_values
+        cause = error.code if quotes_clear_text else f"{error.code}: {error.message}"
+        text = json_values.dump({**entry, "error": cause, "row": row})
         with self._writing():
             if self._file is None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
