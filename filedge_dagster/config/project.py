@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from filedge_dagster.config.connectors import Connector, check_audit_url
+from filedge_dagster.config.connectors import Connector, DatabaseConnector, check_audit_url
 from filedge_dagster.config.defaults import check_defaults, with_defaults
 from filedge_dagster.config.entries import Entry, LoadingEntry, Pipeline
 from filedge_dagster.config.observed import Corpus, Moose, Precept
@@ -63,7 +63,7 @@ class Project(DeferringModel):
     nested: ClassVar = (*SECTIONS, "defaults")
 
     audit_db_url: str = Field(default=_DEFAULT_AUDIT, repr=False, description="SQLite or Postgres.")
-    connector: Connector = Field(default_factory=lambda: Connector.model_validate(_DEFAULT_CONNECTOR))
+    connector: Connector = Field(default_factory=lambda: DatabaseConnector.model_validate(_DEFAULT_CONNECTOR))
     defaults: dict[str, Any] = Field(
         default_factory=dict, repr=False, description="Keys for every entry that can take them."
     )

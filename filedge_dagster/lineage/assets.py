@@ -1,6 +1,6 @@
 """The assets of one entry, and what is reported on them, as plain data."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
@@ -79,18 +79,3 @@ class EntryGraph:
         self.assets |= {id_: AssetNode(id_, f"Source {id_[3]} ({id_[2]}).", [id_[2]]) for id_ in ids}
         self.fingerprint.update("/".join(id_[1:]) for id_ in ids)
         return ids
-
-
-@dataclass
-class AssetEvents:
-    materializations: dict[str, Callable[[], Metadata]] = field(default_factory=dict)
-    """The metadata of each event, oldest first, by an ID that never changes. Each is emitted once."""
-    current: str | None = None
-    """ID of the event for the asset's current state. It is emitted last."""
-    failure: Metadata | None = None
-    data_versions: dict[str, str] = field(default_factory=dict)
-    paths: Collection[str] = ()
-    """The manifests whose findings belong to this asset."""
-
-
-EventsById = dict[AssetId, AssetEvents]
