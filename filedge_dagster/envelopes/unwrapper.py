@@ -14,9 +14,9 @@ from filedge_dagster.core.fingerprint import hash_payload
 from filedge_dagster.core.limits import Limits
 from filedge_dagster.envelopes.budget import Budget
 from filedge_dagster.envelopes.clear_texts import ClearTexts
-from filedge_dagster.envelopes.inventory import Inventory, no_members
+from filedge_dagster.envelopes.inventory import Inventory
 from filedge_dagster.envelopes.kinds import HEAD_BYTES, kind_of
-from filedge_dagster.envelopes.selection import MemberGlob, is_passed_over
+from filedge_dagster.envelopes.selection import MemberGlob
 from filedge_dagster.envelopes.spool import seekable
 from filedge_dagster.envelopes.walk import Payload as Payload
 from filedge_dagster.envelopes.walk import Walk
@@ -46,13 +46,12 @@ class Unwrapper:
 
         There is at least one.
         """
-        unmatched: list[str] = []
-        is_empty = True
-        for payload in self._data(stream, name, None, unmatched, content_hash):
+        inventory, is_empty = Inventory(name, self.glob), True
+        for payload in self._data(stream, inventory, None, content_hash):
             is_empty = False
             yield payload
         if is_empty:
-            raise no_members(name, self.glob, unmatched)
+            raise inventory.no_members()
 
     def named(
         self,
@@ -62,16 +61,17 @@ class Unwrapper:
         member: str | None = None,
         content_hash: str = "",
     ) -> Iterator[Payload]:
-        """Yields the members with these names, whatever `members` says.
-
-        A folder's file is itself a `member`.
-        """
-        ways = {start for each in wanted for start in accumulate(each.split("/"), "{}/{}".format)}
+        """Yields the members with these names, whatever `members` says. `member` names a file of a folder."""
+        walk = self._walk(stream, name, _leads_to(wanted), content_hash)
         try:
-            walk = self._walk(stream, name, lambda inner, _: inner in ways, content_hash)
             yield from (self._checked(walk, payload) for payload in walk.payloads(Payload(stream, member)))
         finally:
             self.forget(content_hash)
+
+    def stored(self, stream: BinaryIO, name: str, wanted: set[str], content_hash: str) -> Iterator[Payload]:
+        """Yields the members with these names as their archive stores them, with their own wrappings on."""
+        walk = self._walk(stream, name, _leads_to(wanted), content_hash)._replace(left_wrapped=wanted)
+        return (payload for payload in walk.payloads(Payload(stream)) if payload.member in wanted)
 
     def survey(
         self, stream: BinaryIO, inventory: Inventory, member: str | None = None, content_hash: str = ""
@@ -80,9 +80,7 @@ class Unwrapper:
         if inventory.problem:
             return
         try:
-            for payload in self._data(
-                stream, inventory.name, member, inventory.unmatched, content_hash, True
-            ):
+            for payload in self._data(stream, inventory, member, content_hash, keep=member is None):
                 own_hash, _, fingerprint = hash_payload(_blocks(payload.stream))
                 inventory.add(payload.member, own_hash, fingerprint)
         except BadInput as error:
@@ -145,27 +143,18 @@ class Unwrapper:
     def _data(
         self,
         stream: BinaryIO,
-        name: str,
+        inventory: Inventory,
         member: str | None,
-        unmatched: list[str],
         content_hash: str,
         keep: bool = False,
     ) -> Iterator[Payload]:
-        def is_opened(inner: str, size: int) -> bool:
-            if is_passed_over(inner, size):
-                return False
-            if not (may_match := self.glob.may_lead_to_match(inner)):
-                unmatched.append(inner)
-            return may_match
-
-        if member is not None and not is_opened(member, _size(stream)):
+        """Yields the payloads that are data, and notes the other members in `inventory`."""
+        if member is not None and not inventory.may_hold_data(member, _size(stream)):
             return
-        walk = self._walk(stream, name, is_opened, content_hash, keep and member is None)
+        walk = self._walk(stream, inventory.name, inventory.may_hold_data, content_hash, keep)
         for payload in walk.payloads(Payload(stream, member)):
-            if payload.member is None or self.glob.matches(payload.member):
+            if payload.member is None or inventory.is_data(payload.member):
                 yield self._checked(walk, payload)
-            else:
-                unmatched.append(payload.member)
 
     def _walk(
         self,
@@ -207,6 +196,12 @@ class Unwrapper:
 
                 self._decrypter = Decrypter(self._pgp)
             return self._decrypter
+
+
+def _leads_to(wanted: Collection[str]) -> Callable[[str, int], bool]:
+    """Returns a test for the wanted members, and for the archives that they are in."""
+    starts = {start for name in wanted for start in accumulate(name.split("/"), "{}/{}".format)}
+    return lambda name, size: name in starts
 
 
 def _blocks(stream: BinaryIO) -> Iterator[bytes]:

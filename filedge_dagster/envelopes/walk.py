@@ -1,6 +1,6 @@
 """One pass through the wrappings of one landed file, from the outside in."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -37,6 +37,8 @@ class Walk(NamedTuple):
     is_opened: Callable[[str, int], bool]
     """Says, from a member's name and size, whether to look into it."""
     decrypt: "Callable[[Payload, str, Callable[[int], None]], ClearText]"
+    left_wrapped: Collection[str] = ()
+    """The members to yield as their archive stores them."""
 
     def payloads(self, outer: Payload) -> Iterator[Payload]:
         """Yields what is inside `outer`, with every wrapping off."""
@@ -84,7 +86,8 @@ class Walk(NamedTuple):
         # A zip states all its sizes at the start, so one that is too large is refused before it is read.
         for name, entry in list(chosen()) if isinstance(entries, list) else chosen():
             stream = _stream(archive, partial(entry.blocks, self.place(name)))
-            yield from self.payloads(archive._replace(stream=stream, member=name))
+            member = archive._replace(stream=stream, member=name)
+            yield from [member] if name in self.left_wrapped else self.payloads(member)
 
     def _decompressed(self, packed: Payload, place: str) -> Payload:
         count = self.budget.meter(place)

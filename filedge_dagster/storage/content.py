@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import re
 import threading
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -23,6 +22,7 @@ from filedge_dagster.storage.hashing import FileChanged as FileChanged
 from filedge_dagster.storage.hashing import HashingStream as HashingStream
 from filedge_dagster.storage.hashing import chunks
 from filedge_dagster.storage.local import signature_of
+from filedge_dagster.storage.starts import find_starts
 
 if TYPE_CHECKING:
     from filedge_dagster.storage.remote import RemoteFolder
@@ -33,7 +33,6 @@ R = TypeVar("R")
 KEPT_BYTES = 96 << 20
 """How much is kept in memory between hashing and loading, which saves reading it twice."""
 KEPT_FILE_BYTES = 4 << 20
-_LINE_EDGE = re.compile(rb"^|(?<=\n)|(?=\r?\n)")
 
 
 class Hashed(NamedTuple):
@@ -46,6 +45,8 @@ class Hashed(NamedTuple):
     """None unless it is an archive or a folder."""
     problem: BadInput | None = None
     """Why it cannot be unwrapped."""
+    checksum_files: Sequence[str] = ()
+    """The names of the checksum files inside an archive."""
 
 
 class Delivered(Protocol):
@@ -76,7 +77,7 @@ class Contents:
         """Identifies a file. Raises `FileChanged` unless it still is as it was listed."""
         inventory = Inventory(path, self.unwrapper.glob)
         content_hash = self._hash_into(inventory, path, size, signature)
-        return Hashed(content_hash, *inventory.identify(), inventory.problem)
+        return Hashed(content_hash, *inventory.identify(), inventory.problem, inventory.checksum_files)
 
     def hash_folder(self, folder_path: str, files: Mapping[str, FileInfo]) -> Hashed:
         """Identifies the files below `folder_path`, which ends in `/`, as one delivery.
@@ -226,6 +227,12 @@ class Contents:
                 )
                 yield from filter(None, chain([first], rest))
 
+    def stored_members(self, path: str, content_hash: str, names: set[str]) -> Iterator[tuple[str, BinaryIO]]:
+        """Yields some members of an archive by name, as it stores them. Read each before taking the next."""
+        with self._reopen(path, content_hash) as stream:
+            for payload in self.unwrapper.stored(stream, path, names, content_hash):
+                yield payload.member or "", payload.stream
+
     def clear_digests(self, path: str, content_hash: str, algorithm: str) -> dict[str, str]:
         """Returns a digest of each unwrapped member's exact bytes by its name, which is `""` outside an
         archive.
@@ -241,32 +248,9 @@ class Contents:
     def starts(
         self, path: str, content_hash: str, sizes: Mapping[str, int | None], *, raw: bool = False
     ) -> dict[str, Start]:
-        """Which of some payloads, given by hash and size, a file starts with. Reads no more than it needs.
-
-        Rows that Filedge loaded have no recorded size, so for those every line end is tried.
-        """
-        found, digest, position, last = {}, hashlib.sha256(), 0, b"\n"
-        ends = sorted({size for size in sizes.values() if size is not None}, reverse=True)
-        at_every_line = None in sizes.values()
+        """Which of some payloads, given by hash and size, a file starts with. Reads no more than it needs."""
         with closing(self.payload(path, content_hash, raw=raw)) as blocks:
-            for block in blocks:
-                cuts = (
-                    {m.start() for m in _LINE_EDGE.finditer(block)} - {len(block)} if at_every_line else set()
-                )
-                while ends and ends[-1] < position + len(block):
-                    cuts.add(ends.pop() - position)
-                done, view = 0, memoryview(block)
-                for cut in sorted(cuts):
-                    digest.update(view[done:cut])
-                    done = cut
-                    if (prefix := digest.hexdigest()) in sizes:
-                        around = (block[cut - 1 : cut] if cut else last) + block[cut : cut + 1]
-                        found[prefix] = Start.WHOLE_LINES if b"\n" in around or b"\r" in around else Start.CUT
-                if not (ends or at_every_line):
-                    break
-                digest.update(view[done:])
-                position, last = position + len(block), block[-1:]
-        return found
+            return find_starts(blocks, sizes)
 
     def each(self, work: Callable[[T], R], items: Sequence[T], total_bytes: int = 0) -> Iterator[R]:
         """`map`, on threads where that pays: for requests to a store, and for hashing large files."""

@@ -40,7 +40,7 @@ class Landed:
     def __init__(self, folder, content, **keys):
         self.file = put(folder / "f", content)
         hashed = Contents(open_folder(folder), ReadSettings(**keys)).hash("f", len(content))
-        self.path, (self.content_hash, self.fingerprint, self.members, self.problem) = "f", hashed
+        self.path, (self.content_hash, self.fingerprint, self.members, self.problem) = "f", hashed[:4]
         self.contents = Contents(open_folder(folder), ReadSettings(**keys))
 
 
