@@ -1,33 +1,18 @@
 """Avro and ORC."""
 
-import io
 import sys
 import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-import fastavro
 import pyarrow as pa
 import pytest
-from pyarrow import orc
 
 from filedge_dagster.core.errors import ConfigError
 from tests.readers.support import columns, read, reader, refusal, rows, source
+from tests.readers.typed_files import avro_file, orc_file
 
 AT = datetime(2026, 5, 25, 10, 30, tzinfo=UTC)
-
-
-def avro_file(types, records, **options):
-    fields = [{"name": name, "type": kind} for name, kind in types.items()]
-    fastavro.writer(
-        out := io.BytesIO(), {"type": "record", "name": "Row", "fields": fields}, records, **options
-    )
-    return out.getvalue()
-
-
-def orc_file(table, **options):
-    orc.write_table(table, out := io.BytesIO(), **options)
-    return out.getvalue()
 
 
 def typed_file(kind, count=1):
