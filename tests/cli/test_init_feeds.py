@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from filedge_dagster.cli import cli
 from tests.cli.vendor_feeds import FEEDS
-from tests.support.wrappings import zipped
+from tests.support.wrappings import GnuPG, zipped
 from tests.support.zone import put
 
 
@@ -95,6 +95,23 @@ def test_names_cannot_break_out_of_the_config():
     (keys,) = init({"a.csv": f'"{name}",on,1e3\n-,x,y\n5,x,z\n'}, "--header-row", "1")[0].values()
     assert [column["source"] for column in keys["columns"]] == [name.replace("$", "$$"), "on", "1e3"]
     run()
+
+
+def test_a_cut_last_row_is_no_trailer():
+    put(Path("in/a.csv"), "id,town,qty\n7,Ayr,5\n8,Ely,6\n9,Ry")
+    assert call("init", "in").exit_code == 2
+
+
+def test_encrypted_files_need_their_key():
+    with GnuPG() as gpg:
+        gpg.make("us")
+        files = {"s_20260525.zip.pgp": gpg.encrypt(zipped({"a.csv": "id,qty\n7,5\nTRL,1\n"}))}
+        pipelines, comments = init(files)
+        assert "dest_table" not in pipelines["in"] and "--pgp-key" in comments and "pgp: {key:" in comments
+        call("run")
+        assert "record_count" in init({}, "--force", "--pgp-key", gpg.secret("us"))[0]["in"]["trailer_record"]
+        run()
+    assert table() == ["7|5|2026-05-25"]
 
 
 def test_inspect_sees_through_an_archive():

@@ -21,10 +21,14 @@ class Layout(NamedTuple):
 
     format: str
     names: frozenset[str]
+    as_ndjson: "Layout | None" = None
+    """For a JSON document on one line, its layout if that line is one record."""
 
     def resembles(self, other: "Layout") -> bool:
         """Whether the formats are equal, and more than half of the narrower one's columns are shared."""
         shared, fewer = len(self.names & other.names), min(len(self.names), len(other.names))
+        if {self.format, other.format} == {"json", "ndjson"} and (line := self.as_ndjson or other.as_ndjson):
+            return line.resembles(other if self.as_ndjson else self)
         return self.format == other.format and 2 * shared > fewer
 
 

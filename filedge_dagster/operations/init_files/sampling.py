@@ -30,9 +30,11 @@ def layout_of(source: SourceFile, given: ReadSettings) -> Layout | None:
     """Returns a file's format and column names, or None if it is blank or cannot be read."""
     with suppress(BadInput):
         settings, names, _ = detect_table(source._replace(accepted=True), shared_layout([source], given)[0])
-        kind = {"tsv": "csv", "json": "ndjson"}.get(str(settings.format), str(settings.format))
+        kind = "csv" if settings.format == "tsv" else str(settings.format)
         names = [f"{len(names)} columns"] if settings.header_row == 0 else names
-        return Layout(kind, frozenset(map(fold, names))) if names else None
+        may_be_a_line = kind == "json" and not given.format
+        line = layout_of(source, given.model_copy(update={"format": "ndjson"})) if may_be_a_line else None
+        return Layout(kind, frozenset(map(fold, names)), line) if names else None
     return None
 
 

@@ -49,10 +49,12 @@ def file_ends(source: SourceFile, settings: ReadSettings) -> FileEnds | None:
     return None
 
 
-def with_control_records(ends: Sequence[FileEnds], settings: ReadSettings, keys: Proposal) -> ReadSettings:
+def with_control_records(
+    ends: Sequence[FileEnds], settings: ReadSettings, keys: Proposal, trailers: bool
+) -> ReadSettings:
     """Returns the settings with expressions that only recognise the records that the files have."""
-    has_flag = settings.skip_footer is not None
-    trailer = None if has_flag else _shared([_trailer_label(each) for each in ends])
+    may_have_trailer = trailers and settings.skip_footer is None
+    trailer = _shared([_trailer_label(each) for each in ends]) if may_have_trailer else None
     header = None if settings.header_row == 1 else _shared([_header_label(each, trailer) for each in ends])
     found = {"header_record": header, "trailer_record": trailer}
     update = {key: f"{escaped(label)}(?![A-Za-z_])" for key, label in found.items() if label}
@@ -75,18 +77,21 @@ def _cells(line: str, other: str) -> list[str]:
 
 
 def _trailer_label(ends: FileEnds) -> str | None:
-    if len(ends.last) < 2 or not (found := _TRAILER.match(ends.last[1])):
+    if len(ends.last) < 2 or not (found := _TRAILER.match(line := ends.last[1])):
         return None
-    above, line = ends.last
     others = [each for each in ends.first[1:] if each != line]
-    if any(each.startswith(found[0]) for each in others) or (
-        re.match(" *[A-Za-z]", line[found.end() :])
-        and (not found["clear"] or len(_cells(line, above)) == len(_cells(above, above)) > 1)
-    ):
+    if any(each.startswith(found[0]) for each in others):
         return None
-    if found["clear"] and (len(_cells(line, above)) != len(_cells(above, above)) or re.search(r"\d", line)):
-        return found[0]
-    return found[0] if _stands_apart(line, others) else None
+    return found[0] if found["clear"] or _stands_apart(line, others) else None
+
+
+def is_plainly_trailer(ends: FileEnds) -> bool:
+    """Whether a file's last line can be no row, even a cut one, although it claims nothing that holds."""
+    if len(ends.last) < 2 or not (found := _TRAILER.match(line := ends.last[1])):
+        return False
+    above = ends.last[0]
+    is_just_a_word = line.strip(' ",;|\t') == found[0] and len(found[0]) > 2 and not found[0].isdecimal()
+    return (bool(found["clear"]) or is_just_a_word) and len(_cells(line, above)) != len(_cells(above, above))
 
 
 def _header_label(ends: FileEnds, trailer: str | None) -> str | None:
@@ -105,14 +110,12 @@ def _stands_apart(line: str, rows: Sequence[str]) -> bool:
     if not rows:
         return False
     sample = rows[len(rows) // 2]
-    if not separator_of([sample]):
+    if not (separator := separator_of([sample])):
         return len({row[0] for row in rows}) <= 3 < len(sample) and line[0].isalpha() and line[1:2].isdigit()
-    types = {_cells(row, sample)[0] for row in rows}
-    if len(types) == 1 and len(rows) > 1 and _RECORD_TYPE.fullmatch(types.pop()):
-        is_alike = line.count(str(separator_of([sample]))) == sample.count(str(separator_of([sample])))
-        return not is_alike or len(_cells(line, sample)) < len(_cells(sample, sample)) - 1
-    separator = str(separator_of([sample]))
-    return line.count(separator) not in {row.count(separator) for row in rows}
+    types = {row.partition(separator)[0] for row in rows}
+    if len(types) == 1 and _RECORD_TYPE.fullmatch(types.pop()) and (len(rows) > 1 or rows[0][0] == "D"):
+        return True
+    return len(_cells(line, sample)) not in {len(_cells(row, sample)) for row in rows}
 
 
 def _data_type(lines: Sequence[str], keys: Proposal) -> dict[str, str]:

@@ -107,8 +107,11 @@ def xml_names(source: SourceFile, settings: ReadSettings) -> list[str]:
     for record, _ in XmlDocument(PeekableStream(source.content), _scan(source, settings)).records():
         for name, value in record.items():
             filled[name] = filled.get(name, False) or value is not None
-    parents = {name.rpartition(".")[0] for name in filled}
-    return [name for name in filled if filled[name] or not (name in parents or _has_below(name, parents))]
+    elements = {name for name in filled if "@" not in name}
+    names = [name for name in filled if filled[name] or not _has_below(name, elements)]
+    # An element's text comes after its attributes in the file, and before them in a table.
+    order = {name: at for at, name in enumerate(dict.fromkeys(name.partition(".@")[0] for name in names))}
+    return sorted(names, key=lambda name: (order[name.partition(".@")[0]], "@" in name))
 
 
 def _has_below(name: str, paths: set[str]) -> bool:

@@ -91,7 +91,7 @@ def _adopt(key: str, found: RecordPattern, names: Sequence[str], keys: Proposal)
     if found.false_in:
         false = listed(names[at] for at in sorted(found.false_in))
         keys.comment(key, f"This holds in the other files, and is false in {false}, which will not load.")
-    if found.unexplained and key == "trailer_record":
+    if found.unexplained and found.claims and key == "trailer_record":
         keys.comment(key, "It has a number that is no count or sum of the rows, and so is not checked.")
     if found.date_format:
         name = free_name("day", keys)

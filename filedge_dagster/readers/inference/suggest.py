@@ -9,13 +9,19 @@ from functools import partial
 from typing import Any
 
 from filedge_dagster.config.columns import RESERVED_NAMES
+from filedge_dagster.config.patterns import group_names
 from filedge_dagster.config.reading import ReadSettings
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.contract import SourceFile
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
 from filedge_dagster.readers.formats.registry import read_cells
 from filedge_dagster.readers.inference.column_types import FileSample, infer_columns
-from filedge_dagster.readers.inference.control_records import FileEnds, file_ends, with_control_records
+from filedge_dagster.readers.inference.control_records import (
+    FileEnds,
+    file_ends,
+    is_plainly_trailer,
+    with_control_records,
+)
 from filedge_dagster.readers.inference.detect import DetectedTable, detect_table, format_of, text_scan
 from filedge_dagster.readers.inference.documents import with_records
 from filedge_dagster.readers.inference.proposal import Proposal
@@ -54,7 +60,13 @@ def suggest_settings(
     Raises `UnloadableFile` for a file that would not load, and `BadInput` if they disagree or have no
     columns.
     """
-    given, doubts, ends = shared_layout(sources, given or ReadSettings(), whole=not sample_rows)
+    return _suggested(sources, given or ReadSettings(), sample_rows, trailers=not sample_rows)
+
+
+def _suggested(
+    sources: Sequence[SourceFile], known: ReadSettings, sample_rows: int | None, trailers: bool
+) -> Proposal:
+    given, doubts, ends = shared_layout(sources, known, trailers)
     files = []
     for source in sources:
         with _attributed_to(source):
@@ -72,11 +84,15 @@ def suggest_settings(
     keys.take(doubts)
     if given.header_record or given.trailer_record:
         add_record_claims([(s, each) for s, each in zip(sources, ends, strict=True) if each], keys, given)
+    if given.trailer_record and not group_names(keys["trailer_record"]):
+        if not all(is_plainly_trailer(each) for each in ends if each):
+            return _suggested(sources, known, sample_rows, trailers=False)
+        keys.comment("trailer_record", "Nothing in it is a count or a sum of the rows, so none is checked.")
     return keys
 
 
 def shared_layout(
-    sources: Sequence[SourceFile], given: ReadSettings, whole: bool = True
+    sources: Sequence[SourceFile], given: ReadSettings, trailers: bool = True
 ) -> tuple[ReadSettings, Proposal, list[FileEnds | None]]:
     """Adds to `given` what only all the files together show: their `records`, or their control records.
 
@@ -94,9 +110,9 @@ def shared_layout(
         given = given.model_copy(update={"format": next(iter(formats))})
     if formats in ({"json"}, {"xml"}):
         given = with_records(sources, given.model_copy(update={"format": formats.pop()}), doubts)
-    elif whole and formats and formats <= {"csv", "tsv"}:
+    elif formats and formats <= {"csv", "tsv"}:
         ends = [file_ends(source, given) for source in sources]
-        return with_control_records([each for each in ends if each], given, doubts), doubts, ends
+        return with_control_records([each for each in ends if each], given, doubts, trailers), doubts, ends
     return given, doubts, []
 
 
