@@ -168,8 +168,7 @@ class PipelineProposer:
         if "delivery" in keys:
             ready = companions["ready_file"].paths
             paths = sorted({ready.get(path, path).rpartition("/")[0] + "/" for path in paths})
-        has_folders = add_folder_columns(feed.paths, keys, in_files)
-        if not has_folders:
+        if not add_folder_columns(feed.paths, keys, in_files):
             add_date_column(
                 paths, keys, in_files, reason_against_dates(sources[:FILES_READ], self._given, is_dated)
             )

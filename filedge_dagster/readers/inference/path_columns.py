@@ -24,7 +24,7 @@ class DateSpelling(NamedTuple):
 
 _SPELLINGS = [
     *(DateSpelling(rf"\d{{4}}{_SIGNS[s]}\d\d{_SIGNS[s]}\d\d", (f"%Y{s}%m{s}%d",)) for s in _SIGNS),
-    DateSpelling(rf"{_YEAR}\d{{4}}", ("%Y%m%d",)),
+    DateSpelling(r"(?:19|20)\d{6}", ("%Y%m%d",)),
     *(
         DateSpelling(rf"\d\d{_SIGNS[s]}\d\d{_SIGNS[s]}\d{{4}}", (f"%d{s}%m{s}%Y", f"%m{s}%d{s}%Y"))
         for s in "-_."
@@ -37,7 +37,7 @@ _SPELLINGS = [
 def add_folder_columns(paths: Sequence[str], keys: Proposal, in_files: Sequence[str]) -> bool:
     """Adds a column for each key that every path has as a `key=value` folder.
 
-    Returns whether there is one.
+    Returns whether one is a date.
     """
     folders = [dict(part.split("=", 1) for part in path.split("/")[:-1] if "=" in part) for path in paths]
     shared = [key for key in folders[0] if key and all(key in each for each in folders)]
@@ -54,7 +54,8 @@ def add_folder_columns(paths: Sequence[str], keys: Proposal, in_files: Sequence[
         if known != values:
             column["required"] = False
         keys.setdefault("columns", []).append(column)
-    return bool(shared)
+    is_dated = any(c.get("from") == "path" and c["type"] != "string" for c in keys.get("columns", ()))
+    return is_dated or any(re.fullmatch(r"[-\d_]{6,}", folders[0][key]) for key in shared)
 
 
 def add_date_column(

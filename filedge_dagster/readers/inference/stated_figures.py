@@ -55,7 +55,7 @@ def add_record_claims(
         if key in keys:
             found = record_pattern(lines, figures, dated=key == "header_record")
             if all(re.match(found.expression, line) for line in lines):
-                _adopt(key, found, names, keys)
+                _adopt(key, found, names, figures, keys)
 
 
 def add_control_claims(
@@ -74,13 +74,19 @@ def add_control_claims(
             claims = [claim for each in claiming for claim in each.claims]
             scales = {dest: scale for each in found for dest, scale in each.scales.items()}
             false_in = {at for each in claiming for at in each.false_in}
-            _adopt("control_record", RecordPattern(expression, claims, scales, false_in, 0), names, keys)
+            _adopt(
+                "control_record", RecordPattern(expression, claims, scales, false_in, 0), names, figures, keys
+            )
             return True
     return False
 
 
-def _adopt(key: str, found: RecordPattern, names: Sequence[str], keys: Proposal) -> None:
+def _adopt(
+    key: str, found: RecordPattern, names: Sequence[str], figures: Sequence[Figures], keys: Proposal
+) -> None:
     keys[key] = found.expression
+    if found.claims and max(each.rows for each in figures) < 3:
+        keys.comment(key, "Check this. In files of so few rows, a number may equal a count or sum by chance.")
     for column in keys.get("columns", ()):
         dest = _group_dest(column["dest"])
         if f"sum_{dest}" in found.claims:

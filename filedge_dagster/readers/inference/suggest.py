@@ -82,6 +82,12 @@ def _suggested(
             raise
         return Proposal(format=files[0][1].settings.format)
     keys.take(doubts)
+    first_lines = next(filter(None, ends), FileEnds([], [])).first[1:-1]
+    if len(keys["columns"]) == 1 and len({*map(len, first_lines)}) == 1 and len(first_lines[0]) > 12:
+        cause = (
+            "Each line is read as one value. If it has fields at fixed positions, set format: fixed_width,"
+        )
+        keys.comment("format", f"{cause} and give each column its start and width.")
     if given.header_record or given.trailer_record:
         add_record_claims([(s, each) for s, each in zip(sources, ends, strict=True) if each], keys, given)
     if given.trailer_record and not group_names(keys["trailer_record"]):
