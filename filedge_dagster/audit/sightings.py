@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, fields
+from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.records import KnownFile, Outcome, Sighting
+from filedge_dagster.audit.records import KnownFile, Outcome, Sighting, State
 from filedge_dagster.audit.repository import EntryRepository, columns_of
-from filedge_dagster.audit.tables import marker_names, sightings, sources
+from filedge_dagster.audit.tables import deliveries, marker_names, sightings, sources
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.fingerprint import Fingerprint
 from filedge_dagster.core.markers import unescape_path
@@ -26,6 +27,7 @@ PRESENT = sa.text("filedge_sightings.present")
 WRAPPED = sa.text("filedge_sightings.content_hash <> filedge_sightings.delivery_id")
 _OPEN = sightings.c.outcome.is_(None)
 _IS_PRESENT = sightings.c.present == sa.true()
+_IS_AVAILABLE = _IS_PRESENT | sightings.c.archive_path.is_not(None)
 
 
 def as_sighting(row: Sequence[Any]) -> Sighting:
@@ -57,11 +59,45 @@ class Sightings(EntryRepository):
         return self._find(sightings.c.path, paths)
 
     def of(self, ids: Collection[str], *, only_present: bool = True) -> dict[str, list[Sighting]]:
-        """The sightings of each delivery, oldest first."""
+        """The sightings of each delivery, oldest first. With `only_present`, those landed or archived."""
         found = defaultdict(list)
-        for sighting in self._find(sightings.c.delivery_id, ids, *[_IS_PRESENT] * only_present):
+        for sighting in self._find(sightings.c.delivery_id, ids, *[_IS_AVAILABLE] * only_present):
             found[sighting.delivery_id].append(sighting)
         return found
+
+    def available_ids(self) -> frozenset[str]:
+        """The deliveries that have a file in the landing folder or the archive."""
+        query = sa.select(sightings.c.delivery_id).where(self._mine, _IS_AVAILABLE)
+        return frozenset(self.connection.scalars(query))
+
+    def committed_before(self, moment: datetime) -> list[Sighting]:
+        """The present sightings that passed, of committed deliveries, if both happened before `moment`."""
+        committed = sa.exists().where(
+            deliveries.c.delivery_id == sightings.c.delivery_id,
+            self._owns(deliveries),
+            deliveries.c.state == State.COMMITTED,
+            sa.func.coalesce(deliveries.c.committed_at, deliveries.c.updated_at) <= moment,
+        )
+        arrived = sa.func.coalesce(sightings.c.arrived_at, sightings.c.seen_at) <= moment
+        passed = sightings.c.outcome.in_([Outcome.LOADED, Outcome.DUPLICATE, Outcome.VERIFIED])
+        rows = self.connection.execute(
+            sa.select(*COLUMNS).where(self._mine, PRESENT, passed, arrived, committed)
+        )
+        return sorted(map(as_sighting, rows), key=attrgetter("id"))
+
+    def archive_path_of(self, path: str, content_hash: str) -> str | None:
+        """Where these bytes went from this path. None if they are there still, or again."""
+        query = sa.select(sightings.c.archive_path).where(self._owns(sightings), sightings.c.path == path)
+        query = query.where(sightings.c.content_hash == content_hash, _IS_AVAILABLE)
+        return self.connection.scalar(
+            query.order_by(sightings.c.present.desc(), sightings.c.id.desc()).limit(1)
+        )
+
+    def archived_in_place(self, paths: Collection[str]) -> dict[str, str]:
+        """For each of these paths that was archived under that same path, the hash of what went there."""
+        query = sa.select(*sightings.c["path", "content_hash"]).where(self._owns(sightings))
+        query = query.where(sightings.c.archive_path == sightings.c.path)
+        return {row.path: row.content_hash for row in self._among(query, sightings.c.path, paths)}
 
     def open(self) -> list[Sighting]:
         """The sightings that wait for a load, oldest first."""
@@ -127,6 +163,11 @@ class Sightings(EntryRepository):
     def save_companions(self, records: Sequence[Sighting]) -> None:
         """Stores the claims and the companions' signature of sightings that are otherwise unchanged."""
         self._save_claims(records, "sidecar_signature")
+
+    def save_archived(self, records: Sequence[Sighting]) -> None:
+        """Records that files have left the landing folder for their `archive_path`."""
+        self._update_columns(sightings, "id", [s.id for s in records], columns_of(records, ["archive_path"]))
+        self.set(records, present=False)
 
     def sources(self) -> list[tuple[str, str]]:
         """The type and name of each source that a sound manifest has named."""

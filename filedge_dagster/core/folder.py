@@ -1,8 +1,9 @@
 """The interface of a landing folder, local or remote. `storage.open_folder` returns one."""
 
 import hashlib
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 from filedge_dagster.core.errors import BadInput
@@ -67,6 +68,34 @@ class Folder(ABC):
 
     def _too_large(self, path: str, limit: int) -> BadInput:
         return BadInput("limit_exceeded", f"{self.locate(path)}: larger than the limit of {limit:,} bytes")
+
+
+class WritableFolder(Folder):
+    """A folder that files can be moved to and from. Each change happens whole or not at all."""
+
+    @abstractmethod
+    def create(self, path: str, chunks: Callable[[], Iterable[bytes]], origin: str) -> None:
+        """Writes a new file durably, or raises `FileExistsError`. Nothing appears if `chunks` raises.
+
+        `origin` is the full path or URL of the file that is copied. From disk to disk, the copy gets its
+        permissions and modification time.
+        """
+
+    def discard_draft(self, path: str, origin: str) -> None:
+        """Deletes what a `create` that was killed has left beside its finished file."""
+
+    @abstractmethod
+    def remove(self, path: str, signature: str) -> None:
+        """Deletes a file if it still has this signature."""
+
+    def remove_empty_folders(self, path: str, top: str) -> None:
+        """Deletes the empty folders above a deleted file, up to and with `top`. Object stores have none."""
+
+
+def draft_of(path: str, purpose: str) -> str:
+    """Returns a hidden path beside `path`, the same for the same purpose, so that a retry finds it."""
+    folder, slash, name = path.rpartition("/")
+    return f"{folder}{slash}.{hashlib.sha256(os.fsencode(f'{name} {purpose}')).hexdigest()[:16]}.tmp"
 
 
 def stays_inside(path: str) -> bool:

@@ -1,15 +1,17 @@
-"""Lists, settles and hashes the files in a directory or an object store."""
+"""Lists, settles, hashes and moves the files in a directory or an object store."""
 
 import os
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from filedge_dagster.core.folder import Folder
+from filedge_dagster.core.folder import WritableFolder
 from filedge_dagster.storage.local import LocalFolder
 
 
-def open_folder(location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Folder:
+def open_folder(
+    location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> WritableFolder:
     """The folder at a path or an fsspec URL. Nothing is read until it is asked for."""
     location = os.fspath(location)
     if location.startswith("file://"):

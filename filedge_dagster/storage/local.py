@@ -3,17 +3,20 @@
 import errno
 import os
 import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from filedge_dagster.core.errors import Unavailable
-from filedge_dagster.core.folder import FileInfo, Folder, Listing, stays_inside
+from filedge_dagster.core.folder import FileInfo, Listing, WritableFolder, draft_of, stays_inside
 
 # Without O_NONBLOCK, opening a file that was swapped for a pipe would hang.
 _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK
 _SMALL_BYTES = 1 << 20
 
 
-class LocalFolder(Folder):
+class LocalFolder(WritableFolder):
     """A local directory. Symbolic links are followed only to files inside it."""
 
     remote = False
@@ -62,6 +65,46 @@ class LocalFolder(Folder):
             os.close(descriptor)
         return content if content is not None and len(content) == size else super().read(path, limit)
 
+    def create(self, path: str, chunks: Callable[[], Iterable[bytes]], origin: str) -> None:
+        target, draft = self.locate(path), self.locate(draft_of(path, origin))
+        _make_folder(os.path.dirname(target))
+        self.discard_draft(path, origin)
+        like = None if "://" in origin else os.stat(origin)
+        mode = stat.S_IMODE(like.st_mode) & 0o666 if like else 0o666
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                file.writelines(chunks())
+                file.flush()
+                if like:
+                    os.utime(draft, ns=(like.st_atime_ns, like.st_mtime_ns))
+                os.fsync(file.fileno())
+            _rename_unless_taken(draft, target)
+        finally:
+            self.discard_draft(path, origin)
+        _sync(os.path.dirname(target))
+
+    def discard_draft(self, path: str, origin: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self.locate(draft_of(path, origin)))
+
+    def remove(self, path: str, signature: str) -> None:
+        # The file is set aside before the last look at it, so that one which lands meanwhile is not deleted.
+        full, aside = self.locate(path), self.locate(draft_of(path, "leaving"))
+        with suppress(FileNotFoundError):
+            if not os.path.lexists(aside) and signature_of(os.stat(full)) == signature:
+                os.rename(full, aside)
+            found, (size, modified, _, inode) = os.stat(aside), map(int, signature.split(":"))
+            if (found.st_size, found.st_mtime_ns, found.st_ino) != (size, modified, inode):
+                with suppress(FileExistsError):  # The sender has replaced it once more.
+                    _rename_unless_taken(aside, full)
+            os.unlink(aside)
+
+    def remove_empty_folders(self, path: str, top: str) -> None:
+        with suppress(OSError):
+            for folder in PurePosixPath(path).parents[:-1]:
+                if folder.is_relative_to(top):
+                    os.rmdir(self.locate(str(folder)))
+
     def _descriptor(self, path: str) -> tuple[int, int]:
         """Opens a regular file, and returns its descriptor and size."""
         full = self.locate(path)
@@ -98,6 +141,33 @@ def _describe(entry: os.DirEntry[str]) -> FileInfo | None:
 
 def signature_of(found: os.stat_result) -> str:
     return f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}"
+
+
+def _rename_unless_taken(source: str, target: str) -> None:
+    """Gives a file a new name, or raises `FileExistsError`. It may keep the old one too."""
+    try:
+        os.link(source, target)
+    except OSError as error:  # Some file systems, such as SMB and FUSE mounts, have no hard links.
+        if isinstance(error, FileExistsError) or os.path.lexists(target):
+            raise FileExistsError(errno.EEXIST, "the name is taken", target) from None
+        os.rename(source, target)
+
+
+def _make_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        _make_folder(parent := os.path.dirname(folder))
+        os.makedirs(folder, exist_ok=True)
+        _sync(parent)
+
+
+def _sync(folder: str) -> None:
+    """Makes a folder's new names survive a loss of power, where its file system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _is_private(prefix: str) -> bool:

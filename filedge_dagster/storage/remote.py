@@ -5,7 +5,7 @@ import io
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, BinaryIO, TypeVar, cast
@@ -14,7 +14,14 @@ import fsspec
 import tenacity
 
 from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable, import_extra
-from filedge_dagster.core.folder import REQUESTS_AT_ONCE, FileInfo, Folder, Listing, stays_inside
+from filedge_dagster.core.folder import (
+    REQUESTS_AT_ONCE,
+    FileInfo,
+    Listing,
+    WritableFolder,
+    draft_of,
+    stays_inside,
+)
 from filedge_dagster.core.redact import ENCODE_HINT, has_unencoded_password, redact_error, redact_url
 
 log = logging.getLogger(__name__)
@@ -22,12 +29,12 @@ T = TypeVar("T")
 
 BACK_OFF_SECONDS = (0.2, 0.8, 3.2)
 IN_MEMORY_BYTES = 32 << 20
-_FINAL_ERRORS = (FileNotFoundError, PermissionError, BadInput)
+_FINAL_ERRORS = (FileNotFoundError, FileExistsError, PermissionError, BadInput)
 _VERSION_KEYS = ("ETag", "etag", "generation", "VersionId")
 _TIME_KEYS = ("LastModified", "last_modified", "updated", "mtime", "created")
 
 
-class RemoteFolder(Folder):
+class RemoteFolder(WritableFolder):
     """An fsspec prefix. Opening an object downloads it, so the same copy is hashed and parsed."""
 
     remote = True
@@ -93,6 +100,53 @@ class RemoteFolder(Folder):
         if self._sizes.get(path, 0) > limit:
             raise self._too_large(path, limit)
         return super().read(path, limit)
+
+    def create(self, path: str, chunks: Callable[[], Iterable[bytes]], origin: str) -> None:
+        if self._is_s3:
+            self._retry(lambda: self._put_if_absent(path, chunks()))
+        else:
+            self._retry(lambda: self._put_by_renaming(path, chunks(), origin))
+
+    def discard_draft(self, path: str, origin: str) -> None:
+        if not self._is_s3:
+            with suppress(FileNotFoundError):
+                self._retry(lambda: self._store.rm_file(self._key(draft_of(path, origin))))
+
+    def remove(self, path: str, signature: str) -> None:
+        with suppress(FileNotFoundError):
+            found = _describe(self._retry(lambda: self._store.info(self._key(path))))
+            version, _, modified = signature.replace('"', "").rpartition(":")
+            # A listing may give fractions of a second that a look at one object does not.
+            if (
+                found.signature.replace('"', "").startswith(f"{version}:")
+                and abs(found.modified - float(modified)) < 1
+            ):
+                self._retry(lambda: self._store.rm_file(self._key(path)))
+
+    def _put_if_absent(self, path: str, chunks: Iterable[bytes]) -> None:
+        """An S3 object appears when it is closed, and then only if its key is free."""
+        file = self._store.open(self._key(path), "xb")
+        try:
+            for chunk in chunks:
+                file.write(chunk)
+        except BaseException:
+            file.closed = True
+            file.discard()
+            raise
+        file.close()
+
+    def _put_by_renaming(self, path: str, chunks: Iterable[bytes], origin: str) -> None:
+        key, draft = self._key(path), self._key(draft_of(path, origin))
+        self._store.makedirs(key.rpartition("/")[0], exist_ok=True)
+        try:
+            with self._store.open(draft, "wb") as file:
+                for chunk in chunks:
+                    file.write(chunk)
+            if self._store.exists(key):
+                raise FileExistsError(errno.EEXIST, "the name is taken", self.locate(path))
+            self._store.mv(draft, key)
+        finally:
+            self.discard_draft(path, origin)
 
     def _explain(self, error: object) -> str:
         return redact_error(str(error), self._url)

@@ -111,14 +111,16 @@ class CompanionReader:
         elif not lines:
             what = "no line for this file" if file.entries else "no MD5, SHA-1 or SHA-2 digest"
             raise BadInput(COMPANION_INVALID, f"it holds {what}. Have it sent again")
-        # What cannot be unwrapped fails for that cause, since its checksum may be that of the content.
-        is_sealed = not sighting.fingerprint and self._pipeline.pgp is not None
         for member, line in lines:
             claim = Claim(source, line.algorithm, line.digest, True, member)
             found = claim.value if claim in proven else self._digest(sighting, claim)
-            if (finding := contradiction(claim, found, where)) and is_sealed:
-                continue
-            if finding:
+            if (
+                found != claim.value
+                and not sighting.fingerprint
+                and not _names_landed(sighting, source, line)
+            ):
+                continue  # It is about content that cannot be unwrapped, and the file fails for that.
+            if finding := contradiction(claim, found, where):
                 check.findings.append(with_remedy(finding))
             check.claims.append(claim._replace(holds=not finding))
 
@@ -163,7 +165,7 @@ class CompanionReader:
         )
 
     def _digest(self, sighting: Sighting, claim: Claim) -> str:
-        """Returns the digest to compare a checksum with: that of the landed bytes, or of the clear content."""
+        """Returns the digest that a checksum must equal: of the landed bytes, or of the clear content."""
         path, content_hash, member = sighting.path, sighting.content_hash, claim.member
         if member and path in self._look.parts:
             path, content_hash, member = folder_prefix(path) + member, "", None
@@ -210,6 +212,10 @@ class CompanionReader:
             cause = f"control_record matches {len(records):,} different records in it. Make it match only one"
             raise BadInput(COMPANION_INVALID, cause)
         check.claims += claims_of_record(source, records[0], self._pipeline)
+
+
+def _names_landed(sighting: Sighting, source: str, line: Checksum) -> bool:
+    return split(sighting.path)[1] in (line.name or source)
 
 
 def _is_shared(template: NameTemplate | None, sighting: Sighting) -> bool:

@@ -39,13 +39,21 @@ def is_reconfigured(context: RunContext, session: AuditSession) -> bool:
     return session.state.get(Progress).config not in (None, context.config)
 
 
+def stale_sightings(context: RunContext, session: AuditSession) -> list[Sighting]:
+    """The landed and archived files of the deliveries that failed under another config."""
+    failed = session.deliveries.unfinished(State.FAILED)
+    ids = [d.delivery_id for d in failed if d.config != context.config and not d.retracted]
+    return [sighting for sightings in session.sightings.of(ids).values() for sighting in sightings]
+
+
+def stale_archived(context: RunContext, session: AuditSession) -> list[Sighting]:
+    """The archived files of this run's share that could not be loaded again under another config."""
+    return [s for s in stale_sightings(context, session) if not s.present and context.owns(s.path)]
+
+
 def stale_refusals(context: RunContext, session: AuditSession) -> set[str]:
     """The paths of files that were refused under another config, and so get another try."""
-    failed = session.deliveries.unfinished(State.FAILED)
-    seen = session.sightings.of(
-        [d.delivery_id for d in failed if d.config != context.config and not d.retracted]
-    )
-    paths = {sighting.path for sightings in seen.values() for sighting in sightings}
+    paths = {sighting.path for sighting in stale_sightings(context, session) if sighting.present}
     if is_reconfigured(context, session):
         paths.update(session.sightings.passed_over())
     return paths

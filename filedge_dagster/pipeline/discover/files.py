@@ -20,7 +20,7 @@ from filedge_dagster.pipeline.discover.changes import (
     has_same_sidecar,
     missing_files,
 )
-from filedge_dagster.pipeline.discover.discovery import Discovery, TopicReport, stale_refusals
+from filedge_dagster.pipeline.discover.discovery import Discovery, TopicReport, stale_archived, stale_refusals
 from filedge_dagster.pipeline.discover.landing import scan_landing
 from filedge_dagster.pipeline.discover.sighter import Sighter
 from filedge_dagster.pipeline.discover.unclaimed import unclaimed_notices
@@ -47,6 +47,7 @@ class FileDiscoverer:
         with context.reading() as session:
             diff = FolderDiff(self._pipeline, session, remote=self._folder.remote)
             retry, unclaimed = stale_refusals(context, session), session.findings.subjects(Topic.UNCLAIMED)
+            reopened = stale_archived(context, session) if self._pipeline.after_load else []
             # One that was requeued after its key was mended must not load without its identity.
             retry |= session.sightings.open_without_fingerprint()
         look, ready, gone = self._settle(diff, retry)
@@ -58,6 +59,7 @@ class FileDiscoverer:
                     if seen.signature == look.files[path].signature:
                         self._hashed[path] = seen
         discovery = Discovery(gone=gone, known={p: diff.known[p] for p in (*ready, *gone) if p in diff.known})
+        discovery.reopened = reopened
         unreadable = self._sight_all(discovery, sighter, look, ready, retry)
         arrivals = [
             *(self._never_came(path, look.orphans[path]) for path in filter(context.owns, absent)),

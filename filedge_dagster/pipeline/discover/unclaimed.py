@@ -79,6 +79,7 @@ def _claims(context: RunContext) -> Callable[[str], bool]:
     )
     others = [entry.dir for name, entry in project.entries.items() if name not in project.pipelines]
     others += [pipeline.quarantine.dir for pipeline in project.pipelines.values() if pipeline.quarantine.dir]
+    others += [p.after_load.move_to for p in project.pipelines.values() if p.after_load]
     patterns = [(p.dir.rstrip("/") + "/", _reads(p)) for p in project.pipelines.values()]
     inner = tuple(folder for folder, _ in patterns if len(folder) > len(here))
     folders = (*inner, *(folder.rstrip("/") + "/" for folder in others))

@@ -12,9 +12,11 @@ from filedge_dagster.audit.state import UnreadableFiles
 from filedge_dagster.audit.tables import storable
 from filedge_dagster.completeness.gaps import chain_new_ranges
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.pipeline.archive.due import pending_moves
+from filedge_dagster.pipeline.archive.locate import with_archive
 from filedge_dagster.pipeline.context import Share
 from filedge_dagster.pipeline.discover.changes import FolderDiff, companion_signature, missing_files
-from filedge_dagster.pipeline.discover.discovery import Discovery, backlog
+from filedge_dagster.pipeline.discover.discovery import Discovery, backlog, stale_archived
 from filedge_dagster.pipeline.discover.files import FileDiscoverer
 from filedge_dagster.pipeline.discover.landing import scan_landing
 from filedge_dagster.pipeline.discover.unclaimed import unclaimed_files
@@ -33,8 +35,14 @@ class FileFormat(EntryFormat[Pipeline]):
     awaits_consumer = True
 
     @cached_property
-    def contents(self) -> Contents:
+    def _landed(self) -> Contents:
         return Contents(self.context.folder, self.entry)
+
+    @property
+    def contents(self) -> Contents:
+        """The bytes of the landed files, and of those that have been archived."""
+        settings = self.entry.after_load
+        return with_archive(self.context, settings, self._landed) if settings else self._landed
 
     @property
     def by_key(self) -> bool:
@@ -51,13 +59,13 @@ class FileFormat(EntryFormat[Pipeline]):
         return pipeline.max_parallel_runs if on_postgres and pipeline.dest_table and not ordered else 1
 
     def discover(self) -> Discovery:
-        return FileDiscoverer(self.context, self.entry, self.contents).discover()
+        return FileDiscoverer(self.context, self.entry, self._landed).discover()
 
     def read_cache(self) -> Contents:
-        return self.contents
+        return self._landed
 
     def use_read_cache(self, cache: Contents) -> None:
-        self.contents = cache
+        self._landed = cache
 
     def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
         from filedge_dagster.pipeline.handover import verify_files
@@ -82,6 +90,12 @@ class FileFormat(EntryFormat[Pipeline]):
             may_fill=lambda: self._others_have_work(session),
         )
 
+    def after_load(self) -> None:
+        if self.entry.after_load:
+            from filedge_dagster.pipeline.archive.move import Mover
+
+            Mover(self.context, self.entry, self.entry.after_load).run()
+
     def pending_work(self) -> PendingWork:
         context, pipeline, shares = self.context, self.entry, self.shares
         look = scan_landing(context, pipeline)
@@ -92,6 +106,8 @@ class FileFormat(EntryFormat[Pipeline]):
             waits = awaited(
                 pipeline, session, look, [*changed, *left.intersection(diff.known).difference(gone)]
             )
+            archived = pending_moves(context, session, pipeline, look)
+            archived.update(s.path for s in (stale_archived(context, session) if pipeline.after_load else ()))
             tried = {
                 pair
                 for files in session.state.all(UnreadableFiles).values()
@@ -119,6 +135,7 @@ class FileFormat(EntryFormat[Pipeline]):
             ],
             "",
         )
+        work |= dict.fromkeys(archived, "archive")
         for path in changed:
             info = look.files[path]
             early = (

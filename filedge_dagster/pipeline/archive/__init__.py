@@ -1,0 +1,1 @@
+"""Moves loaded files to the archive that `after_load` names, and finds them there again."""
