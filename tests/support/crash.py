@@ -23,7 +23,7 @@ from filedge_dagster.pipeline.table import TargetTable
 from filedge_dagster.storage.content import Contents
 
 STEPS = {
-    "listed": [(discover_files, "scan")],
+    "listed": [(discover_files, "scan_landing")],
     "hashed": [(Contents, "hash")],
     "registering": [(Sightings, "add")],
     "registered": [(runner.Runner, "register")],
