@@ -5,10 +5,10 @@ import hashlib
 import json
 
 import pytest
-from tests.support.feeds import zipped
 
 from filedge_dagster import FiledgeError, load_project
 from filedge_dagster.storage.local import LocalFolder
+from tests.support.wrappings import zipped
 from tests.support.zone import rows_csv
 
 AMOUNTS = [{"source": "id", "type": "integer"}, {"source": "amount", "type": "decimal(12,2)"}]
