@@ -34,7 +34,11 @@ def verify_sidecars(request: VerifyRequest) -> Verification:
     pattern = pipeline.file_pattern if request.pipeline and pipeline.dir == folder.location else "**"
     look = sort_listing(request.listing, pattern, pipeline)
     paths = _deliveries_of(only, look) if only else [*look.paths, *look.orphans]
-    checker = _Checker(request, pipeline.model_copy(update={"dir": folder.location}), look)
+    # Below the pipeline's own folder, paths lack the start that columns may take their values from.
+    columns = tuple(c for c in pipeline.columns if c.origin != "path" or pipeline.dir == folder.location)
+    checker = _Checker(
+        request, pipeline.model_copy(update={"dir": folder.location, "columns": columns}), look
+    )
     seen = [checker.check(path) for path in sorted(paths, key=natural_order)]
     findings = [finding for sighting in seen for finding in sighting.findings]
     sound = [sighting for sighting in seen if sighting.content_hash and not sighting.problem]
@@ -109,8 +113,9 @@ class _Checker:
     def _graded(self, sighting: Sighting) -> list[Finding]:
         policy, has_pipeline = self._pipeline.source_manifest, self._request.pipeline is not None
         is_required = has_pipeline and policy == "required"
+        has_companions = bool(sighting.claims or self._look.claiming(sighting.path))
         # A file that was named, or that no pipeline speaks for, must not look checked when it was not.
-        wants_sidecar = is_required or (not sighting.claims and (self._request.only or not has_pipeline))
+        wants_sidecar = is_required or (not has_companions and (self._request.only or not has_pipeline))
         return [
             finding if fails_file(finding, policy) else finding.as_warning()
             for finding in sighting.findings

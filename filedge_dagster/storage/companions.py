@@ -97,19 +97,37 @@ class CompanionIndex:
         """Returns the companions of a data file, or of a folder, whose path ends in `/`."""
         if not self.paths:
             return Companions()
-        checksum, control, ready = (template and template.find(path) for template in self._templates)
+        checksum, control = (template and template.find(path) for template in (self.checksum, self.control))
         folder, name = split(path)
         # `a.csv.md5` describes what is inside `a.csv.gz`, unless there is an `a.csv` too.
         inside = (folder + inner for inner in unwrapped_names(name) if folder + inner not in self._files)
         unasked = tuple(p for each in (path, *inside) for p in self.unasked.get(each, ()) if p != checksum)
         subjects = (path, *(folder + stem for stem in stems(name))) if self._done else ()
         return Companions(
-            checksum, control, ready, unasked, tuple(filter(None, map(self._done.get, subjects)))
+            checksum,
+            control,
+            self.ready_for(path),
+            unasked,
+            tuple(filter(None, map(self._done.get, subjects))),
         )
+
+    def ready_for(self, path: str) -> str | None:
+        """Returns a delivery's ready file.
+
+        That of a `key=value` folder may be the one of the folder above.
+        """
+        if not self.ready:
+            return None
+        if (found := self.ready.find(path)) or not path.endswith("/"):
+            return found
+        above, name = split(path[:-1])
+        return self.ready_for(above or "./") if "=" in name else None
 
     def missing(self, path: str) -> list[str]:
         """Returns the names of the companions that keys ask for, and that are not there."""
-        return [t.expected(path) for t in self._templates if t and not t.find(path)]
+        own = self.of(path)
+        pairs = zip(self._templates, (own.checksum, own.control, own.ready), strict=True)
+        return [template.expected(path) for template, found in pairs if template and not found]
 
     def announced(self) -> Iterator[tuple[str, str]]:
         """Yields each companion that spells out its data file's whole name, after that file's path."""

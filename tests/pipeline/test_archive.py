@@ -10,11 +10,17 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from filedge_dagster import FiledgeError, PipelineResource, load_project
+from filedge_dagster import FiledgeError, load_project
+from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import now
 from filedge_dagster.pipeline.archive import due
 from filedge_dagster.pipeline.archive.move import Mover
+from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.formats.files import FileFormat
+from filedge_dagster.pipeline.handover import pending_files
+from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.archive import Archive
+from filedge_dagster.storage.hashing import FileChanged
 from tests.pipeline.test_companions import assert_idle, digest, sums
 from tests.pipeline.test_folder_deliveries import FOLDERS, write_job
 from tests.support import crash
@@ -151,15 +157,15 @@ def run_and_die_after(project, function, nth):
 def test_a_kill_after_any_step_of_a_move_loses_nothing(tmp_path, function):
     for nth in range(1, 100):
         zone = Zone(tmp_path / str(nth), {"type": "sqlite", "path": "warehouse.db"})
-        zone.configure(**MOVE, ready_file="{stem}.done", source_manifest="required")
-        zone.drop("a.csv", rows_csv(1), event())
+        zone.configure(**MOVE, ready_file="{stem}.done")
+        zone.drop("a.csv", rows_csv(1))
         zone.drop("a.done", "")
         sent = files_in(zone.landing)
         if not crash.was_killed(crash.fork(run_and_die_after, zone.file, function, nth)):
             break
         assert zone.pending_work()
         assert (zone.run().problems, zone.findings(), landed(zone), archived(zone)) == ([], {}, [], sent)
-        assert rebuilt(zone) == [1]
+        assert zone.ask("lineage", "a.csv")["sightings"][-1]["archive_path"] == "a.csv"
     assert nth > 1
 
 
@@ -176,6 +182,15 @@ def test_a_shared_companion_goes_with_its_last_file(zone):
     zone.drop("c.csv", rows_csv(3))
     zone.drop("_SUCCESS", "")
     assert (zone.run().problems, landed(zone), len(archived(zone)), zone.ids()) == ([], [], 5, [1, 2, 3])
+
+
+def test_a_checksum_that_comes_after_the_move_is_not_passed_over_in_silence(zone):
+    zone.configure(**MOVE)
+    zone.drop("a.csv", rows_csv(1))
+    zone.run()
+    zone.drop("a.csv.sha256", digest("other"))
+    assert zone.pending_work()
+    assert "came after a.csv was archived" in zone.run().findings[0].message
 
 
 def test_a_folder_moves_whole_each_time_it_is_written(zone):
@@ -211,7 +226,10 @@ def test_a_file_that_is_only_verified_moves_once_it_is_acknowledged(zone):
     zone.drop("a.csv", rows_csv(1))
     zone.run()
     assert (landed(zone), zone.pending_work()) == (["a.csv"], {})
-    for file in PipelineResource(project=load_project(zone.file), name="orders").pending():
+    project = load_project(zone.file)
+    with Audit(project.audit_db_url) as audit:
+        format = FileFormat(context := RunContext(project, "orders", audit))
+        (file,) = pending_files(context, format.entry, format.contents)
         file.acknowledge()
     assert zone.pending_work()
     zone.run()
@@ -294,3 +312,30 @@ def test_files_move_within_an_object_store(zone, request, store):
         assert (zone.run().problems, files.find(f"{root}/landing")) == ([], [])
     assert (len(files.find(f"{root}/archive")), zone.findings(), zone.pending_work()) == (6, {}, {})
     assert rebuilt(zone) == [1, 2]
+
+
+@pytest.mark.parametrize("store", ["disk", "s3", "memory"])
+def test_a_folder_overwrites_nothing_shows_no_half_file_and_deletes_only_what_was_listed(
+    tmp_path, request, store
+):
+    if store == "s3":
+        bucket = request.getfixturevalue("bucket")
+        folder = open_folder(bucket.url, bucket.store.options())
+    else:
+        folder = open_folder(tmp_path if store == "disk" else f"memory://{uuid.uuid4().hex}")
+
+    def torn():
+        yield b"half"
+        raise FileChanged("b")
+
+    folder.create("a", lambda: [b"first"], "s3://landing/a")
+    with pytest.raises(FileExistsError):
+        folder.create("a", lambda: [b"second"], "s3://landing/a")
+    with pytest.raises(FileChanged):
+        folder.create("b", torn, "s3://landing/b")
+    ((name, first),) = folder.list().files.items()
+    assert (name, folder.read("a", 9)) == ("a", b"first")
+    folder.remove("a", first.signature)
+    folder.create("a", lambda: [b"second"], "s3://landing/a")
+    folder.remove("a", first.signature)
+    assert folder.read("a", 9) == b"second"

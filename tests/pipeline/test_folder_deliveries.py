@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from tests.support.zone import event, rows_csv
+from tests.support.zone import COLUMNS, event, rows_csv
 
 FOLDERS = {"delivery": "folder", "ready_file": "_SUCCESS"}
 
@@ -47,6 +47,17 @@ def test_the_partitions_of_one_job_are_one_delivery(zone):
     write_job(zone, "out/", {"land=DE/part-0.csv": [1], "land=FR/part-0.csv": [2]})
     write_job(zone, "out/next/", {"part-0.csv": [3]}, ready=False)
     assert (zone.run().waiting, zone.ids()) == (1, [1, 2])
+
+
+def test_a_partition_whose_value_fills_a_column_is_a_delivery_of_its_own(zone):
+    day = {"source": "day", "type": "integer", "from": "path"}
+    zone.configure(**FOLDERS, columns=[*COLUMNS, day], replace_by=["day"])
+    write_job(zone, "out/", {"day=1/h=1/a.csv": [1], "day=1/h=2/a.csv": [2], "day=2/h=1/a.csv": [3]})
+    assert [file.path for file in zone.run().files] == ["out/day=1/", "out/day=2/"]
+    write_job(zone, "out/", {"day=2/h=1/a.csv": [4]}, age=500, ready=False)
+    assert zone.run().waiting == 1
+    zone.drop("out/_SUCCESS", "", age=500)
+    assert (zone.run().problems, zone.rows("id, day")) == ([], [(1, 1), (2, 1), (4, 2)])
 
 
 def test_a_bad_part_fails_the_folder_until_it_is_mended(zone):

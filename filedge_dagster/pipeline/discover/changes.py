@@ -49,7 +49,7 @@ def has_same_sidecar(one: Sighting, other: Sighting) -> bool:
 
 
 def _heeded(scan: FolderScan, path: str) -> list[str]:
-    ready = scan.companions.ready and scan.companions.ready.find(path)
+    ready = scan.companions.ready_for(path)
     return [*scan.claiming(path), ready] if ready else scan.claiming(path)
 
 
@@ -94,17 +94,20 @@ class FolderDiff:
         return lacks and 0 <= time.time() - since < self._pipeline.manifest_wait_seconds
 
 
-def missing_files(pipeline: Pipeline, session: AuditSession, scan: FolderScan) -> list[str]:
-    """Files whose companions came some time ago without them. One that came and went is not missing."""
+def missing_files(pipeline: Pipeline, session: AuditSession, scan: FolderScan) -> dict[str, bool]:
+    """Returns the absent files whose companions came some time ago, each with whether it was archived.
+
+    One that came and went is not missing. But an archived file took its companions along, so these are new.
+    """
     due = [
         path
         for path, companion in scan.orphans.items()
         if pipeline.source_manifest != "disabled" or not companion.endswith(SIDECAR_SUFFIX)
         if not seconds_to_settle([scan.files[companion]], pipeline.manifest_wait_seconds)
     ]
-    return sorted(
-        set(due).difference((seen.path for seen in session.sightings.ever_at(due)), scan.unsafe_links)
-    )
+    last = {seen.path: seen for seen in session.sightings.ever_at(due)}
+    absent = sorted(set(due).difference(scan.unsafe_links))
+    return {path: path in last for path in absent if path not in last or last[path].archive_path}
 
 
 def silence(name: str, entry: Entry, session: AuditSession) -> list[Notice]:

@@ -51,7 +51,7 @@ class FileDiscoverer:
             # One that was requeued after its key was mended must not load without its identity.
             retry |= session.sightings.open_without_fingerprint()
         look, ready, gone = self._settle(diff, retry)
-        sighter, absent = Sighter(self._pipeline, self._contents, look, now()), []
+        sighter, absent = Sighter(self._pipeline, self._contents, look, now()), {}
         if (seen_before := [path for path in ready if path in diff.known]) or look.orphans:
             with context.reading() as session:
                 absent = missing_files(self._pipeline, session, look)
@@ -62,7 +62,10 @@ class FileDiscoverer:
         discovery.reopened = reopened
         unreadable = self._sight_all(discovery, sighter, look, ready, retry)
         arrivals = [
-            *(self._never_came(path, look.orphans[path]) for path in filter(context.owns, absent)),
+            *(
+                self._never_came(path, look.orphans[path], absent[path])
+                for path in filter(context.owns, absent)
+            ),
             *map(self._unsafe, filter(context.owns, look.unsafe_links)),
         ]
         discovery.reports = [
@@ -168,12 +171,17 @@ class FileDiscoverer:
             by_path |= {path: [source, look.files[source].signature] for path, source in unlisted.items()}
             discovery.state.append((UnlistedFiles(by_path), context.worker or ""))
 
-    def _never_came(self, path: str, companion: str) -> Notice:
+    def _never_came(self, path: str, companion: str, was_archived: bool) -> Notice:
         owner, name = None, split(companion)[1]
         if companion.endswith(SIDECAR_SUFFIX):
             owner = check_sidecar(self._folder, path, self._pipeline.limits, None).provenance
             name = "its sidecar"
         message = f"{path} never came, though {name} did"
+        if was_archived:
+            message = (
+                f"{name} came after {path} was archived, and is not checked. If it is late, give it time "
+                "with after_load.after. Otherwise its own file never came"
+            )
         return Notice(Finding.warning("file_missing", self._folder.locate(path), message), path, owner)
 
     def _unsafe(self, path: str) -> Notice:
