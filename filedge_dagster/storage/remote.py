@@ -133,7 +133,12 @@ class RemoteFolder(WritableFolder):
             file.closed = True
             file.discard()
             raise
-        file.close()
+        try:
+            file.close()
+        except OSError:
+            if self._store.exists(self._key(path)):
+                raise FileExistsError(errno.EEXIST, "the name is taken", self.locate(path)) from None
+            raise
 
     def _put_by_renaming(self, path: str, chunks: Iterable[bytes], origin: str) -> None:
         key, draft = self._key(path), self._key(draft_of(path, origin))

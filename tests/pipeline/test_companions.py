@@ -70,6 +70,12 @@ def test_a_checksum_may_be_of_the_clear_content(zone, checksum, of, ids):
     assert (zone.ids(), zone.findings()) == (ids, {})
 
 
+def test_a_checksum_inside_an_archive_is_checked(zone):
+    zone.drop("a.zip", zipped({"a.csv": rows_csv(1), "a.csv.md5": digest(rows_csv(1), "md5")}))
+    zone.drop("b.zip", zipped({"b.csv": rows_csv(2), "SHA256SUMS": sums(b="other")}))
+    assert (codes(zone.run()), zone.ids()) == ({"b.zip": "content_hash_mismatch"}, [1])
+
+
 def test_a_checksum_file_may_list_an_archives_members(zone):
     zone.drop("a.zip", zipped({"a.csv": rows_csv(1), "b.csv": rows_csv(2)}))
     zone.drop("a.zip.sha256", sums(a=rows_csv(1), b="other"))

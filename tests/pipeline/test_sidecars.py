@@ -6,6 +6,7 @@ import pytest
 
 from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
+from filedge_dagster.core.findings import errors_in
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.handover import pending_files
 from filedge_dagster.pipeline.runner import Runner
@@ -125,7 +126,7 @@ def test_record_count_includes_quarantined_rows(zone, count, ids):
     zone.drop("a.csv", rows_csv(1, "oops", 3), event(record_count=count))
     zone.drop("copy.csv", rows_csv(1, "oops", 3), event(record_count=count))
     result = zone.run()
-    assert (zone.ids(), result.findings, result.quarantined_rows) == (ids, [], len(ids) // 2)
+    assert (zone.ids(), errors_in(result.findings), result.quarantined_rows) == (ids, [], len(ids) // 2)
     assert zone.ask("status")["quarantined_rows"] == result.quarantined_rows
 
 

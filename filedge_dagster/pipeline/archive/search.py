@@ -15,6 +15,7 @@ from filedge_dagster.core.redact import redact_url
 from filedge_dagster.pipeline.archive.state import KnownArchive
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.sighter import Sighter
+from filedge_dagster.pipeline.identity import path_values
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.archive import list_by_prefix
 from filedge_dagster.storage.content import Contents
@@ -50,6 +51,9 @@ def search_once(context: RunContext, pipeline: Pipeline, settings: AfterLoad) ->
         }
         folder = open_folder(f"{settings.move_to}/{prefix}", settings.storage_options)
         found += _identify(Sighter(pipeline, Contents(folder, pipeline), look, now()), prefix, wanted)
+    values = path_values(pipeline, (sighting.path for sighting in found))
+    for sighting in found:
+        sighting.path_values = values.get(sighting.path)
     with context.writing() as session:
         session.sightings.add(found)
         session.state.put(KnownArchive(location))

@@ -8,7 +8,8 @@ from filedge_dagster.core.claims import StoredClaims
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.manifests.sidecar.reading import check_sidecar, missing
 from filedge_dagster.pipeline.discover.changes import companion_signature
-from filedge_dagster.pipeline.discover.companions import CompanionReader
+from filedge_dagster.pipeline.discover.companions import CompanionCheck, CompanionReader
+from filedge_dagster.pipeline.discover.inner_checksums import check_inner_checksums
 from filedge_dagster.pipeline.discover.waiting import has_passed
 from filedge_dagster.storage.content import Contents, Hashed
 from filedge_dagster.storage.scan import FolderScan
@@ -51,16 +52,19 @@ class Sighter:
                 if look.sidecar(path)
                 else missing(folder, path.rstrip("/"))
             )
-        if look.companions.paths or earlier:
-            self._add_claims(sighting, earlier)
+        if look.companions.paths or earlier or hashed.checksum_files:
+            inner = check_inner_checksums(self._contents, path, hashed, pipeline.limits)
+            self._add_claims(sighting, earlier, inner)
         if parts and hashed.problem:  # Unlike a file, a folder cannot be opened later to say why.
             sighting.findings = [Finding.from_error(hashed.problem, path), *sighting.findings]
         return sighting
 
-    def _add_claims(self, sighting: Sighting, earlier: Sighting | None) -> None:
+    def _add_claims(self, sighting: Sighting, earlier: Sighting | None, inner: CompanionCheck) -> None:
         known = StoredClaims.from_json(earlier.claims if earlier else None).stated
         proven = {claim for claim in known if claim.holds}
         check = self._companions.check(sighting, proven)
+        check.claims += inner.claims
+        check.findings += inner.findings
         claims = [
             proof if (proof := claim._replace(holds=True)) in proven else claim for claim in check.claims
         ]
