@@ -1,4 +1,4 @@
-"""Decodes a file's bytes into blocks of whole UTF-8 lines, and drops its footer."""
+"""Decodes a file's bytes into blocks of whole UTF-8 lines."""
 
 import codecs
 import re
@@ -7,13 +7,10 @@ from itertools import chain
 
 import webencodings
 
-from filedge_dagster.config.patterns import is_claim
 from filedge_dagster.readers.arrays import is_utf8
-from filedge_dagster.readers.contract import RecordClaim
-from filedge_dagster.readers.scan import FileScan, FoundRecord
+from filedge_dagster.readers.scan import FileScan
 
 _MOST_MEASURED = 256 << 20
-_LINE_END = re.compile(rb"\r\n|\n|\r")
 _CODECS = {None: "utf-8", "utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
 """The codec for text without a byte order mark, where it is not the one that `encoding` names."""
 _WIDE_CODECS = "utf-16-le, utf-16-be or utf-32"
@@ -39,12 +36,6 @@ def count_lines(data: bytes) -> int:
 
 def with_line_feeds(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-
-
-def first_line(data: bytes, start: int = 0) -> bytes:
-    """Returns the line that begins at `start`, with its line end."""
-    end = _LINE_END.search(data, start)
-    return data[start : end.end() if end else None]
 
 
 def text_blocks(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
@@ -129,104 +120,3 @@ def _longest_line(blocks: Iterable[bytes]) -> int:
         if (total := total + len(block)) > _MOST_MEASURED:
             return 0
     return longest
-
-
-def without_footer(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
-    """Takes out the header record, the trailer record and the last `skip_footer` lines.
-
-    That is done before parsing, since they need not fit the format. The trailer is one of the footer's lines.
-    Empty lines at the very end are not counted. Those within the footer are.
-    """
-    settings = scan.settings
-    if settings.header_record:
-        blocks = _without_header_record(blocks, scan)
-    count = settings.skip_footer or int(bool(settings.trailer_record or scan.counts_lines))
-    if not count:
-        yield from blocks
-        return
-    filler, held, is_cut = _filler(scan), b"", False
-    for block in blocks:
-        held += block
-        if settings.trailer_record:
-            # A file that has its trailer is whole.
-            is_cut, scan.report.ends_in_mid_line = scan.report.ends_in_mid_line, False
-        end = len(held.rstrip(filler))
-        for _ in range(count):
-            end = _start_of_line(held, end - 1) if end else 0
-        body, held = held[:end], held[end:]
-        scan.held_lines = count_lines(held)
-        if len(held) > scan.settings.limits.line_bytes:
-            raise scan.past_limit("line_bytes", "the footer is longer", scan.most_text_bytes())
-        if body:
-            yield body
-    end = len(held.rstrip(filler))
-    last = _start_of_line(held, end - 1) if end else 0
-    scan.report.lines = scan.line + count_lines(held[:last]) if end else 0
-    if settings.trailer_record and _note_record(
-        "trailer", held[last:] if end else b"", scan.report.lines, scan
-    ):
-        held = held[:last]
-    elif settings.trailer_record:
-        scan.report.ends_in_mid_line = is_cut
-    if settings.skip_footer:
-        scan.footer = with_line_feeds(held).splitlines(keepends=True)[:count]
-    elif held:
-        scan.held_lines = 0
-        yield held
-
-
-def in_order(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
-    """Yields the blocks and advances `scan.line`, for a caller that does not parse them."""
-    for block in blocks:
-        yield block
-        scan.line += count_lines(block)
-
-
-def _filler(scan: FileScan) -> bytes:
-    """The bytes that a blank line may hold."""
-    return b' \t\r\n\x1a,;|"' + (scan.settings.delimiter or "").encode()
-
-
-def _without_header_record(blocks: Iterator[bytes], scan: FileScan) -> Iterator[bytes]:
-    """Yields the blocks with an empty line in place of the header record, so that line numbers stay true."""
-    filler, first = _filler(scan), scan.line
-    for block in blocks:
-        if (at := len(block) - len(block.lstrip(filler))) == len(block):
-            first += count_lines(block)
-            yield b"\n" * count_lines(block)
-            continue
-        start = _start_of_line(block, at)
-        line = first + count_lines(block[:start])
-        if _note_record("header", block[start:], line, scan):
-            yield b"\n" * (line - first + 1)
-            block = block[len(first_line(block, start)) + start :]
-        yield from chain([block] if block else [], blocks)
-        return
-    _note_record("header", b"", 0, scan)
-
-
-def _note_record(kind: str, data: bytes, line: int, scan: FileScan) -> bool:
-    """Notes the first line of `data` as the header or trailer record. Unless accepted, it must be one."""
-    key, text = f"{kind}_record", first_line(data).decode().rstrip("\r\n\x1a")
-    if data and (found := re.match(getattr(scan.settings, key), text)):
-        groups = found.groupdict()
-        scan.records[kind] = FoundRecord(line, groups)
-        if claims := {name: value for name, value in groups.items() if value is not None and is_claim(name)}:
-            scan.report.claimed.append(RecordClaim(f"the {kind} on line {line}", claims))
-        return True
-    if scan.accepted:
-        return False
-    remedy = f"Have the whole file sent, or correct {key}"
-    if not data:
-        raise scan.refuse(f"{kind}_missing", f"no line is left for the {kind} record. {remedy}")
-    which = "first" if kind == "header" else "last"
-    raise scan.refuse(
-        f"{kind}_missing", f"the {which} line, {scan.quote(text)}, does not match {key}. {remedy}", line
-    )
-
-
-def _start_of_line(data: bytes, at: int) -> int:
-    """Where the line starts that holds the byte at `at`, which may be part of its line end."""
-    at -= data[at - 1 : at + 1] == b"\r\n"
-    feed = data.rfind(b"\n", 0, at)
-    return max(feed, data.rfind(b"\r", feed + 1, at)) + 1

@@ -43,7 +43,9 @@ class ImpliedDecimals(NumberConverter):
 
     def parse(self, text: str, native: bool) -> Any:
         if (value := self.amount(text, None, native)) is None:
-            cause = "is not a whole number, which implied_decimals needs"
+            if all(numbers.read(self.without_currency(text), mark) is None for mark in numbers.MARKS):
+                raise ValueError("is not a number. If it means no value, add it to null_values")
+            cause = "is not just digits and a sign, which implied_decimals needs"
             raise ValueError(f"{cause}. If values have their decimal mark, remove implied_decimals")
         return self.exact(value, native)
 
