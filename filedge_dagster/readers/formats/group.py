@@ -43,7 +43,7 @@ class FileGroup(ABC):
     def counted(self) -> list[SmallFile]:
         """The files with their rows counted. A count may be too high, but never too low."""
         bodies = ((file, with_line_feeds(file.body)) for file in self.files)
-        return [file._replace(body=body, rows=body.count(b"\n")) for file, body in bodies]
+        return [SmallFile(f.place, f.scan, body, body.count(b"\n"), f.values, f.lines) for f, body in bodies]
 
     @abstractmethod
     def parse(self, data: bytes, files: Sequence[SmallFile], scan: FileScan) -> CellBlock | None:

@@ -16,12 +16,9 @@ _CODECS = {None: "utf-8", "utf-8-sig": "utf-8", "utf-16": "utf-16-le"}
 _WIDE_CODECS = "utf-16-le, utf-16-be or utf-32"
 _NOT_TEXT = {
     b"PAR1\x15": "a Parquet file; set format: parquet",
-    b"PK\x03\x04": "a workbook or a zip archive; set format: excel, or unpack it",
+    b"PK\x03\x04": "a workbook; set format: excel",
     b"\xd0\xcf\x11\xe0": "an .xls workbook; set format: excel",
     b"Obj\x01": "an Avro file; set format: avro",
-    b"\xfd7zXZ": "packed with xz; use gzip or zstd",
-    b"BZh91AY": "packed with bzip2; use gzip or zstd",
-    b"\x1f\x8b\x08": "packed twice",
     b"%PDF-": "a PDF",
 }
 # UTF-16 and UTF-32 can pass for valid text in a narrower encoding, with NUL between the letters.
