@@ -2,7 +2,19 @@
 
 from collections.abc import Callable
 
-from benchmarks.cases import audit, corrections, growth, history, moose, orchestration, peers, postgres, rivet
+from benchmarks.cases import (
+    audit,
+    columns,
+    corrections,
+    growth,
+    history,
+    moose,
+    orchestration,
+    peers,
+    postgres,
+    rivet,
+    wrappings,
+)
 from benchmarks.figures import Figure
 from benchmarks.harness import Harness
 
@@ -19,6 +31,10 @@ CASES: dict[str, Callable[[Harness], list[Figure]]] = {
     "audit": audit.measure,
     "grown": history.growth,
     "folders": history.folders,
+    "trailer": columns.trailer,
+    "rules": columns.rules,
+    "wrapped": wrappings.speed,
+    "wrapped-memory": wrappings.memory,
     "corrections": corrections.measure,
     "rivet": rivet.measure,
     "moose": moose.measure,

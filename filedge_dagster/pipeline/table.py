@@ -17,6 +17,7 @@ from filedge_dagster.manifests.claims import FALSE_CLAIMS
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.actions import Commit, changed_markers, with_riders
 from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.reading_warnings import follow_up_warnings
 from filedge_dagster.pipeline.result import TableFacts
 from filedge_dagster.pipeline.row_keys import row_keys
 
@@ -103,6 +104,7 @@ class TargetTable:
                 Notice(finding, s.path, s.provenance) for commit, s in read for finding in commit.findings
             ]
             context.report(session, Topic.READING, notices, (sighting.path for _, sighting in read))
+            follow_up_warnings(session, notices, committed.markers)
             touched = [m for commit in commits for m in (commit.load, *commit.parts, *commit.leaving) if m]
             subjects = {subject for m in touched for subject in (m.delivery_id, m.content_hash)}
             context.report(session, Topic.RECONCILIATION, [], subjects)

@@ -61,7 +61,12 @@ def _changes_key(whole: Sighting, cut: Marker, contents: Contents, reader: Reade
 
 
 def _last_key(content: BinaryIO, file: Sighting, reader: Reader, keys: ChangeKeys) -> object:
-    stream, last = reader.open(SourceFile(file.path, file.content_hash, content, accepted=True)), None
+    stream, last = (
+        reader.open(
+            SourceFile(file.path, file.content_hash, content, accepted=True, provenance=file.provenance)
+        ),
+        None,
+    )
     while True:
         try:
             for batch in stream.batches():

@@ -30,7 +30,13 @@ class DeliveryValues:
         if not self._pipeline.delivery_columns:
             return
         unread = [s for s in facts.arrivals if s.id not in applied and s.id not in self._read]
-        self._read.update(zip((s.id for s in unread), self._contents.each(self._values, unread), strict=True))
+        self._read.update(
+            zip(
+                (s.id for s in unread),
+                self._contents.each(lambda s: self._values(s, facts.is_accepted(s)), unread),
+                strict=True,
+            )
+        )
         values, unplaced = {}, {}
         for sighting in facts.arrivals:
             found = (
@@ -55,7 +61,7 @@ class DeliveryValues:
         for id_, marker in sorted(markers.items(), key=lambda item: bool(item[1].container)):
             values = {name: text for name, text in (marker.column_values or {}).items() if name in headers}
             if values.keys() != headers and (file := next(iter(files.get(id_, ())), None)):
-                values = read if isinstance(read := self._values(file), dict) else values
+                values = read if isinstance(read := self._values(file, marker.accepted), dict) else values
             values = found[id_] = found.get(marker.container or "") or values | in_paths.get(marker.path, {})
             scope = self._scope(values) if self._replace_by and values else ""
             described = marker._replace(column_values=values or None, scope=scope)
@@ -66,13 +72,13 @@ class DeliveryValues:
     def _scope(self, values: Values) -> str:
         return json.dumps([values.get(dest) for dest in self._replace_by])
 
-    def _values(self, sighting: Sighting) -> Values | ReadFailure:
+    def _values(self, sighting: Sighting, is_accepted: bool) -> Values | ReadFailure:
         try:
             if sighting.path_values is None:
                 (outcome,) = readers.path_values(self._pipeline, [sighting.path])
                 if isinstance(outcome, BadInput):
                     raise outcome
-            headers = self._headers(sighting) if self._pipeline.columns_from("header") else [{}]
+            headers = self._headers(sighting, is_accepted) if self._pipeline.columns_from("header") else [{}]
         except (BadInput, OSError) as error:
             return read_failure(sighting, error, self._contents.folder)
         common = {
@@ -86,9 +92,9 @@ class DeliveryValues:
             return ReadFailure(Finding.error("members_differ", sighting.path, cause))
         return (sighting.path_values or {}) | common
 
-    def _headers(self, sighting: Sighting) -> list[Values]:
+    def _headers(self, sighting: Sighting, is_accepted: bool) -> list[Values]:
         def header(content: BinaryIO, member: str | None = None) -> Values:
-            file = readers.SourceFile(sighting.path, sighting.content_hash, content, member=member)
+            file = readers.SourceFile(sighting.path, sighting.content_hash, content, is_accepted, member)
             return readers.header_values(self._pipeline, file)
 
         if not sighting.members:
