@@ -67,6 +67,12 @@ def test_an_ods_file_cannot_repeat_a_cell_without_bound():
     assert refusal(content, format="excel").startswith("limit_exceeded")
 
 
+def test_a_cell_below_the_last_possible_row_is_damage():
+    gap = '<table:table-row table:number-rows-repeated="9000000"/>'
+    content = ods_of(S=f"{TOP}{gap}<table:table-row>{ods_cell(1)}</table:table-row>")
+    assert refusal(content, format="excel").startswith("corrupt_file")
+
+
 def test_an_ods_formula_without_a_result():
     formula = ods_cell(None, 'table:formula="of:=1+1"')
     content = ods_of(S=f"{TOP}<table:table-row>{ods_cell(1)}{formula}</table:table-row>")

@@ -10,6 +10,8 @@ from typing import Any
 
 from filedge_dagster.readers.formats.excel.number_formats import NumberFormat, formatted_value
 
+LAST_ROW = 1_048_576
+
 
 class CellNotes:
     """The size of one sheet, and the cells that need correcting. Rows count from 1, and columns from 0."""
@@ -28,6 +30,8 @@ class CellNotes:
     def add(self, row: int, column: int, correction: Any = None) -> None:
         """Notes a cell that holds a value."""
         if row > self.last_row:
+            if row > LAST_ROW:
+                raise ValueError("a cell lies below the last row that a sheet can have")
             self.last_row = row
         if column > self.last_column:
             self.last_column = column
