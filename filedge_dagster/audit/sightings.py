@@ -89,9 +89,9 @@ class Sightings(EntryRepository):
         """Where these bytes went from this path. None if they are there still, or again."""
         query = sa.select(sightings.c.archive_path).where(self._owns(sightings), sightings.c.path == path)
         query = query.where(sightings.c.content_hash == content_hash, _IS_AVAILABLE)
-        return self.connection.scalar(
-            query.order_by(sightings.c.present.desc(), sightings.c.id.desc()).limit(1)
-        )
+        best_first = query.order_by(sightings.c.present.desc(), sightings.c.id.desc())
+        found: str | None = self.connection.scalar(best_first.limit(1))
+        return found
 
     def archived_in_place(self, paths: Collection[str]) -> dict[str, str]:
         """For each of these paths that was archived under that same path, the hash of what went there."""

@@ -79,7 +79,7 @@ class _Checker:
         sighting, where = Sighting(path, "", None, now()), self._folder.locate(path)
         if path not in self._look.files:
             return self._absent(sighting)
-        faults = []
+        faults: list[Finding] = []
         try:
             sighting = self._sighter.sight(path)
             sighting.delivery_id = sighting.content_hash

@@ -52,7 +52,7 @@ def check_rows(
     sighting: Sighting, pipeline: Pipeline, report: "ReadReport | None", where: str
 ) -> Finding | None:
     """Returns the first claim that a measurement contradicts. One that it cannot settle becomes a warning."""
-    finding = report and false_claim(sighting, pipeline, report)
+    finding = false_claim(sighting, pipeline, report) if report else None
     if report is None or has_open_claims(sighting):
         what = "records" if report is None else "lines"
         cause = f"its {what} cannot be counted. Declare format and columns"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
+from filedge_dagster.config.companions import CompanionSettings
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.folder import FileInfo, Folder, Listing
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
@@ -49,19 +50,19 @@ class FolderScan:
 def scan(
     folder: Folder,
     pattern: str,
-    pipeline: Pipeline | None = None,
+    settings: CompanionSettings | None = None,
     without: Callable[[Listing], Listing] | None = None,
 ) -> FolderScan:
     """Lists a folder and sorts its files. `without` takes out of the listing what is not to be seen."""
-    pattern = delivery_pattern(pattern, pipeline)
+    pattern = delivery_pattern(pattern, settings)
     listing = folder.list(None if "**" in pattern else pattern.count("/") + 1)
-    return sort_listing(without(listing) if without else listing, pattern, pipeline)
+    return sort_listing(without(listing) if without else listing, pattern, settings)
 
 
-def sort_listing(listing: Listing, pattern: str, pipeline: Pipeline | None) -> FolderScan:
-    wanted = matcher(delivery_pattern(pattern, pipeline))
+def sort_listing(listing: Listing, pattern: str, settings: CompanionSettings | None) -> FolderScan:
+    wanted = matcher(delivery_pattern(pattern, settings))
     files, paths, orphans, parts = listing.files, [], {}, {}
-    companions = CompanionIndex(files, pipeline)
+    companions = CompanionIndex(files, settings)
     for path in [path for path in files if path not in companions.paths] if companions.paths else files:
         if path.endswith(SIDECAR_SUFFIX):
             if (data := path[: -len(SIDECAR_SUFFIX)]) not in files and wanted(data):
@@ -71,8 +72,8 @@ def sort_listing(listing: Listing, pattern: str, pipeline: Pipeline | None) -> F
     if absent := {data: path for data, path in companions.announced() if data not in files and wanted(data)}:
         used = {companion for path in paths for companion in companions.of(path).all}
         orphans = {data: path for data, path in absent.items() if path not in used} | orphans
-    if pipeline and pipeline.delivery == "folder":
-        parts = _group_parts(paths, companions, pipeline)
+    if settings and settings.delivery == "folder":
+        parts = _group_parts(paths, companions, settings)
         files = {**files, **{path: _sum_up(found, files) for path, found in parts.items()}}
         paths, orphans = list(parts), {}
     unscanned = sorted(path for path in listing.unscanned if not is_hidden(path) and path != "lost+found")
@@ -80,40 +81,46 @@ def sort_listing(listing: Listing, pattern: str, pipeline: Pipeline | None) -> F
     return FolderScan(files, paths, orphans, unscanned, unsafe_links, companions, parts)
 
 
-def delivery_pattern(pattern: str, pipeline: Pipeline | None) -> str:
+def delivery_pattern(pattern: str, settings: CompanionSettings | None) -> str:
     """Returns the pattern of the data files. Under `delivery: folder`, a bare name fits at any depth."""
     is_bare = "/" not in pattern and "**" not in pattern
-    return f"**/{pattern}" if is_bare and pipeline and pipeline.delivery == "folder" else pattern
+    return f"**/{pattern}" if is_bare and settings and settings.delivery == "folder" else pattern
 
 
 def _group_parts(
-    paths: Iterable[str], companions: CompanionIndex, pipeline: Pipeline
+    paths: Iterable[str], companions: CompanionIndex, settings: CompanionSettings
 ) -> dict[str, list[str]]:
     """Groups data files by folder.
 
     A `key=value` folder without a ready file is part of the one above, unless a column takes its value.
     Snapshots are never split, since each piece would replace the one before.
     """
-    sources = {column.source for column in pipeline.columns_from("path")}
-
-    def stands_alone(name: str) -> bool:
-        key = name.partition("=")[0]
-        return pipeline.write_mode != "truncate" and (
-            key in sources or f"{key}=" in (pipeline.path_regex or "")
-        )
 
     @cache
     def delivery_of(folder: str) -> str:
         above, name = split(folder.rstrip("/"))
         ready = companions.ready_for(folder) if "=" in name else None
         is_announced_above = ready and ready == companions.ready_for(above or "./")
-        return delivery_of(above) if is_announced_above and not stands_alone(name) else folder or "./"
+        return (
+            delivery_of(above)
+            if is_announced_above and not _fills_a_column(name, settings)
+            else folder or "./"
+        )
 
     parts = defaultdict(list)
     for path in sorted(paths):
         if not path.endswith(".crc"):
             parts[delivery_of(split(path)[0])].append(path)
     return dict(parts)
+
+
+def _fills_a_column(folder: str, settings: CompanionSettings) -> bool:
+    if not isinstance(settings, Pipeline) or settings.write_mode == "truncate":
+        return False
+    key = folder.partition("=")[0]
+    return f"{key}=" in (settings.path_regex or "") or any(
+        c.source == key for c in settings.columns_from("path")
+    )
 
 
 def _sum_up(parts: list[str], files: Mapping[str, FileInfo]) -> FileInfo:

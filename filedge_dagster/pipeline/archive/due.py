@@ -6,9 +6,9 @@ from filedge_dagster.audit.records import Sighting, now
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.config.archive import AfterLoad
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.pipeline.archive.state import pending_removals
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.changes import companion_signature
+from filedge_dagster.pipeline.discover.landing import pending_removals
 from filedge_dagster.storage.scan import FolderScan
 
 _FOREVER = timedelta(days=100 * 365)

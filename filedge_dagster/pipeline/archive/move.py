@@ -20,9 +20,8 @@ from filedge_dagster.core.markers import escape_path
 from filedge_dagster.pipeline.archive.belongings import Belongings
 from filedge_dagster.pipeline.archive.due import due_sightings, is_as_checked
 from filedge_dagster.pipeline.archive.search import search_once
-from filedge_dagster.pipeline.archive.state import PendingRemoval, pending_removals
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.pipeline.discover.landing import scan_landing
+from filedge_dagster.pipeline.discover.landing import PendingRemoval, pending_removals, scan_landing
 from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.archive import Archive
 from filedge_dagster.storage.hashing import FileChanged

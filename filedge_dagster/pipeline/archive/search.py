@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 from filedge_dagster.audit.records import Notice, Outcome, Sighting, Topic, now
+from filedge_dagster.audit.state import StateRecord
 from filedge_dagster.config.archive import AfterLoad
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.claims import StoredClaims
@@ -12,7 +14,6 @@ from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.core.redact import redact_url
-from filedge_dagster.pipeline.archive.state import KnownArchive
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.sighter import Sighter
 from filedge_dagster.pipeline.identity import path_values
@@ -20,6 +21,15 @@ from filedge_dagster.storage import open_folder
 from filedge_dagster.storage.archive import list_by_prefix
 from filedge_dagster.storage.content import Contents
 from filedge_dagster.storage.scan import sort_listing
+
+
+@dataclass(frozen=True)
+class KnownArchive(StateRecord):
+    """The archive that has been searched for files which the audit did not know to be there."""
+
+    kind = "known_archive"
+
+    location: str = ""
 
 
 def search_once(context: RunContext, pipeline: Pipeline, settings: AfterLoad) -> None:
@@ -40,7 +50,7 @@ def search_once(context: RunContext, pipeline: Pipeline, settings: AfterLoad) ->
         listings = list_by_prefix(open_folder(settings.move_to, settings.storage_options))
     except Unavailable:
         return  # It may not exist before the first move, which reports any real fault.
-    found, strangers = [], []
+    found, strangers = list[Sighting](), list[str]()
     for prefix, listing in listings.items():
         look = sort_listing(listing, pipeline.file_pattern, pipeline)
         strangers += [prefix + path for path in look.paths if path not in by_path and look.files[path].size]

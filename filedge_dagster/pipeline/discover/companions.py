@@ -54,7 +54,9 @@ class CompanionReader:
         """
         check, index = CompanionCheck(), self._look.companions
         own = index.of(sighting.path)
-        subjects = [(source, None) for source in (own.checksum, *own.unasked) if source]
+        subjects: list[tuple[str, str | None]] = [
+            (source, None) for source in (own.checksum, *own.unasked) if source
+        ]
         for part in self._look.parts.get(sighting.path, ()):
             member = part.removeprefix(folder_prefix(sighting.path))
             subjects += [(source, member) for source in index.of(part).unasked if source != own.checksum]

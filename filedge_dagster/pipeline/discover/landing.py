@@ -1,13 +1,30 @@
 """Lists a pipeline's landing folder, without what has gone to its archive."""
 
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 from filedge_dagster.audit.session import AuditSession
+from filedge_dagster.audit.state import StateRecord
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.folder import Listing
-from filedge_dagster.pipeline.archive.state import pending_removals
+from filedge_dagster.core.markers import unescape_path
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.storage.scan import FolderScan, scan
+
+
+@dataclass(frozen=True)
+class PendingRemoval(StateRecord):
+    """A landed file that is safe in the archive, and is yet to be deleted. Its scope is its escaped path."""
+
+    kind = "pending_removal"
+
+    signature: str = ""
+    delivery_path: str = ""
+    """The path that says which share deletes it."""
+
+
+def pending_removals(session: AuditSession) -> dict[str, PendingRemoval]:
+    return {unescape_path(scope): record for scope, record in session.state.all(PendingRemoval).items()}
 
 
 def scan_landing(context: RunContext, pipeline: Pipeline, session: AuditSession | None = None) -> FolderScan:

@@ -1,6 +1,6 @@
 """Compares what control files, and header and trailer records, state about rows with what was read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from filedge_dagster.audit.records import Sighting
@@ -21,16 +21,15 @@ def claims_of_record(source: str, groups: Mapping[str, str], settings: ReadSetti
     """Returns the claims in a record's groups. Raises `BadInput` if one of them is no number."""
     claims = []
     for name, text in groups.items():
-        if name.startswith(SUM_PREFIX):
-            value, with_comma = (_parse_total(name, text, settings, mark) for mark in ".,")
-            details = {"is_concealed": not settings.show_values, "with_comma": with_comma}
-        else:
-            value, details = parse_count(text), {}
+        is_total = name.startswith(SUM_PREFIX)
+        value = _parse_total(name, text, settings, ".") if is_total else parse_count(text)
         if value is None:
             raise BadInput(
                 COMPANION_INVALID, f"{name} is no number. Mend it, or the expression that finds it"
             )
-        claims.append(Claim(source, name, value)._replace(**details))
+        with_comma = _parse_total(name, text, settings, ",") if is_total else None
+        is_concealed = is_total and not settings.show_values
+        claims.append(Claim(source, name, value, is_concealed=is_concealed, with_comma=with_comma))
     return claims
 
 
@@ -59,7 +58,8 @@ def false_records(path: str, settings: ReadSettings, report: "ReadReport") -> li
 
 
 def _of_records(path: str, settings: ReadSettings, report: "ReadReport") -> Iterator[Verdict]:
-    for member, read in report.parts or [(None, report)]:
+    parts: Sequence[tuple[str | None, ReadReport]] = report.parts
+    for member, read in parts or [(None, report)]:
         for place, groups in read.claimed:
             for name, text in groups.items():
                 try:
@@ -69,7 +69,8 @@ def _of_records(path: str, settings: ReadSettings, report: "ReadReport") -> Iter
                         "control_total_mismatch" if name.startswith(SUM_PREFIX) else "record_count_mismatch"
                     )
                     cause = f"in {place}{f' of {member}' if member else ''}, {error.detail}"
-                    yield Claim(place, name, "", False, member, True, True), Finding.error(code, path, cause)
+                    claim = Claim(place, name, "", False, member, is_in_file=True, is_concealed=True)
+                    yield claim, Finding.error(code, path, cause)
                 else:
                     claim = claim._replace(member=member, is_in_file=True)
                     yield _compare(claim, settings, read, path, f"{name} in {place}")
