@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from filedge_dagster.audit.records import KnownFile, Notice, Sighting, State, Topic
+from filedge_dagster.audit.records import KnownFile, Notice, Outcome, Sighting, State, Topic
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress, StateRecord
 from filedge_dagster.pipeline.context import RunContext
@@ -56,6 +56,8 @@ def stale_refusals(context: RunContext, session: AuditSession) -> set[str]:
     paths = {sighting.path for sighting in stale_sightings(context, session) if sighting.present}
     if is_reconfigured(context, session):
         paths.update(session.sightings.passed_over())
+        if context.dest_table:  # What has not loaded yet may unwrap to something else now.
+            paths.update(*map(session.sightings.paths_with, (None, Outcome.VERIFIED, Outcome.HELD)))
     return paths
 
 
