@@ -17,6 +17,7 @@ from filedge_dagster.readers.arrays import characters, is_in, matches, null_wher
 from filedge_dagster.readers.types import json_values, numbers
 
 _USUAL_NULL_WORDS = {"na", "n/a", "null", "\\n"}
+_SHORT_NUMBER = r"^-?[0-9]{1,15}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 
 
@@ -79,6 +80,8 @@ class Converter:
             return typed, {}
         self._nulls_first = True
         missing = self._missing(cells)
+        if self._has_rare_nulls and native is not None and not self._is_text:
+            missing = pc.or_(missing, self._equal_to_null_words(only_where(native, cells)))
         if missing.true_count:
             cells = null_where(missing, cells)
         if (typed := self._try_whole(cells)) is not None:
@@ -159,11 +162,14 @@ class Converter:
         texts = pc.cast(cells, pa.string())
         missing = self._missing(texts)
         if pa.types.is_decimal(cells.type) or pa.types.is_floating(cells.type):
-            # These print with other digits than they were written with.
-            readings = (numbers.read(word, ".") for word in self._null_words)
-            marks = pa.array([float(each) for each in readings if each is not None], pa.float64())
-            missing = pc.or_(missing, pc.is_in(pc.cast(texts, pa.float64()), marks))
+            missing = pc.or_(missing, self._equal_to_null_words(texts))
         return null_where(missing, cells)
+
+    def _equal_to_null_words(self, texts: pa.Array) -> pa.Array:
+        """Which typed numbers equal a null word. They may print with other digits than the word has."""
+        readings = (numbers.read(word, ".") for word in self._null_words)
+        words = pa.array([float(each) for each in readings if each is not None], pa.float64())
+        return pc.is_in(pc.cast(only_where(matches(texts, _SHORT_NUMBER), texts), pa.float64()), words)
 
     def _try_whole(self, texts: pa.Array) -> pa.Array | None:
         with suppress(pa.ArrowInvalid):
