@@ -32,7 +32,7 @@ def moose_histories(format: MooseFormat) -> Histories:
 
 def node_states(format: MooseFormat) -> dict[AssetId, NodeState]:
     """Returns what each node's page should show now. A broken manifest changes none."""
-    lineage, states, routes_left = format.reading, {}, _ROUTES
+    lineage, states, routes_left = format.reading, dict[AssetId, NodeState](), _ROUTES
     if errors_in(lineage.faults):
         return {}
     tags = lineage.tags(format.arriving)

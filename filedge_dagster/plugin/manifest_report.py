@@ -70,13 +70,22 @@ class ManifestReport:
         self._owners = {path: id_ for id_ in known for path in self._histories[id_].paths}
         self._reported = ReportedEvents(self._instance, self._context) if self._instance else None
 
+    def findings(self) -> list[Finding]:
+        """Returns the findings that stand, with any outage."""
+
+        def standing() -> list[Finding]:
+            with self._context.reading() as session:
+                return session.findings.standing()
+
+        return current_findings(self._runner, standing)
+
     def owner(self, finding: Finding) -> AssetId:
         """Returns the asset whose check shows a finding: its workflow or database, or else `manifest`."""
         return self._owners.get(finding.path, self._manifest)
 
     def broken(self) -> set[AssetId]:
         """Returns the assets that have an error, with the writes of such workflows."""
-        owners = set(map(self.owner, errors_in(current_findings(self._runner))))
+        owners = set(map(self.owner, errors_in(self.findings())))
         return owners.union(
             id_ for id_ in self._specs if id_[0] == "write" and ("workflow", *id_[1:3]) in owners
         )
@@ -151,7 +160,7 @@ class ManifestReport:
 
     def check_results(self, run: RunContext | None) -> Iterator[dg.AssetCheckResult]:
         """Yields the result of every check. With `run`, they name the repairs that apply."""
-        findings, by_owner = current_findings(self._runner), defaultdict(list)
+        findings, by_owner = self.findings(), defaultdict(list)
         for finding in findings:
             by_owner[self.owner(finding)].append(finding)
         error = self._context.result.error
@@ -172,10 +181,11 @@ class ManifestReport:
             cause = f"no sound manifest in the folder describes this {id_[0]} any more"
             remedy = "If it was renamed or removed, reload the code location"
             return [Finding.warning("cannot_verify", id_[2], f"{cause}. {remedy}")]
-        if check == "privacy" and (errors := errors_in(findings)):
-            cause = f"this check cannot judge until the manifest is mended ({errors[0].code})"
+        if check == "privacy" and not self._histories[id_].current:
+            cause = "this check cannot judge until the manifest is mended"
             exposures = [finding for finding in findings if finding.code == "pii_exposed"]
-            return [*exposures, Finding.warning("cannot_verify", errors[0].path, cause)]
+            path = self._context.folder.locate(self.format.reading.path)
+            return [*exposures, Finding.warning("cannot_verify", path, cause)]
         return []
 
     def _unreported(self, key: dg.AssetKey, history: AssetHistory, repeat_current: bool) -> list[AssetEvent]:

@@ -13,7 +13,6 @@ from filedge_dagster.lineage.assets import EntryGraph
 from filedge_dagster.lineage.graph import store_arriving_tags
 from filedge_dagster.manifests.documents import digest_key
 from filedge_dagster.pipeline.runner import Runner
-from filedge_dagster.plugin.checks import current_findings
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.manifest_report import ManifestReport, Plan, Specs, check_specs
 from filedge_dagster.plugin.run_reports import run_failure
@@ -71,7 +70,7 @@ def _new_errors(runner: Runner, report: ManifestReport, selected: Collection[Any
     def digest(error: Finding) -> str:
         return digest_key((error.code, error.path))
 
-    standing = errors_in(current_findings(runner))
+    standing = errors_in(report.findings())
     with runner.context.writing() as session:
         new = {*session.state.get(UnselectedErrors).digests, *map(digest, runner.context.result.findings)}
         errors = [error for error in standing if digest(error) in new]

@@ -173,3 +173,14 @@ def test_an_id_that_holds_a_credential_is_masked_and_keeps_its_edges(tmp_path):
     lineage = moose.read(open_folder(tmp_path), None, Limits())
     assert "postgres://me:***@db/shop" in {edge.source for edge in lineage.edges} & lineage.nodes.keys()
     assert "hush" not in lineage.manifest.text
+
+
+def test_a_route_starts_at_the_link_or_edge_that_first_tags_and_a_long_one_is_shortened(tmp_path):
+    document = chain(40)
+    document["edges"][20]["attrs"] = {"privacy_tags": ["late"]}
+    document["edges"].append(new_edge("s23", "retries_from", "s20"))
+    lineage, arriving = read(tmp_path, document), {"s1": ["early"]}
+    tags = lineage.tags(arriving)
+    assert lineage.route("s2", "early", tags, arriving) == "a link → s1 → s2"
+    assert lineage.route("s22", "late", tags, arriving) == "s20 → s21 → s22"
+    assert " → s7 → (24 more) → s32 → " in lineage.route("s39", "early", tags, arriving)

@@ -29,8 +29,7 @@ def observed(site, key, *names):
 
 
 def causes(site, key, check="verified"):
-    rows = shown_check(site.instance, key, check).metadata["findings"].records
-    return " ".join(row.data["cause"] for row in rows)
+    return " ".join(row["cause"] for row in shown_check(site.instance, key, check).metadata["findings"].value)
 
 
 def later(seconds):
@@ -223,6 +222,14 @@ def test_privacy_does_not_pass_while_the_manifest_is_broken(site, start, damage)
     assert site.zone.findings().get("pii_exposed") == before
     moose.write(site.there, moose.manifest())
     assert unhappy(site.work()) == {}
+
+
+def test_acknowledging_a_broken_manifest_clears_verified_and_not_privacy(site):
+    site.configure("moose")
+    put(moose.write(site.there, moose.manifest()), "{")
+    site.materialize()
+    site.zone.call("acknowledge", site.zone.findings()["manifest_malformed_json"]["id"], "--reason", "known")
+    assert unhappy(site.work()) == {"manifest privacy": "WARN"}
 
 
 def test_an_exposure_has_its_route_and_the_nodes_page_its_present_auth(site):

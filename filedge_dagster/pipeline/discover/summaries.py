@@ -1,17 +1,19 @@
 """Keeps summaries of checked manifests in the audit, so that a run reads only what has changed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError
 
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import StateRecord
 
 S = TypeVar("S")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 CHECKS_VERSION = 1
 """Raise this when a check of Precept or corpus manifests changes, so that all of them are read again."""
 
@@ -42,19 +44,11 @@ def store_summaries(
     session: AuditSession, summaries: Mapping[str, S], loaded: Mapping[str, S], config: str
 ) -> None:
     """Stores the summaries that differ from those `loaded`, and deletes the loaded ones that are gone."""
-    changed = {
-        scope: ManifestSummary(CHECKS_VERSION, config, _adapter(type(summary)).dump_json(summary).decode())
-        for scope, summary in summaries.items()
-        if summary is not loaded.get(scope) and summary != loaded.get(scope) and _is_text(summary)
-    }
+    changed = {}
+    for scope, summary in summaries.items():
+        if summary is not loaded.get(scope) and summary != loaded.get(scope):
+            # JSON cannot hold a file name whose bytes are not UTF-8. Such a file is read by every run.
+            with suppress(PydanticSerializationError):
+                text = _adapter(type(summary)).dump_json(summary).decode()
+                changed[scope] = ManifestSummary(CHECKS_VERSION, config, text)
     session.state.replace(ManifestSummary, changed, loaded.keys() - summaries.keys())
-
-
-def _is_text(summary: object) -> bool:
-    """Whether JSON can hold a summary. It cannot hold a file name whose bytes are not UTF-8."""
-    return "\\ud" not in repr(summary)
-
-
-@cache
-def _adapter(shape: type) -> TypeAdapter[Any]:
-    return TypeAdapter(shape)

@@ -32,9 +32,9 @@ class CorpusFormat(ObservedFormat[Corpus]):
     """Each database's ingestions, oldest first, the refused ones too."""
 
     def observe(self, folder: Folder, listing: Listing, recorded: dict[str, str]) -> Observation:
-        context, entry, pairs = self.context, self.entry, detect.pairs(listing)
+        context, entry, self._pairs = self.context, self.entry, detect.pairs(listing)
         self._read: Callable[[str], corpus.Ingestion | None] = lru_cache(2)(
-            lambda stem: corpus.read_pair(folder, listing, pairs[stem], entry.limits, entry.encoding)
+            lambda stem: corpus.read_pair(folder, listing, self._pairs[stem], entry.limits, entry.encoding)
         )
         with context.reading() as session:
             stored = load_summaries(session, corpus.IngestionSummary, context.config)
@@ -53,7 +53,8 @@ class CorpusFormat(ObservedFormat[Corpus]):
             self.reading[database] = [*(summaries[stem] for stem in stems[:-1]), newest]
             findings += [finding for summary in self.reading[database] for finding in summary.findings]
             changes = summaries[sound[-1]].changes if sound else None
-            findings += [Finding(**found) for found in changes["findings"]] if changes else []
+            for found in changes["findings"] if changes else ():
+                findings.append(replace(Finding(**found), path=summaries[sound[-1]].path))
         with context.writing() as session:
             session.state.replace(CorpusHistory, histories)
             store_summaries(session, summaries, stored, context.config)
@@ -64,8 +65,8 @@ class CorpusFormat(ObservedFormat[Corpus]):
         self, listing: Listing, stored: Summaries, recorded: dict[str, str]
     ) -> tuple[Summaries, list[RawManifest]]:
         """Returns a summary of each pair, and the files that were read to make them."""
-        summaries, manifests = {}, []
-        for stem, pair in detect.pairs(listing).items():
+        summaries, manifests = {}, list[RawManifest]()
+        for stem, pair in self._pairs.items():
             earlier = stored.get(stem)
             is_same = earlier and earlier.signatures == corpus.signatures_of(pair, listing)
             if earlier and is_same and earlier.ok and earlier.hashes.items() <= recorded.items():
@@ -103,9 +104,7 @@ class CorpusFormat(ObservedFormat[Corpus]):
         self, stem: str, summary: "corpus.IngestionSummary", listing: Listing
     ) -> list[Finding]:
         """Hashes the documents in `documents_dir`, which can change while their manifest does not."""
-        is_current = all(path in listing.files for path in summary.signatures) and all(
-            listing.files[path].signature == signature for path, signature in summary.signatures.items()
-        )
+        is_current = summary.signatures == corpus.signatures_of(self._pairs[stem], listing)
         if not (self.entry.documents_dir and is_current):
             return []
         return corpus.check_documents(open_folder(self.entry.documents_dir), self._ingestion(stem))[1]
