@@ -6,6 +6,7 @@ from typing import Any
 
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.core.findings import Finding
+from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.lineage import describe, draw
 from filedge_dagster.lineage.assets import AssetId, EntryGraph, Metadata
 from filedge_dagster.lineage.corpus import corpus_histories
@@ -23,7 +24,7 @@ class LineageFormat:
 
     draw: Callable[[EntryGraph, draw.Sources, Any], None]
     """Adds the assets, given what `read` returned, or None if nothing could be read."""
-    read: Callable[..., Any] | None = None
+    read: Callable[[Any, Folder, Listing, Any], Any] | None = None
     """Reads the manifests that shape the graph, given the entry, its folder and listing, and what `recall`
     gave.
     """
@@ -52,14 +53,14 @@ LINEAGE_FORMATS = {
     ),
     "rivet": LineageFormat(
         draw.draw_rivet,
-        lambda entry, folder, listing, _=None: rivet.read(folder, listing, entry.limits),
+        lambda entry, folder, listing, _: rivet.read(folder, listing, entry.limits),
         table_checks=("deliveries",),
         summarize=describe.export_metadata,
         findings=lambda format: format.faults(),
     ),
     "precept": LineageFormat(
         draw.draw_precept,
-        lambda entry, folder, listing, runs=None: precept.read(
+        lambda entry, folder, listing, runs: precept.read(
             folder, listing, entry.limits, runs or (), rejects=False
         ),
         recall=lambda session, entry: load_summaries(
@@ -69,14 +70,14 @@ LINEAGE_FORMATS = {
     ),
     "moose": LineageFormat(
         draw.draw_moose,
-        lambda entry, folder, listing, _=None: moose.read(folder, listing, entry.limits),
+        lambda entry, folder, listing, _: moose.read(folder, listing, entry.limits),
         checks=("verified", "privacy"),
         histories=moose_histories,
         node_states=node_states,
     ),
     "corpus": LineageFormat(
         draw.draw_corpus,
-        lambda entry, folder, listing, _=None: corpus.database_names(
+        lambda entry, folder, listing, _: corpus.database_names(
             folder, listing, entry.limits, entry.encoding
         ),
         histories=corpus_histories,
