@@ -91,3 +91,13 @@ def test_after_an_upgrade_what_failed_loads_and_what_loaded_stays(zone, tmp_path
     zone.drop("e.zip", zipped({"b.csv": rows_csv(2)}))
     zone.run()
     assert (zone.ids(), failures(zone)) == ([1, 2, 3, 4], {})
+
+
+def test_a_file_that_was_only_verified_is_unwrapped_under_the_settings_that_load_it(zone, gpg):
+    zone.configure(dest_table=None, format=None, columns=None)
+    zone.drop("a.pgp", gpg.encrypt(zipped({"a.csv": rows_csv(1)})))
+    zone.drop("b.zip", zipped({"b.csv": rows_csv(2), "README": "Dear customer"}))
+    zone.run()
+    zone.configure(pgp={"key": gpg.secret("us")}, members="*.csv")
+    zone.run()
+    assert (zone.ids(), failures(zone), zone.ask("status")["PENDING"]) == ([1, 2], {}, 0)
