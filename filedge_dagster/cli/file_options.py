@@ -68,8 +68,10 @@ def optional_pipeline(find_pipeline: Callable[[], Pipeline]) -> Pipeline | None:
 
 def path_below(file: str, pipeline: Pipeline | None) -> str | None:
     """Returns a file's path below the pipeline's folder, or None if it lies elsewhere."""
-    path, folder = os.path.realpath(file), os.path.join(pipeline.dir, "") if pipeline else None
-    return path.removeprefix(folder) if folder and path.startswith(folder) else None
+    if not pipeline or "dir" in pipeline.unset_variables:
+        return None
+    path, folder = os.path.realpath(file), os.path.join(pipeline.dir, "")
+    return path.removeprefix(folder) if path.startswith(folder) else None
 
 
 @contextmanager

@@ -92,7 +92,7 @@ class _Worker:
             process = subprocess.Popen(
                 program,
                 env=os.environ | {"RUST_BACKTRACE": "0"},
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )

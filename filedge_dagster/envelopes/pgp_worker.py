@@ -25,10 +25,10 @@ def decryptors(key: bytes, passphrase: str | None) -> list[Any]:
         ]
         primary = packets[: starts[0]] if starts else packets
         subkeys = [packets[start:end] for start, end in zip(starts, [*starts[1:], None], strict=False)]
-        for subkey in [*reversed(subkeys), []]:
+        for parts in [*(primary + subkey for subkey in reversed(subkeys)), primary]:
             for password in dict.fromkeys([passphrase, None]):
                 try:
-                    found.append(pysequoia.Tsk.from_packets(primary + subkey, POLICY).decryptor(password))
+                    found.append(pysequoia.Tsk.from_packets(parts, POLICY).decryptor(password))
                     break
                 except RuntimeError:
                     continue
@@ -62,7 +62,8 @@ def main() -> None:
         job = json.loads(line)
         try:
             result = pysequoia.decrypt_file(
-                *(f"/dev/fd/{pipe}" for pipe in pipes),
+                input=f"/dev/fd/{pipes[0]}",
+                output=f"/dev/fd/{pipes[1]}",
                 decryptor=keys[job["key"]],
                 store=(lambda _: signers) if job["verify"] else None,
                 passwords=[passphrase or ""],
