@@ -14,6 +14,7 @@ from filedge_dagster.core.limits import Limits
 from filedge_dagster.readers.contract import REDROP_SUFFIX
 from filedge_dagster.readers.protect import WITHHELD
 from filedge_dagster.readers.rows.quarantine import SUFFIX, quarantined_rows
+from filedge_dagster.readers.scan import UNSPLIT
 
 
 @click.command("redrop-quarantine")
@@ -55,7 +56,10 @@ def command(sidecar: Path, output: Path | None, force: bool, find_pipeline: Find
     finally:
         partial.unlink(missing_ok=True)
     say(f"Wrote {count} row(s) to {output}")
-    if withheld:
+    if withheld and pipeline and pipeline.pgp:
+        cause = "The rows hold no values, since the pipeline's files are encrypted"
+        say(f"{cause}. Fill them in from the decrypted file, and remove {UNSPLIT}.", err=True)
+    elif withheld:
         say(f"In {withheld} row(s), replace {WITHHELD} with the values from the landed file.", err=True)
     if pipeline:
         _advise(pipeline, output.name, usual_name)
