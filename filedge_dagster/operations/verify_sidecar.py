@@ -83,7 +83,7 @@ class _Checker:
         try:
             sighting = self._sighter.sight(path)
             sighting.delivery_id = sighting.content_hash
-            if self._claims_rows(sighting):
+            if self._claims_rows(sighting) and not self._look.companions.missing(path):
                 faults += filter(None, [check_rows(sighting, self._pipeline, self._measure(sighting), where)])
         except BadInput as error:
             faults.append(Finding.from_error(error, path))

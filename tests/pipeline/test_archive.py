@@ -15,7 +15,7 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import now
 from filedge_dagster.pipeline.archive import due
 from filedge_dagster.pipeline.archive.move import Mover
-from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.context import RunContext, Share
 from filedge_dagster.pipeline.formats.files import FileFormat
 from filedge_dagster.pipeline.handover import pending_files
 from filedge_dagster.storage import open_folder
@@ -191,6 +191,18 @@ def test_a_checksum_that_comes_after_the_move_is_not_passed_over_in_silence(zone
     zone.drop("a.csv.sha256", digest("other"))
     assert zone.pending_work()
     assert "came after a.csv was archived" in zone.run().findings[0].message
+
+
+def test_each_share_moves_its_own_files_and_the_last_takes_what_they_shared(tmp_path, postgres):
+    zone = Zone(tmp_path, {"type": "postgres", "url": postgres.new_database()}, postgres.new_database())
+    zone.configure(**MOVE, ready_file="_SUCCESS", max_parallel_runs=2)
+    names = [zone.drop(f"{number}.csv", rows_csv(number)).name for number in range(6)]
+    zone.drop("_SUCCESS", "")
+    zone.run(share=Share(1, 2))
+    assert landed(zone) == [*(name for name in names if Share.holding(name, 2).number == 2), "_SUCCESS"]
+    assert list(zone.pending_work()) == [Share(2, 2)]
+    zone.run(share=Share(2, 2))
+    assert (landed(zone), zone.ids(), zone.findings()) == ([], list(range(6)), {})
 
 
 def test_a_folder_moves_whole_each_time_it_is_written(zone):

@@ -8,7 +8,7 @@ import pytest
 
 from filedge_dagster import FiledgeError, load_project
 from filedge_dagster.storage.local import LocalFolder
-from tests.support.wrappings import zipped
+from tests.support.wrappings import GnuPG, zipped
 from tests.support.zone import rows_csv
 
 AMOUNTS = [{"source": "id", "type": "integer"}, {"source": "amount", "type": "decimal(12,2)"}]
@@ -68,6 +68,19 @@ def test_a_checksum_may_be_of_the_clear_content(zone, checksum, of, ids):
     zone.drop(checksum, digest({"landed": landed, "clear": clear, "other": b""}[of], "md5"))
     zone.run()
     assert (zone.ids(), zone.findings()) == (ids, {})
+
+
+def test_a_checksum_of_encrypted_content_is_compared_once_the_key_fits(zone):
+    with GnuPG() as gpg:
+        gpg.make("us")
+        gpg.make("other")
+        for name, number, claimed in [("a", 1, 1), ("b", 2, 3)]:
+            zone.drop(f"{name}.csv.pgp", gpg.encrypt(rows_csv(number)))
+            zone.drop(f"{name}.csv.sha256", digest(rows_csv(claimed)))
+        zone.configure(pgp={"key": gpg.secret("other")})
+        assert set(codes(zone.run()).values()) == {"decryption_failed"}
+        zone.configure(pgp={"key": gpg.secret("us")})
+        assert (codes(zone.run()), zone.ids()) == ({"b.csv.pgp": "content_hash_mismatch"}, [1])
 
 
 def test_a_checksum_inside_an_archive_is_checked(zone):
