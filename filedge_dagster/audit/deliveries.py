@@ -63,5 +63,9 @@ class Deliveries(EntryRepository):
     def add_history(self, events: Iterable[HistoryEvent], run_id: str | None) -> None:
         self._insert(history, [event._asdict() for event in events], at=now(), run_id=run_id)
 
+    def move_history(self, from_id: str, to_id: str) -> None:
+        which = history.c.delivery_id == from_id, self._owns(history)
+        self.connection.execute(history.update().where(*which).values(delivery_id=to_id))
+
     def _select(self) -> sa.Select[Any]:
         return sa.select(*COLUMNS).where(deliveries.c.pipeline == self.entry)

@@ -59,6 +59,17 @@ class StateWriter:
         if not self._session.sightings.of([mistaken], only_present=False):
             self._session.deliveries.remove({mistaken} - self._session.markers.get([mistaken]).keys())
 
+    def merge(self, mistaken: str, sighting: Sighting) -> None:
+        """Gives a sighting's delivery the past of the one that its file was taken for, if that never
+        loaded.
+        """
+        session = self._session
+        past = session.sightings.of([mistaken], only_present=False)[mistaken]
+        if all(seen.path == sighting.path for seen in past) and not session.markers.get([mistaken]):
+            session.sightings.set(past, delivery_id=sighting.delivery_id)
+            session.deliveries.move_history(mistaken, sighting.delivery_id)
+            session.deliveries.remove([mistaken])
+
     def reopen(self, sightings: Collection[Sighting]) -> int:
         """Has the planner look at these again. Returns how many failed deliveries get another try."""
         self._session.sightings.set(sightings, outcome=None, blocked_by=None)

@@ -166,7 +166,7 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
 
     @model_validator(mode="after")
     def _can_load(self) -> Self:
-        if self.dest_table:
+        if self.dest_table or self.header_record or self.trailer_record or self.rows_matching:
             self.check_readable()
         self.check_claims("control_record", self.control_record)
         if self.control_counts_lines and self.has_format and not self.has_lines:

@@ -55,6 +55,15 @@ def _register_sightings(context: RunContext, session: AuditSession, discovery: D
         was_written |= not (earlier and is_same and earlier.modified == sighting.modified)
     retired = [present[path] for path in (*gone, *(s.path for s in sightings)) if path in present]
     new, retried = context.writer(session).register(sightings, retired)
+    for sighting in sightings:
+        # A mended key or path_regex can show that the bytes which failed are another delivery.
+        earlier = present.get(sighting.path)
+        if (
+            earlier
+            and earlier.content_hash == sighting.content_hash
+            and earlier.delivery_id != sighting.delivery_id
+        ):
+            context.writer(session).merge(earlier.delivery_id, sighting)
     context.result.new_files += new
     context.result.retried += retried
     for topic in FILE_TOPICS if vacated else ():

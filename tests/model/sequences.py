@@ -19,15 +19,18 @@ from filedge_dagster.audit import queries
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.operations.repair import Repairs, can_be_accepted, requeue
+from filedge_dagster.pipeline.archive.move import Mover
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load import loader
 from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.storage.local import LocalFolder
 from tests.model import model
 from tests.model.model import HEADER, File, State, World
 from tests.support.crash import STEPS
 from tests.support.zone import event, put
 
 KILLS = ["registered", "claimed", "written", "marked", "committed", "recording", "recorded", "concluding"]
+MOVING = [(Mover, "_record"), (LocalFolder, "create"), (LocalFolder, "remove")]
 COLUMNS = [
     {"source": name, "type": "string" if name == "name" else "integer"} for name in ("id", "lsn", "name")
 ]
@@ -417,6 +420,6 @@ def dying_at(step, nth):
 
     with ExitStack() as patches:
         patches.enter_context(mock.patch.object(StateWriter, "release", lambda *_: None))
-        for owner, name in STEPS[step]:
+        for owner, name in MOVING if step == "moving" else STEPS[step]:
             patches.enter_context(mock.patch.object(owner, name, fatal(getattr(owner, name))))
         yield

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.feeds import DAY, ID, by_day, days, failures, ids_csv
-from tests.support.zone import rows_csv
+from tests.support.zone import event, rows_csv
 
 
 def test_equal_bytes_for_two_days_are_two_deliveries(zone):
@@ -166,3 +166,26 @@ def test_reloading_all_changes_nothing_unless_every_file_can_load(zone, mode):
 def test_a_config_that_cannot_work_is_refused(zone, keys, cause):
     zone.configure(columns=[ID, DAY], path_regex=r"(?P<day>\d{8})", **keys)
     assert cause in zone.call("run").output
+
+
+def test_a_file_keeps_its_history_when_the_expression_is_mended(zone):
+    zone.configure(columns=[ID, DAY], path_regex=r"-(?P<day>\d{8})")
+    zone.drop("a_20260525.csv", ids_csv(1))
+    zone.run()
+    by_day(zone)
+    zone.run()
+    events = [line["event"] for line in zone.ask("lineage", "a_20260525.csv")["history"]]
+    assert (events, zone.ask("status")["FAILED"]) == (["failed", "committed"], 0)
+
+
+def test_mended_rows_wait_for_the_file_that_they_came_from(zone):
+    zone.configure(columns=[ID], quarantine={"enabled": True, "dir": "bad", "max_invalid_rows": 1})
+    zone.drop("a.csv", "id\n1\nx\n", event(record_count=9))
+    zone.run()
+    redrop = f"a.{zone.ask('lineage', 'a.csv')['content_hash'][:12]}.redrop.ndjson"
+    zone.drop(redrop, '{"id": 2}\n')
+    zone.run()
+    assert (zone.ids(), failures(zone)[redrop]) == ([], "origin_not_loaded")
+    zone.drop("a.csv.manifest.json", event(record_count=2), age=300)
+    zone.run()
+    assert (zone.ids(), failures(zone)) == ([1, 2], {})

@@ -247,9 +247,11 @@ def _origins(session: AuditSession, facts: Facts) -> dict[str, str]:
     origins = {}
     for sighting in facts.arrivals:
         if ".redrop." in sighting.path and (named := _REDROP.search(sighting.path)):
-            for id_, marker in session.markers.get(session.sightings.ids_by_hash_start(named[1])).items():
-                origins[sighting.path] = id_
-                facts.markers.setdefault(id_, marker)
+            ids = session.sightings.ids_by_hash_start(named[1])
+            markers = session.markers.get(ids)
+            facts.markers = markers | facts.markers
+            if ids:
+                origins[sighting.path] = max(markers or ids)
     return origins
 
 

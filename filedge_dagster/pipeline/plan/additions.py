@@ -196,7 +196,9 @@ class Addition:
             marker = marker._replace(skipped_rows=base.skipped_rows + (base.rows if base.is_retracted else 0))
         elif own:
             marker = marker._replace(skipped_rows=own.skipped_rows)
-        if origin := facts.markers.get(facts.origins.get(sighting.path, "")):
+        if origin_id := facts.origins.get(sighting.path):
+            if not (origin := facts.markers.get(origin_id)):
+                return doubts.origin_not_loaded(sighting, origin_id)
             if not (origin := facts.longest(origin)).is_live:
                 note = f"its rows were mended from {origin.path}, which has left the table"
                 return Commit(

@@ -93,6 +93,14 @@ def start_of_live_file(sighting: Sighting, longer: Marker, *, proven: bool) -> R
     return _refusal(sighting, "overlapping_file", f"{cause}. {_ACCEPT}", longer)
 
 
+def origin_not_loaded(sighting: Sighting, origin: str) -> Refusal:
+    cause = (
+        f"its rows were mended from a file that has failed ({origin[:12]}). They load once that file does. "
+        "If it is sent again with those rows mended, remove this one"
+    )
+    return Refusal(sighting, Finding.error("origin_not_loaded", sighting.path, cause), origin)
+
+
 def ambiguous_order(sightings: Sequence[Sighting], way_out: str) -> list[Refusal]:
     refusals = []
     for sighting in sightings:
