@@ -31,6 +31,7 @@ COMMANDS = (
     "preview",
     "redrop-quarantine",
     "healthcheck",
+    "dbt-sources",
     "schema",
     "completion",
 )

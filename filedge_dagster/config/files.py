@@ -32,7 +32,7 @@ def read_settings(file: Path) -> dict[str, Any]:
 
 def key_lines(file: Path) -> dict[tuple[str, str], int]:
     """Returns the line of each second-level key in a project file, or in a Component's `attributes`."""
-    lines = {}
+    lines: dict[tuple[str, str], int] = {}
     for document in yaml.compose_all(_text(file), getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         top = next((value for key, value in _pairs(document) if key.value == "attributes"), document)
         for section, entries in _pairs(top):

@@ -60,7 +60,7 @@ _TagValue = Annotated[
 class PlatformSettings(DeferringModel):
     """How an entry's assets, job and sensor appear in Dagster."""
 
-    deferrable: ClassVar = {"dir": ".", "storage_options": {}, "connector": None}
+    deferrable: ClassVar = {"dir": "/", "storage_options": {}, "connector": None, "after_load": None}
 
     sensor_interval_seconds: int = Field(default=30, ge=1, description="Time between the sensor's ticks.")
     sensor_status: SensorStatus | None = Field(

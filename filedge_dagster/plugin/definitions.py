@@ -92,7 +92,8 @@ class _Steps:
 
     def add_folder(self, factory: AssetFactory) -> None:
         """Adds the steps that read one landing folder, and load its table if it has one."""
-        self.resources[factory.resource.key] = factory.resource
+        # Dagster copies the config schema of every resource into every job's snapshot, so this has none.
+        self.resources[factory.resource.key] = dg.ResourceDefinition.hardcoded_resource(factory.resource)
         landed, table = factory.first("landed", "export"), factory.first("table")
         if not landed:
             self.assets.append(observed_assets(factory))

@@ -19,7 +19,7 @@ _STUB = "dagster/auto_created_stub_asset"
 
 def links_checks(factory: AssetFactory) -> list[dg.AssetsDefinition]:
     """Returns the entry's `links` check, or none if no link or dep touches it."""
-    asset = factory.first("landed", "export", "manifest") or factory.first("workflow", "database")
+    asset = factory.first("landed", "export", "manifest")
     if not asset or factory.resource.name not in factory.project_graph.links.reporters:
         return []
     entry, specs = factory.entry, [dg.AssetCheckSpec("links", asset=asset.key, description=_DESCRIPTION)]

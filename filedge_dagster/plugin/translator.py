@@ -110,7 +110,7 @@ def _default_spec(
     if role != "source":
         entry = graph.entries[name].entry
         group = entry.group_name or "_".join(filter(None, (identifier(name), asset.group)))
-        owners, tags = entry.owners, entry.tags | tags
+        owners, tags = list(entry.owners), entry.tags | tags
         if entry.description and role in _described_roles(entry):
             description = entry.description
         if link := _code_reference(asset.code, entry.dir) if asset.code else role != "node" and reference:

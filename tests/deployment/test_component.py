@@ -3,6 +3,7 @@
 import json
 import os
 
+import dagster
 import duckdb
 import pytest
 import yaml
@@ -52,7 +53,7 @@ def pipeline(name):
 
 
 def test_it_takes_every_key_of_the_project_file():
-    assert set(FiledgeComponent.model_fields) == {"project", *Project.model_fields}
+    assert set(FiledgeComponent.model_fields) == {"project", "include", "translation", *Project.model_fields}
 
 
 def test_two_instances_are_scaffolded_checked_launched_and_served(project):
@@ -98,3 +99,34 @@ def test_instances_that_describe_a_shared_source_differently_still_load(project)
     listed = json.loads(call(BIN / "dg", "list", "defs", "--json", cwd=project).stdout)
     (source,) = (asset for asset in listed["assets"] if asset["asset_key"] == "source/api/shop")
     assert source["group_name"] == "sources"
+
+
+def test_scaffolded_instances_load_side_by_side_and_take_a_translation(project, monkeypatch):
+    monkeypatch.syspath_prepend(project)
+    alerts = [{"to": ["json://127.0.0.1:9"]}]
+    put(project / "filedge.yaml", yaml.safe_dump({"pipelines": pipeline("north"), "alerts": alerts}))
+    for name in ("first", "second"):
+        call(BIN / "dg", "scaffold", "defs", "filedge_dagster.FiledgeComponent", name, cwd=project)
+    put(project / "teams/east.yaml", yaml.safe_dump({"pipelines": pipeline("east")}))
+    attributes = {
+        "include": ["teams/*.yaml"],
+        "defaults": {"tags": {"tier": 1}},
+        "pipelines": pipeline("south"),
+        "alerts": alerts,
+        "sensor_status": "stopped",
+        "translation": {"key_prefix": "raw", "group_name": "{{ entry }}_{{ role }}"},
+    }
+    document = {"type": "filedge_dagster.FiledgeComponent", "attributes": attributes}
+    file = put(project / "mine/defs/third/defs.yaml", yaml.safe_dump(document))
+    defs = dagster.load_from_defs_folder(project_root=project)
+    dagster.Definitions.validate_loadable(defs)
+    specs = {spec.key.to_user_string(): spec for spec in defs.resolve_all_asset_specs()}
+    assert specs.keys() >= {"north/north", "second/landed", "raw/east/east", "raw/south/south"}
+    assert (project / "landing/second").is_dir()
+    table = specs["raw/south/south"]
+    assert (table.group_name, table.tags["tier"]) == ("south_table", "1")
+    assert [dep.asset_key.to_user_string() for dep in table.deps] == ["raw/south/landed"]
+    places = {(r.file_path, r.line_number) for r in table.metadata["dagster/code_references"].code_references}
+    assert (str(file), file.read_text().splitlines().index("    south:") + 1) in places
+    statuses = {sensor.name: sensor.default_status.name for sensor in defs.sensors if "alerts" in sensor.name}
+    assert statuses == {"filedge_alerts": "RUNNING", "filedge_alerts_third": "STOPPED"}

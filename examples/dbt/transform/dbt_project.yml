@@ -1,0 +1,4 @@
+name: shops
+profile: shops
+flags:
+  send_anonymous_usage_stats: false
