@@ -1,7 +1,8 @@
 """Follows docs/tutorial.md from top to bottom, and checks each result that the page states.
 
 An `sh` block is run, and a `text` block is part of what the block before it printed. In a `text` block,
-`...` stands for any text. A table headed "Asset" or "In Dagster" is compared with Dagster.
+`...` stands for any text. A `yaml` block is launched as the repair job's config.
+A table headed "Asset" or "In Dagster" is compared with Dagster.
 """
 
 import os
@@ -10,6 +11,8 @@ import shlex
 from contextlib import ExitStack
 
 import dagster as dg
+import yaml
+from dagster_graphql import DagsterGraphQLClient
 
 from tests.support.checkout import call
 from tests.support.deployment import metadata, served_keys, serving
@@ -55,13 +58,13 @@ class Reader:
             def new_runs():
                 return [r for r in instance.get_runs() if r.is_finished and r.run_id not in self.runs_seen]
 
-            (run,) = wait_for(new_runs, "a run", seconds=300)
+            run = wait_for(new_runs, "a run", seconds=300)[-1]  # The sensor's run may follow a repair.
             self.runs_seen.add(run.run_id)
             events = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
             checks = [event.dagster_event.event_specific_data for event in events]
             return {
                 "The run": RUN_STATES[run.status],
-                "dagster/row_count": str(metadata(instance, TABLE)["dagster/row_count"]),
+                **{name: str(value) for name, value in metadata(instance, TABLE).items()},
                 **{check.check_name: "passed" if check.passed else "failed" for check in checks},
             }
 
@@ -74,6 +77,9 @@ def test_the_tutorial_gives_the_results_that_it_states(tmp_path):
             rows = dict(re.findall(r"^\| `?(.*?)`? \| (.*) \|$", step["rows"] or "", re.MULTILINE))
             if step["language"] == "sh":
                 reader.type_in(step["code"])
+            elif step["language"] == "yaml":
+                client = DagsterGraphQLClient("127.0.0.1", reader.port)
+                client.submit_job_execution("orders_repair", run_config=yaml.safe_load(step["code"]))
             elif step["language"]:
                 expected = ".*".join(map(re.escape, step["code"].split("...")))
                 assert re.search(expected, reader.printed), f"{step['code']}\nis not in\n{reader.printed}"

@@ -79,8 +79,8 @@ def landed_asset(factory: AssetFactory, io_manager_key: str) -> dg.AssetsDefinit
                 with runner.context.locked():
                     runner.load()  # Without a table, this only checks what the files contain.
                     update = PageUpdate(factory, runner.context)
-                yield from update.events(spec.key)
-                update.mark_shown()
+                    yield from update.events(spec.key)
+                    update.mark_shown()
             elif role == "export" and not factory.is_planned(context, "table", table.key):
                 # No later step will fail this run for the damage that it found.
                 result.findings += [s.problem for s in records.discovery.sightings if s.problem]

@@ -192,17 +192,21 @@ def _present_state(factory: AssetFactory, runner: Runner) -> Iterator[Any]:
         return
     with run.locked():
         update = PageUpdate(factory, run)
-        if update.has_table_changed:
+        yield from update.events((table or landed).key)
+        if table and update.has_table_changed:
             with open_recovered_table(run, by_key=runner.format.by_key) as target:
                 run.result.table = target.describe()
-    yield from update.events((table or landed).key)
-    if table and update.has_table_changed:
-        yield dg.AssetMaterialization(table.key, metadata=update.table_metadata(landed.key))
+            yield dg.AssetMaterialization(table.key, metadata=update.table_metadata(landed.key))
+        yield from _check_evaluations(factory, runner, landed, table)
+        update.mark_shown()
+
+
+def _check_evaluations(
+    factory: AssetFactory, runner: Runner, landed: dg.AssetSpec, table: dg.AssetSpec | None
+) -> Iterator[dg.AssetCheckEvaluation]:
     shown = [(landed, landed_checks(factory), landed_findings(factory, runner, has_loaded=False))]
     if table:
         shown.append((table, list(factory.format.table_checks), table_findings(runner, has_loaded=False)))
     for spec, names, findings in shown:
-        yield from (
-            check_evaluation(judge(spec.key, n, findings, [*names, *OTHER_CHECKS], run)) for n in names
-        )
-    update.mark_shown()
+        for name in names:
+            yield check_evaluation(judge(spec.key, name, findings, [*names, *OTHER_CHECKS], runner.context))

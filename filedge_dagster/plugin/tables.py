@@ -51,8 +51,9 @@ def table_asset(factory: AssetFactory, spec: dg.AssetSpec, upstream: dg.AssetKey
         with factory.bound(context).runner(context.run) as runner:
             is_selected, has_output = spec.key in context.selected_asset_keys, False
             if is_selected:
-                with stage(runner, "landing", context.log):
-                    update = _load(context, factory, runner, records)
+                with stage(runner, "landing", context.log), runner.context.locked():
+                    _load(context, runner, records)
+                    update = PageUpdate(factory, runner.context)
                     yield from update.events(spec.key)
                     if has_output := _is_news(runner, update):
                         yield dg.MaterializeResult(
@@ -67,17 +68,13 @@ def table_asset(factory: AssetFactory, spec: dg.AssetSpec, upstream: dg.AssetKey
     return table
 
 
-def _load(
-    context: dg.OpExecutionContext, factory: AssetFactory, runner: Runner, records: AuditRecords
-) -> PageUpdate:
+def _load(context: dg.OpExecutionContext, runner: Runner, records: AuditRecords) -> None:
     if records.read_cache:
         runner.format.use_read_cache(records.read_cache)
-    with runner.context.locked():
-        if not is_registered(runner.context):  # Only the table was selected. Sidecars are still checked.
-            runner.register(runner.discover())
-        with stage(runner, "destination", context.log):
-            runner.load(describe_table=True)
-        return PageUpdate(factory, runner.context)
+    if not is_registered(runner.context):  # Only the table was selected. Sidecars are still checked.
+        runner.register(runner.discover())
+    with stage(runner, "destination", context.log):
+        runner.load(describe_table=True)
 
 
 def _is_news(runner: Runner, update: PageUpdate) -> bool:

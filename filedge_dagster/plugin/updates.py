@@ -24,7 +24,10 @@ FILE_EVENTS = 10
 
 
 class PageUpdate:
-    """What Dagster has yet to show. Make it under the entry's lock, so that no change slips past it."""
+    """What Dagster has yet to show.
+
+    Hold the entry's lock until `mark_shown`, so that no change is missed and no tick asks for another run.
+    """
 
     def __init__(self, factory: AssetFactory, context: RunContext) -> None:
         self._factory = factory

@@ -106,7 +106,11 @@ def test_last_run_stays_red_after_executing_all_checks(site, page):
 def test_a_check_gives_the_config_that_mends_the_file_in_the_launchpad(site, page):
     open_check(site, page, "deliveries")
     config = sees(page, "{action: accept").inner_text()
-    for text in (f"{SHORT}: record_count is 5, but the file has 2", "Remedy: Have the file sent again", config):
+    for text in (
+        f"{SHORT}: record_count is 5, but the file has 2",
+        "Remedy: Have the file sent again",
+        config,
+    ):
         expect(sees(page, text)).to_be_in_viewport(ratio=1)
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=Path(folder, "check.png"), clip={"x": 0, "y": 0, "width": 1360, "height": 680})
