@@ -79,7 +79,7 @@ class ShownFolder(StateRecord):
 
 @dataclass(frozen=True)
 class ShownAudit(StateRecord):
-    """Where the audit stood when Dagster last showed a pipeline or an export.
+    """Where the audit stood when Dagster last showed an entry.
 
     Two are equal if Dagster has nothing new to show. Each compared field is empty while it stands for
     nothing.

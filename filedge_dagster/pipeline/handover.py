@@ -1,5 +1,6 @@
 """Verifies a pipeline's files without loading them, and hands them to the user's own code."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -10,7 +11,7 @@ from filedge_dagster.audit.writer import Failure
 from filedge_dagster.completeness.chains import overlap_finding
 from filedge_dagster.completeness.gaps import nearby_ranges
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.pipeline.context import RunContext
@@ -37,7 +38,7 @@ class LandedFile:
     size: int
     source_manifest: dict[str, Any] | None
     """The sidecar's fields, as `lineage --json` gives them."""
-    _delivery_id: str = field(repr=False, compare=False)
+    _sighting: Sighting = field(repr=False, compare=False)
     _context: RunContext = field(repr=False, compare=False)
     _contents: Contents = field(repr=False, compare=False)
 
@@ -46,28 +47,39 @@ class LandedFile:
 
         Raises `FiledgeError` if the file has changed.
         """
+        if self.path.endswith("/"):
+            raise ConfigError("invalid_call", f"{self.path} is a folder. Read its files with members()")
         return self._contents.copy(self.path, self.content_hash)
+
+    def members(self) -> Iterator[tuple[str, BinaryIO]]:
+        """Yields the name and the clear bytes of each data file in an archive or folder, and else nothing.
+
+        Read each before taking the next, which raises `FiledgeError` if it was not the one that was verified.
+        """
+        if names := [member.name for member in self._sighting.members or ()]:
+            with self._contents.open_members(self._sighting, names) as members:
+                yield from ((member.name, stream) for member, stream in members)
 
     def acknowledge(self, rows: int | None = None) -> None:
         """Records that the file has been dealt with, so that it is not handed over again."""
         with self._context.writing() as session:
             if self._context.dest_table:  # Only the table's load may change the delivery's state.
-                session.state.put(Handover(), self._delivery_id)
+                session.state.put(Handover(), self._sighting.delivery_id)
             else:
-                self._context.writer(session).acknowledge(self._delivery_id, self.path, rows)
+                self._context.writer(session).acknowledge(self._sighting.delivery_id, self.path, rows)
 
     def reject(self, reason: str) -> None:
         """Fails the file with `file_rejected`, which is alerted. It is not handed over again as it is."""
         context, finding = self._context, Finding.error("file_rejected", self.path, str(reason)[:1000])
         with context.writing() as session:
-            sightings = session.sightings.of([self._delivery_id])[self._delivery_id]
+            sightings = session.sightings.of([self._sighting.delivery_id])[self._sighting.delivery_id]
             newest = next(reversed(sightings), None)
             if context.dest_table:  # The table keeps its rows, so this is a finding.
-                session.state.put(Handover(), self._delivery_id)
+                session.state.put(Handover(), self._sighting.delivery_id)
                 notice = Notice(finding, self.path, newest and newest.provenance)
                 context.report(session, Topic.HANDOVER, [notice], [self.path])
             else:
-                delivery = session.deliveries.get([self._delivery_id])[self._delivery_id]
+                delivery = session.deliveries.get([self._sighting.delivery_id])[self._sighting.delivery_id]
                 context.writer(session).refuse(sightings, {})
                 own = next((sighting for sighting in sightings if sighting.path == self.path), newest)
                 record_failures(context, session, [Failure(delivery, finding, own)])
@@ -80,8 +92,13 @@ def pending_files(context: RunContext, pipeline: Pipeline, contents: Contents) -
     for delivery, sightings in found:
         if sightings:
             first, manifest = sightings[0], best_provenance(delivery, sightings).as_json()
-            shown = first.path, contents.folder.locate(first.path), first.content_hash, first.size or 0
-            files.append(LandedFile(*shown, manifest, delivery.delivery_id, context, contents))
+            shown = (
+                first.path,
+                contents.folder_of(first.path, first.content_hash).locate(first.path),
+                first.content_hash,
+                first.size or 0,
+            )
+            files.append(LandedFile(*shown, manifest, first, context, contents))
     return sorted(files, key=lambda file: natural_order(file.path))
 
 

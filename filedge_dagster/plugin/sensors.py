@@ -109,11 +109,10 @@ class _SensorTick:
                 waiting = [d.content_hash for d in session.deliveries.unfinished(State.PENDING) if not d.held]
                 if waiting:
                     return {None: f"{len(waiting)} {waiting[-1][:12]}"}
-            if self._factory.first("landed", "export"):
-                # A command has changed something. Only a run may open the table to count its rows.
-                position = Activity(session.connection, runner.context.name).position()
-                if position != session.state.get(ShownAudit):
-                    return {None: f"changed {position.markers} {position.files} {position.findings}"}
+            # A command has changed something. Only a run may open the table to count its rows.
+            position = Activity(session.connection, runner.context.name).position()
+            if position != session.state.get(ShownAudit):
+                return {None: f"changed {position.markers} {position.files} {position.findings}"}
         return {}
 
     def _has_consumer(self) -> bool:

@@ -1,9 +1,11 @@
 """What the pages of pipelines, exports and sources show, after runs and after commands."""
 
+import io
 import json
 import time
 from datetime import UTC, datetime
 from unittest.mock import patch
+from zipfile import ZipFile
 
 import dagster as dg
 import pytest
@@ -276,3 +278,18 @@ def test_a_rejected_file_is_alerted_and_shown_and_not_handed_over_again(zone, in
     zone.drop("a.csv", rows_csv(1, 2))
     materialize(daemon.defs, instance)
     assert (len(got), shown_check(instance, key, "deliveries").passed) == (2, True)
+
+
+def test_a_users_asset_reads_the_members_of_an_archive(zone, instance):
+    zone.configure(dest_table=None)
+    with ZipFile(packed := io.BytesIO(), "w") as archive:
+        for number in (1, 2):
+            archive.writestr(f"{number}.csv", rows_csv(number))
+    zone.drop("a.zip", packed.getvalue(), event(record_count=2))
+
+    @dg.asset(ins={"files": dg.AssetIn(["orders", "landed"])})
+    def mine(files):
+        return {name: stream.read().decode() for file in files for name, stream in file.members()}
+
+    result = materialize(definitions(zone, mine), instance)
+    assert result.output_for_node("mine") == {"1.csv": rows_csv(1), "2.csv": rows_csv(2)}
