@@ -18,7 +18,7 @@ from filedge_dagster.plugin.run_reports import is_registered
 from filedge_dagster.plugin.steps import conclude, stage
 from filedge_dagster.plugin.updates import PageUpdate
 
-_SAME_VERSION = dg.DataVersion("audit")
+LANDED_VERSION = dg.DataVersion("audit")
 """The table reads its input from the audit. A new version would leave it "Unsynced" after each duplicate."""
 
 
@@ -64,7 +64,7 @@ def landed_asset(factory: AssetFactory, io_manager_key: str) -> dg.AssetsDefinit
             metadata = to_metadata(factory.format.summarize(runner.format, records.discovery))
         if result.error:
             return
-        version = _SAME_VERSION if table else None
+        version = LANDED_VERSION if table else None
         # Dagster calls the IO manager before it resumes this function.
         yield dg.MaterializeResult(asset_key=spec.key, value=records, metadata=metadata, data_version=version)
         with stage(runner, "landing", context.log):

@@ -15,7 +15,7 @@ from filedge_dagster.pipeline.recover.table import open_recovered_table
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import check_evaluation, judge
 from filedge_dagster.plugin.factory import AssetFactory
-from filedge_dagster.plugin.landed import landed_checks, landed_findings
+from filedge_dagster.plugin.landed import LANDED_VERSION, landed_checks, landed_findings
 from filedge_dagster.plugin.metadata import plain_text, to_metadata
 from filedge_dagster.plugin.run_reports import run_failure
 from filedge_dagster.plugin.tables import OTHER_CHECKS, table_findings
@@ -134,7 +134,7 @@ def repair_job(
             context.log.info(plain_text(facts["outcome"]))
             if request.action != "lineage":
                 try:
-                    yield from _present_state(factory, runner)
+                    yield from _present_state(context, factory, runner)
                 except FiledgeError as error:
                     context.log.warning(plain_text(f"The repair is done. The next run will show it: {error}"))
                 resource.send_alerts(runner)
@@ -185,7 +185,7 @@ def _refuse_removal(leaving: Sequence[Marker]) -> None:
     raise FiledgeError("not_confirmed", f"reload would remove the rows of {listed}{more}. {way_out}")
 
 
-def _present_state(factory: AssetFactory, runner: Runner) -> Iterator[Any]:
+def _present_state(context: dg.OpExecutionContext, factory: AssetFactory, runner: Runner) -> Iterator[Any]:
     """Yields the events that show a repair. For an entry that only observes, its sensor's next run does."""
     landed, table, run = factory.first("landed", "export"), factory.first("table"), runner.context
     if not landed:
@@ -196,9 +196,23 @@ def _present_state(factory: AssetFactory, runner: Runner) -> Iterator[Any]:
         if table and update.has_table_changed:
             with open_recovered_table(run, by_key=runner.format.by_key) as target:
                 run.result.table = target.describe()
-            yield dg.AssetMaterialization(table.key, metadata=update.table_metadata(landed.key))
+            tags = _version_tags(context, table.key, landed.key)
+            yield dg.AssetMaterialization(table.key, metadata=update.table_metadata(landed.key), tags=tags)
         yield from _check_evaluations(factory, runner, landed, table)
         update.mark_shown()
+
+
+def _version_tags(context: dg.OpExecutionContext, table: dg.AssetKey, landed: dg.AssetKey) -> dict[str, str]:
+    """Returns the tags that the table's own step would get. Without them it would show as "Unsynced"."""
+    event, parent = context.instance.get_latest_materialization_event(table), landed.to_user_string()
+    earlier = event.asset_materialization.tags if event and event.asset_materialization else None
+    return {
+        "dagster/code_version": context.run_id,
+        f"dagster/input_data_version/{parent}": LANDED_VERSION.value,
+        f"dagster/input_event_pointer/{parent}": "NULL",
+        **(earlier or {}),
+        "dagster/data_version": context.run_id,
+    }
 
 
 def _check_evaluations(

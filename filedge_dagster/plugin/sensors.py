@@ -1,9 +1,8 @@
-"""The sensor of each entry, and the sensor that alerts on failed runs."""
+"""The sensor of each entry, which asks for a run when there is work, and reports silence itself."""
 
 import json
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,10 +10,8 @@ from urllib.parse import urlsplit
 import dagster as dg
 
 from filedge_dagster.audit.activity import Activity
-from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.records import State, Topic
 from filedge_dagster.audit.state import ShownAudit, ShownFolder
-from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.memory import without_collections
 from filedge_dagster.lineage.keys import short_hash
@@ -29,6 +26,7 @@ from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.resources import ALL_SHARES, SENSOR_TAG, SHARE_TAG
 from filedge_dagster.plugin.run_reports import read_reports
 from filedge_dagster.plugin.sources import lateness_results
+from filedge_dagster.plugin.versions import resync_events
 
 REQUESTS_WITHOUT_PAUSE = 3
 """How many runs are requested for the same work without a pause. After that the pauses double."""
@@ -45,7 +43,7 @@ def entry_sensor(factory: AssetFactory, job: Any) -> dg.SensorDefinition:
         name=f"{factory.name}_sensor",
         job=job,
         minimum_interval_seconds=entry.sensor_interval_seconds,
-        default_status=dg.DefaultSensorStatus.RUNNING,
+        default_status=factory.sensor_status,
         description="Lists the landing folder, and asks for a run when there is work.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -73,12 +71,13 @@ class _SensorTick:
         pending = self._pending_work()
         asked = self._cursor.get("asked", {})
         self._cursor["asked"] = {str(share): asked[str(share)] for share in pending if str(share) in asked}
-        requests, events = [], []
+        requests, events = [], list[Any]()
         try:
             due = [share for share, work in pending.items() if self._is_due(share, work)]
             # A request has no run key, since Dagster would never repeat a key whose run had failed.
             requests = [dg.RunRequest(tags=self._tags(share)) for share in due]
             events = [*self._watch_silence(), *self._watch_sources()]
+            events += [] if pending else resync_events(self._context.instance, self._factory)
             entry = self._runner.context
             drain(entry.project, entry.audit, [entry.name], IN_A_TICK)
             self._watch_graph()
@@ -221,20 +220,3 @@ def _reload(address: str, context: dg.SensorEvaluationContext) -> None:
     outcome = client.reload_repository_location(origin.location_name)
     if outcome.status != ReloadRepositoryLocationStatus.SUCCESS:
         raise LookupError(outcome.message)
-
-
-def failure_sensor(project: Project) -> dg.SensorDefinition:
-    """Returns the sensor that sends alerts after a failed run, since hooks miss a step that is killed."""
-
-    @dg.run_failure_sensor(
-        name=f"filedge_alerts_{identifier(min(project.entries))}",
-        description="Sends the alerts that wait in the audit's outbox.",
-        default_status=dg.DefaultSensorStatus.RUNNING,
-        monitor_all_code_locations=True,  # Otherwise it misses runs from the command line.
-    )
-    def sensor(context: dg.RunFailureSensorContext) -> None:
-        # If the audit is down, the failed step's hook has said so, and the run may not even be ours.
-        with suppress(FiledgeError), Audit(project.audit_db_url) as audit:
-            drain(project, audit, timing=IN_A_TICK)
-
-    return sensor

@@ -14,10 +14,9 @@ from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.lineage.assets import MetadataRows
 from filedge_dagster.lineage.describe import describe_values
-from filedge_dagster.lineage.keys import clean
 from filedge_dagster.manifests.sidecar.facets import Facets, read_facets
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.plugin.checks import check_result
+from filedge_dagster.plugin.checks import check_result, check_step
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.metadata import markdown_text, plain_text, to_metadata
 
@@ -28,7 +27,7 @@ SOURCE_EVENTS = 50
 def source_event(factory: AssetFactory, arrivals: SourceArrivals) -> dg.AssetMaterialization:
     """Returns the event of a source's deliveries. It has no data version, so nothing becomes "Unsynced"."""
     newest, provenance = arrivals.newest, arrivals.newest.provenance
-    key = _source_key(factory, provenance.source_type or "", provenance.source_name or "")
+    key = factory.source_key((provenance.source_type or "")[:200], (provenance.source_name or "")[:400])
     facts = {
         "entry": factory.resource.name,
         "files_delivered": arrivals.files,
@@ -57,7 +56,7 @@ def _facet_metadata(factory: AssetFactory, key: dg.AssetKey, facets: Facets) -> 
     ]
     upstream: dict[str, dict[dg.TableColumnDep, None]] = {}
     for origin in facets.origins:
-        if (dataset := _source_key(factory, origin.namespace, origin.dataset)) != key:
+        if (dataset := factory.source_key(origin.namespace, origin.dataset)) != key:
             dependency = dg.TableColumnDep(dataset, plain_text(origin.field))
             upstream.setdefault(plain_text(origin.column), {})[dependency] = None
     lineage = {column: list(dependencies) for column, dependencies in upstream.items()}
@@ -71,11 +70,6 @@ def _facet_metadata(factory: AssetFactory, key: dg.AssetKey, facets: Facets) -> 
     }
 
 
-def _source_key(factory: AssetFactory, kind: str, name: str) -> dg.AssetKey:
-    spec = factory.specs.get(("source", "source", kind, name))
-    return spec.key if spec else dg.AssetKey(["source", clean(kind[:200]), clean(name[:400])])
-
-
 def source_checks(factory: AssetFactory) -> list[dg.AssetsDefinition]:
     """Returns the check that each source of an entry with `expect_every` is on time."""
     if not (watched := _watched(factory)):
@@ -84,9 +78,7 @@ def source_checks(factory: AssetFactory) -> list[dg.AssetsDefinition]:
     text = f"It has delivered to {factory.resource.name} within {factory.resource.entry.expect_every}."
     specs = [dg.AssetCheckSpec(name, asset=key, description=markdown_text(text)) for key in watched.values()]
 
-    @dg.multi_asset_check(
-        name=name, specs=specs, can_subset=True, required_resource_keys={factory.resource.key}
-    )
+    @check_step(factory, "on_time", specs)
     def on_time(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckResult]:
         with factory.bound(context).runner() as runner:
             selected = {check.asset_key for check in context.selected_asset_check_keys}

@@ -13,9 +13,9 @@ from filedge_dagster.core.findings import Finding
 from filedge_dagster.lineage.describe import standing_findings, unjudged_files
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import (
-    DESCRIPTIONS,
     check_result,
     check_spec,
+    check_step,
     current_findings,
     selected_results,
 )
@@ -30,6 +30,7 @@ from filedge_dagster.plugin.run_reports import (
 )
 from filedge_dagster.plugin.steps import conclude, stage
 from filedge_dagster.plugin.updates import PageUpdate
+from filedge_dagster.plugin.versions import latest_version
 
 OTHER_CHECKS = ("arrivals", "reconciled")
 """The checks that show findings which would otherwise be the table's."""
@@ -57,7 +58,11 @@ def table_asset(factory: AssetFactory, spec: dg.AssetSpec, upstream: dg.AssetKey
                     yield from update.events(spec.key)
                     if has_output := _is_news(runner, update):
                         yield dg.MaterializeResult(
-                            asset_key=spec.key, metadata=update.table_metadata(upstream)
+                            asset_key=spec.key,
+                            metadata=update.table_metadata(upstream),
+                            data_version=None
+                            if update.has_table_changed
+                            else latest_version(context.instance, spec.key),
                         )
                     if not runner.context.result.error:
                         update.mark_shown()
@@ -91,9 +96,8 @@ def _is_news(runner: Runner, update: PageUpdate) -> bool:
 
 def last_run_check(factory: AssetFactory, key: dg.AssetKey) -> dg.AssetsDefinition:
     """Returns the check that fails a run. It has a step of its own, which no asset waits for."""
-    name, specs = f"{factory.name}_last_run", [check_spec("last_run", key)]
 
-    @dg.multi_asset_check(name=name, specs=specs, required_resource_keys={factory.resource.key})
+    @check_step(factory, "last_run", [check_spec("last_run", key)])
     def last_run(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckResult]:
         with factory.bound(context).runner() as runner:
             try:
@@ -106,19 +110,17 @@ def last_run_check(factory: AssetFactory, key: dg.AssetKey) -> dg.AssetsDefiniti
         if own and own.problems:
             raise run_failure(own.problems, own.problem_count)
 
-    return last_run.with_hooks({factory.alert_hook()})
+    return last_run
 
 
 def reconciled_check(factory: AssetFactory, key: dg.AssetKey) -> dg.AssetsDefinition:
-    name, resources = "reconciled", {factory.resource.key}
-
-    @dg.asset_check(asset=key, name=name, description=DESCRIPTIONS[name], required_resource_keys=resources)
-    def reconciled(context: dg.OpExecutionContext) -> dg.AssetCheckResult:
+    @check_step(factory, "reconciled", [check_spec("reconciled", key)])
+    def reconciled(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckResult]:
         resource = factory.bound(context)
         with resource.runner() as runner:
             if findings := current_findings(runner, lambda: _reconcile(runner)):
                 resource.send_alerts(runner)
-            return check_result(key, name, findings, runner.context)
+            yield check_result(key, "reconciled", findings, runner.context)
 
     return reconciled
 

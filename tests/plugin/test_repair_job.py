@@ -5,6 +5,7 @@ import re
 import dagster as dg
 import pytest
 import yaml
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
 
 from tests.support.deployment import (
     QUIET,
@@ -16,6 +17,8 @@ from tests.support.deployment import (
     shown_check,
 )
 from tests.support.zone import Zone, event, put, rows_csv
+
+TABLE = dg.AssetKey(["orders", "items"])
 
 
 @pytest.fixture
@@ -58,6 +61,8 @@ def test_retract_and_reload_show_on_the_tables_page_at_once(zone, instance):
     assert (zone.ids(), metadata(instance, "orders/items")["dagster/row_count"]) == ([1, 2, 3], 3)
     runs = Daemon(zone, instance).work()
     assert not [run for run in runs if run.asset_materializations_for_node("orders_table")]
+    graph = definitions(zone).resolve_asset_graph()
+    assert CachingStaleStatusResolver(instance, graph, None).get_status(TABLE).value == "FRESH"
 
 
 def test_a_check_gives_the_config_that_accepts_a_file(zone, instance):
@@ -90,7 +95,7 @@ def test_a_bad_value_can_be_retracted_and_not_accepted(zone, instance):
     assert repair(zone, instance, configs["retract"]).success
     assert shown_check(instance, "orders/items", "deliveries").passed
     assert observations(instance, "orders/items")[-1] == {"outcome": "No file is refused."}
-    assert instance.get_latest_materialization_event(dg.AssetKey(["orders", "items"])) is None
+    assert instance.get_latest_materialization_event(TABLE) is None
 
 
 def test_a_gap_is_acknowledged_by_its_id_and_only_in_its_own_entry(zone, instance):
