@@ -6,6 +6,7 @@ import dagster as dg
 import pytest
 import yaml
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
 
 from tests.support.deployment import (
     QUIET,
@@ -62,7 +63,10 @@ def test_retract_and_reload_show_on_the_tables_page_at_once(zone, instance):
     runs = Daemon(zone, instance).work()
     assert not [run for run in runs if run.asset_materializations_for_node("orders_table")]
     graph = definitions(zone).resolve_asset_graph()
-    assert CachingStaleStatusResolver(instance, graph, None).get_status(TABLE).value == "FRESH"
+    assert (
+        CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance)).get_status(TABLE).value
+        == "FRESH"
+    )
 
 
 def test_a_check_gives_the_config_that_accepts_a_file(zone, instance):
