@@ -18,7 +18,7 @@ STANDING = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_(None))
 ALERTED_WARNINGS = frozenset(
     {
         *("delivery_late", "file_missing", "file_waiting", "partial_upload", "range_gap", "range_overlap"),
-        *("rows_quarantined", "source_silent", "unclaimed_file", "archive_name_taken"),
+        *("no_rows_matched", "rows_quarantined", "source_silent", "unclaimed_file", "archive_name_taken"),
         # These are warnings only on a copy of what is loaded: an old file that was sent with new claims.
         *("content_hash_mismatch", "control_total_mismatch", "record_count_mismatch"),
     }

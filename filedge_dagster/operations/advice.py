@@ -19,7 +19,7 @@ _ID_DIGITS = 12
 _CAUSE_IS_ELSEWHERE = frozenset(
     {
         *("file_rejected", "load_failed", "loader_died", "manifest_unreadable", "no_earlier_value"),
-        *("reader_failed", "value_rejected"),
+        *("bad_signature", "decryption_failed", "reader_failed", "value_rejected"),
     }
 )
 """The failures that can be mended without a change to the file or the config, which would retry it."""

@@ -6,7 +6,7 @@ _CODES_BY_REMEDY = {
     "Restore the audit database. The next run carries on.": "audit_unavailable lock_unavailable",
     "Restore the destination. The next run carries on.": "destination_unavailable",
     "Close the program that holds the table, or raise lock_timeout_seconds.": "destination_locked",
-    "Check that folder's path and permissions.": "quarantine_unwritable report_unwritable archive_unwritable",
+    "Check that folder's path and permissions.": "quarantine_unwritable report_unwritable",
     "Alter the table or the config. Or drop the table, to have it filled again.": "schema_mismatch",
     "Give each source table its own entry.": "several_sources",
     "Correct the config or the installation, and reload the code location.": (
@@ -32,7 +32,10 @@ _CODES_BY_REMEDY = {
     "If the input is genuine, raise that limit.": "limit_exceeded",
     "Nothing is known to be wrong. Remove the cause to have it checked.": "cannot_verify",
     "Nothing, if the sensor is running. Otherwise materialize the entry.": "not_judged_yet",
-    "Correct the key under links or deps, or define that asset.": "unknown_link",
+    "Correct the key under links or deps, or define that asset.": "link_unresolved",
+    "Reload the code location.": "link_not_drawn",
+    "Remove one of the links that form the cycle.": "link_cycle",
+    "Have the companion file sent again, or correct control_record.": "companion_invalid",
     "Tell those who use the table.": "schema_changed",
     # Completeness and the table
     "Have that range sent.": "range_gap",
@@ -46,6 +49,9 @@ _CODES_BY_REMEDY = {
     ),
     "Put the file back and reload it, or retract it. To load everything again, drop the table.": "rows_lost",
     "Drop the table, to have all changes applied again.": "change_cut_short",
+    "Mend the cause. The rows are loaded, and the next run moves the files.": "archive_failed",
+    "Give the pipeline an archive of its own.": "archive_name_taken",
+    "To load those files, copy them to the landing folder.": "archive_not_loaded",
     # Files that conflict with others
     "Set on_reused_name to replace for corrections, or to append for new rows.": "name_reused",
     "If each file repeats the earlier ones, set write_mode to truncate. Otherwise retract one.": (
@@ -56,7 +62,15 @@ _CODES_BY_REMEDY = {
     "Have the file sent again, or change expect_rows.": "row_count_unexpected",
     "Wait for the upload. If it is a correction, set on_reused_name to replace.": "partial_upload",
     "Set delivery to folder, with a ready_file.": "delivery_in_parts",
+    "To let the member in, reload the retracted delivery.": "member_retracted",
+    "Have each member sent in a file of its own.": "members_differ",
     # Files
+    "Change members, or have the archive sent again.": "no_members",
+    "Have the archive sent again, with each name once.": "repeated_member",
+    "Unpack it into the folder, or ask for a plain zip, tar or gzip file.": "unsupported_wrapping",
+    "Have each key sent once, or use write_mode cdc with a sequence_by.": "duplicate_key",
+    "Correct rows_matching, and reload the file.": "no_rows_matched",
+    "Correct records, or leave the file out with file_pattern.": "records_not_found",
     "Correct the file or the column's settings, or turn on quarantine.": (
         "invalid_value missing_value rule_violated"
     ),
@@ -70,10 +84,10 @@ _CODES_BY_REMEDY = {
     "Have the file sent again. If that row is a footer, set skip_footer.": "wrong_cell_count short_line",
     "Set escape if quotes are escaped, or quoting to false if they are plain text.": "bad_quoting",
     "Have the whole file sent again.": (
-        "malformed_json corrupt_file empty_file missing_footer header_missing trailer_missing"
+        "malformed_json malformed_xml corrupt_file empty_file missing_footer header_missing trailer_missing"
     ),
-    "Check that the sender encrypts to the key under pgp.": "decryption_failed",
-    "Ask the sender whether the file is theirs, and check pgp.signer.": "bad_signature",
+    "Set the right key under pgp and requeue the file, or have it sent again.": "decryption_failed",
+    "Have the file signed, or set the sender's new key and requeue it.": "bad_signature",
     "Change format, or leave the file out with file_pattern.": "wrong_format",
     "Rename the file, or change path_regex.": "path_mismatch",
     "Add aliases, or set header_row to 0 if the file has no header.": "no_declared_columns missing_column",

@@ -118,8 +118,7 @@ def _beside_table(
     The table's step may run before or after the user's, so files that it has not reached are checked here.
     """
     with context.reading() as session:
-        present = session.sightings.present_at(session.sightings.known()).values()
-        ids = {sighting.delivery_id for sighting in present} - session.state.all(Handover).keys()
+        ids = session.sightings.available_ids() - session.state.all(Handover).keys()
         deliveries, seen = session.deliveries.get(ids), session.sightings.of(ids)
     unchecked = [s for sightings in seen.values() for s in sightings if s.outcome is None]
     facts = Facts(unchecked, accepted={id_ for id_, delivery in deliveries.items() if delivery.accepted})

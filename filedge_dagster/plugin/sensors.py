@@ -22,6 +22,7 @@ from filedge_dagster.pipeline.register import check_silence
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import check_evaluation, current_findings, judge
 from filedge_dagster.plugin.factory import AssetFactory
+from filedge_dagster.plugin.landed import landed_checks
 from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.resources import ALL_SHARES, SENSOR_TAG, SHARE_TAG
 from filedge_dagster.plugin.run_reports import read_reports
@@ -76,8 +77,7 @@ class _SensorTick:
             due = [share for share, work in pending.items() if self._is_due(share, work)]
             # A request has no run key, since Dagster would never repeat a key whose run had failed.
             requests = [dg.RunRequest(tags=self._tags(share)) for share in due]
-            events = [*self._watch_silence(), *self._watch_sources()]
-            events += [] if pending else resync_events(self._context.instance, self._factory)
+            events = [*([] if pending else self._resync()), *self._watch_silence(), *self._watch_sources()]
             entry = self._runner.context
             drain(entry.project, entry.audit, [entry.name], IN_A_TICK)
             self._watch_graph()
@@ -161,6 +161,25 @@ class _SensorTick:
     def _tags(self, share: Share | None) -> dict[str, str]:
         return {SENSOR_TAG: self._name, SHARE_TAG: str(share or ALL_SHARES)}
 
+    def _resync(self) -> Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
+        """Yields the events that keep `landed` in sync, and the results of its checks, which they would
+        hide.
+        """
+        instance = self._context.instance
+        for event in resync_events(instance, self._factory):
+            yield event
+            for name in (*landed_checks(self._factory), "last_run", "links"):
+                record = instance.get_latest_asset_check_evaluation_record(
+                    dg.AssetCheckKey(event.asset_key, name)
+                )
+                if record and isinstance(last := record.evaluation, dg.AssetCheckEvaluation):
+                    facts = {
+                        "metadata": last.metadata,
+                        "severity": last.severity,
+                        "description": last.description,
+                    }
+                    yield dg.AssetCheckEvaluation(event.asset_key, name, last.passed, **facts)
+
     def _watch_silence(self) -> Iterator[dg.AssetCheckEvaluation]:
         """Yields a failed `arrivals` check for a silent source. A run would make the asset look fresh."""
         run, asset = self._runner.context, self._factory.first("landed", "export", "manifest")
@@ -177,11 +196,13 @@ class _SensorTick:
         """Yields the check of each source that has become late, or has delivered again."""
         before, self._cursor["sources"] = self._cursor.get("sources", []), []
         for result in lateness_results(self._factory, self._runner.context):
-            self._cursor["sources"].append(
-                digest := short_hash(str(result.asset_key), str(result.description))
-            )
+            evaluation = check_evaluation(result)
+            # Dagster hides a check's result once its asset is materialized again.
+            latest = self._context.instance.get_latest_materialization_event(evaluation.asset_key)
+            digest = short_hash(str((evaluation.asset_key, result.description, latest and latest.timestamp)))
+            self._cursor["sources"].append(digest)
             if digest not in before:
-                yield check_evaluation(result)
+                yield evaluation
 
     def _watch_graph(self) -> None:
         """Warns if runs have found assets that the graph lacks, and reloads the location if it can."""

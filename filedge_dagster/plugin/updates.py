@@ -64,7 +64,8 @@ class PageUpdate:
         """Yields what sources delivered, what was refused, and what became of the table's differences."""
         yield from (source_event(self._factory, arrivals) for arrivals in self._arrivals)
         yield from self._refusal_events(key)
-        if self._context.dest_table and self._position.differences != self._shown.differences:
+        # Dagster hides a check's result once its asset is materialized again, so one that stands is repeated.
+        if self._context.dest_table and (self._differences or self._shown.differences):
             note = "The differences that were found have been repaired or acknowledged."
             yield check_evaluation(check_result(key, "reconciled", self._differences, self._context, note))
 

@@ -99,9 +99,11 @@ def test_what_commands_did_is_shown_after_the_next_tick(zone, instance):
     zone.sql("delete from items where id = 3")
     zone.call("reconcile")
     assert (shown(), shown_check(instance, "orders/items", "reconciled").passed) == ([], False)
+    zone.drop("c.csv", rows_csv(4))
+    assert not checks(*daemon.work())["reconciled"].passed
     zone.sql("drop table items")
     zone.run()
-    assert (shown(), shown_check(instance, "orders/items", "reconciled").passed) == ([3], True)
+    assert (shown(), shown_check(instance, "orders/items", "reconciled").passed) == ([4], True)
 
 
 def test_landed_says_what_was_checked_of_each_file(zone, instance):
