@@ -73,16 +73,14 @@ class LandedFile:
         context, finding = self._context, Finding.error("file_rejected", self.path, str(reason)[:1000])
         with context.writing() as session:
             sightings = session.sightings.of([self._sighting.delivery_id])[self._sighting.delivery_id]
-            newest = next(reversed(sightings), None)
             if context.dest_table:  # The table keeps its rows, so this is a finding.
                 session.state.put(Handover(), self._sighting.delivery_id)
-                notice = Notice(finding, self.path, newest and newest.provenance)
+                notice = Notice(finding, self.path, self._sighting.provenance)
                 context.report(session, Topic.HANDOVER, [notice], [self.path])
             else:
                 delivery = session.deliveries.get([self._sighting.delivery_id])[self._sighting.delivery_id]
                 context.writer(session).refuse(sightings, {})
-                own = next((sighting for sighting in sightings if sighting.path == self.path), newest)
-                record_failures(context, session, [Failure(delivery, finding, own)])
+                record_failures(context, session, [Failure(delivery, finding, self._sighting)])
 
 
 def pending_files(context: RunContext, pipeline: Pipeline, contents: Contents) -> list[LandedFile]:

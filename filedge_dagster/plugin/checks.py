@@ -16,7 +16,6 @@ from filedge_dagster.plugin.metadata import markdown_text, to_metadata
 
 if TYPE_CHECKING:
     from filedge_dagster.operations.advice import Advice
-    from filedge_dagster.plugin.factory import AssetFactory
 
 DESCRIPTIONS = {
     "arrivals": "The folder can be read, and all that is due has come.",
@@ -46,21 +45,6 @@ _DESCRIBED = 5
 
 def check_spec(name: str, asset: dg.AssetKey) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(name, asset=asset, description=DESCRIPTIONS[name])
-
-
-def check_step(
-    factory: "AssetFactory", suffix: str, specs: Sequence[dg.AssetCheckSpec]
-) -> Callable[[Callable[..., Iterator[dg.AssetCheckResult]]], dg.AssetsDefinition]:
-    """Returns a decorator that makes a step of checks alone, with the entry's tags, pool and hooks."""
-    decorator = dg.multi_asset_check(
-        name=f"{factory.name}_{suffix}",
-        specs=specs,
-        can_subset=len(specs) > 1,
-        required_resource_keys={factory.resource.key},
-        op_tags=factory.entry.op_tags,
-        pool=factory.entry.pool,
-    )
-    return lambda function: decorator(function).with_hooks(factory.hooks())
 
 
 def selected_results(

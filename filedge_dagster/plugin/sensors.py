@@ -173,7 +173,7 @@ class _SensorTick:
                     dg.AssetCheckKey(event.asset_key, name)
                 )
                 if record and isinstance(last := record.evaluation, dg.AssetCheckEvaluation):
-                    facts = {
+                    facts: dict[str, Any] = {
                         "metadata": last.metadata,
                         "severity": last.severity,
                         "description": last.description,

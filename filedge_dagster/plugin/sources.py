@@ -16,9 +16,10 @@ from filedge_dagster.lineage.assets import MetadataRows
 from filedge_dagster.lineage.describe import describe_values
 from filedge_dagster.manifests.sidecar.facets import Facets, read_facets
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.plugin.checks import check_result, check_step
+from filedge_dagster.plugin.checks import check_result
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.metadata import markdown_text, plain_text, to_metadata
+from filedge_dagster.plugin.steps import check_step
 
 SOURCE_EVENTS = 50
 """How many sources get an event in one run."""

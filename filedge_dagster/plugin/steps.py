@@ -5,7 +5,7 @@ Steps take an `OpExecutionContext`, because `run` is public on that class only.
 
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import dagster as dg
@@ -20,6 +20,21 @@ from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.run_reports import add_to_report, last_run_result, run_failure
 
 _LOG_LINES = 50
+
+
+def check_step(
+    factory: AssetFactory, suffix: str, specs: Sequence[dg.AssetCheckSpec]
+) -> Callable[[Callable[..., Iterator[dg.AssetCheckResult]]], dg.AssetsDefinition]:
+    """Returns a decorator that makes a step of checks alone, with the entry's tags, pool and hooks."""
+    decorator = dg.multi_asset_check(
+        name=f"{factory.name}_{suffix}",
+        specs=specs,
+        can_subset=len(specs) > 1,
+        required_resource_keys={factory.resource.key},
+        op_tags=factory.entry.op_tags,
+        pool=factory.entry.pool,
+    )
+    return lambda function: decorator(function).with_hooks(factory.hooks())
 
 
 @contextmanager

@@ -15,7 +15,6 @@ from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import (
     check_result,
     check_spec,
-    check_step,
     current_findings,
     selected_results,
 )
@@ -28,7 +27,7 @@ from filedge_dagster.plugin.run_reports import (
     read_reports,
     run_failure,
 )
-from filedge_dagster.plugin.steps import conclude, stage
+from filedge_dagster.plugin.steps import check_step, conclude, stage
 from filedge_dagster.plugin.updates import PageUpdate
 from filedge_dagster.plugin.versions import latest_version
 
