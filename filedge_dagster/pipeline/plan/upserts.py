@@ -86,7 +86,11 @@ def with_positions(plan: Plan, facts: Facts) -> Plan:
     """Completes a plan that was made as for `cdc`."""
     files = {c.sighting.id: Snapshot.of_file(c.sighting) for c in plan.commits if c.sighting}
     timeline = Timeline(list(facts.markers.values()), list(files.values()))
-    commits = [_applied_again(commit, facts, timeline) or commit for commit in plan.commits]
+    commits, loading = [], set[str]()
+    for commit in plan.commits:
+        if not (commit.sighting and commit.sighting.delivery_id in loading):  # Other copies wait a round.
+            commits.append(commit := _applied_again(commit, facts, timeline) or commit)
+            loading.update([commit.load.delivery_id] if commit.load else [])
     new = [files[c.sighting.id] for c in commits if c.sighting and c.load and not c.load.position]
     doubtful = [
         f.sighting for f in timeline.ambiguous(new) if f.sighting and not facts.is_accepted(f.sighting)
