@@ -164,7 +164,8 @@ def test_an_xml_file_without_the_element_names_those_it_has():
     assert message.startswith("records_not_found") and "It has 'Ntry', 'd', 'id'" in message
     assert rows(content, accepted=True, **XML) == rows("<d/>", **XML) == []
     pipeline = Pipeline(dir=".", columns=ID_NAME, expect_rows={"min": 0}, **XML)
-    assert list(Reader(pipeline).open(source(content)).batches()) == []
+    stream = Reader(pipeline).open(source(content))
+    assert (list(stream.batches()), stream.report.warnings[0].code) == ([], "records_not_found")
     with pytest.raises(ConfigError, match="records: needed"):
         reader(format="xml")
 

@@ -65,7 +65,7 @@ class JsonDocument:
             raise self._syntax_error(error) from None
         finally:
             self._events = iter(())  # The garbage collector cannot see that ijson's parser refers to `self`.
-        if not self._found:
+        if not self._found and not scan.accepted:
             raise self._not_found(f"there is nothing at {shown(wanted)}" if wanted else "it is not an array")
 
     def read(self, size: int) -> bytes:
@@ -116,6 +116,9 @@ class JsonDocument:
         """Goes through a value that is not a record. Arrays on the way add no step to a path."""
         wanted = self._scan.settings.records
         if path == wanted:
+            if kind == "null" and (self._scan.accepted or self._scan.settings.allows_no_records):
+                self._found = True
+                return
             if kind != "start_array":
                 raise self._not_found(f"{shown(path)} is {_KINDS.get(kind, 'true or false')}, not an array")
             yield from self._array_of_records(depth)
@@ -215,7 +218,11 @@ class JsonDocument:
         if not isinstance(error, ijson.JSONError):
             what = "a value is out of range"
         what = what.rpartition(" error: ")[2].rstrip(".")
-        hint = "For one object on each line, set format: ndjson" if "trailing" in what else "Ask for it again"
+        hint = "Ask for the file again"
+        if "trailing" in what:
+            hint = "For one object on each line, set format: ndjson"
+        elif "invalid char in" in what:
+            hint += ". JSON has no NaN, no Infinity and no single quotes"
         cause = f"line {line}, column {column + 1}: cut off or not JSON ({what}). {hint}"
         return self._scan.refuse("malformed_json", cause)
 

@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any, NoReturn
 from xml.parsers import expat
 
-from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
 from filedge_dagster.readers.formats.records.cells import record_blocks
 from filedge_dagster.readers.formats.records.paths import Record
@@ -79,9 +78,8 @@ class XmlDocument:
         except TooDeep as error:
             raise scan.refuse("limit_exceeded", f"line {self._line}: {error}") from None
         yield from ((record, 0) for record in done)
-        may_be_empty = scan.accepted or scan.settings.allows_no_records or not self._has_content
-        if not self._builder.count and not may_be_empty:
-            raise self._not_found()
+        if self._has_content and not self._builder.count and not scan.accepted:
+            self._report_no_records()
 
     @property
     def _line(self) -> int:
@@ -156,9 +154,11 @@ class XmlDocument:
         cause = "it declares or uses an entity, and none is fetched or expanded. Ask for the file without any"
         raise self._scan.refuse("malformed_xml", f"line {self._line}: {cause}")
 
-    def _not_found(self) -> BadInput:
+    def _report_no_records(self) -> None:
         paths = sorted(self.elements, key=lambda path: (-self.elements[path], path.count(".")))
         names = listed(dict.fromkeys(path.rpartition(".")[2] for path in paths))
         cause = f"no element is named {shown(self._scan.settings.records)}. It has {names}"
         hint = "Set records to the right one. If a file may have no records, set expect_rows: {min: 0}"
-        return self._scan.refuse("records_not_found", f"{cause}. {hint}")
+        if not self._scan.settings.allows_no_records:
+            raise self._scan.refuse("records_not_found", f"{cause}. {hint}")
+        self._scan.warn("records_not_found", f"loaded without rows, as {cause}")
