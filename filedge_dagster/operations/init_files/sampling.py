@@ -44,12 +44,12 @@ def reason_against_dates(
     """Returns why a date from the path would load some of these files' rows twice, or None."""
     heads = []
     for source in sources:
-        digest, head = hashlib.sha256(), b""
+        whole, head = hashlib.sha256(), b""
         for block in blocks(PeekableStream(source.content), text_scan(source, given)):
-            digest.update(block)
+            whole.update(block)
             head += block[: _COMPARED_BYTES - len(head)]
         if len(head.split(b"\n", 1)[-1].strip()):  # A file of only its header starts every other.
-            heads.append((source.name, head, digest.digest()))
+            heads.append((source.name, head, whole.digest()))
     for (name, head, digest), (other, longer, other_digest) in permutations(heads, 2):
         if name == other or not longer.startswith(head):
             continue

@@ -54,7 +54,7 @@ def tables(content: PeekableStream, scan: FileScan) -> Iterator[pa.Table]:
         with damage_of(stream, scan, "Avro"):
             if stream.peek(4) != b"Obj\x01":
                 raise ValueError("it does not start as a container file does")
-            file = fastavro.block_reader(cast(BinaryIO, stream))
+            file: Any = fastavro.block_reader(cast(BinaryIO, stream))
             if module := _CODEC_MODULES.get(file.codec):
                 import_extra(module, "avro")
             top = json.loads(file.metadata["avro.schema"])
@@ -141,7 +141,7 @@ class _SchemaMapper:
         return found
 
     def _complex_type(self, kind: dict[str, Any]) -> pa.DataType:
-        base, logical = kind["type"], kind.get("logicalType")
+        base, logical = kind["type"], kind.get("logicalType", "")
         if base == "record":
             return pa.struct([(field["name"], self._type(field["type"])) for field in kind["fields"]])
         if base == "array":

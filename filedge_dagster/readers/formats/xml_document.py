@@ -46,7 +46,7 @@ class XmlDocument:
         self.repeated: set[str] = set()
         """The paths of those that occur more than once in one parent."""
         self._last_parent: dict[str, int] = {}
-        parser = self._parser = expat.ParserCreate("utf-8", intern=None)  # type: ignore[call-overload]
+        parser = self._parser = expat.ParserCreate("utf-8", intern=None)
         parser.buffer_text = parser.specified_attributes = True
         parser.StartDoctypeDeclHandler = self._note_dtd
         parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity

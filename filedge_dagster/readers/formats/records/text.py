@@ -13,6 +13,7 @@ def document_text(blocks: Iterator[bytes], scan: FileScan, encoding: str | None)
     """Yields the text, decoded by its byte order mark, or else as `encoding`, or else as UTF-8."""
     name, line = {None: "utf-8", "utf-8-sig": "utf-8", "utf-16": "utf-16-le"}.get(encoding, encoding), 1
     assert name
+    texts: Iterator[str]
     try:
         if name.startswith("utf-32"):  # webencodings would take its mark for that of UTF-16.
             texts = codecs.iterdecode(blocks, name)
