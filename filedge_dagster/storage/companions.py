@@ -38,8 +38,8 @@ class NameTemplate:
     """A name such as `{stem}.done`. Its own text matches in either case."""
 
     def __init__(self, template: str) -> None:
-        self._before, *rest = PLACEHOLDER.split(template)
-        self.placeholder, self._after = rest or ("", "")
+        pieces: list[str] = [*PLACEHOLDER.split(template), "", ""]
+        self._before, self.placeholder, self._after = pieces[:3]
         variable = "(.+)" if self.placeholder else "()"
         expression = re.escape(self._before) + variable + re.escape(self._after)
         self._matches = re.compile(expression, re.IGNORECASE | re.DOTALL).fullmatch
@@ -97,7 +97,7 @@ class CompanionIndex:
         """Returns the companions of a data file, or of a folder, whose path ends in `/`."""
         if not self.paths:
             return Companions()
-        checksum, control = (template and template.find(path) for template in (self.checksum, self.control))
+        checksum, control = (t.find(path) if t else None for t in (self.checksum, self.control))
         folder, name = split(path)
         # `a.csv.md5` describes what is inside `a.csv.gz`, unless there is an `a.csv` too.
         inside = (folder + inner for inner in unwrapped_names(name) if folder + inner not in self._files)
