@@ -34,11 +34,11 @@ lint: setup
 	$(BIN)/lint-imports
 
 # The peers and servers that some tests and the benchmarks need, apart from Debian's.
-tools: .tools/peers/.installed .tools/conda/.installed
+tools: .tools/peers/.installed .tools/emulators/.installed .tools/conda/.installed
 
-.tools/peers/.installed: requirements/peers.txt
-	test -x .tools/peers/bin/pip || $(PYTHON) -m venv .tools/peers
-	.tools/peers/bin/pip install --quiet --no-deps --requirement $<
+.tools/peers/.installed .tools/emulators/.installed: .tools/%/.installed: requirements/%.txt
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
 
 .tools/conda/.installed: requirements/conda.txt requirements/exquisite.txt
@@ -63,3 +63,4 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-hea
 lock: setup
 	$(LOCK) pyproject.toml --all-extras --group dev --output-file requirements/dev.txt
 	$(LOCK) requirements/peers.in --output-file requirements/peers.txt
+	$(LOCK) requirements/emulators.in --output-file requirements/emulators.txt

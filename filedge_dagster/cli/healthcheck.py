@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,9 @@ import click
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli.common import config_option, json_option, print_json, print_table
 from filedge_dagster.cli.scope import CommandScope, audit_scope
-from filedge_dagster.config.entries import Entry, LoadingEntry
+from filedge_dagster.config.entries import Entry, LoadingEntry, Pipeline
 from filedge_dagster.core.errors import ConfigError, FiledgeError
-from filedge_dagster.destinations import probe
+from filedge_dagster.destinations import peek_table, probe
 from filedge_dagster.storage import open_folder
 
 
@@ -22,7 +22,10 @@ from filedge_dagster.storage import open_folder
 @audit_scope
 @json_option
 def command(scope: CommandScope, as_json: bool) -> None:
-    """Check that the audit database, the destinations and the landing folders answer. Creates nothing."""
+    """Check that the audit database, the destinations and the landing folders answer.
+
+    Also lists what the next run will change in each table to fit the config. Creates and changes nothing.
+    """
     try:
         project = scope.project
     except ConfigError as error:
@@ -32,16 +35,17 @@ def command(scope: CommandScope, as_json: bool) -> None:
         checks = [{"name": "config", "ok": False, "error": str(error), "latency_ms": None}]
     else:
         checks = [_check("audit_db", partial(_probe_audit, project.audit_db_url))]
-        loading = (e for e in project.entries.values() if isinstance(e, LoadingEntry) and e.dest_table)
-        for connector in dict.fromkeys(entry.connector for entry in loading if entry.connector):
-            checks.append(_check("destination", partial(probe, connector)))
+        loading = {
+            name: e for name, e in project.entries.items() if isinstance(e, LoadingEntry) and e.dest_table
+        }
+        checks += _check_destinations(loading)
         for name, entry in () if scope.config else project.entries.items():
             checks.append(_check("landing", partial(_probe_folder, entry)) | {"entry": name})
     healthy = all(check["ok"] for check in checks)
     if as_json:
         print_json({"healthy": healthy, "checks": checks})
     else:
-        rows = [[f"{c['name']} {c.get('entry', '')}", c["latency_ms"], c["error"] or "ok"] for c in checks]
+        rows = [[f"{c['name']} {c.get('entry', '')}", c["latency_ms"], _result(c)] for c in checks]
         print_table(["check", "ms", "result"], rows)
     raise click.exceptions.Exit(0 if healthy else 1)
 
@@ -54,6 +58,35 @@ def _check(name: str, attempt: Callable[[], None]) -> dict[str, Any]:
         problem = str(error)
     latency_ms = round((time.monotonic() - started) * 1000, 1)
     return {"name": name, "ok": not problem, "error": problem, "latency_ms": latency_ms}
+
+
+def _result(check: dict[str, Any]) -> str:
+    changes = check.get("changes")
+    return check["error"] or (f"ok. The next run will {'; '.join(changes)}" if changes else "ok")
+
+
+def _check_destinations(entries: Mapping[str, LoadingEntry]) -> Iterator[dict[str, Any]]:
+    """Yields a check for each destination, and for each of its tables that differs from the config."""
+    connectors = [entry.connector for entry in entries.values() if entry.connector]
+    for place, connector in enumerate(connectors):
+        if connector in connectors[:place]:
+            continue
+        yield (reached := _check("destination", partial(probe, connector)))
+        for name, entry in entries.items():
+            if reached["ok"] and isinstance(entry, Pipeline) and entry.connector == connector:
+                changes: list[str] = []
+                check = _check("table", partial(_compare_table, entry, changes))
+                if changes or not check["ok"]:
+                    yield check | {"entry": name, "changes": changes}
+
+
+def _compare_table(pipeline: Pipeline, changes: list[str]) -> None:
+    from filedge_dagster.readers.plan import ReadPlan
+
+    declared = ReadPlan(pipeline, None, use_keys=False).schema if pipeline.has_format else None
+    if pipeline.connector and pipeline.dest_table and declared is not None:
+        with peek_table(pipeline.connector, pipeline.dest_table) as table:
+            changes += table.schema_changes(declared) if table else []
 
 
 def _probe_audit(url: str) -> None:

@@ -1,4 +1,4 @@
-"""Writes Arrow batches to DuckDB, SQLite or Postgres. A database's package is imported on first use."""
+"""Writes Arrow batches to a database, a lake or a warehouse. Each one's package is imported on first use."""
 
 from __future__ import annotations
 
@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from filedge_dagster.config.connectors import Connector
     from filedge_dagster.destinations.contract import DestinationTable
 
+_LIBRARIES = {
+    "postgres": "psycopg",
+    "delta": "deltalake",
+    "iceberg": "pyiceberg",
+}
+"""The library that each type needs. It comes with the extra of that type's name."""
+
 
 def open_table(
     connector: Connector, name: str, *, shared: bool = False
@@ -22,9 +29,20 @@ def open_table(
 
     In Postgres, runs that ask for `shared` hold the lock together. They may append at the same time, and
     where they clash one gets `MarkerConflict`. DuckDB and SQLite have one lock for the file, never shared.
+    A lake or a warehouse has no lock: of two runs that commit on the same head, one gets `MarkerConflict`.
     """
     check_table_name(name)
     opened: AbstractContextManager[DestinationTable] = _backend(connector).open_table(connector, name, shared)
+    return opened
+
+
+def peek_table(connector: Connector, name: str) -> AbstractContextManager[DestinationTable | None]:
+    """Opens a table for `schema_changes` alone. Creates nothing, and waits for no run.
+
+    Gives None if the database does not exist yet, or is in use.
+    """
+    check_table_name(name)
+    opened: AbstractContextManager[DestinationTable | None] = _backend(connector).peek_table(connector, name)
     return opened
 
 
@@ -34,6 +52,6 @@ def probe(connector: Connector) -> None:
 
 
 def _backend(connector: Connector) -> Any:
-    if connector.type == "postgres":
-        import_extra("psycopg", "postgres")
+    if library := _LIBRARIES.get(connector.type):
+        import_extra(library, connector.type)
     return importlib.import_module(f"{__name__}.{connector.type}.connect")

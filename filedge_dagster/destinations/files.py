@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.locks import file_lock
 
 
-def database_path(connector: Connector) -> Path:
+def database_path(connector: DatabaseConnector) -> Path:
     """The file's path with links followed, so that every name of a file leads to the same lock."""
     return Path(os.path.realpath(connector.file))
 
@@ -37,13 +37,18 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def check_writable(path: Path) -> bool:
-    """Checks that the file and its journal can be written, and returns whether the file has content yet."""
-    folder = next(parent for parent in path.parents if os.path.exists(parent))
+def check_folder(path: Path) -> None:
+    """Checks that a folder can be written in, or else created."""
+    folder = next(parent for parent in (path, *path.parents) if os.path.exists(parent))
     if not os.path.isdir(folder):
         raise unavailable(path, f"{folder} is not a folder")
     if not os.access(folder, os.W_OK | os.X_OK):
         raise unavailable(path, f"no permission to write in {folder}")
+
+
+def check_writable(path: Path) -> bool:
+    """Checks that the file and its journal can be written, and returns whether the file has content yet."""
+    check_folder(path.parent)
     if not os.path.exists(path):
         return False
     if not os.path.isfile(path):

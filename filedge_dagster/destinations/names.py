@@ -1,5 +1,6 @@
 """Quotes names and text for SQL, and checks table names."""
 
+import re
 import string
 
 from filedge_dagster.core.errors import ConfigError
@@ -34,3 +35,12 @@ def check_table_name(name: str) -> None:
         raise ConfigError("invalid_config", f"dest_table: {name!r} is empty or holds a NUL character")
     if any(fold(part).startswith(PREFIX) for part in (name, split_name(name)[1])):
         raise ConfigError("invalid_config", f"dest_table: names that start with {PREFIX} are reserved")
+
+
+def check_folder_name(name: str) -> None:
+    """Checks the name of a table that has a folder of that name, and a URL."""
+    if not re.fullmatch(r"[^\W_][\w .=+-]*(?<![ .])", name) or ".." in name:
+        rule = "start with a letter or a digit, and hold only those, spaces and _ - . = +"
+        raise ConfigError(
+            "invalid_config", f"dest_table: {name!r} names a folder in the lake, so it must {rule}"
+        )

@@ -49,7 +49,12 @@ def test_variables(tmp_path, monkeypatch):
         ({"write_mode": "cdc"}, "cdc: needed"),
         ({"columns": [{"source": "a", "type": "int"}]}, "Did you mean 'integer'"),
         ({"columns": []}, "columns: needed"),
-        ({"connector": {"type": "bigquery", "project": "x"}}, "BigQuery is not supported"),
+        ({"connector": {"type": "databricks", "catalog": "x"}}, "reached through Delta Lake.*USING DELTA"),
+        ({"connector": {"type": "deltta"}}, "Did you mean 'delta'"),
+        (
+            {"connector": {"type": "delta", "url": "s3://me:pw@bucket/x"}},
+            "Put credentials in storage_options",
+        ),
         ({"connector": {"type": "duckdb"}}, "needs the path"),
         ({"expect_every": "hourly"}, "expect_every"),
         ({"file_pattern": "../*"}, "must stay below"),

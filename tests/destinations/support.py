@@ -9,9 +9,14 @@ from datetime import UTC, datetime
 import duckdb
 import psycopg
 import pyarrow as pa
+from pydantic import TypeAdapter
 
+from filedge_dagster.config.connectors import Connector
 from filedge_dagster.destinations import open_table
 from filedge_dagster.destinations.contract import HASH_COLUMN, Drift, Marker
+from filedge_dagster.destinations.names import quote
+from filedge_dagster.destinations.sql.load import SqlLoad
+from tests.support import lakes
 from tests.support.tools import wait_for
 
 NOW = datetime(2026, 5, 25, 10, 30, 0, 123456, tzinfo=UTC)
@@ -44,9 +49,32 @@ def committing(table, drift=Drift.DATA):
 
 
 class Destination:
+    """A database. The conformance suite needs only `rows`, `drop`, `empty` and `committer` of a subclass."""
+
+    has_head = False
+    """Whether runs commit by a head, in place of holding a lock."""
+    survives_kills = True
+    """False for an emulator that keeps a dead client's transaction open."""
+
     def __init__(self, connector):
-        self.connector = connector
-        self.kind = connector.type
+        """Takes a connector, or its keys."""
+        self.connector = TypeAdapter(Connector).validate_python(connector)
+        self.settings = self.connector.model_dump(exclude_unset=True)
+        self.kind = self.connector.type
+
+    def rows(self, *columns, name="items"):
+        """These columns of all rows, sorted, and read without the product."""
+        return ordered(self.sql(f"select {', '.join(map(quote, columns))} from {name}"))
+
+    def drop(self):
+        self.sql("drop table items")
+
+    def empty(self):
+        self.sql("delete from items")
+
+    def committer(self):
+        """The class, and the name of its method, that sends a commit and waits for the answer."""
+        return SqlLoad, "commit"
 
     def waiting(self, seconds):
         return Destination(self.connector.model_copy(update={"lock_timeout_seconds": seconds}))
@@ -54,8 +82,8 @@ class Destination:
     def open(self, name="items", **options):
         return open_table(self.connector, name, **options)
 
-    def load(self, rows, content_hash="a", name="items"):
-        with self.open(name) as table, committing(table) as staging:
+    def load(self, rows, content_hash="a", name="items", drift=Drift.DATA):
+        with self.open(name) as table, committing(table, drift) as staging:
             append(staging, rows, content_hash)
 
     def connect(self):
@@ -80,6 +108,26 @@ class Destination:
     def instant(self, moment):
         """A timestamp as the driver gives it back."""
         return moment.isoformat() if self.kind == "sqlite" else moment
+
+
+class LakeDestination(Destination):
+    has_head = True
+
+    def sql(self, *statements):
+        return [lakes.sql(self.connector, statement) for statement in statements][-1]
+
+    def table(self, name="items"):
+        return lakes.lake_table(self.connector, name)
+
+    def committer(self):
+        from filedge_dagster.destinations.lake.store import LakeStore
+
+        return LakeStore, "commit"
+
+
+def ordered(rows):
+    """Sorts rows, with NULL first."""
+    return sorted(map(tuple, rows), key=lambda row: [(value is not None, value) for value in row])
 
 
 def load_while_another_waits(destination, caplog):

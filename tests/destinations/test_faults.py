@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations import probe
 from tests.destinations.support import NOW, Destination, append, committing, hashed, marker
@@ -21,7 +21,7 @@ from tests.support.tools import ROOT, free_port, wait_for
 
 CHILD = """
 import os, resource, signal, sys
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.destinations import open_table
 from filedge_dagster.core.errors import Unavailable
 from tests.destinations.support import append, committing, marker
@@ -33,7 +33,7 @@ if fault != "kill":
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(size), int(size)))
 try:
-    with open_table(Connector.model_validate_json(sys.argv[1]), "items") as table:
+    with open_table(DatabaseConnector.model_validate_json(sys.argv[1]), "items") as table:
         for name, count in (("committed", 1), ("lost", 130_000)):
             with committing(table) as staging:
                 append(staging, {"id": [os.urandom(20).hex() for _ in range(count)]}, name)
@@ -56,7 +56,7 @@ def assert_only_the_commit_is_left(destination):
 
 
 def postgres_at(url):
-    return Destination(Connector(type="postgres", url=url))
+    return Destination(DatabaseConnector(type="postgres", url=url))
 
 
 def test_a_kill_keeps_the_commit_and_frees_the_lock(destination):
@@ -94,7 +94,7 @@ def test_an_empty_file_is_a_new_database(file):
 def test_a_corrupt_file_is_reported_and_left_alone(file, tmp_path, name):
     content = b"a,b\n" + random.Random(0).randbytes(20_000).hex().encode()
     (tmp_path / name).write_bytes(content)
-    broken = Destination(Connector(type=file.kind, path=str(tmp_path / name)))
+    broken = Destination(DatabaseConnector(type=file.kind, path=str(tmp_path / name)))
     for use in (lambda: probe(broken.connector), lambda: broken.load({"id": [1]})):
         with pytest.raises(Unavailable, match=rf"{name}: .*not a (valid DuckDB )?database"):
             use()
@@ -104,7 +104,7 @@ def test_a_corrupt_file_is_reported_and_left_alone(file, tmp_path, name):
 def test_a_path_that_cannot_be_a_file(file, tmp_path):
     (tmp_path / "plain").touch()
     for path, cause in ((tmp_path, "not a regular file"), (tmp_path / "plain/dest.db", "is not a folder")):
-        broken = Destination(Connector(type=file.kind, path=str(path)))
+        broken = Destination(DatabaseConnector(type=file.kind, path=str(path)))
         with pytest.raises(Unavailable, match=cause):
             probe(broken.connector)
         with pytest.raises(Unavailable, match=cause):
@@ -113,7 +113,7 @@ def test_a_path_that_cannot_be_a_file(file, tmp_path):
 
 @pytest.mark.parametrize("name", ["temp.db", 'it\'s a "b"?c=1#%20:é.db', "*.db"])
 def test_any_file_name(file, tmp_path, name):
-    odd = Destination(Connector(type=file.kind, path=str(tmp_path / name)))
+    odd = Destination(DatabaseConnector(type=file.kind, path=str(tmp_path / name)))
     odd.load({"id": [1]})
     with odd.open() as table:
         assert table.row_count() == 1
@@ -128,7 +128,7 @@ def test_probe_creates_nothing(destination, tmp_path):
 
 
 def test_duckdb_writes_in_utc_and_with_no_extension_loading(tmp_path):
-    file = Destination(Connector(type="duckdb", path=str(tmp_path / "dest.db")))
+    file = Destination(DatabaseConnector(type="duckdb", path=str(tmp_path / "dest.db")))
     file.load({"id": [1]})
     names = ("TimeZone", "autoload_known_extensions", "autoinstall_known_extensions")
     settings = ", ".join(f"current_setting('{name}')" for name in names)
@@ -138,7 +138,7 @@ def test_duckdb_writes_in_utc_and_with_no_extension_loading(tmp_path):
 
 
 def test_duckdb_spills_beside_its_file(tmp_path):
-    file = Destination(Connector(type="duckdb", path=str(tmp_path / "dest.db")))
+    file = Destination(DatabaseConnector(type="duckdb", path=str(tmp_path / "dest.db")))
     file.sql("create view seen as select current_setting('temp_directory') as _source_file_hash")
     with file.open("seen") as table:
         assert table.rows_by_hash() == {str(tmp_path / "dest.db.tmp"): 1}
@@ -155,7 +155,7 @@ def test_a_server_that_is_down():
 @pytest.mark.parametrize("password", ["s3cret%word", "a@s3cret", "a/s3cret", "12/s3cret"])
 def test_a_malformed_url_is_not_echoed(postgres, password):
     with pytest.raises(ConfigError, match="Percent-encode") as raised:
-        probe(Connector(type="postgres", url=postgres.url().replace("s3cret-word", password)))
+        probe(DatabaseConnector(type="postgres", url=postgres.url().replace("s3cret-word", password)))
     assert "s3cret" not in "".join(traceback.format_exception(raised.value, limit=0))
 
 

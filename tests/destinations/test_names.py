@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.config.project import Project
 from filedge_dagster.core.errors import BadInput, ConfigError
 from filedge_dagster.destinations.contract import DELETE_COLUMN, ChangeKeys
@@ -107,7 +107,7 @@ def test_reserved_table_names(file, name):
 
 
 def test_a_sqlite_table_with_main_in_its_own_name_keeps_its_markers(tmp_path):
-    file = Destination(Connector(type="sqlite", path=str(tmp_path / "dest.db")))
+    file = Destination(DatabaseConnector(type="sqlite", path=str(tmp_path / "dest.db")))
     with file.open() as table, committing(table) as staging:
         append(staging, {"id": [1]})
         staging.commit([(None, marker("a"))])
@@ -126,7 +126,7 @@ def test_markers_are_found_under_another_search_path(server):
         append(staging, {"id": [1]})
         staging.commit([(None, marker("a"))])
     other = Destination(
-        Connector(type="postgres", url=f"{server.connector.url}?options=-csearch_path%3Dsales")
+        DatabaseConnector(type="postgres", url=f"{server.connector.url}?options=-csearch_path%3Dsales")
     )
     with other.open("items") as table:
         assert list(table.markers()) == ["a"]

@@ -2,11 +2,11 @@
 
 import psycopg
 import pytest
+from tests.destinations.test_changes import apply, delivery, rows
 
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.core.errors import Unavailable
 from tests.destinations.support import NOW, Destination, append, committing, load_while_another_waits, marker
-from tests.destinations.test_changes import apply, delivery, rows
 from tests.support.postgres import PgBouncer
 
 ADVISORY_LOCKS = """
@@ -17,7 +17,7 @@ ADVISORY_LOCKS = """
 @pytest.fixture
 def pooled(postgres, server):
     with PgBouncer(postgres) as pooler:
-        yield Destination(Connector(type="postgres", url=pooler.in_front_of(server.connector.url)))
+        yield Destination(DatabaseConnector(type="postgres", url=pooler.in_front_of(server.connector.url)))
 
 
 def test_runs_take_turns_and_leave_no_lock(pooled, server, caplog):

@@ -5,10 +5,10 @@ import traceback
 
 import pyarrow as pa
 import pytest
+from tests.destinations.test_changes import SCHEMA, apply, delivery
 
 from filedge_dagster.core.errors import BadInput
 from tests.destinations.support import NOW, append, committing, hashed
-from tests.destinations.test_changes import SCHEMA, apply, delivery
 
 SECRET = "4111111111111111"
 

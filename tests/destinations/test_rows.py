@@ -1,24 +1,11 @@
-"""Appending, deleting and transactions, and what happens when the schema changes."""
-
-import sqlite3
+"""What only a database has: its own tables and constraints, and the order of its rows."""
 
 import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.contract import HASH_COLUMN, RowKey
-from tests.destinations.support import NOW, append, committing, hashed
-
-
-def test_reads_work_before_anything_exists(destination):
-    with destination.open() as table:
-        assert table.columns() is None
-        assert (table.row_count(), table.rows_by_hash(), table.markers_after(0)) == (0, {}, {})
-        assert table.markers() == table.markers(["a"]) == table.markers_after(0) == {}
-        with committing(table) as staging:
-            assert staging.remove([RowKey("a")]) == 0
-            staging.clear()
-        assert table.columns() is None
+from filedge_dagster.destinations.contract import HASH_COLUMN
+from tests.destinations.support import NOW, append, committing, hashed, marker
 
 
 def test_rows_carry_their_hash_and_time_and_nothing_else(destination):
@@ -31,21 +18,6 @@ def test_rows_carry_their_hash_and_time_and_nothing_else(destination):
     ]
 
 
-def test_delete_and_clear(destination):
-    with destination.open() as table:
-        with committing(table) as staging:
-            for content_hash in ("a", "b", 'it\'s \\ "c"'):
-                append(staging, {"id": [1, 2]}, content_hash)
-        with committing(table) as staging:
-            assert staging.remove([*map(RowKey, ["a", 'it\'s \\ "c"', "unknown"])]) == 4
-            assert staging.remove([]) == 0
-        assert table.rows_by_hash() == {"b": 2}
-        with committing(table) as staging:
-            staging.clear()
-            append(staging, {"id": [3]}, "d")
-        assert table.rows_by_hash() == {"d": 1}
-
-
 def test_many_batches_of_any_size_keep_their_order_and_hashes(destination):
     required = pa.schema([pa.field("id", pa.int64(), nullable=False)])
     batches = [hashed(pa.table({"id": [i]}, required if i % 2 else None), f"h{i}") for i in range(300)]
@@ -56,54 +28,6 @@ def test_many_batches_of_any_size_keep_their_order_and_hashes(destination):
         staging.stage(required, iter(batches), NOW)
         assert table.rows_by_hash() == {**{f"h{i}": 1 for i in range(300)}, "big": 139_700, "x": 2, "y": 1}
     assert [row[0] for row in destination.sql("select id from items")] == list(range(140_003))
-
-
-@pytest.mark.parametrize("error", [ValueError("x"), sqlite3.OperationalError("x"), KeyboardInterrupt()])
-def test_an_error_from_the_batches_comes_through_unchanged(destination, error):
-    def stream():
-        yield hashed({"id": range(70_000)}, "b")
-        raise error
-
-    destination.load({"id": [1]})
-    with destination.open() as table:
-        with pytest.raises(type(error)) as raised, committing(table) as staging:
-            staging.stage(pa.schema({"id": pa.int64()}), stream(), NOW)
-        assert raised.value is error
-        assert table.rows_by_hash() == {"a": 1}
-
-
-def test_a_new_nullable_field_is_added_and_order_does_not_matter(destination):
-    destination.load({"id": [1], "name": ["x"]})
-    destination.load({"extra": [1.5], "name": ["y"], "id": [2]}, "b")
-    assert destination.sql("select id, name, extra from items order by id") == [(1, "x", None), (2, "y", 1.5)]
-
-
-@pytest.mark.parametrize("removal", ["delete", "clear"])
-def test_a_column_is_added_amid_other_writes(destination, removal):
-    destination.load({"id": [1]})
-    with destination.open() as table, committing(table) as staging:
-        staging.remove([RowKey("a")]) if removal == "delete" else staging.clear()
-        append(staging, {"id": [2]}, "b")
-        append(staging, {"id": [3], "x": [3]}, "c")
-        staging.remove([RowKey("b")])
-        append(staging, {"id": [4], "x": [4], "y": [4]}, "d")
-    assert destination.sql("select id, x, y from items order by id") == [(3, 3, None), (4, 4, 4)]
-
-
-def test_every_other_difference_is_listed(destination):
-    destination.load({"id": [1], "day": pa.array([1], pa.date32()), "gone": [1], "small": pa.array([1.0])})
-    fields = {"id": pa.string(), "day": pa.string(), "small": pa.float64(), "fine": pa.int64()}
-    schema = pa.schema(fields).append(pa.field("needed", pa.int64(), nullable=False))
-    with destination.open() as table:
-        before = table.columns()
-        with pytest.raises(BadInput) as raised, committing(table) as staging:
-            staging.stage(schema, [], NOW)
-        assert table.columns() == before
-    assert raised.value.code == "schema_mismatch"
-    named = [
-        name for name in ("id", "day", "gone", "needed", "small", "fine") if repr(name) in raised.value.detail
-    ]
-    assert named == ["id", "day", "gone", "needed"]
 
 
 def test_a_table_that_is_not_ours_is_refused(destination):
@@ -139,12 +63,12 @@ def test_a_users_constraint_is_bad_input_naming_the_column(destination, rule, va
     assert destination.sql("select count(*) from items") == [(0,)]
 
 
-def test_has_rows(destination):
+def test_tables_keep_their_own_markers_in_one_place_even_when_dropped(destination):
+    for name in ("items", "other"):
+        destination.load({"id": [1]}, name=name)
+        with destination.open(name) as table, table.begin() as staging:
+            staging.commit([(None, marker("a", path=name))])
+    destination.sql("drop table items")
     with destination.open() as table:
-        assert not table.has_rows()
-        with committing(table) as staging:
-            append(staging, {"id": [1]})
-        assert table.has_rows()
-        with committing(table) as staging:
-            staging.clear()
-        assert not table.has_rows()
+        assert table.markers() == {"a": marker("a", path="items")}
+    assert destination.sql("select count(*) from _filedge_markers") == [(2,)]

@@ -11,6 +11,8 @@ from click.testing import CliRunner
 from filedge_dagster.audit.sightings import Sightings
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.cli import cli
+from filedge_dagster.destinations.packages.head import HeadCommitter
+from filedge_dagster.destinations.packages.load import PackageLoad
 from filedge_dagster.destinations.sql import markers as marker_table
 from filedge_dagster.destinations.sql.load import SqlLoad
 from filedge_dagster.operations import alerts
@@ -21,6 +23,7 @@ from filedge_dagster.pipeline.load import files as file_source
 from filedge_dagster.pipeline.load import loader
 from filedge_dagster.pipeline.table import TargetTable
 from filedge_dagster.storage.content import Contents
+from tests.support import lakes
 
 STEPS = {
     "listed": [(discover_files, "scan_landing")],
@@ -30,8 +33,8 @@ STEPS = {
     "recovered": [(runner, "reopen_work")],
     "claimed": [(loader.Loader, "_claim")],
     "read": [(file_source.FileSource, "read")],
-    "written": [(SqlLoad, name) for name in ("stage", "remove", "clear")],
-    "marked": [(marker_table, "write")],
+    "written": [(load, name) for load in (SqlLoad, PackageLoad) for name in ("stage", "remove", "clear")],
+    "marked": [(marker_table, "write"), (HeadCommitter, "check_markers")],
     "committed": [(TargetTable, "commit")],
     "recording": [(StateWriter, "record")],
     "recorded": [(TargetTable, "record")],
@@ -51,7 +54,11 @@ _FORKS.set_forkserver_preload(
         __name__,
         *("apprise", "duckdb", "psycopg", "pyarrow.compute", "pyarrow.csv", "pyarrow.dataset"),
         *(f"sqlalchemy.dialects.{name}" for name in ("sqlite", "postgresql")),
-        *(f"filedge_dagster.destinations.{name}.connect" for name in ("duckdb", "sqlite", "postgres")),
+        *(
+            f"filedge_dagster.destinations.{name}.connect"
+            for name in ("duckdb", "sqlite", "postgres", *lakes.KINDS)
+        ),
+        *("filedge_dagster.destinations.packages.changes", "pyiceberg.catalog.sql"),
         *(f"filedge_dagster.cli.{name}" for name in ("run", "retract", "reload")),
         "filedge_dagster.readers.formats.delimited.parser",
         "tests.support.zone",
@@ -83,6 +90,14 @@ def kill_after(zone, seconds):
     time.sleep(seconds)
     process.kill()
     return was_killed(process)
+
+
+def race(zones):
+    """Runs these projects at the same time, and returns their processes once all have ended."""
+    processes = [fork(command, zone.file, ("run",)) for zone in zones]
+    for process in processes:
+        process.join()
+    return processes
 
 
 def command(project, words, step=None, nth=1):

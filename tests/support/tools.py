@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / ".tools/peers/bin"
+EMULATORS = ROOT / ".tools/emulators/bin"
 CONDA = ROOT / ".tools/conda/bin"
 
 

@@ -13,12 +13,15 @@ import duckdb
 import psycopg
 import yaml
 from click.testing import CliRunner
+from pydantic import TypeAdapter
 
 from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli import cli
+from filedge_dagster.config.connectors import Connector
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.runner import Runner
+from tests.support import lakes
 
 BIN = Path(sys.executable).parent
 COLUMNS = [{"source": "id", "type": "integer"}, {"source": "name", "type": "string", "required": False}]
@@ -106,6 +109,8 @@ class Zone:
 
     def sql(self, statement):
         """Run a statement in the destination."""
+        if self.connector["type"] in lakes.KINDS:
+            return lakes.sql(self._anchored_connector(), statement)
         if self.connector["type"] == "postgres":
             with psycopg.connect(self.connector["url"], autocommit=True) as connection:
                 cursor = connection.execute(statement)
@@ -118,6 +123,9 @@ class Zone:
 
     def rows(self, columns="id, name", table="items"):
         """The table's rows, sorted; none if it does not exist."""
+        if self.connector["type"] in lakes.KINDS:
+            exists = lakes.has_table(self._anchored_connector(), table)
+            return self.sql(f"select {columns} from {table} order by 1") if exists else []
         catalog = (
             "sqlite_master where name"
             if self.connector["type"] == "sqlite"
@@ -129,3 +137,6 @@ class Zone:
 
     def ids(self, table="items"):
         return [row[0] for row in self.rows("id", table)]
+
+    def _anchored_connector(self):
+        return TypeAdapter(Connector).validate_python(self.connector).anchored(self.root)

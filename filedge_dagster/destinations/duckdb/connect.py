@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import duckdb
 
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import DestinationTable
 from filedge_dagster.destinations.duckdb.database import DuckDB
@@ -15,7 +15,7 @@ from filedge_dagster.destinations.duckdb.errors import cause
 from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
 from filedge_dagster.destinations.sql.table import SqlTable
 
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -30,7 +30,7 @@ _HELD = ("Could not set lock", "different configuration", "already attached")
 
 
 @contextmanager
-def open_table(connector: Connector, name: str, shared: bool) -> Iterator[DestinationTable]:
+def open_table(connector: DatabaseConnector, name: str, shared: bool) -> Iterator[DestinationTable]:
     path = files.database_path(connector)
     with files.locked(path):
         if not files.check_writable(path):
@@ -40,7 +40,17 @@ def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Destin
             yield SqlTable(DuckDB(connection, path, name), name)
 
 
-def probe(connector: Connector) -> None:
+@contextmanager
+def peek_table(connector: DatabaseConnector, name: str) -> Iterator[DestinationTable | None]:
+    path, connection = files.database_path(connector), None
+    if files.check_writable(path):
+        with suppress(DatabaseBusy):
+            connection = _connect(path, read_only=True)
+    with closing(connection) if connection else nullcontext():
+        yield SqlTable(DuckDB(connection, path, name), name) if connection else None
+
+
+def probe(connector: DatabaseConnector) -> None:
     path = files.database_path(connector)
     if files.check_writable(path):
         with suppress(DatabaseBusy):  # It is in use, most likely by a load, and a run would wait for it.
@@ -48,7 +58,7 @@ def probe(connector: Connector) -> None:
 
 
 def _connect(path: Path, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    settings = {**_SETTINGS, "temp_directory": f"{path}.tmp"}
+    settings = {**SETTINGS, "temp_directory": f"{path}.tmp"}
     try:
         # The prefix stops DuckDB from taking the file for SQLite, CSV or Parquet. It would end up in the
         # default name of the temporary folder too.

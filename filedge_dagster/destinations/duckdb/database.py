@@ -26,6 +26,8 @@ _CANNOT_ALTER = (duckdb.DependencyException, duckdb.ProgrammingError, duckdb.Tra
 
 class DuckDB(SqlDatabase):
     uses_indexes = False  # Scans are quick, and an index must fit in memory.
+    caps_memory = True
+    """Whether a bulk insert lowers the memory limit."""
     storage = staticmethod(types.storage)
     filedge_storage = staticmethod(types.filedge_storage)
 
@@ -80,7 +82,7 @@ class DuckDB(SqlDatabase):
             if number == 1:
                 self._in_bulk = True
                 indexed = f"SELECT 1 FROM duckdb_tables() WHERE {self._ours} AND index_count > 0"
-                self._capped = into == self.target and not self.query(indexed)
+                self._capped = self.caps_memory and into == self.target and not self.query(indexed)
             if self._capped:
                 self._cap_memory(rows, size)
             with self._errors(every):

@@ -11,7 +11,7 @@ import psycopg
 from psycopg import pq
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.destinations.contract import DestinationTable
 from filedge_dagster.destinations.names import MARKER_TABLE
@@ -23,6 +23,7 @@ from filedge_dagster.destinations.sql.table import SqlTable
 
 _RESTART_GAP_SECONDS = 2
 """How long to retry a server that does not answer. One that restarts does that for a moment."""
+_PEEK_WAIT_MS = 5000
 _DEFAULTS = {
     "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5"),
     "fallback_application_name": "filedge-dagster",
@@ -33,7 +34,7 @@ _DEFAULTS = {
 
 
 @contextmanager
-def open_table(connector: Connector, name: str, shared: bool) -> Iterator[DestinationTable]:
+def open_table(connector: DatabaseConnector, name: str, shared: bool) -> Iterator[DestinationTable]:
     timeout = connector.lock_timeout_seconds
     with closing(PostgresSession(_connect(connector, timeout), shared)) as session:
         place = locate(session, name)
@@ -44,7 +45,14 @@ def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Destin
             yield SqlTable(Postgres(session, locate(session, name)), name)
 
 
-def probe(connector: Connector) -> None:
+@contextmanager
+def peek_table(connector: DatabaseConnector, name: str) -> Iterator[DestinationTable | None]:
+    with closing(PostgresSession(_connect(connector, 0))) as session:
+        session.lock_timeout_ms = _PEEK_WAIT_MS
+        yield SqlTable(Postgres(session, locate(session, name)), name)
+
+
+def probe(connector: DatabaseConnector) -> None:
     with closing(PostgresSession(_connect(connector, 0))) as session:
         read_only, may_write = session.query(f"""
             SELECT current_setting('transaction_read_only') = 'on', coalesce(
@@ -59,7 +67,7 @@ class _NoAnswer(Unavailable):
     """The server does not answer, and may be between stopping and starting."""
 
 
-def _connect(connector: Connector, timeout: float) -> psycopg.Connection[Any]:
+def _connect(connector: DatabaseConnector, timeout: float) -> psycopg.Connection[Any]:
     """Connects, and waits up to `timeout` for a server that is starting or has no free connection."""
     conninfo, gap = _conninfo(connector.postgres_url), min(timeout, _RESTART_GAP_SECONDS)
     gap_ends, seen_starting = time.monotonic() + gap, False

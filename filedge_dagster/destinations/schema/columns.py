@@ -20,6 +20,8 @@ class ColumnStorage(NamedTuple):
     """Turns plain values into what the driver sends. Raises `ValueError` rather than change one."""
     sorts: bool = True
     """Whether the database can compare two stored values as the originals compare."""
+    arrow: pa.DataType = None
+    """For a `PackageStore`, the type of the converted values."""
 
 
 class ExistingColumn(NamedTuple):
@@ -30,6 +32,8 @@ class ExistingColumn(NamedTuple):
     generated: bool
     """Whether the database fills it when an insert leaves it out."""
     nullable: bool
+    arrow: pa.DataType = None
+    """For a `PackageStore`, the type in which it takes and gives the column's values."""
 
 
 class MappedColumn(NamedTuple):

@@ -2,10 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from filedge_dagster.config.connectors import Connector
+from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import DestinationTable
@@ -16,7 +16,7 @@ from filedge_dagster.destinations.sqlite.database import SQLite, errors
 
 
 @contextmanager
-def open_table(connector: Connector, name: str, shared: bool) -> Iterator[DestinationTable]:
+def open_table(connector: DatabaseConnector, name: str, shared: bool) -> Iterator[DestinationTable]:
     if fold(name).removeprefix("main.").startswith("sqlite_"):
         raise ConfigError("invalid_config", "dest_table: SQLite reserves names that start with sqlite_")
     path, timeout = files.database_path(connector), connector.lock_timeout_seconds
@@ -27,7 +27,21 @@ def open_table(connector: Connector, name: str, shared: bool) -> Iterator[Destin
         yield SqlTable(SQLite(connection, path, name, timeout), name)
 
 
-def probe(connector: Connector) -> None:
+@contextmanager
+def peek_table(connector: DatabaseConnector, name: str) -> Iterator[DestinationTable | None]:
+    path, table = files.database_path(connector), None
+    with ExitStack() as stack:
+        if files.check_writable(path):
+            connection = stack.enter_context(closing(_connect(path, 0)))
+            with suppress(DatabaseBusy), errors(path):
+                # The lock of a reader keeps a load from starting between our statements.
+                connection.execute("BEGIN")
+                connection.execute("SELECT count(*) FROM sqlite_master")
+                table = SqlTable(SQLite(connection, path, name, 0), name)
+        yield table
+
+
+def probe(connector: DatabaseConnector) -> None:
     path = files.database_path(connector)
     if files.check_writable(path):
         # A file in use is most likely being loaded, and a run would wait for it.

@@ -66,8 +66,9 @@ class SQLite(SqlDatabase):
         connection.create_collation("filedge_decimal", _compare_decimals)
         connection.create_function("filedge_utc", 1, _in_utc, deterministic=True)
         connection.create_function("filedge_scaled", 2, _with_scale, deterministic=True)
-        # FULL can lose the last commit in a power cut, when the journal's removal is not yet on disk.
-        self.execute("PRAGMA synchronous = EXTRA")
+        if not connection.in_transaction:
+            # FULL can lose the last commit in a power cut, when the journal's removal is not yet on disk.
+            self.execute("PRAGMA synchronous = EXTRA")
         self.execute("PRAGMA cache_size = -32768")
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:

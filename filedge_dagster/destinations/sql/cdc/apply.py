@@ -4,7 +4,7 @@ It stages the changes in a temporary table, adds what the table and its side tab
 the last row of each key, and writes the winners that are new to both tables.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 import pyarrow as pa
@@ -29,7 +29,15 @@ _COPIES = f"{PREFIX}copies"
 class ChangeApplier:
     """Applies the changes of one call of `Load.stage`."""
 
-    def __init__(self, db: SqlDatabase, layout: TableLayout, by: ChangeKeys) -> None:
+    def __init__(
+        self,
+        db: SqlDatabase,
+        layout: TableLayout,
+        by: ChangeKeys,
+        fetch: Callable[["ChangeApplier"], None] | None = None,
+    ) -> None:
+        """If `db` holds only a part of the table, `fetch` copies in what is stored for the staged keys."""
+        self.fetch = fetch
         self.db = db
         self.layout = layout
         self.by = ChangeColumns(db, layout, by)
@@ -42,7 +50,11 @@ class ChangeApplier:
         db, by = self.db, self.by
         if self._stage(batches, ingested_at):
             tracked = [f for f in self.layout.fields if f in self.flags or self.side.has_origin(f)]
+            if self.fetch:
+                self.fetch(self)
             self.side.prepare(tracked)
+            if not self.fetch:
+                self.side.forget_if_emptied()
             db.analyze(self.staged)
             self._stage_stored(tracked)
             position = sort_key(by, self.staged)

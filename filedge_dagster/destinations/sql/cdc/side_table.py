@@ -24,25 +24,25 @@ def digest(text: str) -> str:
 
 def drop(db: SqlDatabase) -> None:
     """Drops the side table, which forgets all earlier changes."""
-    if db.describe(name := _name(db.table_key)) is not None:
+    if db.describe(name := table_name(db.table_key)) is not None:
         db.execute(f"DROP TABLE {db.in_schema(name)}")
 
 
 def forget_deliveries(db: SqlDatabase, hashes: str) -> None:
     """Forgets the changes of the deliveries in `hashes`, which is SQL."""
-    name = _name(db.table_key)
+    name = table_name(db.table_key)
     if any(column.name == HASH_COLUMN for column in db.describe(name) or []):
         db.execute(f"DELETE FROM {db.in_schema(name)} WHERE {HASH_COLUMN} IN {hashes}")
 
 
 def inherit(db: SqlDatabase, former_key: str) -> None:
     """Takes over the side table that belongs to the table's former name."""
-    if db.describe(former := _name(former_key)) is not None:
+    if db.describe(former := table_name(former_key)) is not None:
         drop(db)
-        db.execute(f"ALTER TABLE {db.in_schema(former)} RENAME TO {_name(db.table_key)}")
+        db.execute(f"ALTER TABLE {db.in_schema(former)} RENAME TO {table_name(db.table_key)}")
 
 
-def _name(table_key: str) -> str:
+def table_name(table_key: str) -> str:
     return f"{PREFIX}keys_{digest(table_key)}"
 
 
@@ -51,7 +51,7 @@ class SideTable:
 
     def __init__(self, by: ChangeColumns) -> None:
         self._by, self._db = by, by.db
-        self._name = _name(by.db.table_key)
+        self._name = table_name(by.db.table_key)
         self.sql = by.db.in_schema(self._name)
         self.highest = by.sequence._replace(name=by.db.column_name(f"{PREFIX}highest_{by.sequence.field}"))
         self._types = {self._db.column_key(c.name): c.type for c in by.db.describe(self._name) or []}
@@ -63,23 +63,33 @@ class SideTable:
     def has_origin(self, field: MappedColumn) -> bool:
         return self.origin(field).name in self._types
 
+    def has_column(self, name: str) -> bool:
+        return self._db.column_key(name) in self._types
+
+    def fits(self) -> bool:
+        """Whether the side table has these keys and this sequence, in their present types."""
+        wanted = {self._db.column_key(c.name): c.storage.type for c in (*self._by.keys, self.highest)}
+        return wanted.items() <= self._types.items() and len(self._keys()) == len(self._by.keys)
+
     def prepare(self, tracked: list[MappedColumn]) -> None:
         """Creates or alters the side table, with an origin column for each field in `tracked`."""
         by, db = self._by, self._db
         ours = [db.column(DELETE_COLUMN, pa.bool_()), db.column(HASH_COLUMN, pa.string())]
         columns = [*by.keys, self.highest, *ours, *map(self.origin, tracked)]
         wanted = {db.column_key(column.name): column.storage.type for column in columns}
-        keys = {name for name in self._types if not name.startswith(PREFIX) and name != HASH_COLUMN}
+        keys = self._keys()
         if not self._types:
             self._create(columns)
-        elif keys != {db.column_key(key.name) for key in by.keys} or not self._has(self.highest):
+        elif keys != {db.column_key(key.name) for key in by.keys} or not self.has_column(self.highest.name):
             self._refuse_to_forget(keys)
             drop(db)
             self._create(columns)
         elif wanted != self._types:
             self._refuse_unknown_zone()
             self._rebuild(columns)
-        self._forget_if_emptied()
+
+    def _keys(self) -> set[str]:
+        return {name for name in self._types if not name.startswith(PREFIX) and name != HASH_COLUMN}
 
     def _refuse_to_forget(self, keys: set[str]) -> None:
         """Refuses new keys or a new sequence if the side table knows more than the table shows."""
@@ -123,9 +133,6 @@ class SideTable:
                 f"can still arrive, forget them with: DROP TABLE {self.sql}",
             )
 
-    def _has(self, column: MappedColumn) -> bool:
-        return self._db.column_key(column.name) in self._types
-
     def _create(self, columns: list[MappedColumn]) -> None:
         db = self._db
         db.execute(f"CREATE TABLE {self.sql} ({definitions(columns)})")
@@ -136,7 +143,7 @@ class SideTable:
     def _rebuild(self, columns: list[MappedColumn]) -> None:
         """Recreates the side table with new or widened columns, and keeps its entries."""
         by, db, copy = self._by, self._db, self._db.temporary(_COPY)
-        kept = [column for column in columns if self._has(column)]
+        kept = [column for column in columns if self.has_column(column.name)]
         casts = ", ".join(db.cast(quote(column.name), column.storage.type) for column in kept)
         db.execute(f"CREATE TEMPORARY TABLE {_COPY} AS SELECT * FROM {self.sql}")
         drop(db)
@@ -149,7 +156,7 @@ class SideTable:
                 UPDATE {self.sql} AS m SET {DELETE_COLUMN} = FALSE, {HASH_COLUMN} = t.{HASH_COLUMN}
                 FROM {db.target} t WHERE {by.same_key("t", "m")}""")
 
-    def _forget_if_emptied(self) -> None:
+    def forget_if_emptied(self) -> None:
         """Forgets all entries, deletes included, if the table has lost every row that they describe."""
         by, db = self._by, self._db
         live = f"NOT m.{DELETE_COLUMN}"

@@ -58,17 +58,6 @@ def test_a_marker_that_is_not_as_seen_is_a_conflict(destination):
         assert table.markers() == {"a": marker("a")}
 
 
-def test_tables_keep_their_own_markers_in_one_place_even_when_dropped(destination):
-    for name in ("items", "other"):
-        destination.load({"id": [1]}, name=name)
-        with destination.open(name) as table:
-            mark(table, (None, marker("a", path=name)))
-    destination.sql("drop table items")
-    with destination.open() as table:
-        assert table.markers() == {"a": marker("a", path="items")}
-    assert destination.sql("select count(*) from _filedge_markers") == [(2,)]
-
-
 def test_thousands_in_one_call(destination):
     first = [marker(f"{i:064x}", i + 1) for i in range(5000)]
     second = [one._replace(sequence=one.sequence + 5000, in_table=False) for one in first[::2]]

@@ -8,26 +8,9 @@ import pyarrow as pa
 import pytest
 
 from filedge_dagster.core.errors import BadInput, Unavailable
-from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
-from tests.destinations.support import NOW, committing, hashed
-
-SCHEMA = pa.schema({"id": pa.int64(), "seq": pa.int64(), "v": pa.string()})
-BY = ChangeKeys(("id",), "seq")
-
-
-def delivery(content_hash, *rows, schema=SCHEMA):
-    """Each row ends with its value, which is None for a delete."""
-    table = pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
-    return hashed(table, content_hash).append_column(DELETE_COLUMN, table["v"].is_null())
-
-
-def apply(table, *batches, by=BY, schema=SCHEMA):
-    with committing(table) as staging:
-        staging.stage(schema, iter(batches), NOW, by)
-
-
-def rows(destination):
-    return destination.sql("select id, v, _source_file_hash from items order by id")
+from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys, RowKey
+from tests.destinations.changes import BY, SCHEMA, apply, delivery, load, rows
+from tests.destinations.support import NOW, append, committing, hashed
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -56,7 +39,7 @@ def test_a_delete_is_remembered_until_the_table_is_cleared_or_dropped(destinatio
             staging.clear()
         apply(table, delivery("b", (1, 4, "late")))
         assert table.row_count() == 1
-    destination.sql("drop table items")
+    destination.drop()
     with destination.open() as table:
         apply(table, delivery("c", (1, 1, "first")))
     assert rows(destination) == [(1, "first", "c")]
@@ -140,17 +123,41 @@ def test_new_keys_or_a_new_sequence_may_not_forget_a_delete(destination, by):
             apply(table, late, by=by)
         apply(table, late)
     assert rows(destination) == [(2, "x", "a")]
-    destination.sql("delete from items")
+    destination.empty()
     with destination.open() as table:
         apply(table, late, by=by)
     assert rows(destination) == [(1, "late", "b")]
 
 
-def test_the_memory_follows_a_column_that_was_widened(server):
-    narrow = SCHEMA.set(0, pa.field("id", pa.int32()))
-    with server.open() as table:
-        apply(table, delivery("a", (1, 5, None), schema=narrow), schema=narrow)
-    server.sql("alter table items alter id type bigint")
-    with server.open() as table:
-        apply(table, delivery("b", (1, 4, "late"), (2**40, 1, "big")))
-    assert rows(server) == [(2**40, "big", "b")]
+def test_removing_a_delivery_forgets_its_changes_alone(destination):
+    with destination.open() as table:
+        apply(table, delivery("a", (1, 5, None)), delivery("b", (2, 5, None), (3, 5, "x")))
+        with committing(table) as staging:
+            staging.remove([RowKey("b")])
+        apply(table, delivery("c", (1, 1, "late"), (2, 1, "two"), (3, 1, "three")))
+    assert rows(destination) == [(2, "two", "c"), (3, "three", "c")]
+
+
+def test_the_schema_may_change_between_stages_of_one_load(destination):
+    destination.load({"id": [1], "seq": [1], "v": pa.nulls(1)})
+    with destination.open() as table, committing(table) as staging:
+        for sequence, value in ((2, None), (3, 7)):
+            change = pa.table({"id": [1], "seq": [sequence], "v": [value]})
+            staging.stage(change.schema, [hashed(change).append_column(DELETE_COLUMN, [[False]])], NOW, BY)
+        append(staging, {"id": [2], "seq": [1], "v": [8], "more": [1]})
+    assert rows(destination) == [(1, 7, "a"), (2, 8, "a")]
+
+
+def test_the_memory_ends_when_someone_empties_the_table(destination):
+    load(destination, delivery("a", (1, 5, "x"), (2, 5, None)))
+    destination.empty()
+    load(destination, delivery("b", (1, 1, "one"), (2, 1, "two")))
+    assert rows(destination) == [(1, "one", "b"), (2, "two", "b")]
+
+
+def test_unique_keys_may_not_come_twice_at_one_sequence(destination):
+    by = ChangeKeys(("id",), "seq", unique=True)
+    load(destination, delivery("a", (1, 1, "x")), delivery("b", (1, 2, "y")), by=by)
+    with pytest.raises(BadInput, match=r"duplicate_key: .*\(id\)"):
+        load(destination, delivery("c", (2, 3, "x")), delivery("d", (2, 3, "x")), by=by)
+    assert rows(destination) == [(1, "y", "b")]

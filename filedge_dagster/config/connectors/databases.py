@@ -1,16 +1,16 @@
-"""Settings for the destination and audit databases."""
+"""Settings for DuckDB, SQLite and Postgres, and the checks on a database's URL."""
 
 import os
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from filedge_dagster.config.connectors.base import ConnectorSettings
 from filedge_dagster.core.errors import ConfigError
-from filedge_dagster.core.settings import SettingsModel, anchor_path, anchor_sqlite_url
+from filedge_dagster.core.settings import anchor_path, anchor_sqlite_url
 
-UNSUPPORTED = {"bigquery": "BigQuery", "snowflake": "Snowflake", "databricks": "Databricks"}
 SQLITE_PREFIX = "sqlite:///"
 
 
@@ -30,7 +30,7 @@ def check_audit_url(url: str) -> str:
     return url
 
 
-class DatabaseConnector(SettingsModel):
+class DatabaseConnector(ConnectorSettings):
     """A destination database."""
 
     type: Literal["duckdb", "sqlite", "postgres"]
@@ -41,17 +41,6 @@ class DatabaseConnector(SettingsModel):
     lock_timeout_seconds: float = Field(
         default=60, ge=0, description="How long to wait for another program, or for a server that restarts."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_by_name(cls, data: Any) -> Any:
-        if isinstance(data, dict) and (name := UNSUPPORTED.get(str(data.get("type")))):
-            raise ValueError(f"{name} is not supported. Use duckdb, sqlite or postgres")
-        return data
-
-    @classmethod
-    def _checks_keys_of(cls, data: dict[str, Any]) -> bool:
-        return str(data.get("type")) not in UNSUPPORTED
 
     @model_validator(mode="after")
     def _names_a_database(self) -> Self:
@@ -75,7 +64,6 @@ class DatabaseConnector(SettingsModel):
         return libpq_url(url)
 
     def table_address(self, name: str) -> tuple[object, ...]:
-        """Returns a value that identifies a table, however its database is spelled, without connecting."""
         schema, _, table = name.lower().partition(".")
         if self.type == "postgres":
             *server, default_schema = _postgres_address(self.url or os.environ.get("DATABASE_URL", ""))
@@ -88,12 +76,8 @@ class DatabaseConnector(SettingsModel):
         return (file, schema, table) if table else (file, "main", schema)
 
     def anchored(self, base: Path) -> Self:
-        """This connector with a relative file name taken from `base`."""
         path = self.path and anchor_path(self.path, base)
         return self.model_copy(update={"path": path, "url": self.url and anchor_sqlite_url(self.url, base)})
-
-
-Connector = DatabaseConnector
 
 
 def _postgres_address(url: str) -> tuple[str, ...]:
