@@ -23,6 +23,7 @@ from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import check_evaluation, current_findings, judge
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.landed import landed_checks
+from filedge_dagster.plugin.links import links_events
 from filedge_dagster.plugin.metadata import plain_text
 from filedge_dagster.plugin.resources import ALL_SHARES, SENSOR_TAG, SHARE_TAG
 from filedge_dagster.plugin.run_reports import read_reports
@@ -78,6 +79,7 @@ class _SensorTick:
             # A request has no run key, since Dagster would never repeat a key whose run had failed.
             requests = [dg.RunRequest(tags=self._tags(share)) for share in due]
             events = [*([] if pending else self._resync()), *self._watch_silence(), *self._watch_sources()]
+            events += links_events(self._context, self._factory, self._cursor)
             entry = self._runner.context
             drain(entry.project, entry.audit, [entry.name], IN_A_TICK)
             self._watch_graph()
