@@ -15,6 +15,8 @@ class AssetEvent(NamedTuple):
     data_version: str | None = None
     failure: str | None = None
     """What failed. Such an event is an observation, and any other a materialization."""
+    deliveries: Callable[[], dict[AssetId, Metadata]] = dict
+    """Returns what each source delivered for this event."""
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from functools import partial
 
 from filedge_dagster.core.redact import redact
-from filedge_dagster.lineage.assets import Metadata, MetadataColumns, MetadataRows
+from filedge_dagster.lineage.assets import AssetId, Metadata, MetadataColumns, MetadataRows
 from filedge_dagster.lineage.events import AssetEvent, AssetHistory, Histories, folder_history, manifest_id
 from filedge_dagster.manifests import precept
 from filedge_dagster.pipeline.formats.precept import PreceptFormat
@@ -48,7 +48,22 @@ def _attempt_event(
     if attempt.state != "completed":
         outcome = "failed" if attempt.state == "failed" else "was cancelled"
         return AssetEvent(id_, metadata, failure=f"Attempt {attempt.number} of run {run.id} {outcome}.")
-    return AssetEvent(id_, metadata, _WORKFLOW_VERSION) if attempt.sound else None
+    deliveries = partial(_deliveries, format, attempt)
+    return AssetEvent(id_, metadata, _WORKFLOW_VERSION, deliveries=deliveries) if attempt.sound else None
+
+
+def _deliveries(format: PreceptFormat, summary: "precept.AttemptSummary") -> dict[AssetId, Metadata]:
+    """Returns what an attempt read from each of its sources."""
+    attempt, by_source = format.attempt(summary), dict[AssetId, Metadata]()
+    for node in attempt.nodes:
+        if isinstance(details := node.details, precept.ReadDetails) and details.source:
+            id_ = "source", "source", details.source.kind, details.source.data_source_id
+            facts = by_source.setdefault(
+                id_, {"workflow": attempt.header.workflow_id, "run_id": attempt.header.id}
+            )
+            facts.setdefault("rows_by_node", {})[node.id] = node.rows
+            facts["files"] = [*facts.get("files", ()), *(file.path for file in details.files)][:100]
+    return by_source
 
 
 def _attempt(format: PreceptFormat, summary: "precept.AttemptSummary") -> Metadata:

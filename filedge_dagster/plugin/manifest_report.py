@@ -110,6 +110,17 @@ class ManifestReport:
         history = self._histories.get(id_, AssetHistory())
         return history.current or next((e for e in reversed(history.events) if not e.failure), None)
 
+    def source_events(self, plan: Plan, specs: Specs) -> list[dg.AssetMaterialization]:
+        """Returns an event for each source that has delivered, with its last delivery in the plan."""
+        last = {
+            id_: facts for own in plan.values() for event in own for id_, facts in event.deliveries().items()
+        }
+        return [
+            dg.AssetMaterialization(specs[id_].key, metadata=to_metadata(last[id_]))
+            for id_ in last
+            if id_ in specs
+        ]
+
     def events(self, plan: Plan, *, as_outputs: bool) -> Iterator[Any]:
         """Yields the planned events.
 

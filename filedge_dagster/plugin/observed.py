@@ -46,6 +46,7 @@ def observed_assets(factory: AssetFactory) -> dg.AssetsDefinition:
                 report.read()
                 # Unless a manual run materializes, Dagster skips the assets below.
                 plan = report.plan(selected, repeat_current=is_manual)
+                yield from report.source_events(plan, factory.specs)
                 errors = _new_errors(runner, report, plan)
                 if errors and not _spare_sound_assets(context, report, specs, plan, is_manual):
                     context.log.error(run_failure(list(map(str, errors))).description)

@@ -60,6 +60,7 @@ def _manifest_events(
         store_arriving_tags(runner.context)
         report.read()
         plan = report.plan(selected, repeat_current=not runner.context.wait_for_manifests)
+        yield from report.source_events(plan, specs)
         yield from report.events(plan, as_outputs=bool(context and context.has_assets_def))
         if context:
             yield from report.node_observations(specs)

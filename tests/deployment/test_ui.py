@@ -52,7 +52,7 @@ def test_the_graph_joins_all_five_formats(site, page):
     graph = page.locator("svg", has=page.locator("foreignObject")).first
     for name in NODES.split():
         sees(graph, name, exact=True)
-    expect(graph.get_by_text("Materialized")).to_have_count(11, timeout=PATIENCE_MS)
+    expect(graph.get_by_text("Materialized")).to_have_count(12, timeout=PATIENCE_MS)
     if folder := os.environ.get("SCREENSHOTS"):
         expect(graph.get_by_text("Loading")).to_have_count(0, timeout=PATIENCE_MS)
         page.screenshot(path=Path(folder, "graph.png"), clip=graph.bounding_box())

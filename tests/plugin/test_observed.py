@@ -151,6 +151,9 @@ def test_each_attempt_is_shown_once_and_no_materialization_says_completed(site):
     site.materialize()
     assert observed(site, "it/billing", "run_id", "state") == [("run-2", "failed"), ("run-3", "cancelled")]
     assert site.history("it/billing", "run_id", "attempt") == [("run-1", 1), ("run-2", 2)]
+    assert site.history("source/sftp/meter_drop", "run_id", "files") == [
+        (run, ["drop/meters.csv"]) for run in ("run-1", "run-2")
+    ]
     assert "state" not in site.facts("it/billing")
     assert site.facts("it/manifest")["workflows"].records[0].data["state"] == "cancelled"
 

@@ -1,3 +1,4 @@
+from .details import ReadDetails as ReadDetails
 from .document import PreceptFile as PreceptFile
 from .document import load as load
 from .reading import PreceptManifests as PreceptManifests
