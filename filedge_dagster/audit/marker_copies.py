@@ -60,6 +60,12 @@ class MarkerCopies(EntryRepository):
         """The live archives and folders of several files."""
         return self._where(marker_copies.c.pipeline == self.entry, marker_copies.c.member_count.is_not(None))
 
+    def take_uncounted(self) -> Markers:
+        """Returns the markers that have changed since the last call, of those that a calendar may count."""
+        uncounted = marker_copies.c.pipeline == self.entry, marker_copies.c.uncounted.is_not(None)
+        change = marker_copies.update().where(*uncounted).values(uncounted=None)
+        return _parse(self.connection.execute(change.returning(marker_copies.c.marker)))
+
     def latest_upserts(self, limit: int | None) -> Markers:
         """The markers with the highest positions."""
         position = marker_copies.c.position
@@ -130,4 +136,5 @@ def _row(marker: Marker) -> dict[str, Any]:
         "scope": marker.scope if marker.column_values and marker.scope else None,
         "position": marker.position,
         "member_count": (marker.is_live and len(marker.members)) or None,
+        "uncounted": bool(marker.column_values or marker.origin) or None,
     }

@@ -169,6 +169,7 @@ marker_copies = sa.Table(
     *(sa.Column(name, sa.Boolean, nullable=False) for name in ("live", "lost")),
     *_text("payload_hash", "depends_on", "head", "row_hash", "position"),
     sa.Column("scope", FilePath),
+    sa.Column("uncounted", sa.Boolean),
     *(sa.Column(name, sa.BigInteger) for name in ("head_key", "row_count", "member_count")),
     _partial("filedge_marker_copies_live", "live", "pipeline"),
     _partial("filedge_marker_copies_lost", "lost", "pipeline"),
@@ -178,6 +179,7 @@ marker_copies = sa.Table(
     ),
     _partial("filedge_marker_copies_by_position", "position IS NOT NULL", "pipeline", "position"),
     _partial("filedge_marker_copies_with_members", "member_count IS NOT NULL", "pipeline"),
+    _partial("filedge_marker_copies_uncounted", "uncounted IS NOT NULL", "pipeline"),
 )
 
 # An index of the markers' `names`.

@@ -47,10 +47,13 @@ def is_reserved(dest: str) -> bool:
     return dest.lower() in RESERVED_NAMES or dest.lower().startswith("_filedge_")
 
 
-def _check_date_format(value: str | None) -> str | None:
+def _check_date_format(value: str | None, info: ValidationInfo) -> str | None:
     if value is None or value in DATE_ORDERS + NUMERIC_DATE_FORMATS:
         return value
-    if not re.search("%[yY]", value) or not re.search("%j|%d.*%[mbB]|%[mbB].*%d", value):
+    # A monthly file's name or header may give no day, and then stands for the first.
+    is_of_file = info.data.get("origin") in ("path", "header")
+    rest = "%[jmbB]" if is_of_file else "%j|%d.*%[mbB]|%[mbB].*%d"
+    if not re.search("%[yY]", value) or not re.search(rest, value):
         raise ValueError(f"must be {DATE_FORMAT_HELP} A pattern needs a year, a month and a day")
     return value
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from filedge_dagster.config.archive import AfterLoad
+from filedge_dagster.config.calendar import Calendar
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.companions import CompanionSettings
 from filedge_dagster.config.connectors import Connector
@@ -50,7 +51,7 @@ class Entry(PlatformSettings):
     def fingerprint(self) -> str:
         """Returns a digest of the settings. When it changes, failed files are tried again."""
         left_out: dict[str, Any] = dict.fromkeys(
-            ("dir", "storage_options", "after_load", *PlatformSettings.model_fields), True
+            ("dir", "storage_options", "after_load", "calendar", *PlatformSettings.model_fields), True
         )
         left_out["columns"] = {"__all__": {"description", "privacy_tags"}}
         settings = redact(self.model_dump_json(exclude=left_out, exclude_defaults=True))
@@ -153,6 +154,7 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
         default=60, ge=0, description="How long a sensor's run gives a missing sidecar to arrive."
     )
     after_load: AfterLoad | None = Field(default=None, description="Moves loaded files to an archive.")
+    calendar: Calendar | None = Field(default=None, description="The periods that must each have a file.")
     max_parallel_runs: int = Field(default=1, ge=1, le=64, description="Needs audit and table in Postgres.")
     batch_size: int | None = Field(default=None, description="Accepted from Filedge; has no effect.")
     stale_timeout_minutes: float | None = Field(default=None, description="Likewise.")
@@ -183,6 +185,8 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
             self._check_keys()
         if self.replace_by:
             self._check_replace_by()
+        if self.calendar:
+            self._check_calendar(self.calendar)
         return self
 
     def column_named(self, name: str, key: str) -> Column:
@@ -208,6 +212,11 @@ class Pipeline(LoadingEntry, ReadSettings, CompanionSettings):
                     f"replace_by: {name!r} needs `from: path` or `from: header`. "
                     "To replace single rows, use write_mode upsert"
                 )
+
+    def _check_calendar(self, calendar: Calendar) -> None:
+        calendar.check_column(self.column_named(calendar.column, "calendar.column"))
+        if self.dest_table == "calendar" and not self.asset_key:
+            raise ValueError("calendar: its asset and the table `calendar` would have one key. Set asset_key")
 
     def _check_cdc(self) -> None:
         if not self.cdc:

@@ -1,6 +1,7 @@
 """The format of pipelines: data files, each with an optional sidecar."""
 
 import hashlib
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from filedge_dagster.audit.records import Delivery, Topic
 from filedge_dagster.audit.session import AuditSession
-from filedge_dagster.audit.state import UnreadableFiles
+from filedge_dagster.audit.state import Progress, UnreadableFiles
 from filedge_dagster.audit.tables import storable
 from filedge_dagster.completeness.gaps import chain_new_ranges
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.pipeline.archive.due import pending_moves
 from filedge_dagster.pipeline.archive.locate import with_archive
+from filedge_dagster.pipeline.calendar import CalendarTracker, forget_calendar
 from filedge_dagster.pipeline.context import Share
 from filedge_dagster.pipeline.discover.changes import FolderDiff, companion_signature, missing_files
 from filedge_dagster.pipeline.discover.discovery import Discovery, backlog, stale_archived
@@ -33,6 +35,12 @@ if TYPE_CHECKING:
 
 class FileFormat(EntryFormat[Pipeline]):
     awaits_consumer = True
+    _has_unsettled_files = False
+    """Whether `pending_work` saw files that a run will take in a moment."""
+
+    @cached_property
+    def _calendar(self) -> CalendarTracker | None:
+        return self.entry.calendar and CalendarTracker(self.context, self.entry, self.entry.calendar)
 
     @cached_property
     def _landed(self) -> Contents:
@@ -70,7 +78,11 @@ class FileFormat(EntryFormat[Pipeline]):
     def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
         from filedge_dagster.pipeline.handover import verify_files
 
-        return verify_files(self.context, self.entry, self.contents, facts)
+        refusals = verify_files(self.context, self.entry, self.contents, facts)
+        if self._calendar:
+            refused = {refusal.sighting.id for refusal in refusals}
+            self._calendar.count_verified([s for s in facts.arrivals if s.id not in refused], self.contents)
+        return refusals
 
     def source(self, target: "TargetTable") -> "RowSource":
         from filedge_dagster.pipeline.load.files import FileSource
@@ -89,6 +101,23 @@ class FileFormat(EntryFormat[Pipeline]):
             snapshots=self.entry.replaces_files,
             may_fill=lambda: self._others_have_work(session),
         )
+        if self._calendar:
+            now = None if self._others_have_work(session) else time.time()
+            self._calendar.update(session, self._landed, now)
+        else:
+            forget_calendar(self.context, session)
+
+    def check_calendar(self, now: float) -> None:
+        """Raises the periods that have become late, without a run. Call it if `pending_work` found none."""
+        if not self._calendar:
+            return
+        with self.context.reading() as session:
+            # A new feed's first files may be about to load.
+            is_new = self._calendar.is_new(session)
+            if self._has_unsettled_files if is_new else not self._calendar.is_due(session, now):
+                return
+        with self.context.writing() as session:
+            self._calendar.update(session, self._landed, now)
 
     def after_load(self) -> None:
         if self.entry.after_load:
@@ -103,6 +132,8 @@ class FileFormat(EntryFormat[Pipeline]):
             diff = FolderDiff(pipeline, session, remote=context.folder.remote)
             changed, gone = diff.changes(look)
             left = backlog(context, session)
+            if not left and self._calendar_needs_run(session):
+                left = {""}
             waits = awaited(
                 pipeline, session, look, [*changed, *left.intersection(diff.known).difference(gone)]
             )
@@ -143,6 +174,7 @@ class FileFormat(EntryFormat[Pipeline]):
                 or diff.seconds_to_settle(look, path)
                 or diff.awaits_claims(look, path, info.modified)
             )
+            self._has_unsettled_files |= bool(early) and path not in waits
             if not early and not (
                 unreadable and storable(path) in unreadable and (path, info.signature) in tried
             ):
@@ -155,6 +187,12 @@ class FileFormat(EntryFormat[Pipeline]):
                 ascii((path, work[path])).encode()
             )
         return {share: digest.hexdigest()[:16] for share, digest in digests.items()}
+
+    def _calendar_needs_run(self, session: AuditSession) -> bool:
+        """Whether a calendar was removed, or has only an audit that may not know the table's files."""
+        if not self._calendar:
+            return bool(session.findings.subjects(Topic.CALENDAR))
+        return bool(self.entry.after_load) and session.state.get(Progress).config is None
 
     def _others_have_work(self, session: AuditSession) -> bool:
         """Files in other shares may fill a gap, so the last share to finish is the one to raise it."""

@@ -18,6 +18,8 @@ def upgrade() -> None:
     for name in ("row_hash", "position", "scope"):
         op.add_column(COPIES, sa.Column(name, sa.Text))
     op.add_column(COPIES, sa.Column("member_count", sa.BigInteger))
+    op.add_column(COPIES, sa.Column("uncounted", sa.Boolean))
+    _index_filled("uncounted", "uncounted", "pipeline")
     _index_filled("by_row_hash", "row_hash", "row_hash")
     _index_filled("by_scope", "scope", "scope")
     _index_filled("by_position", "position", "pipeline", "position")
