@@ -97,6 +97,11 @@ def test_names_cannot_break_out_of_the_config():
     run()
 
 
+def test_a_fixed_width_file_is_not_loaded_as_one_column():
+    put(Path("in/a.dat"), "H20260525\nD001001050\nD002000199\nT000200001249\n")
+    assert "format: fixed_width" in call("init", "in").output
+
+
 def test_a_cut_last_row_is_no_trailer():
     put(Path("in/a.csv"), "id,town,qty\n7,Ayr,5\n8,Ely,6\n9,Ry")
     assert call("init", "in").exit_code == 2

@@ -99,6 +99,26 @@ FEEDS = {
         ["1|1.50", "2|2.00", "3|4.00"],
         {"control_file": "{stem}.ctl", "control_record": "ROWS=(?P<record_count>"},
     ),
+    "a control file that names its file": VendorFeed(
+        {"a.csv": "id,n\n1,5\n2,6\n4,6\n", "a.done": "4 a.csv\n"},
+        ["1|5", "2|6", "4|6"],
+        {"control_file": "{stem}.done", "control_record": "^(?P<line_count>[0-9]+) *.+?"},
+    ),
+    "records with numbers for types": VendorFeed(
+        {"a.txt": "00;20260525\n10;1;5,00\n10;2;6,00\n99;2;11,00\n"},
+        ["10|1|5.00|2026-05-25", "10|2|6.00|2026-05-25"],
+        {"trailer_record": "99;(?P<record_count>"},
+    ),
+    "plain and zipped files beside a manual": VendorFeed(
+        {"a.zip": zipped({"a.csv": "id,n\n1,5\n"}), "b.csv": "id,n\n2,5\n", "manual.pdf": "%PDF-1"},
+        ["1|5", "2|5"],
+    ),
+    "XML with mixed content, and a day without records": VendorFeed(
+        {"a.xml": "<d><r><t>x <b>y</b></t></r><r><t>z</t></r></d>", "b.xml": "<d><at>1</at></d>"},
+        ['["z"]', '[{"b": "y", "#text": "x "}]'],
+        {"records": "r"},
+        "without rows",
+    ),
     "a control file without figures": VendorFeed(
         {"a.csv": "id,town\n1,Ayr\n", "a.ctl": "sent\n"}, ["1|Ayr"], {"ready_file": "{stem}.ctl"}, "No number"
     ),

@@ -137,3 +137,9 @@ def _patterns(paths: list[str]) -> Iterator[tuple[str, str]]:
     for middle in (f"{stem}*", f"{stem}[0-9]*", f"*{end}", f"{stem}*{end}", stem):
         yield f"{below}{middle}{tail}", stem or end or label
     yield f"{below}{stem}*", stem
+    endings = {ending_of(name)[1:] for name in names}
+    if len({*map(len, endings)}) == 1 and all(map(str.isalnum, endings)):
+        # A glob has no alternatives, so `.csv` beside `.zip` takes a set of letters for each place.
+        letters = "".join(f"[{''.join(sorted(set(place)))}]" for place in zip(*endings, strict=True))
+        yield f"{below}*.{letters}", label
+        yield f"{below}*.{letters}*", label

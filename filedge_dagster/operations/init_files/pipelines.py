@@ -26,6 +26,7 @@ from filedge_dagster.readers.inference.path_columns import add_date_column, add_
 from filedge_dagster.readers.inference.proposal import Proposal
 from filedge_dagster.readers.inference.stated_figures import add_control_claims, added_up, figures_of
 from filedge_dagster.readers.inference.suggest import UnloadableFile, suggest_settings
+from filedge_dagster.readers.names import listed
 from filedge_dagster.storage.scan import sort_listing
 
 FILES_READ = 50
@@ -60,8 +61,8 @@ class PipelineProposer:
         if not data:
             raise ConfigError("nothing_found", f"{self._folder.location} holds no data file and no manifest")
         feeds = split_feeds(data, self._layout, self._selected_by, picky=is_home)
-        if left_out := len(data) - sum(len(feed.paths) for feed in feeds):
-            self._notes.append(f"file_pattern leaves out {left_out} files of other kinds.")
+        if left_out := sorted(set(data).difference(*(feed.paths for feed in feeds))):
+            self._notes.append(f"file_pattern leaves out files of other kinds: {listed(left_out)}.")
         found = [
             ("_".join(filter(None, [feed.label * (len(feeds) > 1), part])), keys)
             for feed in feeds

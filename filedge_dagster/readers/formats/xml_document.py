@@ -45,6 +45,7 @@ class XmlDocument:
         """The most attributes that each of them has."""
         self.repeated: set[str] = set()
         """The paths of those that occur more than once in one parent."""
+        self.with_text: set[str] = set()
         self._last_parent: dict[str, int] = {}
         parser = self._parser = expat.ParserCreate("utf-8", intern=None)
         parser.buffer_text = parser.specified_attributes = True
@@ -145,7 +146,9 @@ class XmlDocument:
         parser.EndElementHandler = lambda _: self._open.pop()
 
     def _note_text(self, text: str) -> None:
-        self._has_content = self._has_content or not text.isspace()
+        if not text.isspace() and self._open[-1] in self.elements:
+            self._has_content = True
+            self.with_text.add(self._open[-1])
 
     def _note_dtd(self, *_: Any) -> None:
         self._has_dtd = True

@@ -10,6 +10,12 @@ from filedge_dagster.readers.types import numbers
 _NUMBER = re.compile(r"((?<![\d_])(?<!\d[-/:.,])[-+]?\d+(?:[.,]\d+)*(?:-(?!\w))?(?![-/:.,]?\w))")
 """A number that is no part of a date, a time or a file's name."""
 _DATE = re.compile(r"((?:19|20)\d\d(-?)(?:0[1-9]|1[0-2])\2(?:0[1-9]|[12]\d|3[01]))")
+_NUMERIC_LABEL = re.compile(r'[ "]*(0+1?|1|9+)[ "]*')
+_FILE_NAME = re.compile(
+    r"(?i)[\w./\\-]+\.(csv|tsv|txt|dat|psv|(nd)?jsonl?|xml|xls[xb]?|ods|parquet|avro|orc|zip|tar|t?gz|bz2|xz|zst|pgp|gpg)\b"
+)
+_ANY_NAME = "\0"
+"""Stands for a file's name, which will differ in the next file."""
 _ANY_NUMBER = r"[-+\d.,]+"
 
 
@@ -45,7 +51,7 @@ def separator_of(texts: Sequence[str]) -> str | None:
 
 def record_pattern(lines: Sequence[str], figures: Sequence[Figures], *, dated: bool = False) -> RecordPattern:
     """Returns the expression for one line of each file. With `dated`, its first date is the group `day`."""
-    separator = separator_of(lines)
+    separator, lines = separator_of(lines), [_FILE_NAME.sub(_ANY_NAME, line) for line in lines]
     rows = [line.split(separator) if separator else [line] for line in lines]
     finder = _ClaimFinder(figures, r"[-+\d.]+" if separator == "," else _ANY_NUMBER)
     sign = escaped(separator or "\n")
@@ -72,7 +78,7 @@ def record_pattern(lines: Sequence[str], figures: Sequence[Figures], *, dated: b
 def escaped(text: str) -> str:
     """Returns an expression for a text, in which any run of spaces may have any length."""
     text = re.sub(r"([.^$*+?{}\[\]\\|()])", r"\\\1", text).replace("\t", r"\t").replace("\n", r"\n")
-    return re.sub(" +", " *", text)
+    return re.sub(" +", " *", text).replace(_ANY_NAME, ".+?")
 
 
 def _padded(expression: str, cells: Sequence[str]) -> str:
@@ -99,7 +105,7 @@ class _ClaimFinder:
         if (
             is_first
             and len(set(cells)) == 1
-            and cells[0].strip(' "').isdecimal()
+            and _NUMERIC_LABEL.fullmatch(cells[0])
             and not self.explains(cells)
         ):
             return escaped(cells[0])

@@ -33,7 +33,7 @@ _DAY = r"^\s*[0-9]+\s*$"
 # For each type, in order of preference, the cells that it would take but change.
 _TYPES = {
     "boolean": r"^\s*(?i:[01tfyn])\s*$",
-    "integer": rf"{_CODE}|[.eE]",
+    "integer": rf"{_CODE}|[.eE]|{_CENTS}",
     _MONEY: rf"{_CODE}|[eE]",
     "float": _CODE,
     "date": rf"{_DAY}|W|:",

@@ -94,6 +94,17 @@ def is_plainly_trailer(ends: FileEnds) -> bool:
     return (bool(found["clear"]) or is_just_a_word) and len(_cells(line, above)) != len(_cells(above, above))
 
 
+def has_fixed_positions(ends: FileEnds) -> bool:
+    """Whether lines without separators are records of several fields: padded, or above a trailer."""
+    rows = ends.first[1:-1]
+    if not rows or separator_of(rows):
+        return False
+    are_padded = len({*map(len, rows)}) == 1 and all(re.search(r"\S  ", row) for row in rows)
+    return (are_padded and len(rows) > 1) or bool(
+        _trailer_label(ends) and re.fullmatch(r"\D\d{8,}\s*", ends.last[1])
+    )
+
+
 def _header_label(ends: FileEnds, trailer: str | None) -> str | None:
     line, *others = ends.first
     if not (found := _HEADER.match(line)) or any(each.startswith(found[0]) for each in others[:-1]):

@@ -87,6 +87,8 @@ def format_of(source: SourceFile, settings: ReadSettings) -> Format:
     if re.match(rb"<[?!]|<[^\s<>]+[^<>]*(/>|>[^,;|\t])", text) and re.search(rb"<[?/]|/>", text):
         return "excel" if _format_by_name(source) == "excel" else "xml"
     by_name = _format_by_name(source)
+    if by_name == "xml" and text.startswith(b"<"):
+        return "xml"
     return by_name if by_name in ("tsv", "ndjson") else "csv"
 
 

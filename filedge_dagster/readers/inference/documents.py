@@ -56,6 +56,8 @@ def _with_element(sources: Sequence[SourceFile], settings: ReadSettings, keys: P
     counts: Counter[str] = Counter()
     values: Counter[str] = Counter()
     repeated: set[str] = set()
+    with_text: set[str] = set()
+    documents = []
     unset = settings.model_copy(update={"records": None})
     for source in sources:
         document = XmlDocument(PeekableStream(source.content), _scan(source, unset))
@@ -64,11 +66,17 @@ def _with_element(sources: Sequence[SourceFile], settings: ReadSettings, keys: P
             counts.update(document.elements)
             values |= Counter(document.attributes)
             repeated |= document.repeated
+            with_text |= document.with_text
+            documents.append(set(document.elements))
     if not counts:
         return settings.model_copy(update={"records": settings.records or "unknown"})
     name = settings.records or _record_name(counts, values, repeated, keys)
     homes = {path for path in counts if path.endswith(f".{name}")}
-    lists = {path for path in repeated if _is_inside(path, homes) and path not in homes}
+    if any(len(paths) > 1 and not paths & homes for paths in documents) and homes:
+        keys["expect_rows"] = {"min": 0}
+        keys.comment("expect_rows", f"Check this. Some files have no {shown(name)}, and load without rows.")
+    mixed = with_text & {path.rpartition(".")[0] for path in counts}
+    lists = {path for path in repeated | mixed if _is_inside(path, homes) and path not in homes}
     outermost = [path for path in sorted(lists) if not _is_inside(path, lists)]
     names = dict.fromkeys(path.rpartition(f".{name}.")[2] for path in outermost)
     columns = tuple(Column.model_construct(source=n, dest=n, type="json", required=False) for n in names)

@@ -19,6 +19,7 @@ from filedge_dagster.readers.inference.column_types import FileSample, infer_col
 from filedge_dagster.readers.inference.control_records import (
     FileEnds,
     file_ends,
+    has_fixed_positions,
     is_plainly_trailer,
     with_control_records,
 )
@@ -67,6 +68,11 @@ def _suggested(
     sources: Sequence[SourceFile], known: ReadSettings, sample_rows: int | None, trailers: bool
 ) -> Proposal:
     given, doubts, ends = shared_layout(sources, known, trailers)
+    if ends and not known.format and all(has_fixed_positions(each) for each in ends if each) and any(ends):
+        cause = "its fields seem to lie at fixed positions, which it does not show. Write a pipeline with"
+        raise BadInput(
+            "no_columns", f"{sources[0].name}: {cause} format: fixed_width, and each start and width"
+        )
     files = []
     for source in sources:
         with _attributed_to(source):
@@ -82,12 +88,6 @@ def _suggested(
             raise
         return Proposal(format=files[0][1].settings.format)
     keys.take(doubts)
-    first_lines = next(filter(None, ends), FileEnds([], [])).first[1:-1]
-    if len(keys["columns"]) == 1 and len({*map(len, first_lines)}) == 1 and len(first_lines[0]) > 12:
-        cause = (
-            "Each line is read as one value. If it has fields at fixed positions, set format: fixed_width,"
-        )
-        keys.comment("format", f"{cause} and give each column its start and width.")
     if given.header_record or given.trailer_record:
         add_record_claims([(s, each) for s, each in zip(sources, ends, strict=True) if each], keys, given)
     if given.trailer_record and not group_names(keys["trailer_record"]):
@@ -242,7 +242,7 @@ def _columns(files: list[File], given: ReadSettings, sample_rows: int | None) ->
         forms.describe(column, name not in as_written)
         if name in lists:
             column["type"] = "json"
-            column.comment("", f"A record may have several {shown(name)}, so they are kept as a JSON array.")
+            column.comment("", f"{shown(name)} repeats, or mixes text and elements, so it is a JSON array.")
     return columns
 
 
