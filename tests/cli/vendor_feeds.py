@@ -114,7 +114,7 @@ FEEDS = {
         ["1|5", "2|5"],
     ),
     "XML with mixed content, and a day without records": VendorFeed(
-        {"a.xml": "<d><r><t>x <b>y</b></t></r><r><t>z</t></r></d>", "b.xml": "<d><at>1</at></d>"},
+        {"a.xml": "<d><at>1</at><r><t>x <b>y</b></t></r><r><t>z</t></r></d>", "b.xml": "<d><at>1</at></d>"},
         ['["z"]', '[{"b": "y", "#text": "x "}]'],
         {"records": "r"},
         "without rows",

@@ -11,7 +11,8 @@ from filedge_dagster.core.folder import Folder
 from filedge_dagster.operations.init_files.feeds import Layout
 from filedge_dagster.readers import SourceFile
 from filedge_dagster.readers.formats.payload import PeekableStream, blocks
-from filedge_dagster.readers.inference.detect import detect_table, text_scan
+from filedge_dagster.readers.inference.detect import detect_table, format_of, text_scan
+from filedge_dagster.readers.inference.documents import xml_elements
 from filedge_dagster.readers.inference.suggest import shared_layout
 from filedge_dagster.readers.names import fold
 from filedge_dagster.readers.unwrap import unwrapped
@@ -29,6 +30,9 @@ def opened(folder: Folder, path: str, given: ReadSettings, stack: ExitStack) -> 
 def layout_of(source: SourceFile, given: ReadSettings) -> Layout | None:
     """Returns a file's format and column names, or None if it is blank or cannot be read."""
     with suppress(BadInput):
+        if format_of(source, given) == "xml":
+            # One file may have no record, or only one, so all its elements are compared.
+            return Layout("xml", frozenset(xml_elements(source, given)))
         settings, names, _ = detect_table(source._replace(accepted=True), shared_layout([source], given)[0])
         kind = "csv" if settings.format == "tsv" else str(settings.format)
         names = [f"{len(names)} columns"] if settings.header_row == 0 else names
@@ -41,7 +45,9 @@ def layout_of(source: SourceFile, given: ReadSettings) -> Layout | None:
 def reason_against_dates(
     sources: Sequence[SourceFile], given: ReadSettings, rows_are_dated: bool
 ) -> str | None:
-    """Returns why a date from the path would load some of these files' rows twice, or None."""
+    """Returns why a date from the path could do harm, as by loading some rows twice, or None."""
+    if rows_are_dated and len({source.name for source in sources}) == 1:
+        return "one name shows no rule, and the rows have dates of their own"
     heads = []
     for source in sources:
         whole, head = hashlib.sha256(), b""

@@ -109,6 +109,14 @@ def _shortest_name(path: str, paths: Counter[str]) -> str:
     return next((end for end in ends if sum(p.endswith(f".{end}") for p in paths) == 1), path[1:])
 
 
+def xml_elements(source: SourceFile, settings: ReadSettings) -> list[str]:
+    """Returns the path of every element in a document. Raises `BadInput`."""
+    unset = settings.model_copy(update={"records": None})
+    document = XmlDocument(PeekableStream(source.content), _scan(source, unset))
+    deque(document.records(), maxlen=0)
+    return list(document.elements)
+
+
 def xml_names(source: SourceFile, settings: ReadSettings) -> list[str]:
     """Returns the paths that hold a value in some record, or that have nothing below them."""
     filled: dict[str, bool] = {}

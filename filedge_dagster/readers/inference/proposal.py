@@ -1,7 +1,7 @@
 """`Proposal` holds suggested config keys with comments, and writes them as YAML."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -74,8 +74,8 @@ def _lines(keys: dict[str, Any]) -> Iterator[str]:
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             yield f"{flow(key)}:"
             for item in value:
-                yield from (f"  {line}" for line in _commented(all_comments(item)))
-                yield f"  - {flow(item)}"
+                yield from _commented(all_comments(item))
+                yield f"- {flow(item)}"
         else:
             yield f"{flow(key)}: {flow(value)}"
 
@@ -84,7 +84,7 @@ def _has_dicts(keys: dict[str, Any]) -> bool:
     return any(isinstance(value, dict) for value in keys.values())
 
 
-def _commented(texts: Any) -> Iterator[str]:
+def _commented(texts: Iterable[str]) -> Iterator[str]:
     """Wraps each comment's first line. Its other lines are config to copy, and stay as they are."""
     for text in texts:
         prose, *config = text.split("\n")
