@@ -19,6 +19,7 @@ COMMANDS = (
     "run",
     "status",
     "lineage",
+    "trace",
     "verify",
     "requeue",
     "acknowledge",

@@ -85,6 +85,8 @@ class Marker(NamedTuple):
     """For an archive or folder of several files, the ids of their markers. Those stand for the rows."""
     container: str | None = None
     """For such a member, the delivery that it was first loaded from."""
+    read_with: str | None = None
+    """The digest of the settings with which its values were read."""
     needs_upgrade: bool = False
     """True for a marker of format 1, which lacks the fields from `cause` on. Recovery fills them in."""
 

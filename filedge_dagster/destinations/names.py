@@ -44,3 +44,8 @@ def check_folder_name(name: str) -> None:
         raise ConfigError(
             "invalid_config", f"dest_table: {name!r} names a folder in the lake, so it must {rule}"
         )
+
+
+def likeness(name: str) -> bytes:
+    """The same for a column's name and for what a destination makes of it: folded, suffixed or shortened."""
+    return name.lower().rstrip("_").encode()[:50]

@@ -10,16 +10,13 @@ from filedge_dagster.audit.records import (
     Delivery,
     EventKind,
     HistoryEvent,
-    Notice,
     Sighting,
-    Topic,
 )
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress, ShownFolder
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import ConfigError, FiledgeError
-from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.pipeline.finalize import settle_table
@@ -32,7 +29,6 @@ from filedge_dagster.pipeline.plan.repairs import (
     plan_retraction,
 )
 from filedge_dagster.pipeline.result import RunResult
-from filedge_dagster.pipeline.row_keys import rows_by_delivery
 from filedge_dagster.pipeline.runner import Runner
 
 Confirm = Callable[[Sequence[Marker]], None]
@@ -75,30 +71,6 @@ class Repairs:
     """Each method takes the entry's lock, and so waits for a run that is under way."""
 
     runner: Runner
-
-    def reconcile(self) -> Verification:
-        """Compares each delivery's rows in the table with its marker. Differences stand as findings."""
-        context, by_key = self.runner.context, self.runner.format.by_key
-        with context.locked(), self.runner.open_table() as target:
-            found, table = target.table.rows_by_hash(), target.table.qualified_name
-            with context.writing() as session:
-                markers = session.markers.all()
-                counts = rows_by_delivery(target.table, found, markers.values())
-                notices = [
-                    Notice(finding, id_)
-                    for id_ in dict.fromkeys([*markers, *counts])
-                    if (finding := _difference(id_, markers.get(id_), counts.get(id_, 0), table, by_key))
-                ]
-                context.report(session, Topic.RECONCILIATION, notices)
-                if found and not notices:
-                    context.report(session, Topic.EMPTY_TABLE, [])
-                emptied = session.findings.standing(Topic.EMPTY_TABLE) if by_key else []
-        summary = {
-            "table": table,
-            "deliveries": sum(not m.container for m in markers.values()),
-            "rows": sum(found.values()),
-        }
-        return Verification("table", summary, [*emptied, *(notice.finding for notice in notices)])
 
     def retract(self, delivery_id: str, reason: str | None, confirm: Confirm | None = None) -> int:
         """Takes a delivery's rows out and keeps it out. Returns how many there were."""
@@ -191,7 +163,7 @@ class Repairs:
                 deliveries = [marker for marker in facts.markers.values() if not marker.container]
                 if confirm:
                     confirm(deliveries)
-                source = runner.format.source(target)
+                source = runner.format.source(target, dry_run=True)
                 rehearse(context, source, [files[id_][0] for id_ in facts.markers if files[id_]])
                 is_retyped = not target.can_take(source.schema)
                 commit = plan_reload_of_all(facts, by_key=target.by_key, empties=is_retyped or target.by_key)
@@ -244,15 +216,3 @@ def _file_with_rows(session: AuditSession, delivery_id: str) -> tuple[str, Marke
 def _refuse(action: str, delivery: Delivery, cause: str | None) -> None:
     if cause:
         raise ConfigError("refused", f"cannot {action} {delivery.path}: {cause}")
-
-
-def _difference(id_: str, marker: Marker | None, rows: int, table: str, by_key: bool) -> Finding | None:
-    if marker is None:
-        message = f"{table} has {rows} rows of a delivery that the audit does not know"
-        return Finding.error("destination_rows_mismatch", id_, message, str(rows))
-    wanted = marker.rows if marker.is_live and not marker.members else 0
-    # Later changes by key overwrite a delivery's rows, so only a surplus is certainly wrong.
-    if not (rows > marker.rows or marker.is_lost if by_key else rows != wanted):
-        return None
-    message = f"{table} has {rows} of its rows, and the audit says {wanted} ({marker.content_hash})"
-    return Finding.error("destination_rows_mismatch", marker.path or id_, message, f"{rows} {wanted}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from filedge_dagster.audit.records import EventKind, HistoryEvent, Notice, Outcome, Sighting, Topic, now
@@ -17,6 +18,7 @@ from filedge_dagster.manifests.claims import FALSE_CLAIMS
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.plan.actions import Commit, changed_markers, with_riders
 from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.reading_config import ReadingConfig
 from filedge_dagster.pipeline.reading_warnings import follow_up_warnings
 from filedge_dagster.pipeline.result import TableFacts
 from filedge_dagster.pipeline.row_keys import row_keys
@@ -41,6 +43,10 @@ class TargetTable:
         self.watermark = Watermark(table.qualified_name)
         self.has_changed = False
         self._context = context
+
+    @cached_property
+    def reading_config(self) -> ReadingConfig:
+        return ReadingConfig.of(self._context.entry)
 
     def advance(self, markers: Sequence[Marker]) -> None:
         """Moves the watermark past these markers, so that each later change takes a higher sequence."""
@@ -108,6 +114,8 @@ class TargetTable:
             touched = [m for commit in commits for m in (commit.load, *commit.parts, *commit.leaving) if m]
             subjects = {subject for m in touched for subject in (m.delivery_id, m.content_hash)}
             context.report(session, Topic.RECONCILIATION, [], subjects)
+            if dialects:
+                session.state.update(ReadingConfig, self.reading_config.digest, **vars(self.reading_config))
             self.save_watermark(session, unfinished=True)
 
     def save_watermark(self, session: AuditSession, *, unfinished: bool) -> None:
@@ -143,13 +151,16 @@ class TargetTable:
     ) -> Iterator[Marker]:
         """Gives each changed marker a new sequence, so that no run that follows the markers misses it."""
         loaded = {m.delivery_id for commit in commits if commit.load for m in (commit.load, *commit.parts)}
-        sequence = self.watermark.sequence
+        sequence, read_with = self.watermark.sequence, self.reading_config.digest if loaded else None
         for marker in changed_markers(commits, facts.markers, facts.names, keep_names):
             before = facts.markers.get(marker.delivery_id)
             sequence = max(sequence, before.sequence if before else 0) + 1
             if marker.delivery_id in loaded:
                 yield marker._replace(
-                    sequence=sequence, committed_at=moment, load_order=marker.load_order or sequence
+                    sequence=sequence,
+                    committed_at=moment,
+                    read_with=read_with,
+                    load_order=marker.load_order or sequence,
                 )
             else:
                 yield marker._replace(sequence=sequence)

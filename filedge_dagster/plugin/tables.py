@@ -125,9 +125,9 @@ def reconciled_check(factory: AssetFactory, key: dg.AssetKey) -> dg.AssetsDefini
 
 
 def _reconcile(runner: Runner) -> list[Finding]:
-    from filedge_dagster.operations.repair import Repairs
+    from filedge_dagster.operations.reconcile import reconcile
 
-    Repairs(runner).reconcile()
+    reconcile(runner)
     with runner.context.writing() as session:
         position = Activity(session.connection, runner.context.name).position()
         session.state.update(ShownAudit, differences=position.differences)

@@ -16,6 +16,7 @@ from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.row_keys import ANY_HASH, RowKey
 from filedge_dagster.destinations import open_table
 from filedge_dagster.operations.lookup import find_delivery
+from filedge_dagster.operations.reconcile import reconcile
 from filedge_dagster.operations.repair import Repairs
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load import loader
@@ -252,7 +253,7 @@ class FeedSequence:
         runner = self.runner()
         with runner.context.reading() as session:
             stuck = [d for d in session.deliveries.unfinished() if d.state != "FAILED"]
-        differences = Repairs(runner).reconcile().findings
+        differences = reconcile(runner, deep=True).findings
         if stuck or differences or runner.format.pending_work():
             self.fail(f"left over: {stuck}, {differences}, {runner.format.pending_work()}")
 

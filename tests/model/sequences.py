@@ -18,6 +18,7 @@ from filedge_dagster import Project
 from filedge_dagster.audit import queries
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.operations.reconcile import reconcile
 from filedge_dagster.operations.repair import Repairs, can_be_accepted, requeue
 from filedge_dagster.pipeline.archive.move import Mover
 from filedge_dagster.pipeline.context import RunContext
@@ -397,7 +398,7 @@ class Sequence:
         with runner.context.reading() as session:
             stuck = [d for d in session.deliveries.unfinished() if d.state != "FAILED" and not d.held]
         lost = any(record.lost for state in self.states for record in state.records.values())
-        differences = [] if lost else Repairs(runner).reconcile().findings
+        differences = [] if lost else reconcile(runner).findings
         if stuck or differences or runner.format.pending_work():
             self.fail(f"left over: {stuck}, {differences}, {runner.format.pending_work()}")
 

@@ -8,7 +8,7 @@ from filedge_dagster import load_project
 from filedge_dagster.audit import queries
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.operations.alerts import drain
-from filedge_dagster.operations.repair import Repairs
+from filedge_dagster.operations.reconcile import reconcile
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.runner import Runner
 from tests.support.zone import COLUMNS, event, rows_csv
@@ -76,7 +76,7 @@ class Waves:
             assert drain(self.project, audit) == 0
             assert result.error is None
             assert self.zone.rows("id, name") == self._expected()
-            assert Repairs(runner).reconcile().findings == []
+            assert reconcile(runner).findings == []
             assert runner.format.pending_work() == {}
             with audit.connect() as connection:
                 status = queries.status(connection)

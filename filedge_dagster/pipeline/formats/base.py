@@ -54,8 +54,11 @@ class EntryFormat(ABC, Generic[E]):
     def verify(self, facts: Facts, deliveries: Mapping[str, Delivery]) -> list[Refusal]:
         """Refuses the arrivals that do not pass, for an entry without a table."""
 
-    def source(self, target: "TargetTable") -> "RowSource":
-        """What plans and reads the deliveries. Only formats that can have a `dest_table` are asked."""
+    def source(self, target: "TargetTable", *, dry_run: bool = False) -> "RowSource":
+        """What plans and reads the deliveries. Only formats that can have a `dest_table` are asked.
+
+        With `dry_run`, reading writes no quarantine file.
+        """
         raise NotImplementedError
 
     def follow_config(self, target: "TargetTable") -> None:

@@ -84,10 +84,10 @@ class FileFormat(EntryFormat[Pipeline]):
             self._calendar.count_verified([s for s in facts.arrivals if s.id not in refused], self.contents)
         return refusals
 
-    def source(self, target: "TargetTable") -> "RowSource":
+    def source(self, target: "TargetTable", *, dry_run: bool = False) -> "RowSource":
         from filedge_dagster.pipeline.load.files import FileSource
 
-        return FileSource(self.context, self.entry, self.contents)
+        return FileSource(self.context, self.entry, self.contents, dry_run=dry_run)
 
     def follow_config(self, target: "TargetTable") -> None:
         if self.entry.delivery_columns:

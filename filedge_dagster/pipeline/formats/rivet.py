@@ -74,7 +74,7 @@ class RivetFormat(EntryFormat[Rivet]):
         new = (s for s in facts.arrivals if deliveries[s.delivery_id].state is not State.COMMITTED)
         return [refusal for sighting in new if (refusal := damage(sighting, facts))]
 
-    def source(self, target: "TargetTable") -> "RowSource":
+    def source(self, target: "TargetTable", *, dry_run: bool = False) -> "RowSource":
         from filedge_dagster.pipeline.load.rivet import RivetSource
 
         return RivetSource(self.context, self.entry, self.survey or self._look(), target)

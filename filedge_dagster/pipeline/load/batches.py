@@ -42,10 +42,9 @@ def stamped(
     loads: Sequence[tuple[Marker, LoadedRows]], *, as_upserts: bool
 ) -> Generator[pa.Table, None, None]:
     """Yields the rows with their hashes and, `as_upserts`, as changes in the order of their files."""
-    with closing(_stretches(loads)) as stretches:
-        for batch, counts in stretches:
-            codes = b"".join(code.to_bytes(4, byteorder) * rows for code, (_, rows) in enumerate(counts))
-            indices = pa.Array.from_buffers(pa.int32(), len(batch), [None, pa.py_buffer(codes)])
+    with closing(stretches(loads)) as batches:
+        for batch, counts in batches:
+            indices = stretch_numbers(counts)
             if as_upserts:
                 positions = pa.array([marker.position for marker, _ in counts], pa.string())
                 batch = batch.append_column(ORDER_COLUMN, positions.take(indices))
@@ -56,7 +55,13 @@ def stamped(
             )
 
 
-def _stretches(loads: Sequence[tuple[Marker, LoadedRows]]) -> Generator[tuple[pa.Table, Counts], None, None]:
+def stretch_numbers(counts: Counts) -> pa.Array:
+    """Returns the number of each row's stretch."""
+    codes = b"".join(code.to_bytes(4, byteorder) * rows for code, (_, rows) in enumerate(counts))
+    return pa.Array.from_buffers(pa.int32(), len(codes) // 4, [None, pa.py_buffer(codes)])
+
+
+def stretches(loads: Sequence[tuple[Marker, LoadedRows]]) -> Generator[tuple[pa.Table, Counts], None, None]:
     """Yields the rows in order, without those that a marker skips. Neighbours in one table stay one batch."""
     span, end = None, 0
     for marker, loaded in loads:

@@ -37,14 +37,16 @@ STREAM_BYTES = 32 << 20
 
 
 class FileSource:
-    def __init__(self, context: RunContext, pipeline: Pipeline, contents: Contents) -> None:
+    def __init__(
+        self, context: RunContext, pipeline: Pipeline, contents: Contents, *, dry_run: bool = False
+    ) -> None:
         self._context = context
         self._pipeline = pipeline
         self._contents = contents
         self._facts = FileFacts(context, pipeline, contents)
         self.change_keys = _change_keys(pipeline)
         self._codes = CodeColumn.of(pipeline.cdc) if pipeline.write_mode == "cdc" and pipeline.cdc else None
-        self._reader = Reader(pipeline, codes=self._codes)
+        self._reader = Reader(pipeline, codes=self._codes, dry_run=dry_run)
         self._totals, self._counts_lines = pipeline.control_totals, pipeline.control_counts_lines
         self.schema = self._reader.schema
 
