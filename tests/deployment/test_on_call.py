@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import PATIENCE_MS, sees
 from tests.support.deployment import dagster_dev, home, metadata, shown_check
+from tests.support.rivet import Export, flip_byte, orders, parts_of
 from tests.support.tools import program, wait_for
 from tests.support.zone import Zone, event, put, rows_csv
 
@@ -60,6 +61,10 @@ def site(tmp_path_factory):
     zone.drop("shop_orders_2026-06-01.csv", rows_csv(200), event())
     zone.run()
     zone.drop(SHORT, rows_csv(300, 301), event(record_count=5) | {"outputs": [{"facets": FACETS}]})
+    export = Export(zone.root / "export")
+    export.incremental(orders([1, 2]), high=2)
+    flip_byte(parts_of(export.incremental(orders([3]), low=2, high=3))[0])
+    zone.set(rivet={"shop": {"dir": "export", "settle_seconds": 0}})
     put(zone.root / "definitions.py", DEFINITIONS)
     with (
         dagster_dev(zone.root, "-f", "definitions.py") as port,
@@ -90,6 +95,15 @@ def test_the_pages_show_what_a_command_loaded_and_who_sent_it(site, page):
         sees(page, text)
     page.goto(f"{site.address}/assets/source/api/shop?view=checks")
     sees(page, "On time: it last delivered")
+    page.goto(f"{site.address}/assets/orders/landed")
+    sees(page, "the count is compared when the file is read")
+
+
+def test_a_damaged_rivet_run_is_marked(site, page):
+    wait_for(lambda: site.last_materialized("shop", "export"), "the export", 300)
+    page.goto(f"{site.address}/assets/shop/export")
+    sees(page, "refused: part_")
+    sees(page.get_by_text("Row count", exact=True).locator(".."), "2", exact=True)
 
 
 def test_last_run_stays_red_after_executing_all_checks(site, page):
@@ -138,3 +152,17 @@ def test_a_retraction_by_command_shows_and_runs_the_asset_below(site, page):
     page.goto(f"{site.address}/assets/orders/items")
     sees(page, "1 retracted")
     sees(page, "111", exact=True)
+
+
+def test_a_mended_file_leaves_no_trace_and_stays_on_the_page_when_nothing_is_new(site, page):
+    site.zone.drop("mended.csv", "id\nx\n")
+    wait_for(lambda: site.zone.ask("status")["standing_failures"] == 2, "the refusal", 300)
+    site.zone.drop("mended.csv", rows_csv(400), event("api/shop"))
+    site.wait_for_rows(112)
+    page.goto(f"{site.address}/assets/orders/items")
+    page.get_by_role("button", name="Materialize").first.click()
+    wait_for(lambda: metadata(site.instance, "orders/items")["outcome"] == "nothing new", "the run", 300)
+    page.reload()
+    for text in ("nothing new", "mended.csv", "api/shop", "export-7"):
+        sees(page, text, exact=True)
+    expect(page.get_by_text("invalid_value")).to_have_count(0)
