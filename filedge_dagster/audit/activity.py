@@ -40,8 +40,8 @@ class Activity(EntryRepository):
         watermarks = StateStore(self.connection, self.entry).all(Watermark)
         sequences = sorted((scope, mark.table, mark.sequence) for scope, mark in watermarks.items())
         standing = findings.c.pipeline == self.entry, STANDING
-        # A tick shows silence itself, since a run would make the assets look fresh.
-        others = findings.c.topic.not_in((Topic.SILENCE, Topic.RECONCILIATION))
+        # A tick shows silence and lateness itself, since a run would make the assets look fresh.
+        others = findings.c.topic.not_in((Topic.SILENCE, Topic.CALENDAR, Topic.RECONCILIATION))
         return ShownAudit(
             markers=_digest([mark for mark in sequences if mark[2]]),
             files=self._tally(sightings, sightings.c.pipeline == self.entry, PRESENT),

@@ -42,7 +42,10 @@ _CODES_BY_REMEDY = {
     "Retract one of the two deliveries, or keep both.": "range_overlap",
     "Ask for the file, or remove its sidecar.": "file_missing",
     "Ask the sender for the companion file that it waits for.": "file_waiting",
-    "Check the producer.": "source_silent delivery_late",
+    "Check the producer.": "source_silent",
+    "Ask the sender for that period's file. If none is due, correct the calendar's start or holidays.": (
+        "delivery_late"
+    ),
     "Widen file_pattern, or remove the file.": "unclaimed_file",
     "Reload or retract that delivery. Rows that the audit does not know must be deleted by hand.": (
         "destination_rows_mismatch destination_values_mismatch"

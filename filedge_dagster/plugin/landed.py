@@ -10,6 +10,7 @@ from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.lineage.describe import unjudged_files
 from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.plugin.calendar import period_events
 from filedge_dagster.plugin.checks import check_spec, current_findings, selected_results
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.io_manager import AuditRecords
@@ -80,6 +81,7 @@ def landed_asset(factory: AssetFactory, io_manager_key: str) -> dg.AssetsDefinit
                     runner.load()  # Without a table, this only checks what the files contain.
                     update = PageUpdate(factory, runner.context)
                     yield from update.events(spec.key)
+                    yield from period_events(factory, runner.context)
                     update.mark_shown()
             elif role == "export" and not factory.is_planned(context, "table", table.key):
                 # No later step will fail this run for the damage that it found.

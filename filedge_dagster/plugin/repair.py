@@ -13,6 +13,7 @@ from filedge_dagster.lineage.assets import Metadata, MetadataRows
 from filedge_dagster.lineage.describe import describe_values
 from filedge_dagster.pipeline.recover.table import open_recovered_table
 from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.plugin.calendar import period_events
 from filedge_dagster.plugin.checks import check_evaluation, judge
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.landed import LANDED_VERSION, landed_checks, landed_findings
@@ -198,6 +199,7 @@ def _present_state(context: dg.OpExecutionContext, factory: AssetFactory, runner
                 run.result.table = target.describe()
             tags = _version_tags(context, table.key, landed.key)
             yield dg.AssetMaterialization(table.key, metadata=update.table_metadata(landed.key), tags=tags)
+        yield from period_events(factory, run)
         yield from _check_evaluations(factory, runner, landed, table)
         update.mark_shown()
 

@@ -20,6 +20,7 @@ from filedge_dagster.pipeline.context import Share
 from filedge_dagster.pipeline.formats.base import PendingWork
 from filedge_dagster.pipeline.register import check_silence
 from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.plugin.calendar import showable_periods, watch_calendar
 from filedge_dagster.plugin.checks import check_evaluation, current_findings, judge
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.landed import landed_checks
@@ -80,6 +81,9 @@ class _SensorTick:
             requests = [dg.RunRequest(tags=self._tags(share)) for share in due]
             events = [*([] if pending else self._resync()), *self._watch_silence(), *self._watch_sources()]
             events += links_events(self._context, self._factory, self._cursor)
+            events += (
+                () if pending else watch_calendar(self._factory, self._runner, self._cursor, time.time())
+            )
             entry = self._runner.context
             drain(entry.project, entry.audit, [entry.name], IN_A_TICK)
             self._watch_graph()
@@ -114,6 +118,8 @@ class _SensorTick:
             position = Activity(session.connection, runner.context.name).position()
             if position != session.state.get(ShownAudit):
                 return {None: f"changed {position.markers} {position.files} {position.findings}"}
+        if self._factory.first("calendar") and (periods := showable_periods(runner.context, time.time())):
+            return {None: f"periods {short_hash(str(periods))}"}
         return {}
 
     def _has_consumer(self) -> bool:

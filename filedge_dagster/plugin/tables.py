@@ -12,6 +12,7 @@ from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.lineage.describe import standing_findings, unjudged_files
 from filedge_dagster.pipeline.runner import Runner
+from filedge_dagster.plugin.calendar import arrivals_after_load, period_events
 from filedge_dagster.plugin.checks import (
     check_result,
     check_spec,
@@ -63,6 +64,8 @@ def table_asset(factory: AssetFactory, spec: dg.AssetSpec, upstream: dg.AssetKey
                             if update.has_table_changed
                             else latest_version(context.instance, spec.key),
                         )
+                    yield from period_events(factory, runner.context)
+                    yield from arrivals_after_load(factory, runner)
                     if not runner.context.result.error:
                         update.mark_shown()
             findings = table_findings(runner, has_loaded=is_selected)
