@@ -160,8 +160,10 @@ def test_a_mended_file_leaves_no_trace_and_stays_on_the_page_when_nothing_is_new
     site.zone.drop("mended.csv", rows_csv(400), event("api/shop"))
     site.wait_for_rows(112)
     page.goto(f"{site.address}/assets/orders/items")
+    sees(page, "mended.csv", exact=True)
     page.get_by_role("button", name="Materialize").first.click()
-    wait_for(lambda: metadata(site.instance, "orders/items")["outcome"] == "nothing new", "the run", 300)
+    sees(page, "Launched run")
+    site.wait_for_runs_to_end()
     page.reload()
     for text in ("nothing new", "mended.csv", "api/shop", "export-7"):
         sees(page, text, exact=True)
