@@ -19,6 +19,7 @@ _BATCH = 1000
 class DeliveryRow(NamedTuple):
     id: int
     pipeline: str
+    delivery_id: str
     content_hash: str
     path: str
     state: str
@@ -34,6 +35,7 @@ class DeliveryRow(NamedTuple):
     dest_table: str | None
     quarantined_row_count: int | None
     quarantine_path: str | None
+    column_values: dict[str, str] | None
 
     @property
     def error_message(self) -> str | None:
@@ -41,6 +43,7 @@ class DeliveryRow(NamedTuple):
 
 
 class SightingRow(NamedTuple):
+    id: int
     path: str
     seen_at: datetime
     present: bool
@@ -53,6 +56,10 @@ class SightingRow(NamedTuple):
     producer: str | None
     external_run_id: str | None
     finished_at: str | None
+    members: list[list[Any]] | None
+    claims: dict[str, Any] | None
+    path_values: dict[str, str] | None
+    archive_path: str | None
 
 
 class EventRow(NamedTuple):
@@ -61,6 +68,7 @@ class EventRow(NamedTuple):
     run_id: str | None
     path: str | None
     detail: str | None
+    actor: str | None
 
 
 class DeliveryDetail(NamedTuple):

@@ -20,7 +20,7 @@ from filedge_dagster.report.catalog import DeliveryCatalog, packed
 from filedge_dagster.report.rivet_strips import rivet_strips
 from filedge_dagster.report.strips import strips
 
-SCRIPTS = ("dom.js", "data.js", "details.js", "table.js", "timeline.js", "overview.js", "main.js")
+SCRIPTS = ("dom.js", "data.js", "view.js", "details.js", "table.js", "timeline.js", "overview.js", "main.js")
 """The page's scripts, in the order in which they are joined into one."""
 _JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 

@@ -21,7 +21,7 @@ def batch(zone, first, last, partition=0):
 
 
 def listed(page):
-    return page.locator("tbody .link").all_text_contents()
+    return page.locator("tbody td > .link").all_text_contents()
 
 
 def opened(page, name):

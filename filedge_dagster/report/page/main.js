@@ -4,4 +4,6 @@ drawRanges();
 drawFailures();
 drawFindings();
 startTable();
+drawView();
+addEventListener("popstate", drawView);
 $("main").hidden = false;

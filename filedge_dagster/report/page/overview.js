@@ -33,14 +33,14 @@ function drawSummary() {
   const overlaps = standing.filter((finding) => finding.code === "range_overlap").length + refused.length;
   const gone = failed.length - stillFailed.length;
   const whereabouts = gone ? `and ${number(gone)} since gone` : "still in their folders";
-  const scope = { label: "waiting", test: waits };
+  scopes.set("waiting", { label: "waiting", test: waits });
   const list = (filters) => () => showDeliveries(filters);
-  const jump = (section) => () => $(section).scrollIntoView();
+  const jump = (section) => () => jumpTo(section);
   const tile = (label, n, note, tone, action) =>
     button(n ? `tile.${tone}` : "tile", action, el("span", label), el("b", number(n)), el("span.quiet", note));
   $("#tiles").append(
     tile("Committed", committed.length, rows, "plain", list({ state: "committed" })),
-    tile("Waiting", waiting.length, `${number(held)} held`, "plain", list({ scope })),
+    tile("Waiting", waiting.length, `${number(held)} held`, "plain", list({ scope: "waiting" })),
     tile("Failed", stillFailed.length, whereabouts, "error", jump("#failures")),
     tile("Gaps", gaps, counted(overlaps, "overlap"), "error", jump("#ranges")),
     tile("Findings", standing.length, counted(errors, "error"), errors ? "error" : "warning", jump("#findings")),
@@ -88,8 +88,8 @@ function drawFailures() {
   for (const id of failed) {
     // Without a manifest, the entry is the nearest thing to an owner.
     const key = sourceOf(id) ? column.owner[id] : `${column.owner[id]} ${column.entry[id]}`;
-    if (!owners.has(key)) owners.set(key, { ids: [], open: [] });
-    owners.get(key).ids.push(id);
+    if (!owners.has(key)) owners.set(key, newOwner(id));
+    owners.get(key).ids.add(id);
     if (column.present[id]) owners.get(key).open.push(id);
   }
   const worstFirst = [...owners.values()].sort((a, b) => b.open.length - a.open.length);
@@ -97,11 +97,17 @@ function drawFailures() {
   $("#failures .body").append(failed.length ? some(worstFirst, 4, drawOwner) : none);
 }
 
-function drawOwner({ ids, open }) {
+function newOwner(id) {
+  const label = sourceOf(id) || `No source named, in ${column.entry[id]}`;
+  const [scope, ids] = [`failed ${label} ${producerOf(id)}`, new Set()];
+  scopes.set(scope, { label: `failed: ${label}`, test: (other) => ids.has(other) });
+  return { label, scope, ids, open: [] };
+}
+
+function drawOwner({ label, scope, open, ...owner }) {
+  const ids = [...owner.ids];
   const latest = open[0] ?? ids[0];
-  const label = sourceOf(latest) || `No source named, in ${column.entry[latest]}`;
-  const own = new Set(ids);
-  const show = () => showDeliveries({ scope: { label: `failed: ${label}`, test: (id) => own.has(id) } });
+  const show = () => showDeliveries({ scope });
   const codes = [...tally(ids.map((id) => column.error[id].split(":")[0]))].sort((a, b) => b[1] - a[1]);
   const commonest = codes.slice(0, 5).map(([code, n]) => `${number(n)} × ${code}`);
   return el(
@@ -114,6 +120,7 @@ function drawOwner({ ids, open }) {
     ),
     el("p.quiet", [producerOf(latest), ...commonest].filter(Boolean).join(" · ")),
     el("p.message", column.error[latest]),
+    mendedLine(latest),
   );
 }
 

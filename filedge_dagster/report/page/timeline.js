@@ -36,7 +36,8 @@ function drawTimeline() {
       piece.style.height = `${(100 * counts.get(state)) / top}%`;
       return piece;
     });
-    const scope = { label: `${unit} from ${label(n)}`, test: (id) => barOf(id) === n };
+    const scope = `${unit} from ${label(n)}`;
+    scopes.set(scope, { label: scope, test: (id) => barOf(id) === n });
     const summary = present.map((state) => `${number(counts.get(state))} ${state}`).join(", ");
     return titled(button("bar", () => showDeliveries({ scope }), pieces), `${label(n)}: ${summary}`);
   }
