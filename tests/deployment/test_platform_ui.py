@@ -110,7 +110,7 @@ def test_a_team_runs_it_in_their_code_location(zone, page, inbox):
 
         def names_the_link():
             record = instance.get_latest_asset_check_evaluation_record(check)
-            return record and record.evaluation and not record.evaluation.passed
+            return record and record.status.name == "FAILED"
 
         wait_for(lambda: has_rows(2) and names_the_link() and is_idle(), "the second load", 300)
         assert (zone.root / "paged").read_text().startswith("orders_")
