@@ -64,7 +64,7 @@ def test_yaml_is_a_valid_project_or_part_of_one(text, tmp_path, monkeypatch):
         monkeypatch.setenv(name, "postgresql://db/name")
     keys = yaml.safe_load(text)
     if "attributes" in keys:
-        assert FiledgeComponent(**keys["attributes"]).project
+        assert FiledgeComponent.model()(**keys["attributes"]).project
         return
     if not keys.keys() <= project_schema()["properties"].keys():
         keys = {"pipelines": {"part": PIPELINE | keys}}

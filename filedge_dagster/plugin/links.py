@@ -23,9 +23,10 @@ def links_checks(factory: AssetFactory) -> list[dg.AssetsDefinition]:
     """Returns the entry's `links` check, or none if no link or dep touches it."""
     if not (key := _checked_asset(factory)):
         return []
-    specs = [dg.AssetCheckSpec(_NAME, asset=key, description=_DESCRIPTION)]
+    spec = dg.AssetCheckSpec(_NAME, asset=key, description=_DESCRIPTION)
 
-    @dg.multi_asset_check(name=f"{factory.name}_{_NAME}", specs=specs, op_tags=factory.entry.op_tags)
+    # The step has no input, or Dagster would skip it in each run in which the asset has nothing new.
+    @dg.op(name=f"{factory.name}_{_NAME}", out={_NAME: dg.Out(dg.Nothing)}, tags=factory.entry.op_tags)
     def links(context: dg.OpExecutionContext) -> Iterator[dg.AssetCheckResult]:
         name, graph = factory.resource.name, factory.project_graph
         if not isinstance(factory.entry, LoadingEntry):  # Its manifests may have changed since it was drawn.
@@ -37,7 +38,14 @@ def links_checks(factory: AssetFactory) -> list[dg.AssetsDefinition]:
             location = location.source_asset_graph
         yield check_result(key, _NAME, list(_findings(factory, graph.links, location, context.instance)))
 
-    return [links]
+    check = dg.AssetsDefinition(
+        node_def=links,
+        keys_by_input_name={},
+        keys_by_output_name={},
+        check_specs_by_output_name={_NAME: spec},
+        hook_defs=set(factory.user_hooks),
+    )
+    return [check]
 
 
 def links_events(

@@ -153,6 +153,7 @@ def test_a_renamed_moose_node_is_named_by_a_check_and_files_still_load(zone, ins
     (run,) = Daemon(zone, instance).work()
     assert (zone.ids(), all(check.passed for check in checks(run).values())) == ([1], True)
     (Daemon(zone, instance, name="app") if is_reloaded else app).work()
+    Daemon(zone, instance, name="app").work()  # After a reload, a run finds nothing new.
     check = shown_check(instance, "app/manifest", "links")
     assert not check.passed
     assert "no asset 'app/sales'. Did you mean 'app/sales_v2'" in check.description
