@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
+from filedge_dagster.config.calendar import Calendar
 from filedge_dagster.config.entries import Entry
 from filedge_dagster.manifests import moose
 
-Role = Literal["source", "landed", "export", "manifest", "table", "workflow", "write", "database", "node"]
-EXTERNAL_ROLES = ("source", "node")
-"""The roles of the assets that no step of ours materializes."""
+Role = Literal[
+    "source", "landed", "export", "manifest", "table", "calendar", "workflow", "write", "database", "node"
+]
+EXTERNAL_ROLES = ("source", "node", "calendar")
+"""The roles of the assets that have no step of their own."""
 AssetId = tuple[str, ...]
 """An asset's role, followed by the parts of its key before they are cleaned."""
 Edge = tuple[AssetId, AssetId]
@@ -52,6 +55,8 @@ class AssetNode:
     """The key that the config chose, in place of the one that its ID gives."""
     columns: Sequence[DeclaredColumn] = ()
     """Their privacy tags are the asset's, and flow downstream."""
+    calendar: Calendar | None = None
+    """The periods that are its partitions."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Adds what an entry's config declares about its table: the key, the name and the columns."""
+"""Adds what an entry's config declares about its table: the key, the name, the columns and the calendar."""
 
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.lineage.assets import DeclaredColumn, EntryGraph
@@ -20,3 +20,8 @@ def declare_tables(graph: EntryGraph) -> None:
             )
             for c in entry.columns
         ]
+        if calendar := entry.calendar:
+            text = f"One partition for each {calendar.every} that must have a file, by its {calendar.column}."
+            graph.add(
+                "calendar", "calendar", description=text, kinds=[], upstream=[holder.id], calendar=calendar
+            )

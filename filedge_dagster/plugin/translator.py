@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import cached_property
 
 import dagster as dg
@@ -20,6 +20,7 @@ from filedge_dagster.lineage.graph import LineageGraph
 from filedge_dagster.lineage.keys import clean, short_hash
 from filedge_dagster.manifests import moose
 from filedge_dagster.plugin.metadata import markdown_text, plain_text, to_metadata
+from filedge_dagster.plugin.partitions import partitions_of
 
 _TAG_LENGTH = 63
 _SHORTEST_WINDOW = timedelta(minutes=1)  # Dagster allows no less.
@@ -32,7 +33,7 @@ class AssetData:
     spec: dg.AssetSpec
     """The default spec."""
     role: str
-    """source, landed, export, table, workflow, write, database, node or manifest."""
+    """source, landed, export, table, calendar, workflow, write, database, node or manifest."""
     entry: str | None
     """The entry's name. It is None for a source, which several entries may share."""
 
@@ -131,6 +132,7 @@ def _default_spec(
         kinds={_tag(kind) for kind in asset.kinds},
         tags=tags,
         metadata=metadata,
+        partitions_def=asset.calendar and partitions_of(asset.calendar, date.today()),
         freshness_policy=dg.FreshnessPolicy.time_window(fail_window=window) if window else None,
     )
 
