@@ -91,8 +91,8 @@ def test_only_the_failed_workflow_is_red_and_its_overview_does_not_say_completed
     expect(page.get_by_role("row").filter(has=page.get_by_text("state", exact=True))).to_have_count(0)
     page.goto(f"{page.url.partition('?')[0]}?view=events")
     sees(page, "Attempt 2 of run billing-2 failed.")
-    sees(server.open(page, "nightly/meters"), "meters-1")
-    sees(page, "Materialized")
+    page.goto(f"http://127.0.0.1:{server.port}/assets/nightly/meters?view=lineage")
+    expect(page.get_by_text("Materialized")).to_have_count(3, timeout=PATIENCE_MS)
     expect(page.get_by_text("Failed")).to_have_count(0)
 
 
