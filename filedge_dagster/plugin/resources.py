@@ -114,7 +114,7 @@ class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         graph = LineageGraph(self.project)
         own = graph.entries[self.name]
         specs = translate(graph, (self.settings.translator or FiledgeTranslator()).get_asset_spec)
-        specs = {id_: specs[id_] for id_ in own.assets if id_[0] not in ROLES} | served_graph(
+        specs = {id_: specs[id_] for id_ in own.assets if id_[0] not in (*ROLES, "calendar")} | served_graph(
             own, specs
         ).specs
         return {id_: spec.replace_attributes(skippable=True) for id_, spec in specs.items()}
