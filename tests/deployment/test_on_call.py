@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PATIENCE_MS, sees
-from tests.support.deployment import dagster_dev, home, metadata, shown_check
+from tests.support.deployment import dagster_dev, definitions, home, materialize, metadata
 from tests.support.rivet import Export, flip_byte, orders, parts_of
 from tests.support.tools import program, wait_for
 from tests.support.zone import Zone, event, put, rows_csv
@@ -38,8 +38,6 @@ class Site:
         self.zone, self.instance, self.address = zone, instance, f"http://127.0.0.1:{port}"
 
     def wait_for_rows(self, count):
-        key = dg.AssetKey(["orders", "items"])
-        wait_for(lambda: self.instance.get_latest_materialization_event(key), "the table", 300)
         wait_for(lambda: metadata(self.instance, "orders/items")["dagster/row_count"] == count, "rows", 300)
 
     def wait_for_runs_to_end(self):
@@ -52,7 +50,7 @@ class Site:
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A command has loaded 111 files before Dagster starts, and a file that is cut short has landed since."""
+    """A command has loaded 111 files. A run has then failed for a short file and a damaged export."""
     program("chromium")
     zone = Zone(tmp_path_factory.mktemp("on_call"), {"type": "sqlite", "path": "warehouse.sqlite"})
     zone.configure(sensor_interval_seconds=1, manifest_wait_seconds=0, expect_every="1d")
@@ -66,13 +64,10 @@ def site(tmp_path_factory):
     flip_byte(parts_of(export.incremental(orders([3]), low=2, high=3))[0])
     zone.set(rivet={"shop": {"dir": "export", "settle_seconds": 0}})
     put(zone.root / "definitions.py", DEFINITIONS)
-    with (
-        dagster_dev(zone.root, "-f", "definitions.py") as port,
-        dg.DagsterInstance.from_config(str(home(zone.root))) as instance,
-    ):
-        (site := Site(zone, instance, port)).wait_for_rows(111)
-        site.wait_for_runs_to_end()
-        yield site
+    with dg.DagsterInstance.from_config(str(home(zone.root))) as instance:
+        assert not materialize(definitions(zone), instance).success
+        with dagster_dev(zone.root, "-f", "definitions.py") as port:
+            yield Site(zone, instance, port)
 
 
 @pytest.fixture
@@ -100,7 +95,6 @@ def test_the_pages_show_what_a_command_loaded_and_who_sent_it(site, page):
 
 
 def test_a_damaged_rivet_run_is_marked(site, page):
-    wait_for(lambda: site.last_materialized("shop", "export"), "the export", 300)
     page.goto(f"{site.address}/assets/shop/export")
     sees(page, "refused: part_")
     sees(page.get_by_text("Row count", exact=True).locator(".."), "2", exact=True)
@@ -112,7 +106,9 @@ def test_last_run_stays_red_after_executing_all_checks(site, page):
     page.get_by_role("button", name="Execute all").click()
     sees(page, "Launched run")
     site.wait_for_runs_to_end()
-    assert shown_check(site.instance, "orders/items", "reconciled").passed
+    check = dg.AssetCheckKey(dg.AssetKey(["orders", "items"]), "last_run")
+    run_id = site.instance.get_latest_asset_check_evaluation_record(check).run_id
+    assert site.instance.get_run_by_id(run_id).is_success
     open_check(site, page, "last_run")
     sees(page, f"record_count_mismatch: {SHORT}")
 
