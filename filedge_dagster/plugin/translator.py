@@ -132,7 +132,7 @@ def _default_spec(
         kinds={_tag(kind) for kind in asset.kinds},
         tags=tags,
         metadata=metadata,
-        partitions_def=asset.calendar and partitions_of(asset.calendar, date.today()),
+        partitions_def=partitions_of(asset.calendar, date.today()) if asset.calendar else None,
         freshness_policy=dg.FreshnessPolicy.time_window(fail_window=window) if window else None,
     )
 
