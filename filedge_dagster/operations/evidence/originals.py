@@ -104,4 +104,5 @@ class Originals:
 
 
 def _ids(commit: Commit) -> list[str]:
-    return [marker.delivery_id for marker in commit.parts or [commit.load] if marker]
+    assert commit.load
+    return [marker.delivery_id for marker in commit.parts or [commit.load]]
