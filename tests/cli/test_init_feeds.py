@@ -113,6 +113,7 @@ def test_encrypted_files_need_their_key():
         files = {"s_20260525.zip.pgp": gpg.encrypt(zipped({"a.csv": "id,qty\n7,5\nTRL,1\n"}))}
         pipelines, comments = init(files)
         assert "dest_table" not in pipelines["in"] and "--pgp-key" in comments and "pgp: {key:" in comments
+        call("run")
         assert "record_count" in init({}, "--force", "--pgp-key", gpg.secret("us"))[0]["in"]["trailer_record"]
         run()
     assert table() == ["7|5|2026-05-25"]
