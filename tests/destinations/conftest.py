@@ -1,7 +1,8 @@
 import pytest
 
 from filedge_dagster.config.connectors import DatabaseConnector
-from tests.destinations.support import Destination
+from tests.destinations.support import Destination, LakeDestination
+from tests.support import lakes
 
 
 @pytest.fixture(params=["duckdb", "sqlite", "postgres"])
@@ -19,3 +20,8 @@ def file(request, tmp_path):
 @pytest.fixture
 def server(postgres_url):
     return Destination(DatabaseConnector(type="postgres", url=postgres_url))
+
+
+@pytest.fixture(params=lakes.KINDS)
+def lake(request, tmp_path):
+    return LakeDestination(lakes.settings(request.param, tmp_path))

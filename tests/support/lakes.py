@@ -1,12 +1,16 @@
 """Reads and changes a lake's tables as another program would: through the format's own library."""
 
+import json
 import re
 import shutil
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+
+from tests.support.tools import EMULATORS, program
 
 KINDS = ("delta", "iceberg")
 
@@ -107,3 +111,22 @@ def has_table(connector, name):
     """Whether there is a table with columns of its own. One that has only ours holds no rows."""
     stored = lake_table(connector, name).read()
     return stored is not None and stored.num_columns > 2
+
+
+_CLICKHOUSE = """
+import json, sys, chdb
+print(json.dumps([json.loads(str(chdb.query(q, "JSONCompact")))["data"] for q in json.load(sys.stdin)]))
+"""
+
+
+def clickhouse(connector, *queries, name="items"):
+    """Runs queries about the table `items` in ClickHouse, which shares no code with the writers."""
+    is_delta, table = connector.type == "delta", lake_table(connector, name)
+    location = (table.location if is_delta else table.table().location()).removeprefix("file://")
+    source = f"{'deltaLake' if is_delta else 'iceberg'}Local('{location}')"
+    settings = "settings output_format_json_quote_decimals = 1, session_timezone = 'UTC'"
+    asked = json.dumps([f"{query.replace('from items', f'from {source}')} {settings}" for query in queries])
+    argv = [program("python", EMULATORS), "-c", _CLICKHOUSE]
+    done = subprocess.run(argv, input=asked, cwd="/", capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-2000:]
+    return json.loads(done.stdout)

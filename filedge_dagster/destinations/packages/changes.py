@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ChangeKeys
 from filedge_dagster.destinations.duckdb.scratch import ScratchDatabase
+from filedge_dagster.destinations.errors import as_unavailable
 from filedge_dagster.destinations.names import PREFIX, quote
 from filedge_dagster.destinations.packages.matching import conformed, matches_any
 from filedge_dagster.destinations.packages.pending import PendingPart
@@ -33,7 +34,8 @@ class ChangeMerger:
     def __init__(self, store: PackageStore, rows: PendingPart, keys: PendingPart, by: ChangeKeys) -> None:
         self._store, self._rows, self._keys, self._by = store, rows, keys, by
         self._resources = ExitStack()
-        folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="filedge-"))
+        with as_unavailable("the folder for temporary files", ()):
+            folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="filedge-"))
         self._db = self._resources.enter_context(closing(ScratchDatabase(Path(folder), store.qualified_name)))
         self._side = side_table.table_name(self._db.table_key)
         self._key_columns: list[ExistingColumn] = []

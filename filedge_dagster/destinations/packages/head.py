@@ -6,6 +6,7 @@ from filedge_dagster.core.errors import BadInput, Unavailable
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.destinations.contract import MarkerChange, MarkerConflict
 from filedge_dagster.destinations.markers import in_sequence, markers_to_write
+from filedge_dagster.destinations.packages.state import TableState
 from filedge_dagster.destinations.packages.store import LoadPackage, PackageStore
 
 
@@ -25,8 +26,8 @@ class HeadCommitter:
         ids = {marker.delivery_id for _, marker in changes}
         try:
             return markers_to_write(in_sequence(self.store.read_markers(ids, None)) if ids else {}, changes)
-        except MarkerConflict:
-            self.state = self.store.refresh()
+        except Unavailable:  # The markers of a head that is long outdated may be gone.
+            self._move_to(self.store.refresh())
             raise
 
     def commit(self, package: LoadPackage) -> None:
@@ -50,3 +51,11 @@ class HeadCommitter:
             raise
         finally:
             store.release([*package.rows.staged, *package.keys.staged], landed=landed)
+
+    def _move_to(self, state: TableState) -> None:
+        """Takes a state that was just read, and raises `MarkerConflict` if it has another head."""
+        before, self.state = self.state, state
+        if state.head != before.head:
+            raise MarkerConflict(
+                f"{self.store.qualified_name}: another run has committed meanwhile"
+            ) from None
