@@ -1,96 +1,112 @@
-"""Kills real runs with SIGKILL, and checks the table and the audit after each kill.
+"""Kills racing runs with SIGKILL, and checks the table and the audit after the kills.
 
 From the checkout's root: `python -m benchmarks.crashes`. It needs Postgres's programs, as the tests do.
 """
 
 import argparse
-import functools
 import itertools
 import math
+import multiprocessing
+import os
 import random
 import tempfile
 import time
 import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
-from tests.support.crash import STEPS, command, fork, kill_after, kill_at, was_killed
+from tests.support import lakes
+from tests.support.crash import STEPS, command, fork, was_killed
 from tests.support.crash_waves import MODES, Waves
 from tests.support.inbox import Inbox
 from tests.support.postgres import Postgres
 from tests.support.zone import Zone
 
-DESTINATIONS = ("duckdb", "sqlite", "postgres")
-WAVES_PER_PROJECT = 4
+DESTINATIONS = ("duckdb", "sqlite", "postgres", *lakes.KINDS)
+WAVES_PER_PROJECT = 3
 """Projects are short-lived, so that many kills fall while the databases and the table are being made."""
+RACES_PER_WAVE = 4
+"""Each race after the first starts from what the kills before it left."""
+COLUMNS = ("at a step", "at random", "wrong", "repeated alerts")
 
 
-def new_waves(root, destination, mode, inbox, postgres, chance):
-    folder = Path(tempfile.mkdtemp(dir=root))
+def new_zone(folder, destination, postgres):
     if destination == "postgres":
-        zone = Zone(folder, {"type": "postgres", "url": postgres.new_database()}, postgres.new_database())
-    else:
-        zone = Zone(folder, {"type": destination, "path": f"warehouse.{destination}"})
-    return Waves(zone, mode, inbox, chance.random())
+        return Zone(folder, {"type": "postgres", "url": postgres.new_database()}, postgres.new_database())
+    if destination in lakes.KINDS:
+        return Zone(folder, lakes.settings(destination, folder))
+    return Zone(folder, {"type": destination, "path": f"warehouse.{destination}"})
 
 
-def seconds_for_a_run(waves):
-    waves.land()
-    process, started = fork(command, waves.zone.file, ["run"]), time.monotonic()
-    was_killed(process)
-    return time.monotonic() - started
+def race(zones, steps, seconds, chance):
+    """Starts a run of each project, and kills each at its step, or at a random moment if that is None."""
+    started = time.monotonic()
+    runs = [
+        (fork(command, zone.file, ["run"], step, chance.choice([1, 1, 2, 3])), step)
+        for zone, step in zip(zones, steps, strict=True)
+    ]
+    timed = [(chance.uniform(0, seconds), place) for place, (_, step) in enumerate(runs) if not step]
+    for moment, place in sorted(timed):
+        runs[place][0].join(max(0, started + moment - time.monotonic()))
+        runs[place][0].kill()
+    return Counter("at a step" if step else "at random" for process, step in runs if was_killed(process))
 
 
-def crash(start, kills, chance):
-    """Kill at each step in turn, and as often at a random moment. `start` makes a new project."""
-    seconds, waves, tally = seconds_for_a_run(start()), start(), Counter()
-    turns = itertools.cycle(turn for step in STEPS for turn in (step, None))
-    while tally["at a step"] + tally["at random"] < kills:
-        step = next(turns)
-        if waves.number >= WAVES_PER_PROJECT:
-            waves = start()
-        try:
-            if step:
-                # A step that comes only once, or less often than was drawn, is tried again at its first time.
-                for nth in (chance.randint(1, 3), 1):
-                    waves.land()
-                    if killed := kill_at(waves.zone, step, nth):
-                        break
-                    waves.finish()
-                tally["at a step"] += killed
-            else:
-                waves.land()
-                tally["at random"] += kill_after(waves.zone, chance.uniform(0, seconds))
-            waves.check_whole()
-            waves.finish(alerts=(1, 2) if step in ("alerted", None) else (1,))
+def crash_project(waves, kills, turns, chance):
+    """Runs one project's waves, or fewer if that gives enough kills, and returns the tally."""
+    zones, tally = [waves.zone, waves.rival()], Counter()
+    seconds = 1.0
+    try:
+        while waves.number < WAVES_PER_PROJECT and tally["at a step"] + tally["at random"] < kills:
+            waves.land()
+            for _ in range(RACES_PER_WAVE):
+                tally += race(zones, [next(turns) for _ in zones], seconds, chance)
+                waves.check_whole()
+            started = time.monotonic()
+            waves.finish(alerts=range(1, RACES_PER_WAVE + 2))
+            seconds = time.monotonic() - started  # About as long as a run takes on this machine just now.
             tally["repeated alerts"] += len(waves.inbox.alerts) - 1
-        except AssertionError:
-            print(f"Wrong after a kill at {step or 'a random moment'}:\n{traceback.format_exc()}")
-            tally["wrong"] += 1
-            waves = start()
-            if tally["wrong"] >= kills:
-                break
+    except AssertionError:
+        print(f"Wrong in wave {waves.number} of {waves.zone.root}:\n{traceback.format_exc()}", flush=True)
+        tally["wrong"] += 1
+    return tally
+
+
+def crash(destination, mode, kills, seed):
+    """Kills at each step in turn, and half as often at a random moment, until there were enough kills."""
+    chance, tally = random.Random(f"{seed} {destination} {mode}"), Counter()
+    moments = [*STEPS, *[None] * (len(STEPS) // 2)]
+    turns = (turn for _ in itertools.count() for turn in chance.sample(moments, len(moments)))
+    with ExitStack() as stack:
+        inbox = stack.enter_context(Inbox())
+        postgres = stack.enter_context(Postgres()) if destination == "postgres" else None
+        while (left := kills - tally["at a step"] - tally["at random"]) > 0 and tally["wrong"] < 3:
+            with tempfile.TemporaryDirectory() as folder:
+                waves = Waves(new_zone(Path(folder), destination, postgres), mode, inbox, chance.random())
+                tally += crash_project(waves, left, turns, chance)
     return tally
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=540, help="at least this many in all")
+    parser.add_argument("--kills", type=int, default=2000, help="at least this many in all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=DESTINATIONS, help="do this destination's share of the kills")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases that run at the same time")
     options = parser.parse_args()
     cases = list(itertools.product(DESTINATIONS, MODES))
-    columns, total = ("at a step", "at random", "wrong", "repeated alerts"), Counter()
+    share, total = math.ceil(options.kills / len(cases)), Counter()
     print("| Destination | Write mode | Kills at a step | Kills at random | Wrong | Repeated alerts |")
-    print("|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as root, Postgres() as postgres, Inbox() as inbox:
-        for destination, mode in (case for case in cases if options.only in (None, case[0])):
-            chance = random.Random(f"{options.seed} {destination} {mode}")
-            start = functools.partial(new_waves, root, destination, mode, inbox, postgres, chance)
-            tally = crash(start, math.ceil(options.kills / len(cases)), chance)
-            total.update(tally)
-            print(f"| {destination} | {mode} | {' | '.join(str(tally[c]) for c in columns)} |", flush=True)
-    print(f"| all | | {' | '.join(str(total[c]) for c in columns)} |")
+    print("|---|---|---|---|---|---|", flush=True)
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        wanted = [case for case in cases if options.only in (None, case[0])]
+        jobs = [pool.submit(crash, *case, share, options.seed) for case in wanted]
+        for case, job in zip(wanted, jobs, strict=True):
+            total += (tally := job.result())
+            print(f"| {' | '.join([*case, *(str(tally[column]) for column in COLUMNS)])} |", flush=True)
+    print(f"| all | | {' | '.join(str(total[column]) for column in COLUMNS)} |")
     raise SystemExit(bool(total["wrong"]))
 
 

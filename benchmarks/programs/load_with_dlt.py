@@ -1,6 +1,9 @@
-"""Loads a folder into DuckDB with dlt's filesystem source and Parquet load files."""
+"""Loads a folder into DuckDB, or a lake's format if one is named, with dlt's filesystem source and Parquet
+load files.
+"""
 
 import json
+import os
 import sys
 
 import dlt
@@ -43,6 +46,10 @@ elif reader == "read_jsonl":
 else:
     rows = files | read_json_arrow
 
-destination = dlt.destinations.duckdb("warehouse.duckdb")
+table_format = sys.argv[5] if len(sys.argv) > 5 else None
+if table_format:
+    destination = dlt.destinations.filesystem(os.path.abspath("lake"))
+else:
+    destination = dlt.destinations.duckdb("warehouse.duckdb")
 pipeline = dlt.pipeline("bench", pipelines_dir="pipelines", destination=destination, dataset_name="landed")
-pipeline.run(rows, table_name="orders", loader_file_format="parquet")
+pipeline.run(rows, table_name="orders", loader_file_format="parquet", table_format=table_format)

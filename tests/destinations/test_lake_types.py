@@ -40,7 +40,7 @@ def test_every_type_comes_back_after_its_file_was_written_anew(lake, by):
 
 
 def test_clickhouse_reads_what_is_left_after_each_kind_of_commit(lake):
-    def rows(*ids, amount=pa.int64()):
+    def rows(*ids, amount="int64"):
         moments = [NOW + timedelta(days=number) for number in ids]
         return {
             "id": list(ids),
@@ -93,7 +93,7 @@ def test_statistics_hide_no_row_from_a_filter(lake):
 
 
 def test_any_text_is_a_column_name_and_two_cases_of_one_are_refused(lake):
-    names = [*ODD, "a.b", "a", "", "É", "é"]
+    names = [*ODD, "a.b", "a", "", "é"]
     rows = pa.table({name: [place] for place, name in enumerate(names)})
     lake.load(rows.select([0]))
     with lake.open() as table:
@@ -104,7 +104,7 @@ def test_any_text_is_a_column_name_and_two_cases_of_one_are_refused(lake):
         (found,) = table.scan(RowKey("b"), names)
         assert [column[0].as_py() for column in found.columns] == list(range(len(names)))
         with pytest.raises(BadInput, match="the same column name"):
-            table.evolve(pa.schema({"Id": pa.int64(), "id": pa.int64()}))
+            table.evolve(pa.schema({"É": pa.int64(), "é": pa.int64()}))
 
 
 @pytest.mark.parametrize("name", ["../up", "a/b", "_delta_log", "50%", "a#b", "a..b"])

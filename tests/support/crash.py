@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from filedge_dagster.audit.sightings import Sightings
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.cli import cli
+from filedge_dagster.destinations.lake.bookkeeping import Bookkeeping
 from filedge_dagster.destinations.packages.head import HeadCommitter
 from filedge_dagster.destinations.packages.load import PackageLoad
 from filedge_dagster.destinations.sql import markers as marker_table
@@ -34,7 +35,7 @@ STEPS = {
     "claimed": [(loader.Loader, "_claim")],
     "read": [(file_source.FileSource, "read")],
     "written": [(load, name) for load in (SqlLoad, PackageLoad) for name in ("stage", "remove", "clear")],
-    "marked": [(marker_table, "write"), (HeadCommitter, "check_markers")],
+    "marked": [(marker_table, "write"), (HeadCommitter, "check_markers"), (Bookkeeping, "write")],
     "committed": [(TargetTable, "commit")],
     "recording": [(StateWriter, "record")],
     "recorded": [(TargetTable, "record")],

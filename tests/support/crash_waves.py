@@ -3,6 +3,7 @@
 import hashlib
 import random
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 from filedge_dagster import load_project
 from filedge_dagster.audit import queries
@@ -11,9 +12,9 @@ from filedge_dagster.operations.alerts import drain
 from filedge_dagster.operations.reconcile import reconcile
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.runner import Runner
-from tests.support.zone import COLUMNS, event, rows_csv
+from tests.support.zone import COLUMNS, Zone, event, rows_csv
 
-MODES = ("append", "truncate", "cdc")
+MODES = ("append", "truncate", "cdc", "upsert")
 CDC = {
     "write_mode": "cdc",
     "columns": [*COLUMNS, {"source": "seq", "type": "integer"}],
@@ -24,6 +25,7 @@ CDC = {
         "operations": {"insert": ["i"], "update": ["u"], "delete": ["d"]},
     },
 }
+START = datetime(2026, 6, 1, 12, tzinfo=UTC)
 SIZES = (15, 15, 15, 80)
 """Rows in a wave's files. Under `SMALL_GROUP_BYTES` two share a transaction, and the last is streamed."""
 
@@ -36,11 +38,18 @@ class Waves:
         self.random = random.Random(seed)
         self.number = self.last_id = 0
         self.contents, self.log, self.rows = {}, [], []
-        zone.configure(
-            source_manifest="required", retry_cap=5, **(CDC if mode == "cdc" else {"write_mode": mode})
-        )
+        keys = {"cdc": CDC, "upsert": {"write_mode": mode, "keys": ["id"]}}.get(mode, {"write_mode": mode})
+        self.keys = {"source_manifest": "required", "retry_cap": 50, **keys}
+        zone.configure(**self.keys)
         zone.set(alerts=[{"to": [inbox.address()]}])
         self.project = load_project(zone.file)
+
+    def rival(self):
+        """A project that loads the same folder into the same table, with an audit and a lock of its own."""
+        connector = self.project.connector.model_dump(exclude_unset=True)
+        rival = Zone(self.zone.root / "rival", connector)
+        rival.configure(dir=str(self.zone.landing), **self.keys)
+        return rival
 
     def land(self):
         self.number += 1
@@ -54,6 +63,9 @@ class Waves:
             self.rows = files[1]
             return
         self._drop(f"{self.number}-4-copy.csv", files[0])
+        if self.mode == "upsert":
+            self.rows += [record for records in files for record in records]
+            return
         self.log += (growth := self._records(3))
         self._drop("log.csv", self.log)
         self.rows += [record for records in (*files, growth) for record in records]
@@ -63,7 +75,7 @@ class Waves:
         found = self.zone.rows("id, _source_file_hash")
         assert len({number for number, _ in found}) == len(found), "a row is there twice"
         counts = Counter(content_hash for _, content_hash in found)
-        if self.mode != "cdc":
+        if self.mode in ("append", "truncate"):
             assert counts == {content_hash: self.contents[content_hash] for content_hash in counts}
         if self.mode == "truncate":
             assert len(counts) == 1 or (self.number == 1 and not counts)
@@ -88,6 +100,8 @@ class Waves:
     def _records(self, count):
         first, self.last_id = self.last_id, self.last_id + count
         numbers = range(first, self.last_id)
+        if self.mode == "upsert":
+            return list(zip(self.random.sample(range(80 + 20 * self.number), count), numbers, strict=True))
         if self.mode != "cdc":
             return list(numbers)
         sequences = (self.random.randrange(10**4) * 10**6 + number for number in numbers)
@@ -96,6 +110,8 @@ class Waves:
         ]
 
     def _text(self, records):
+        if self.mode == "upsert":
+            return "id,name\n" + "".join(f"{key},{number}\n" for key, number in records)
         if self.mode != "cdc":
             return rows_csv(*records)
         return "id,name,seq,op\n" + "".join(f"{key},{seq % 10**6},{seq},{op}\n" for key, seq, op in records)
@@ -103,9 +119,13 @@ class Waves:
     def _drop(self, name, records):
         text = self._text(records)
         self.contents[hashlib.sha256(text.encode()).hexdigest()] = len(records)
-        self.zone.drop(name, text, event(record_count=len(records)))
+        # Under `upsert` a file's time gives its order, whichever run sees it first.
+        at = START + timedelta(seconds=records[0][1] if self.mode == "upsert" else 0)
+        self.zone.drop(name, text, event(at=at.isoformat(), record_count=len(records)))
 
     def _expected(self):
+        if self.mode == "upsert":
+            return sorted((key, str(number)) for key, number in dict(self.rows).items())
         if self.mode != "cdc":
             return [(number, f"name {number}") for number in sorted(self.rows)]
         latest = {key: (seq, op) for key, seq, op in sorted(self.rows)}

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -23,10 +22,11 @@ from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.redact import redact_url
 from filedge_dagster.destinations.contract import HASH_COLUMN, MarkerConflict
 from filedge_dagster.destinations.delta import types
+from filedge_dagster.destinations.delta.object_store import ObjectStore
 from filedge_dagster.destinations.delta.statistics import statistics
 from filedge_dagster.destinations.errors import secrets_in
 from filedge_dagster.destinations.lake import disk
-from filedge_dagster.destinations.lake.format import Bounds, DataFile, FileSystem, NewFile, TableFormat
+from filedge_dagster.destinations.lake.format import Bounds, DataFile, NewFile, TableFormat
 from filedge_dagster.destinations.lake.parquet import by_name, read_file
 
 APP_ID = "filedge-dagster"
@@ -35,27 +35,6 @@ OWN_FOLDER = "_filedge"
 _NEW_TABLE = {"delta.dataSkippingNumIndexedCols": "-1"}
 """The hash is among the last columns, and by default only the first 32 have statistics."""
 _LOCAL_TIMES = "timestampNtz"
-
-
-class ObjectStore(FileSystem):
-    """The files below a URL, through the library's own client."""
-
-    def __init__(self, url: str, options: dict[str, str]) -> None:
-        from deltalake.fs import DeltaStorageHandler
-
-        self._handler = DeltaStorageHandler(url, options)
-
-    def open(self, path: str) -> Any:
-        return self._handler.open_input_file(path)
-
-    @contextmanager
-    def create(self, path: str) -> Iterator[Any]:
-        stream = self._handler.open_output_stream(path)
-        yield stream
-        stream.close()
-
-    def delete(self, path: str) -> None:
-        self._handler.delete_file(path)
 
 
 class DeltaFormat(TableFormat):

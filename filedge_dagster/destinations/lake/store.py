@@ -41,6 +41,9 @@ class LakeStore(PackageStore):
     def storage(self, field: pa.Field) -> ColumnStorage:
         return self._table.storage(field)
 
+    def column_key(self, name: str) -> str:
+        return name.lower()  # Delta, and most readers of Iceberg, ignore the case of every letter.
+
     def refresh(self) -> TableState:
         with self._errors():
             head = self._table.refresh()

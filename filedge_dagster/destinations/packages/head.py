@@ -41,12 +41,12 @@ class HeadCommitter:
             raise
         except Unavailable as error:
             # Even a refusal may answer a client's second try, of which the first had landed.
-            self.state = store.settle(package)
-            landed = self.state.includes(package.state.head)
-            if self.state.head == package.state.head:
+            state = store.settle(package)
+            landed = state.includes(package.state.head)
+            if state.head == package.state.head:
+                self.state = state
                 return
-            if self.state.head != package.base.head:
-                raise MarkerConflict(f"{store.qualified_name}: another run has committed meanwhile") from None
+            self._move_to(state)
             landed = False if isinstance(error, MarkerConflict) else None
             raise
         finally:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from filedge_dagster.destinations.names import fold
 from filedge_dagster.destinations.schema.arrays import is_json, plain_type
 from filedge_dagster.destinations.schema.columns import ColumnStorage
 
@@ -42,7 +41,7 @@ def _native(kind: pa.DataType, scalars: Scalars) -> pa.DataType | None:
         element = _native(kind.value_type, scalars)
         return None if element is None else pa.list_(element)
     if types.is_struct(kind):
-        members = {fold(member.name): (member.name, _native(member.type, scalars)) for member in kind}
+        members = {member.name.lower(): (member.name, _native(member.type, scalars)) for member in kind}
         usable = all(name and "\0" not in name and member is not None for name, member in members.values())
         return pa.struct(members.values()) if usable and 0 < len(members) == len(kind) else None
     return scalars(_SIGNED.get(kind, kind))
