@@ -268,6 +268,9 @@ def test_on_s3_through_a_race_an_outage_and_a_wrong_key(kind, tmp_path, bucket, 
         with stale.begin() as staging, pytest.raises(MarkerConflict):
             append(staging, {"id": [7]})
             staging.commit()
+    large = [os.urandom(1000) for _ in range(12_000)]
+    lake.load({"bytes": large}, name="large")
+    assert lake.table("large").read()["bytes"].to_pylist() == large
     assert zone.call("retract", "a.csv", "--yes").exit_code == 0
     zone.drop("c.csv", rows_csv(3))
     with socket.socket() as silent:

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import pyarrow as pa
 from deltalake.fs import DeltaStorageHandler
 
 from filedge_dagster.destinations.lake.format import FileSystem
+
+_PIECE_BYTES = 1 << 20
 
 
 class ObjectStore(FileSystem):
@@ -19,16 +22,19 @@ class ObjectStore(FileSystem):
 
     @contextmanager
     def create(self, path: str) -> Iterator[Any]:
-        stream = self._handler.open_output_stream(path)
-        yield _BytesOnly(stream)
+        stream = pa.BufferedOutputStream(self._handler.open_output_stream(path), 2 * _PIECE_BYTES)
+        yield _InPieces(stream)
         stream.close()
 
     def delete(self, path: str) -> None:
         self._handler.delete_file(path)
 
 
-class _BytesOnly(io.RawIOBase):
-    """Copies what is written into `bytes`, since the library's stream takes no other buffer."""
+class _InPieces(io.RawIOBase):
+    """Writes pieces that fit a stream's buffer.
+
+    Arrow passes on larger ones in a type that the library refuses.
+    """
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -38,7 +44,9 @@ class _BytesOnly(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
-        self._stream.write(content := bytes(data))
+        content = memoryview(data)
+        for start in range(0, len(content), _PIECE_BYTES):
+            self._stream.write(content[start : start + _PIECE_BYTES])
         self._position += len(content)
         return len(content)
 
