@@ -16,7 +16,7 @@ from filedge_dagster.destinations.duckdb.errors import cause, is_out_of_memory, 
 from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.schema.arrays import exact_size, regroup
 from filedge_dagster.destinations.schema.columns import ExistingColumn, MappedColumn, names
-from filedge_dagster.destinations.sql.database import PAGE_ROWS, Columns, Constants, SqlDatabase
+from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048
@@ -54,10 +54,19 @@ class DuckDB(SqlDatabase):
         with self._errors():
             return self._connection.execute(sql).fetchall()
 
-    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+    def scan(self, schema: pa.Schema, source: str) -> Iterator[pa.Table]:
+        listed = (
+            f"CAST({quote(f.name)} AS TEXT)" if f.type == pa.string() else quote(f.name) for f in schema
+        )
+        for batch in self.tables(f"SELECT {', '.join(listed)} {source}"):
+            yield batch.rename_columns(schema.names).cast(schema)
+
+    def tables(self, sql: str) -> Iterator[pa.Table]:
+        """Yields the rows of a query as Arrow."""
         with self._errors():
-            result = self._connection.execute(sql)
-            yield from iter(lambda: result.fetchmany(PAGE_ROWS), [])
+            reader: pa.RecordBatchReader = self._connection.execute(sql).to_arrow_reader(_ROW_GROUP)
+            for batch in reader:
+                yield pa.Table.from_batches([batch])
 
     def execute(self, sql: str) -> int:
         rows = self.query(sql)

@@ -15,7 +15,8 @@ from filedge_dagster.destinations.postgres.naming import TableLocation, shortene
 from filedge_dagster.destinations.postgres.session import PostgresSession
 from filedge_dagster.destinations.schema.arrays import INSTANT, plain_type, regroup
 from filedge_dagster.destinations.schema.columns import ColumnStorage, ExistingColumn, MappedColumn, names
-from filedge_dagster.destinations.sql.database import PAGE_ROWS, Columns, Constants, SqlDatabase
+from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
+from filedge_dagster.destinations.sql.rows import PAGE_ROWS, as_table, select_list
 
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
@@ -42,10 +43,11 @@ class Postgres(SqlDatabase):
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         return self._session.query(sql)
 
-    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+    def scan(self, schema: pa.Schema, source: str) -> Iterator[pa.Table]:
         with self.transaction():
-            self.execute(f"DECLARE scanned NO SCROLL CURSOR FOR {sql}")
-            yield from iter(lambda: self.query(f"FETCH {PAGE_ROWS} FROM scanned"), [])
+            self.execute(f"DECLARE scanned NO SCROLL CURSOR FOR SELECT {select_list(schema)} {source}")
+            while rows := self.query(f"FETCH {PAGE_ROWS} FROM scanned"):
+                yield as_table(rows, schema)
 
     def execute(self, sql: str) -> int:
         return self._session.execute(sql)

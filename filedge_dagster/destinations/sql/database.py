@@ -19,7 +19,6 @@ from filedge_dagster.destinations.schema.columns import (
     cannot_retype,
 )
 
-PAGE_ROWS = 16_384
 Columns = Sequence[MappedColumn]
 Constants = Mapping[MappedColumn, pa.ChunkedArray]
 """Columns that have the same value in every row, each with an array of that one value."""
@@ -56,8 +55,8 @@ class SqlDatabase(TableBackend):
     def query(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
-        """Yields the rows of a query, up to `PAGE_ROWS` at a time."""
+    def scan(self, schema: pa.Schema, source: str) -> Iterator[pa.Table]:
+        """Yields the rows of `SELECT … source` in batches. A column of any type may be asked for as text."""
 
     @abstractmethod
     def execute(self, sql: str) -> int:

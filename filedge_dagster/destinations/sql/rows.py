@@ -13,6 +13,7 @@ from filedge_dagster.destinations.schema.row_filters import RowFilter, is_parsab
 from filedge_dagster.destinations.schema.types import held_type
 from filedge_dagster.destinations.sql.database import SqlDatabase
 
+PAGE_ROWS = 16_384
 _TERMS = 100
 """How many alternatives one condition has. SQLite refuses deep expressions."""
 
@@ -49,19 +50,20 @@ def count_groups(db: SqlDatabase, wanted: RowFilter) -> pa.Table:
     schema = wanted.values.schema
     where = "TRUE" if hashes is None else f"{HASH_COLUMN} IN {text_list(db, set(hashes))}"
     grouped = ", ".join(map(quote, schema.names))
-    rows = db.query(f"SELECT {_selected(schema)}, count(*) FROM {db.target} WHERE {where} GROUP BY {grouped}")
-    return _table(rows, schema.append(pa.field("count", pa.int64())))
+    rows = db.query(
+        f"SELECT {select_list(schema)}, count(*) FROM {db.target} WHERE {where} GROUP BY {grouped}"
+    )
+    return as_table(rows, schema.append(pa.field("count", pa.int64())))
 
 
 def select(db: SqlDatabase, columns: Sequence[ExistingColumn], where: str) -> Iterator[pa.Table]:
-    """Yields these columns of the rows that meet a condition."""
+    """Returns these columns of the rows that meet a condition."""
     kinds = [held_type(db, column.type) for column in columns]
     schema = pa.schema(
         (column.name, kind if is_parsable(kind) or kind == pa.binary() else pa.string())
         for column, kind in zip(columns, kinds, strict=True)
     )
-    for rows in db.pages(f"SELECT {_selected(schema)} FROM {db.target} WHERE {where}"):
-        yield _table(rows, schema)
+    return db.scan(schema, f"FROM {db.target} WHERE {where}")
 
 
 def _split(db: SqlDatabase, values: pa.Table) -> tuple[list[str] | None, pa.Table]:
@@ -74,14 +76,15 @@ def _is_fetched_as_text(kind: pa.DataType) -> bool:
     return not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.binary())
 
 
-def _selected(schema: pa.Schema) -> str:
+def select_list(schema: pa.Schema) -> str:
+    """Returns SQL that selects these columns in the form that `as_table` reads."""
     return ", ".join(
         f"CAST({quote(field.name)} AS TEXT)" if _is_fetched_as_text(field.type) else quote(field.name)
         for field in schema
     )
 
 
-def _table(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
+def as_table(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
     arrays = [
         parsed(pa.array(values, pa.string()), kind) if _is_fetched_as_text(kind) else pa.array(values, kind)
         for values, kind in zip(zip(*rows, strict=True), schema.types, strict=False)

@@ -20,7 +20,8 @@ from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
 from filedge_dagster.destinations.schema.arrays import regroup
 from filedge_dagster.destinations.schema.columns import ExistingColumn, MappedColumn, cannot_retype, names
 from filedge_dagster.destinations.schema.types import DECIMAL_DIGITS
-from filedge_dagster.destinations.sql.database import PAGE_ROWS, Columns, Constants, SqlDatabase
+from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDatabase
+from filedge_dagster.destinations.sql.rows import PAGE_ROWS, as_table, select_list
 from filedge_dagster.destinations.sqlite import types
 from filedge_dagster.destinations.sqlite.alter import redefine_column
 
@@ -74,9 +75,11 @@ class SQLite(SqlDatabase):
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         return self._run(sql)[0]
 
-    def pages(self, sql: str) -> Iterator[list[tuple[Any, ...]]]:
+    def scan(self, schema: pa.Schema, source: str) -> Iterator[pa.Table]:
+        sql = f"SELECT {select_list(schema)} {source}"
         with errors(self._path), closing(self._connection.execute(sql)) as cursor:
-            yield from iter(lambda: cursor.fetchmany(PAGE_ROWS), [])
+            while rows := cursor.fetchmany(PAGE_ROWS):
+                yield as_table(rows, schema)
 
     def execute(self, sql: str) -> int:
         return self._run(sql)[1]
