@@ -41,11 +41,12 @@ def search_once(context: RunContext, pipeline: Pipeline, settings: AfterLoad) ->
         if session.state.get(KnownArchive).location == location:
             return
         markers = session.markers.all()
-        available = session.sightings.available_ids()
+        seen = session.sightings.of(markers)
     by_path = defaultdict(list)
     for marker in markers.values():
         for path in {marker.path, *marker.names}:
             by_path[path].append(marker)
+    known = {(id_, sighting.path) for id_, sightings in seen.items() for sighting in sightings}
     try:
         listings = list_by_prefix(open_folder(settings.move_to, settings.storage_options))
     except Unavailable:
@@ -57,7 +58,11 @@ def search_once(context: RunContext, pipeline: Pipeline, settings: AfterLoad) ->
         wanted = {
             path: absent
             for path in look.paths
-            if (absent := [marker for marker in by_path.get(path, ()) if marker.delivery_id not in available])
+            if (
+                absent := [
+                    marker for marker in by_path.get(path, ()) if (marker.delivery_id, path) not in known
+                ]
+            )
         }
         folder = open_folder(f"{settings.move_to}/{prefix}", settings.storage_options)
         found += _identify(Sighter(pipeline, Contents(folder, pipeline), look, now()), prefix, wanted)
@@ -75,7 +80,7 @@ def _identify(sighter: Sighter, prefix: str, wanted: Mapping[str, list[Marker]])
         with suppress(BadInput, OSError):
             sighting = sighter.sight(path)
             for marker in markers:
-                if marker.content_hash == sighting.content_hash:
+                if marker.payload_hash in (sighting.payload_hash, sighting.content_hash):
                     # Its companions were checked when it loaded, and a shared one may now be another day's.
                     held = tuple(
                         claim for claim in StoredClaims.from_json(sighting.claims).stated if claim.holds
