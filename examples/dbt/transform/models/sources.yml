@@ -16,3 +16,17 @@ sources:
     - name: shop
       description: The shop's short name.
     - name: amount
+- name: payouts
+  schema: main
+  tables:
+  - name: raw_payouts
+    config:
+      loaded_at_field: _ingested_at
+      meta:
+        dagster:
+          asset_key:
+          - raw
+          - payouts
+    columns:
+    - name: day
+    - name: amount

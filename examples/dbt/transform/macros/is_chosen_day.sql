@@ -1,0 +1,3 @@
+{% macro is_chosen_day() -%}
+list_contains({{ var("days", []) }}::date[], day)
+{%- endmacro %}
