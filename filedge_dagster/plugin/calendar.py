@@ -50,7 +50,7 @@ def showable_periods(run: RunContext, now: float) -> dict[str, UnshownPeriod]:
 
 def arrivals_after_load(factory: AssetFactory, runner: Runner) -> Iterator[dg.AssetCheckEvaluation]:
     """Yields the `arrivals` check again. Its own step ran before the load that settled what is late."""
-    if factory.first("calendar") and (landed := factory.first("landed")):
+    if factory.first("calendar") and not runner.context.result.error and (landed := factory.first("landed")):
         yield check_evaluation(judge(landed.key, "arrivals", current_findings(runner), (), runner.context))
 
 

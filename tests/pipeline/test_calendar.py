@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import pytest
 
 from filedge_dagster.audit.marker_copies import MarkerCopies
+from filedge_dagster.pipeline.context import Share
 from tests.support.calendars import WEEK, check_at, land_days, late, with_calendar
 from tests.support.feeds import ID, by_day, ids_csv, zip_of
 from tests.support.zone import Zone
@@ -151,6 +152,15 @@ def test_without_a_table_verified_files_count_even_once_they_are_gone(zone):
     land_days(zone, 2)
     zone.run()
     assert late(zone) == []
+
+
+def test_no_share_raises_a_day_that_another_has_yet_to_load(tmp_path, postgres):
+    zone = Zone(tmp_path, {"type": "postgres", "url": postgres.new_database()}, postgres.new_database())
+    with_calendar(zone, max_parallel_runs=2)
+    land_days(zone, 1, 3, 4, 5)
+    first, second = (zone.run(share=Share(number, 2)) for number in (1, 2))
+    assert (first.committed > 0, second.committed > 0, first.findings) == (True, True, [])
+    assert [finding.path for finding in second.findings] == [TUESDAY]
 
 
 def test_a_lost_audit_raises_no_archived_day(zone):

@@ -79,7 +79,7 @@ class Mover:
                     leaving |= dict.fromkeys(paths, user)
             self._record(copied, leaving, look)
             self._delete_landed()
-        log.info("%d files moved to %s", len(moved), archive.location)
+        log.info("Files moved to %s: %d", archive.location, len(moved))
 
     def _copy(self, archive: Archive, belongings: Belongings, batch: list[Sighting]) -> list[Sighting]:
         """Copies deliveries, and returns those that are now in the archive, with `archive_path` set."""
