@@ -127,7 +127,7 @@ class Calendar(SettingsModel):
     @property
     def latest(self) -> datetime | None:
         """`end` on the wall clock, without a zone. A date stands for all of that day."""
-        return self.end and self.wall_time(self.end, time.max)
+        return self.wall_time(self.end, time.max) if self.end else None
 
     def wall_time(self, value: date, default: time = time.min) -> datetime:
         """Returns what the calendar's clock shows at a time. A date gets the `default` time of day."""

@@ -81,7 +81,7 @@ class CalendarTracker:
         self, sightings: Collection[Sighting], contents: Contents, known: Mapping[str, str]
     ) -> PeriodFiles:
         """Returns what these files add to their periods. `known` spares reading headers, by delivery id."""
-        dest, files = self._column.dest, {}
+        dest, files = self._column.dest, dict[str, PeriodFile]()
         in_paths = path_values(self._pipeline, (sighting.path for sighting in sightings))
         for sighting in sightings:
             if self._column.origin == "path":

@@ -157,7 +157,9 @@ def test_without_a_table_verified_files_count_even_once_they_are_gone(zone):
 def test_no_share_raises_a_day_that_another_has_yet_to_load(tmp_path, postgres):
     zone = Zone(tmp_path, {"type": "postgres", "url": postgres.new_database()}, postgres.new_database())
     with_calendar(zone, max_parallel_runs=2)
-    land_days(zone, 1, 3, 4, 5)
+    land_days(zone, 1, 3, 4)
+    names = (f"sales_20200605_{number}.csv" for number in range(20))
+    zone.drop(next(name for name in names if Share.holding(name, 2).number == 1), ids_csv(5))
     first, second = (zone.run(share=Share(number, 2)) for number in (1, 2))
     assert (first.committed > 0, second.committed > 0, first.findings) == (True, True, [])
     assert [finding.path for finding in second.findings] == [TUESDAY]

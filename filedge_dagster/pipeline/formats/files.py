@@ -40,7 +40,8 @@ class FileFormat(EntryFormat[Pipeline]):
 
     @cached_property
     def _calendar(self) -> CalendarTracker | None:
-        return self.entry.calendar and CalendarTracker(self.context, self.entry, self.entry.calendar)
+        calendar = self.entry.calendar
+        return CalendarTracker(self.context, self.entry, calendar) if calendar else None
 
     @cached_property
     def _landed(self) -> Contents:
