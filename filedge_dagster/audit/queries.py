@@ -116,6 +116,11 @@ def requeueable(connection: sa.Connection, among: Collection[Match] | None) -> l
     return [(entry, d) for entry, d in found if among is None or (entry, d.delivery_id) in wanted]
 
 
+def is_among(entry: str, names: Collection[str]) -> bool:
+    """Whether an entry has one of these names, or is an export `N/<folder>` of one that has."""
+    return entry in names or entry.rpartition("/")[0] in names
+
+
 def find(connection: sa.Connection, identifier: str, entries: Collection[str] = ()) -> list[Match]:
     """The deliveries with this name or path, or else with this hash or this start of a hash."""
     seen = sa.select(*sightings.c["pipeline", "delivery_id", "content_hash", "path"]).order_by(sightings.c.id)
@@ -137,7 +142,7 @@ def find(connection: sa.Connection, identifier: str, entries: Collection[str] = 
         (row.pipeline, row.delivery_id): Match(row.pipeline, row.delivery_id, row.content_hash, row.path)
         for row in rows
     }
-    return [match for match in found.values() if not entries or match.entry in entries]
+    return [match for match in found.values() if not entries or is_among(match.entry, entries)]
 
 
 def find_archives(connection: sa.Connection, row_hash: str) -> list[Match]:

@@ -44,7 +44,7 @@ def command(
             ]
             print_json({"error": str(error), "matches": listed})
         raise error
-    records.sort(key=lambda record: record["pipeline"] not in (scope.names or ()))
+    records.sort(key=lambda record: not queries.is_among(record["pipeline"], scope.names or ()))
     # One delivery may be in several entries. The project's own is shown, and the others are named.
     record = records[0] | {"also_in": [other["pipeline"] for other in records[1:]]}
     record["dest_table"] = dest_table or record["dest_table"]

@@ -5,7 +5,7 @@ import click
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.cli.common import json_option, print_findings, print_json, say
 from filedge_dagster.cli.logs import progress_bar
-from filedge_dagster.cli.repairs import repairs_of, tables_of
+from filedge_dagster.cli.repairs import each_table, repairs_of, tables_of
 from filedge_dagster.cli.scope import CommandScope, run_scope
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.findings import Finding, Verification, errors_in
@@ -26,7 +26,8 @@ def command(
     """Compare each delivery's rows in the destination with the audit."""
     chosen = tables_of(scope, names)
     with scope.audit(create=True) as audit, wait_once():
-        results = {name: _reconcile(scope, audit, name, deep, deep and progress) for name in chosen}
+        tables = each_table(scope, audit, chosen)
+        results = {name: _reconcile(scope, audit, name, deep, deep and progress) for name in tables}
         if not scope.config:
             drain_or_warn(scope.project, audit, chosen)
     findings = [finding for result in results.values() for finding in result.findings]

@@ -11,14 +11,18 @@ from filedge_dagster.cli.repairs import (
     confirm,
     confirm_removal,
     describe_delivery,
+    each_table,
     repair_options,
     repairing,
     repairs_of,
     tables_of,
 )
 from filedge_dagster.cli.scope import CommandScope
+from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.operations.alerts import drain_or_warn
+from filedge_dagster.pipeline.exports import total_as_json
+from filedge_dagster.pipeline.result import RunResult
 
 
 @click.command()
@@ -53,18 +57,26 @@ def command(
 
 
 def _reload_all(name: str, scope: CommandScope, as_json: bool, reason: str | None, yes: bool) -> None:
-    def ask(deliveries: Sequence[Marker]) -> None:
-        confirm(f"reload would replace the rows of all {len(deliveries):,} deliveries of {name}")
+    def ask(entry: str, deliveries: Sequence[Marker]) -> None:
+        confirm(f"reload would replace the rows of all {len(deliveries):,} deliveries of {entry}")
 
     tables_of(scope, [name])
     with scope.audit() as audit:
-        result = repairs_of(scope, audit, name).reload_all(reason, None if yes else ask)
+        results = {name: RunResult()}
+        for entry in each_table(scope, audit, [name]):
+            repairs = repairs_of(scope, audit, entry)
+            try:
+                results[entry] = repairs.reload_all(reason, None if yes else partial(ask, entry))
+            except FiledgeError as error:
+                if entry == name or error.code == "not_confirmed":
+                    raise
+                results[entry] = RunResult(error=error)  # A bad export stops no other.
         if not scope.config:
             drain_or_warn(scope.project, audit, [name])
     if as_json:
-        print_json(result.as_json())
-    else:
-        say(f"{name}: {result.headline()}")
+        print_json(total_as_json(name, results))
+    for entry, result in () if as_json else list(results.items())[len(results) > 1 :]:
+        say(f"{entry}: {result.headline()}")
         for problem in result.problems:
             say(problem, err=True)
-    sys.exit(bool(result.problems))
+    sys.exit(any(result.problems for result in results.values()))

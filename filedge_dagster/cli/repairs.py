@@ -18,6 +18,7 @@ from filedge_dagster.core.markers import Marker
 from filedge_dagster.operations.alerts import drain_or_warn
 from filedge_dagster.operations.repair import Repairs
 from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.exports import survey_exports, with_exports
 from filedge_dagster.pipeline.runner import Runner
 
 
@@ -30,6 +31,21 @@ def tables_of(scope: CommandScope, names: Sequence[str]) -> list[str]:
     if not loading or (names and len(loading) < len(entries)):
         raise ConfigError("invalid_call", "this needs an entry that has a dest_table")
     return loading
+
+
+def each_table(scope: CommandScope, audit: Audit, names: Sequence[str]) -> list[str]:
+    """Returns these entries, with its exports in place of each that has many.
+
+    Its folder is listed only if the audit has none of them.
+    """
+    project, found = scope.project, []
+    for name in names:
+        if not project.has_exports(name):
+            found.append(name)
+        else:
+            recorded = with_exports(project, audit, [name])[1:]
+            found += recorded or survey_exports(RunContext(project, name, audit)).names
+    return list(dict.fromkeys(found))
 
 
 def repairs_of(scope: CommandScope, audit: Audit, name: str) -> Repairs:

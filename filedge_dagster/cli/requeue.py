@@ -51,7 +51,11 @@ def command(
     with scope.audit() as audit:
         with audit.connect() as connection:
             matches = queries.find(connection, identifier) if identifier else None
-            failed = [pair for pair in queries.requeueable(connection, matches) if name in (None, pair[0])]
+            failed = [
+                pair
+                for pair in queries.requeueable(connection, matches)
+                if name is None or queries.is_among(pair[0], [name])
+            ]
             if identifier:
                 failed = _only_one(connection, failed, identifier, accept=accept)
         if everything and failed and not (yes or dry_run):

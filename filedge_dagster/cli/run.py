@@ -12,7 +12,7 @@ from filedge_dagster.cli.common import json_option, print_findings, print_json, 
 from filedge_dagster.cli.failures import as_filedge_error, debugging
 from filedge_dagster.cli.logs import progress_bar
 from filedge_dagster.cli.scope import CommandScope, run_scope
-from filedge_dagster.core.errors import ConfigError
+from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.core.interrupts import preserve_interrupts
 from filedge_dagster.pipeline.result import Counts, RunResult
 
@@ -40,23 +40,42 @@ def command(names: tuple[str, ...], scope: CommandScope, as_json: bool, progress
     from filedge_dagster.destinations import wait_once
     from filedge_dagster.operations.alerts import drain_or_warn
     from filedge_dagster.pipeline.context import RunContext
+    from filedge_dagster.pipeline.exports import total_as_json
 
-    results = {}
+    results: dict[str, dict[str, RunResult]] = {}
     with scope.audit(create=True) as audit, wait_once():
         for name in entries:
-            with progress_bar(name, progress) as report:
-                results[name] = _execute(RunContext(project, name, audit, run_id, progress=report))
-            _report(name, results[name], as_json)
+            entry = RunContext(project, name, audit, run_id)
+            results[name] = own = {name: entry.result}
+            for context in _runs_of(entry):
+                with progress_bar(context.name, progress) as context.progress:
+                    own[context.name] = _execute(context)
+                if context is not entry:
+                    _report(context.name, context.result, as_json)
+            if len(own) == 1 or entry.result.findings:
+                _report(name, entry.result, as_json)
         if not scope.config:  # A pipeline.yaml has no addresses, so its alerts wait for a project that has.
             drain_or_warn(project, audit, entries)
+    every = [result for own in results.values() for result in own.values()]
     if as_json:
         duration = time.monotonic() - clock
         times = {"started_at": started, "finished_at": datetime.now(UTC), "duration_s": duration}
-        details = {name: result.as_json() for name, result in results.items()}
-        print_json({"run_id": run_id, **times, **Counts.total(results.values()), "entries": details})
-    if any(isinstance(result.error, ConfigError) for result in results.values()):
+        details = {name: total_as_json(name, own) for name, own in results.items()}
+        print_json({"run_id": run_id, **times, **Counts.total(every), "entries": details})
+    if any(isinstance(result.error, ConfigError) for result in every):
         raise click.exceptions.Exit(2)
-    raise click.exceptions.Exit(int(any(result.problems for result in results.values())))
+    raise click.exceptions.Exit(int(any(result.problems for result in every)))
+
+
+def _runs_of(entry: "RunContext") -> list["RunContext"]:
+    """Returns the entry itself, or its exports. An error is recorded in the entry's result."""
+    from filedge_dagster.pipeline.exports import entry_runs
+
+    try:
+        return list(entry_runs(entry))
+    except FiledgeError as error:
+        entry.result.error = error
+        return []
 
 
 def _execute(context: "RunContext") -> RunResult:

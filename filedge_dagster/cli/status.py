@@ -8,6 +8,7 @@ from filedge_dagster.audit import queries
 from filedge_dagster.audit.records import State
 from filedge_dagster.cli.common import json_option, print_json, print_table, say_lines
 from filedge_dagster.cli.scope import CommandScope, audit_scope
+from filedge_dagster.pipeline.exports import with_exports
 
 FINDINGS_SHOWN = 30
 
@@ -18,8 +19,10 @@ FINDINGS_SHOWN = 30
 @click.option("--check", is_flag=True, help="Exit 1 while a failure or an error finding stands.")
 def command(scope: CommandScope, as_json: bool, check: bool) -> None:
     """Count deliveries by state, and list failures and the findings that still stand."""
-    with scope.audit() as audit, audit.connect() as connection:
-        status = queries.status(connection, scope.names)
+    with scope.audit() as audit:
+        names = scope.names and with_exports(scope.project, audit, scope.names)
+        with audit.connect() as connection:
+            status = queries.status(connection, names)
     if as_json:
         print_json(status, indent=2)
     else:

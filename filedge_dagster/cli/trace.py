@@ -34,9 +34,9 @@ def command(
     where = {column: value for column, _, value in pairs}
     if not all(column and equals for column, equals, _ in pairs) or len(where) < len(pairs):
         raise ConfigError("invalid_call", "--where takes COL=VALUE, once for each column")
-    first, *others = tables_of(scope, [name])
-    if others:
-        raise ConfigError("invalid_call", f"{name} has several tables. Name one, such as {first}")
+    (first,) = tables_of(scope, [name])
+    if scope.project.has_exports(name):
+        raise ConfigError("invalid_call", f"{name} has a table for each export. Name one, as {name}/<folder>")
     with scope.audit() as audit:
         rows, is_cut = trace(repairs_of(scope, audit, first).runner, where, limit)
     if as_json:

@@ -12,7 +12,7 @@ from filedge_dagster.core.settings import suggest
 
 _NOT_SHARED = {
     **dict.fromkeys(("connector", "limits"), "put it at the top level, where it is the default already"),
-    **dict.fromkeys(("dest_table", "asset_key"), "each entry needs its own"),
+    **dict.fromkeys(("dest_table", "asset_key", "exports"), "each entry needs its own"),
 }
 
 
@@ -37,7 +37,11 @@ def with_defaults(keys: Any, defaults: Mapping[str, Any], model: type[Entry]) ->
     """Returns an entry's keys on top of the defaults that its kind takes."""
     if not isinstance(keys, dict):
         return keys
-    return overlay({key: value for key, value in defaults.items() if key in model.model_fields}, keys)
+    taken = {key: value for key, value in defaults.items() if key in model.model_fields}
+    # Columns with a type are a pipeline's, and those without are a Rivet entry's.
+    if isinstance(columns := taken.get("columns"), list) and _are_typed(columns) == (model.kind == "rivet"):
+        del taken["columns"]
+    return overlay(taken, keys)
 
 
 def overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,6 +52,10 @@ def overlay(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any
         if isinstance(value, dict) and isinstance(below.get(key), dict)
     }
     return {**below, **above, **joined}
+
+
+def _are_typed(columns: list[Any]) -> bool:
+    return any(isinstance(column, dict) and "type" in column for column in columns)
 
 
 def _problem(model: type[Entry], key: str, value: Any) -> str | None:

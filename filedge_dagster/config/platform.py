@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from filedge_dagster.config.variables import DeferringModel
+from filedge_dagster.core.settings import SettingsModel
 
 SensorStatus = Literal["running", "stopped"]
 _WORD = "[A-Za-z0-9_.-]"
@@ -57,7 +58,24 @@ _TagValue = Annotated[
 ]
 
 
-class PlatformSettings(DeferringModel):
+class AssetSettings(SettingsModel):
+    """How assets appear in Dagster."""
+
+    asset_key: _AssetKey | None = Field(default=None, description="The key of the table's asset.")
+    group_name: _Group | None = Field(default=None, description="The group of the entry's assets.")
+    owners: tuple[_Owner, ...] = Field(default=(), description="Email addresses, or `team:NAME`.")
+    tags: dict[_TagKey, _TagValue] = Field(default_factory=dict, description="Tags of the entry's assets.")
+    description: str | None = Field(default=None, description="Markdown for the page of its main asset.")
+
+    @field_validator("tags")
+    @classmethod
+    def _is_not_reserved(cls, tags: dict[str, str]) -> dict[str, str]:
+        if reserved := [key for key in tags if key.startswith("dagster/")]:
+            raise ValueError(f"{reserved[0]!r} has the prefix dagster/, which Dagster keeps for itself")
+        return tags
+
+
+class PlatformSettings(AssetSettings, DeferringModel):
     """How an entry's assets, job and sensor appear in Dagster."""
 
     deferrable: ClassVar = {"dir": "/", "storage_options": {}, "connector": None, "after_load": None}
@@ -66,22 +84,10 @@ class PlatformSettings(DeferringModel):
     sensor_status: SensorStatus | None = Field(
         default=None, description="How the sensor and the schedule start. The default is the project's."
     )
-    asset_key: _AssetKey | None = Field(default=None, description="The key of the table's asset.")
-    group_name: _Group | None = Field(default=None, description="The group of the entry's assets.")
-    owners: tuple[_Owner, ...] = Field(default=(), description="Email addresses, or `team:NAME`.")
-    tags: dict[_TagKey, _TagValue] = Field(default_factory=dict, description="Tags of the entry's assets.")
-    description: str | None = Field(default=None, description="Markdown for the page of its main asset.")
     deps: tuple[_AssetKey, ...] = Field(default=(), description="Keys of your assets that run before it.")
     run_tags: dict[_TagKey, JsonValue] = Field(default_factory=dict, description="Tags of its jobs' runs.")
     op_tags: dict[_TagKey, JsonValue] = Field(default_factory=dict, description="Tags of its steps.")
     pool: _Pool | None = Field(default=None, description="The concurrency pool of its steps.")
-
-    @field_validator("tags")
-    @classmethod
-    def _is_not_reserved(cls, tags: dict[str, str]) -> dict[str, str]:
-        if reserved := [key for key in tags if key.startswith("dagster/")]:
-            raise ValueError(f"{reserved[0]!r} has the prefix dagster/, which Dagster keeps for itself")
-        return tags
 
     @model_validator(mode="after")
     def _asset_key_has_a_table(self) -> Self:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
@@ -114,9 +114,37 @@ class Project(DeferringModel):
         }
 
     def entry(self, name: str) -> Entry:
+        """Returns an entry, or for `N/<folder>` one export of an entry that has many."""
+        if (owner := self.owner_of(name)) != name:
+            return cast(Rivet, self.entries[owner]).export(name.rpartition("/")[2])
         if name not in self.entries:
             raise ConfigError("unknown_entry", f"no entry is named {name!r}. {suggest(name, self.entries)}")
         return self.entries[name]
+
+    def has_exports(self, name: str) -> bool:
+        """Whether this is the name of a Rivet entry that has many exports."""
+        return name in self.rivet and self.rivet[name].has_exports
+
+    def owner_of(self, name: str) -> str:
+        """Returns the entry that has the export `N/<folder>`. Any other name is returned as it is."""
+        owner, _, folder = name.rpartition("/")
+        return owner if folder.strip(".") and self.has_exports(owner) else name
+
+    @property
+    def table_writers(self) -> list[str]:
+        """The entries that name a table, and the exports that are given one."""
+        names = [n for n, e in self.entries.items() if isinstance(e, LoadingEntry) and e.dest_table]
+        exports = ((n, folder, keys) for n, e in self.rivet.items() for folder, keys in e.exports.items())
+        return names + [f"{n}/{folder}" for n, folder, keys in exports if keys.dest_table and not keys.ignore]
+
+    def share_a_table(self, *names: str) -> bool:
+        """Whether these entries or exports all write one table."""
+        addresses = set()
+        for entry in (cast(LoadingEntry, self.entry(name)) for name in names):
+            if "connector" in entry.unset_variables or not (entry.connector and entry.dest_table):
+                return False
+            addresses.add(entry.connector.table_address(entry.dest_table))
+        return len(addresses) == 1
 
     @property
     def file(self) -> Path | None:
@@ -196,7 +224,7 @@ class Project(DeferringModel):
         seen: dict[str, str] = {}
         for section in SECTIONS:
             for name in getattr(self, section):
-                if not name or name == "source":
+                if not name or name == "source" or self.owner_of(name) != name:
                     raise ConfigError("invalid_config", f"{section}: an entry cannot be named {name!r}")
                 if (plain := identifier(name)) in seen:
                     raise ConfigError(
@@ -207,19 +235,15 @@ class Project(DeferringModel):
 
     def _check_tables(self) -> None:
         """Refuses two entries that write one table, since they would overwrite each other's markers."""
-        namesakes: dict[str, list[tuple[str, Connector, str]]] = {}
-        for name, entry in self.entries.items():
-            if "connector" in entry.unset_variables:
-                continue
-            if isinstance(entry, LoadingEntry) and entry.dest_table and entry.connector:
-                # Only tables with a like name are compared, since reading a Postgres URL imports the driver.
-                earlier = namesakes.setdefault(entry.dest_table.lower().rpartition(".")[2], [])
-                for owner, connector, table in earlier:
-                    if connector.table_address(table) == entry.connector.table_address(entry.dest_table):
-                        cause = f"{owner} and {name} both write the table {entry.dest_table!r}"
-                        remedy = "Give each its own, and join them in a view"
-                        raise ConfigError("invalid_config", f"{cause}. {remedy}")
-                earlier.append((name, entry.connector, entry.dest_table))
+        namesakes: dict[str, list[str]] = {}
+        for name in self.table_writers:
+            table = cast(LoadingEntry, self.entry(name)).dest_table or ""
+            # Only tables with a like name are compared, since reading a Postgres URL imports the driver.
+            earlier = namesakes.setdefault(table.lower().rpartition(".")[2], [])
+            if owner := next((other for other in earlier if self.share_a_table(other, name)), None):
+                cause = f"{owner} and {name} both write the table {table!r}"
+                raise ConfigError("invalid_config", f"{cause}. Give each its own, and join them in a view")
+            earlier.append(name)
 
 
 def anchor_entry(entry: E, base: Path) -> E:

@@ -57,6 +57,8 @@ class AssetNode:
     """Their privacy tags are the asset's, and flow downstream."""
     calendar: Calendar | None = None
     """The periods that are its partitions."""
+    entry: Entry | None = None
+    """The settings of its export, if its entry has many."""
 
 
 @dataclass
@@ -71,6 +73,10 @@ class EntryGraph:
     privacy_tags: dict[AssetId, frozenset[str]] = field(default_factory=dict)
     hidden_edges: list[Edge] = field(default_factory=list)
     """Edges that are not drawn because they close a cycle. Privacy tags still follow them."""
+    exports: dict[str, "EntryGraph"] = field(default_factory=dict)
+    """The part of this graph that each export has, by the export's name, if the entry has many."""
+    folder: str | None = None
+    """In such a part, the export's folder."""
 
     def add(self, role: Role, *parts: str, **attributes: Any) -> AssetId:
         asset = AssetNode((role, self.name, *parts), **attributes)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, cast
 
-from filedge_dagster.config.entries import LoadingEntry
+from filedge_dagster.config.entries import Entry, LoadingEntry
 from filedge_dagster.config.project import Project, identifier
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.lineage.assets import AssetNode, DeclaredColumn
@@ -21,9 +21,9 @@ def dbt_sources(project: Project, names: Sequence[str] = ()) -> dict[str, Any]:
     graph, sources = LineageGraph(project), []
     for name, entry in loading.items():
         by_schema = defaultdict(list)
-        for asset in (asset for id_, asset in graph.entries[name].assets.items() if id_[0] == "table"):
+        for asset in (asset for id_, asset in graph.of(name).assets.items() if id_[0] == "table"):
             schema, table = _schema_and_table(entry, asset.id[-1])
-            by_schema[schema].append(_table(entry, asset, table, graph.keys[asset.id]))
+            by_schema[schema].append(_table(asset.entry or entry, asset, table, graph.keys[asset.id]))
         for schema, tables in by_schema.items():
             source = identifier(name if len(by_schema) == 1 else f"{name}_{schema}")
             sources.append({"name": source, "schema": _literal(schema), "tables": tables})
@@ -42,7 +42,7 @@ def _schema_and_table(entry: LoadingEntry, name: str) -> tuple[str, str]:
     return next(filter(None, map(settings.get, ("schema", "dataset", "namespace"))), "main"), name
 
 
-def _table(entry: LoadingEntry, asset: AssetNode, table: str, key: Sequence[str]) -> dict[str, Any]:
+def _table(entry: Entry, asset: AssetNode, table: str, key: Sequence[str]) -> dict[str, Any]:
     name = re.sub(r"\W", "_", table)
     described = {
         "name": name,

@@ -31,16 +31,19 @@ def draw_pipeline(graph: EntryGraph, sources: Sources, manifests: None) -> None:
 
 def draw_rivet(graph: EntryGraph, sources: Sources, manifests: "rivet.RivetManifests | None") -> None:
     entry, runs = cast(Rivet, graph.entry), manifests.runs if manifests else []
+    # One of many is drawn from the audit once it has run, and must look the same then.
+    described = [] if graph.folder else runs
     export = graph.add(
         "export",
-        "export",
+        *filter(None, [graph.folder, "export"]),
         description="A Rivet export. Every run is checked against the bytes of its parts.",
-        kinds=["rivet", *(run.manifest.format for run in runs[-1:])],
+        kinds=["rivet", *(run.manifest.format for run in described[-1:])],
         upstream=graph.add_sources([*sources, *((redact(r.source[0]), redact(r.source[1])) for r in runs)]),
         metadata={"dagster/uri": redact_url(entry.dir)},
-        locations=[entry.dir, *{run.manifest.destination.uri for run in runs}],
+        locations=[entry.dir, *{run.manifest.destination.uri for run in described}],
     )
-    _add_table(graph, entry, export, "Each verified Rivet run, loaded once.")
+    table = _add_table(graph, entry, export, "Each verified Rivet run, loaded once.")
+    graph.assets[table or export].expected_interval = entry.expected_interval
 
 
 def draw_precept(graph: EntryGraph, sources: Sources, manifests: "precept.PreceptManifests | None") -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from filedge_dagster.audit.session import AuditSession
+from filedge_dagster.audit.state import ExportSchema
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.lineage import describe, draw
@@ -54,6 +55,7 @@ LINEAGE_FORMATS = {
     "rivet": LineageFormat(
         draw.draw_rivet,
         lambda entry, folder, listing, _: rivet.read(folder, listing, entry.limits),
+        recall=lambda session, entry: session.state.get(ExportSchema) if entry.columns else None,
         table_checks=("deliveries",),
         summarize=describe.export_metadata,
         findings=lambda format: format.faults(),

@@ -5,15 +5,16 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 from urllib.parse import unquote
 
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import ArrivingTags, ManifestCopy, Progress
-from filedge_dagster.config.entries import Entry, Pipeline
+from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.config.project import Project
-from filedge_dagster.core.errors import FiledgeError
+from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.core.graph import spread_tags
 from filedge_dagster.core.redact import redact
 from filedge_dagster.lineage.assets import AssetId, Edge, EntryGraph
@@ -22,6 +23,7 @@ from filedge_dagster.lineage.first_sources import announced_sources
 from filedge_dagster.lineage.formats import LINEAGE_FORMATS
 from filedge_dagster.lineage.keys import assign_keys
 from filedge_dagster.lineage.links import Links
+from filedge_dagster.lineage.rivet import draw_exports
 from filedge_dagster.lineage.tables import declare_tables
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.discover.cached_folder import CachedFolder
@@ -38,7 +40,10 @@ class LineageGraph:
     """
 
     def __init__(self, project: Project, drawn: Mapping[str, EntryGraph] = {}) -> None:
-        fresh = _entry_graphs(project, [name for name in project.entries if name not in drawn])
+        lacking = [name for name in project.entries if name not in drawn]
+        fresh = _entry_graphs(project, [name for name in lacking if not project.has_exports(name)])
+        for name in filter(project.has_exports, lacking):
+            fresh[name] = draw_exports(project, name, partial(_entry_graphs, project))
         self.entries = {name: drawn.get(name) or fresh[name] for name in project.entries}
         self.assets = {id_: asset for graph in self.entries.values() for id_, asset in graph.assets.items()}
         self.keys = assign_keys(self.assets, {id_: a.key for id_, a in self.assets.items() if a.key})
@@ -53,6 +58,12 @@ class LineageGraph:
             of_columns = (column.privacy_tags for column in asset.columns)
             own_tags[asset.id] = own_tags.get(asset.id, frozenset()).union(*of_columns)
         self.tags = spread_tags([*inner, *joins, *hidden], own_tags)
+
+    def of(self, name: str) -> EntryGraph:
+        """Returns the graph of an entry, or of one export of an entry that has many."""
+        if graph := self.entries.get(name) or self.entries[name.rpartition("/")[0]].exports.get(name):
+            return graph
+        raise ConfigError("unknown_entry", f"no export is named {name!r}")
 
     def name_of(self, id_: AssetId) -> str:
         return "/".join(self.keys[id_])
@@ -93,7 +104,8 @@ def _entry_graphs(project: Project, names: Sequence[str]) -> dict[str, EntryGrap
                     sources[name] = session.sightings.sources()
                     if name not in project.pipelines:
                         entry = project.entry(name)
-                        copies[name] = session.state.all(ManifestCopy)
+                        is_read = name in project.entries or not sources[name]
+                        copies[name] = session.state.all(ManifestCopy) if is_read else {}
                         recalled[name] = LINEAGE_FORMATS[entry.kind].recall(session, entry)
                     elif sources[name] or session.state.get(Progress).config:
                         unseen.remove(name)
@@ -101,28 +113,28 @@ def _entry_graphs(project: Project, names: Sequence[str]) -> dict[str, EntryGrap
             log.warning("The graph is drawn without the sources in the audit: %s", error)
     for name in unseen.intersection(project.pipelines):
         sources[name] = announced_sources(cast(Pipeline, project.entry(name)))
-    graphs = {
-        n: _draw(n, project.entry(n), sources.get(n, []), copies.get(n, {}), recalled.get(n)) for n in names
-    }
-    for graph in graphs.values():
-        declare_tables(graph)
+    graphs = {n: _draw(project, n, sources.get(n, []), copies.get(n, {}), recalled.get(n)) for n in names}
+    for name, graph in graphs.items():
+        declare_tables(graph, recalled.get(name))
     return graphs
 
 
 def _draw(
-    name: str, entry: Entry, sources: Sources, copies: Mapping[str, ManifestCopy], recalled: Any
+    project: Project, name: str, sources: Sources, copies: Mapping[str, ManifestCopy], recalled: Any
 ) -> EntryGraph:
     """Returns an entry's graph, even if its folder cannot be read. The entry's own run reports that."""
+    entry, owner = project.entry(name), project.owner_of(name)
     format, manifests = LINEAGE_FORMATS[entry.kind], None
+    new_graph = partial(EntryGraph, owner, entry, folder=None if owner == name else name.rpartition("/")[2])
     try:
-        if format.read:
+        if format.read and (owner == name or not sources):  # Of many exports, only new ones are read.
             folder = open_folder(entry.dir, entry.storage_options)
             listing = list_manifests(entry, folder)
             manifests = format.read(entry, CachedFolder(folder, listing, copies, entry), listing, recalled)
-        format.draw(graph := EntryGraph(name, entry), sources, manifests)
+        format.draw(graph := new_graph(), sources, manifests)
     except Exception as error:  # noqa: BLE001 - Nothing in one entry's folder may fail the code location.
         log.warning("%s is drawn without its manifests: %s", name, redact(str(error)))
-        format.draw(graph := EntryGraph(name, entry), sources, None)
+        format.draw(graph := new_graph(), sources, None)
     return graph
 
 

@@ -17,6 +17,7 @@ from filedge_dagster.config.project import AlertRoute, Project
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.operations.alert_channel import AlertChannel, SendOutcome, address_key, in_background
+from filedge_dagster.pipeline.exports import with_exports
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,8 @@ def drain(
 
     An alert leaves the outbox once every address has it. A crash between sending and recording repeats it.
     """
-    waiting = {name: _waiting(project, audit, name) for name in entries or project.entries}
+    entries = with_exports(project, audit, entries or project.entries)
+    waiting = {name: _waiting(project, audit, name) for name in entries}
     names = [name for name, alerts in waiting.items() if alerts]
     due: dict[str, list[str]] = defaultdict(list)
     for name in names:
@@ -142,7 +144,7 @@ def _waiting(project: Project, audit: Audit, entry: str) -> list[tuple[Alert, li
     found = []
     for alert in alerts:
         sources = [alert.owner.source] if alert.owner.source else known
-        addresses = _addresses(project.alerts, [entry, *sources])
+        addresses = _addresses(project.alerts, [entry, project.owner_of(entry), *sources])
         found.append((alert, [address for address in addresses if address_key(address) not in alert.reached]))
     return found
 

@@ -105,7 +105,7 @@ def check_result(
     from filedge_dagster.operations.advice import advise
 
     advice = advise(run, sorted(findings, key=lambda finding: finding.severity != "error"))
-    job = f"{identifier(run.name)}_repair" if run else ""
+    job = f"{identifier(run.project.owner_of(run.name))}_repair" if run else ""
     paragraphs = [heading, *(_describe(item, job) for item in advice[:_DESCRIBED])]
     if len(advice) > _DESCRIBED:
         paragraphs.append(f"… and {len(advice) - _DESCRIBED:,} more, which the metadata lists.")

@@ -1,8 +1,9 @@
 """Turns a project into Dagster definitions."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +16,8 @@ from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.memory import without_collections
 from filedge_dagster.lineage.assets import EXTERNAL_ROLES
 from filedge_dagster.plugin.alert_sensor import alert_sensor, project_label
+from filedge_dagster.plugin.exports import exports_asset
+from filedge_dagster.plugin.exports_sensor import ExportsTick, Steps
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.io_manager import audit_io_manager
 from filedge_dagster.plugin.landed import landed_asset
@@ -22,7 +25,7 @@ from filedge_dagster.plugin.links import links_checks
 from filedge_dagster.plugin.observed import observed_assets
 from filedge_dagster.plugin.repair import repair_job
 from filedge_dagster.plugin.resources import resource_for
-from filedge_dagster.plugin.sensors import entry_sensor
+from filedge_dagster.plugin.sensors import SensorTick, entry_sensor
 from filedge_dagster.plugin.sources import source_checks
 from filedge_dagster.plugin.tables import last_run_check, reconciled_check, table_asset
 from filedge_dagster.plugin.translator import FiledgeTranslator, ProjectSpecs
@@ -90,10 +93,18 @@ class _Steps:
     """They run in `N_reconcile`."""
     resources: dict[str, Any] = field(default_factory=dict)
 
+    def add_exports(self, factory: AssetFactory) -> Steps:
+        """Adds the steps of an entry that has many exports, and returns those that its sensor may select."""
+        self.assets.append(exports_asset(factory))
+        by_name = {factory.resource.name: [*self.assets, *self.checks]}
+        for name in factory.graph.exports:
+            assets, checks = len(self.assets), len(self.checks)
+            self.add_folder(factory.for_export(name))
+            by_name[name] = [*self.assets[assets:], *self.checks[checks:]]
+        return by_name
+
     def add_folder(self, factory: AssetFactory) -> None:
         """Adds the steps that read one landing folder, and load its table if it has one."""
-        # Dagster copies the config schema of every resource into every job's snapshot, so this has none.
-        self.resources[factory.resource.key] = dg.ResourceDefinition.hardcoded_resource(factory.resource)
         landed, table = factory.first("landed", "export"), factory.first("table")
         if not landed:
             self.assets.append(observed_assets(factory))
@@ -110,14 +121,20 @@ class _Steps:
 def _entry_definitions(factory: AssetFactory) -> dg.Definitions:
     """Returns an entry's steps, with the one job, sensor and schedule that run them all."""
     entry, steps = factory.entry, _Steps(checks=links_checks(factory))
-    steps.add_folder(factory)
+    # Dagster copies the config schema of every resource into every job's snapshot, so this has none.
+    steps.resources[factory.resource.key] = dg.ResourceDefinition.hardcoded_resource(factory.resource)
+    tick: Callable[..., SensorTick] = SensorTick
+    if factory.resource.project.has_exports(factory.resource.name):
+        tick = partial(ExportsTick, steps=steps.add_exports(factory))
+    else:
+        steps.add_folder(factory)
     job = _job(factory, "job", _sensor_selection(factory, steps))
     return dg.Definitions(
         assets=steps.assets,
         asset_checks=[*steps.checks, *steps.reconciliations],
         resources=steps.resources,
         jobs=[job, repair_job(factory, **factory.job_options, op_tags=entry.op_tags, pool=entry.pool)],
-        sensors=[entry_sensor(factory, job)],
+        sensors=[entry_sensor(factory, job, tick)],
         schedules=_schedules(factory, steps),
     )
 

@@ -1,7 +1,7 @@
 """Builds the Dagster steps of one entry from its part of the lineage graph."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dagster as dg
@@ -11,7 +11,7 @@ from filedge_dagster.config.project import identifier
 from filedge_dagster.lineage.assets import AssetId, EntryGraph
 from filedge_dagster.lineage.formats import LINEAGE_FORMATS, LineageFormat
 from filedge_dagster.lineage.graph import LineageGraph
-from filedge_dagster.lineage.keys import output_name
+from filedge_dagster.lineage.keys import output_name, short_hash
 from filedge_dagster.plugin.resources import EntryResource
 from filedge_dagster.plugin.translator import ProjectSpecs
 
@@ -49,15 +49,24 @@ class AssetFactory:
 
     @property
     def name(self) -> str:
-        return identifier(self.resource.name)
+        """The start of its steps' names. An export's has a hash if its folder's name had to change."""
+        name, folder = identifier(self.graph.name), self.graph.folder
+        if folder is None:
+            return name
+        plain = identifier(f"{name}__{folder}")
+        return plain if plain == f"{name}__{folder}" else f"{plain}_{short_hash(folder)}"
 
     @property
     def graph(self) -> EntryGraph:
-        return self.project_graph.entries[self.resource.name]
+        return self.project_graph.of(self.resource.name)
 
     @property
     def format(self) -> LineageFormat:
         return LINEAGE_FORMATS[self.resource.kind]
+
+    def for_export(self, name: str) -> "AssetFactory":
+        """Returns the factory of one export of an entry that has many."""
+        return replace(self, resource=self.resource.for_export(name))
 
     def of_role(self, *roles: str) -> dict[AssetId, dg.AssetSpec]:
         return {id_: self.specs[id_] for id_ in self.graph.assets if id_[0] in roles}
@@ -111,7 +120,7 @@ class AssetFactory:
         return {self.alert_hook(), *self.user_hooks}
 
     def alert_hook(self) -> dg.HookDefinition:
-        @dg.failure_hook(name=f"{self.resource.key}_alerts")
+        @dg.failure_hook(name=f"{self.name}_{self.resource.kind}_alerts")
         def hook(context: dg.HookContext) -> None:
             with self.resource.runner() as runner:
                 self.resource.send_alerts(runner)
@@ -130,4 +139,4 @@ class AssetFactory:
     def bound(self, context: dg.OpExecutionContext | dg.InitResourceContext) -> EntryResource:
         """Returns the resource that the run has under the entry's key, which the user may have replaced."""
         resource: EntryResource = getattr(context.resources, self.resource.key)
-        return resource
+        return resource.for_export(self.resource.name) if self.graph.folder else resource

@@ -11,10 +11,12 @@ from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.lineage.assets import Metadata, MetadataRows
 from filedge_dagster.lineage.describe import describe_values
+from filedge_dagster.pipeline.exports import export_context
 from filedge_dagster.pipeline.recover.table import open_recovered_table
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.calendar import period_events
 from filedge_dagster.plugin.checks import check_evaluation, judge
+from filedge_dagster.plugin.exports import find_export
 from filedge_dagster.plugin.factory import AssetFactory
 from filedge_dagster.plugin.landed import LANDED_VERSION, landed_checks, landed_findings
 from filedge_dagster.plugin.metadata import plain_text, to_metadata
@@ -129,13 +131,22 @@ def repair_job(
         with resource.runner(context.run) as runner:
             try:
                 request = _request(context)
+                if resource.project.has_exports(resource.name):
+                    name, target = find_export(runner.context, request.action, request.target)
+                    runner, request = (
+                        Runner(export_context(runner.context, name)),
+                        request._replace(target=target),
+                    )
                 facts = _ACTIONS[request.action](runner, request)
             except FiledgeError as error:
                 raise run_failure([str(error)]) from None
             context.log.info(plain_text(facts["outcome"]))
             if request.action != "lineage":
                 try:
-                    yield from _present_state(context, factory, runner)
+                    if (name := runner.context.name) in factory.graph.exports:
+                        yield from _present_state(context, factory.for_export(name), runner)
+                    elif not resource.project.has_exports(resource.name):
+                        yield from _present_state(context, factory, runner)
                 except FiledgeError as error:
                     context.log.warning(plain_text(f"The repair is done. The next run will show it: {error}"))
                 resource.send_alerts(runner)

@@ -8,6 +8,7 @@ import dagster as dg
 from filedge_dagster.config.entries import Entry, LoadingEntry
 from filedge_dagster.lineage.formats import LINEAGE_FORMATS
 from filedge_dagster.lineage.graph import store_arriving_tags
+from filedge_dagster.pipeline.exports import export_context, record_exports
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import check_evaluation, check_spec, current_findings, judge
 from filedge_dagster.plugin.manifest_report import ManifestReport, Specs, check_specs
@@ -22,7 +23,8 @@ def entry_checks(entry: Entry, specs: Specs) -> list[dg.AssetCheckSpec]:
     if not isinstance(entry, LoadingEntry):
         return [check for own in check_specs(entry, specs).values() for check in own]
     names = dict.fromkeys(("arrivals", *LINEAGE_FORMATS[entry.kind].checks, *_table_checks(entry)))
-    return [check_spec(name, key) for key in _landed_keys(specs) for name in names]
+    checks = [check_spec(name, key) for key in _landed_keys(specs) for name in names]
+    return checks + [check_spec("verified", spec.key) for id_, spec in specs.items() if id_[0] == "manifest"]
 
 
 def entry_events(
@@ -36,7 +38,9 @@ def entry_events(
         selected = set(in_asset.selected_asset_keys)
     checks = in_asset.assets_def.node_check_specs_by_output_name.values() if in_asset else ()
     declared = {check.key for check in checks}
-    if isinstance(runner.context.entry, LoadingEntry):
+    if runner.context.project.has_exports(runner.context.name):
+        events = _exports_events(runner, specs, selected, as_outputs=bool(in_asset))
+    elif isinstance(runner.context.entry, LoadingEntry):
         events = _landed_events(runner, specs, selected, as_outputs=bool(in_asset))
     else:
         events = _manifest_events(runner, specs, selected, context, has_history)
@@ -65,6 +69,25 @@ def _manifest_events(
         if context:
             yield from report.node_observations(specs)
     yield from report.check_results(None)
+
+
+def _exports_events(
+    runner: Runner, specs: Specs, selected: set[dg.AssetKey], *, as_outputs: bool
+) -> Iterator[Any]:
+    """Yields the events of `N/exports` and of each export. One's outage is raised after them all."""
+    run = runner.context
+    survey = record_exports(run)
+    for key in (spec.key for id_, spec in specs.items() if id_[0] == "manifest"):
+        if key in selected and not run.result.error:
+            event: Any = dg.MaterializeResult if as_outputs else dg.AssetMaterialization
+            yield event(asset_key=key, metadata=to_metadata({"exports": len(survey.names)}))
+        yield judge(key, "verified", current_findings(runner), (), None)
+    for name in survey.names:
+        id_ = ("export", run.name, name.rpartition("/")[2], "export")
+        if id_ in specs:
+            export = Runner(export_context(run, name))
+            yield from _landed_events(export, {id_: specs[id_]}, selected, as_outputs=as_outputs)
+            run.result.error = run.result.error or export.context.result.error
 
 
 def _landed_events(

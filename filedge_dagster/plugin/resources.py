@@ -13,11 +13,13 @@ from pydantic import Field
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.entries import Entry
 from filedge_dagster.config.project import Project, identifier
+from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.lineage.assets import AssetId
 from filedge_dagster.lineage.graph import LineageGraph, store_arriving_tags
 from filedge_dagster.operations.alerts import drain_or_warn
 from filedge_dagster.pipeline.context import RunContext, Share
+from filedge_dagster.pipeline.exports import entry_runs, export_context, total_as_json, with_exports
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.plugin.checks import current_findings
 from filedge_dagster.plugin.resource_events import Context, entry_checks, entry_events
@@ -78,7 +80,11 @@ class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     @property
     def key(self) -> str:
         """The resource's key in the generated definitions."""
-        return f"{identifier(self.name)}_{self.kind}"
+        return f"{identifier(self.project.owner_of(self.name))}_{self.kind}"
+
+    def for_export(self, name: str) -> "EntryResource":
+        """Returns the resource of `N/<folder>`, one export of an entry that has many."""
+        return resource_for(self.project, name)
 
     def get_asset_specs(self) -> list[dg.AssetSpec]:
         """Returns the specs that the entry and its manifests translate to, with its sources.
@@ -112,7 +118,7 @@ class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def _translate(self) -> dict[AssetId, dg.AssetSpec]:
         graph = LineageGraph(self.project)
-        own = graph.entries[self.name]
+        own = graph.of(self.name)
         specs = translate(graph, (self.settings.translator or FiledgeTranslator()).get_asset_spec)
         specs = {id_: specs[id_] for id_ in own.assets if id_[0] not in (*ROLES, "calendar")} | served_graph(
             own, specs
@@ -136,16 +142,22 @@ class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     def status(self) -> list[Finding]:
         """Returns the entry's failures and findings that still stand."""
         with self.runner() as runner:
-            return current_findings(runner)
+            run = runner.context
+            try:
+                names = with_exports(self.project, run.audit, [self.name])
+            except FiledgeError:
+                names = [self.name]  # Its findings will name the outage.
+            return [f for name in names for f in current_findings(Runner(export_context(run, name)))]
 
     def run(self) -> dict[str, Any]:
         """Verifies, records and loads as the `run` command does, and returns what that prints as JSON."""
         with self.runner() as runner:
+            results = {self.name: runner.context.result}
             with runner.context.stage("landing"):
                 store_arriving_tags(runner.context)
-                runner.run()
+                results |= {context.name: Runner(context).run() for context in entry_runs(runner.context)}
             self.send_alerts(runner)
-        return runner.context.result.as_json()
+        return total_as_json(self.name, results)
 
     def send_alerts(self, runner: Runner) -> None:
         drain_or_warn(self.project, runner.context.audit, [self.name])
@@ -172,7 +184,7 @@ class PipelineResource(EntryResource):
 
 
 class RivetResource(EntryResource):
-    """A Rivet export."""
+    """A Rivet export, or with `{export}` in `dest_table`, a folder of them."""
 
     kind = "rivet"
 

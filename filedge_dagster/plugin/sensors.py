@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +12,7 @@ import dagster as dg
 from filedge_dagster.audit.activity import Activity
 from filedge_dagster.audit.records import State, Topic
 from filedge_dagster.audit.state import ShownAudit, ShownFolder
+from filedge_dagster.config.project import identifier
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.memory import without_collections
 from filedge_dagster.lineage.keys import short_hash
@@ -39,7 +40,7 @@ _STARTED = [dg.DagsterRunStatus.STARTED]
 _NOT_YET_RUNNING = [dg.DagsterRunStatus.NOT_STARTED, dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING]
 
 
-def entry_sensor(factory: AssetFactory, job: Any) -> dg.SensorDefinition:
+def entry_sensor(factory: AssetFactory, job: Any, tick: Callable[..., "SensorTick"]) -> dg.SensorDefinition:
     entry = factory.resource.entry
 
     @dg.sensor(
@@ -51,55 +52,75 @@ def entry_sensor(factory: AssetFactory, job: Any) -> dg.SensorDefinition:
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         with factory.resource.runner() as runner:
-            return _SensorTick(context, factory, runner).evaluate()
+            return tick(context, factory, runner).evaluate()
 
     return sensor
 
 
-class _SensorTick:
+class SensorTick:
     """One evaluation of a sensor. Work is read from the audit; the cursor holds only the last requests."""
 
-    def __init__(self, context: dg.SensorEvaluationContext, factory: AssetFactory, runner: Runner) -> None:
+    def __init__(
+        self,
+        context: dg.SensorEvaluationContext,
+        factory: AssetFactory,
+        runner: Runner,
+        cursor: dict[str, Any] | None = None,
+    ) -> None:
+        """`cursor` is an export's part of the sensor's cursor, if this judges one export of many."""
         self._context = context
         self._factory = factory
         self._runner = runner
-        self._name = f"{factory.name}_sensor"
-        self._notes: list[str] = []
+        self._name = f"{identifier(factory.graph.name)}_sensor"
+        self.notes: list[str] = []
+        self._pending: PendingWork = {}
         try:
-            self._cursor: dict[str, Any] = dict(json.loads(context.cursor or "{}"))
+            self._cursor: dict[str, Any] = (
+                dict(json.loads(context.cursor or "{}")) if cursor is None else cursor
+            )
         except (ValueError, TypeError):
             self._cursor = {}
 
     def evaluate(self) -> dg.SensorResult:
-        pending = self._pending_work()
-        asked = self._cursor.get("asked", {})
-        self._cursor["asked"] = {str(share): asked[str(share)] for share in pending if str(share) in asked}
-        requests, events = [], list[Any]()
+        # A request has no run key, since Dagster would never repeat a key whose run had failed.
+        requests, events = [dg.RunRequest(tags=self._tags(share)) for share in self.due_shares()], []
         try:
-            due = [share for share, work in pending.items() if self._is_due(share, work)]
-            # A request has no run key, since Dagster would never repeat a key whose run had failed.
-            requests = [dg.RunRequest(tags=self._tags(share)) for share in due]
-            events = [*([] if pending else self._resync()), *self._watch_silence(), *self._watch_sources()]
-            events += links_events(self._context, self._factory, self._cursor)
-            events += (
-                () if pending else watch_calendar(self._factory, self._runner, self._cursor, time.time())
-            )
+            events = [*self.events(), *links_events(self._context, self._factory, self._cursor)]
+            if not self._pending:
+                events += watch_calendar(self._factory, self._runner, self._cursor, time.time())
             entry = self._runner.context
             drain(entry.project, entry.audit, [entry.name], IN_A_TICK)
-            self._watch_graph()
+            self.watch_graph(self.lacking_assets())
         except FiledgeError as error:
             self._say(str(error))
-        reason = None if requests else " ".join(dict.fromkeys(self._notes)) or "Nothing new."
-        return dg.SensorResult(requests, reason, json.dumps(self._cursor), asset_events=events)
+        return self._result(requests, events)
 
-    def _pending_work(self) -> PendingWork:
-        """Returns the runs that are needed. An outage needs one too, to show it in red and to alert it."""
+    def due_shares(self) -> list[Share | None]:
+        """Returns the runs to ask for now. An outage needs one too, to show it in red and to alert it."""
         try:
             with without_collections():
-                return self._runner.format.pending_work() or self._other_work()
+                self._pending = pending = self._work()
         except FiledgeError as error:
             self._say(str(error))
-            return {None: error.code}
+            self._pending = pending = {None: error.code}
+        asked = self._cursor.get("asked", {})
+        self._cursor["asked"] = {str(share): asked[str(share)] for share in pending if str(share) in asked}
+        try:
+            return [share for share, work in pending.items() if self._is_due(share, work)]
+        except FiledgeError as error:
+            self._say(str(error))
+            return []
+
+    def events(self) -> list[Any]:
+        """Returns what the sensor reports without a run. Call `due_shares` first."""
+        return [*([] if self._pending else self._resync()), *self._watch_silence(), *self._watch_sources()]
+
+    def _result(self, requests: list[dg.RunRequest], events: list[Any]) -> dg.SensorResult:
+        reason = None if requests else " ".join(dict.fromkeys(self.notes)) or "Nothing new."
+        return dg.SensorResult(requests, reason, json.dumps(self._cursor), asset_events=events)
+
+    def _work(self) -> PendingWork:
+        return self._runner.format.pending_work() or self._other_work()
 
     def _other_work(self) -> PendingWork:
         runner = self._runner
@@ -138,11 +159,11 @@ class _SensorTick:
         run = self._runner.context
         pause = run.entry.sensor_interval_seconds * 2 ** min(asks - REQUESTS_WITHOUT_PAUSE + 1, 20)
         if asks >= REQUESTS_WITHOUT_PAUSE and 0 <= time.time() - when < min(pause, LONGEST_PAUSE_SECONDS):
-            self._notes.append(f"The last {asks} runs left this work undone, so the next one waits.")
+            self.notes.append(f"The last {asks} runs left this work undone, so the next one waits.")
         elif self._is_queued(share):
-            self._notes.append("The last run has not started yet.")
+            self.notes.append("The last run has not started yet.")
         elif work != "audit_unavailable" and (run.is_busy(share) or self._is_between_steps(share)):
-            self._notes.append("A run is under way.")
+            self.notes.append("A run is under way.")
         else:
             self._cursor["asked"][str(share)] = work, asks + 1, int(time.time())
             return True
@@ -212,17 +233,21 @@ class _SensorTick:
             if digest not in before:
                 yield evaluation
 
-    def _watch_graph(self) -> None:
-        """Warns if runs have found assets that the graph lacks, and reloads the location if it can."""
+    def lacking_assets(self) -> set[str]:
+        """Returns what runs have found that the graph lacks."""
         with self._runner.context.reading() as session:
             if (wanted_ids := session.state.get(ShownFolder).wanted_ids) is not None:
                 wanted = set(wanted_ids)
             else:
                 loads = self._factory.first("landed", "export")
                 wanted = {f"source/{kind}/{name}" for kind, name in session.sightings.sources() if loads}
-        if not (lacking := sorted(wanted - self._factory.graph.fingerprint)):
+        return wanted - self._factory.graph.fingerprint
+
+    def watch_graph(self, lacking: Collection[str]) -> None:
+        """Warns of the assets that the graph lacks, and reloads the location if it can."""
+        if not lacking:
             return
-        address, names = self._factory.resource.project.webserver_url, ", ".join(lacking[:5])
+        address, names = self._factory.resource.project.webserver_url, ", ".join(sorted(lacking)[:5])
         self._say(f"The graph lacks {names}. Reload the code location to draw it.", once=names)
         if address and self._cursor.get("reloaded") != names:
             try:
@@ -232,7 +257,7 @@ class _SensorTick:
                 self._say(f"Reloading through {address} failed: {error}")
 
     def _say(self, text: str, once: str | None = None) -> None:
-        self._notes.append(plain_text(text))
+        self.notes.append(plain_text(text))
         if once is None or self._cursor.get("said") != once:
             self._context.log.warning(plain_text(text))
             self._cursor["said"] = once

@@ -109,7 +109,7 @@ def _default_spec(
     tags = {f"privacy/{_tag(tag)}": "" for tag in graph.tags.get(asset.id, ())}
     group, owners = "sources", None
     if role != "source":
-        entry = graph.entries[name].entry
+        entry = asset.entry or graph.entries[name].entry
         group = entry.group_name or "_".join(filter(None, (identifier(name), asset.group)))
         owners, tags = list(entry.owners), entry.tags | tags
         if entry.description and role in _described_roles(entry):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from filedge_dagster.config.columns import Column
+from filedge_dagster.config.rivet import RivetColumn
 from filedge_dagster.core.errors import ConfigError, import_extra
 
 SEALED = "filedge-protected:"
@@ -20,7 +21,7 @@ WITHHELD = SEALED + "withheld"
 class ColumnProtector:
     """Encrypts or hashes the values of one column with its keys."""
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: Column | RivetColumn) -> None:
         self._dest = column.dest
         self._cipher = self._hash_key = None
         keys = b""
@@ -73,7 +74,7 @@ def _filedge_text(value: Any, written: Any) -> str:
     return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)
 
 
-def _key(column: Column, reference: str) -> bytes:
+def _key(column: Column | RivetColumn, reference: str) -> bytes:
     scheme, _, place = reference.partition(":")
     try:
         if scheme == "env":
@@ -87,5 +88,5 @@ def _key(column: Column, reference: str) -> bytes:
         raise _bad_key(column, f"{place}: {error.strerror}") from None
 
 
-def _bad_key(column: Column, cause: str) -> ConfigError:
+def _bad_key(column: Column | RivetColumn, cause: str) -> ConfigError:
     return ConfigError("invalid_key", f"column {column.dest!r}: {cause}")

@@ -7,6 +7,7 @@ import pytest
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.limits import MIB, Limits
 from filedge_dagster.manifests import rivet
+from filedge_dagster.manifests.columns import schema_changes
 from filedge_dagster.manifests.rivet import decoding, parts
 from filedge_dagster.storage import open_folder
 from tests.support.manifests import verify_as
@@ -179,5 +180,5 @@ def test_schema_changes():
         [["c", "bool"], ["a", "int64"], ["d", "uuid"]],
     )
     expected = ["added d (uuid)", "removed b (string)", "changed a from int32 to int64"]
-    assert rivet.schema_changes(old, new) == expected
-    assert rivet.schema_changes(None, new) == rivet.schema_changes(old, old[::-1]) == []
+    assert schema_changes(old, new) == expected
+    assert schema_changes(None, new) == schema_changes(old, old[::-1]) == []

@@ -2,10 +2,10 @@ from . import layout as layout
 from .changes import as_changes as as_changes
 from .changes import as_log as as_log
 from .checks import verify_run as verify_run
+from .concealment import conceal as conceal
 from .reading import read as read
 from .rows import RunRows as RunRows
 from .rows import run_schema as run_schema
 from .runs import RivetManifests as RivetManifests
 from .runs import RivetRun as RivetRun
-from .schemas import schema_changes as schema_changes
 from .verification import verify as verify

@@ -8,10 +8,11 @@ import pyarrow as pa
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.core.limits import Limits
+from filedge_dagster.manifests.columns import schema_changes
 from filedge_dagster.manifests.rivet.decoding import DECODERS, PartDecoder
 from filedge_dagster.manifests.rivet.parts import OpenPart, open_part, open_parts
 from filedge_dagster.manifests.rivet.runs import RivetRun
-from filedge_dagster.manifests.rivet.schemas import describe, schema_changes, source_columns
+from filedge_dagster.manifests.rivet.schemas import describe, source_columns
 
 
 class RunRows:

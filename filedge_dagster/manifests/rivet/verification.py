@@ -4,6 +4,7 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding, Verification, errors_in
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.manifests.base import VerifyRequest
+from filedge_dagster.manifests.columns import schema_changes
 from filedge_dagster.manifests.documents import for_each
 from filedge_dagster.manifests.rivet import layout, source_counts
 from filedge_dagster.manifests.rivet.checks import verify_run
@@ -11,7 +12,6 @@ from filedge_dagster.manifests.rivet.prefixes import fetch, not_successful, pars
 from filedge_dagster.manifests.rivet.reading import read
 from filedge_dagster.manifests.rivet.rows import run_schema
 from filedge_dagster.manifests.rivet.runs import RivetManifests, RivetRun
-from filedge_dagster.manifests.rivet.schemas import schema_changes
 
 _PARALLEL_RUNS = 4
 

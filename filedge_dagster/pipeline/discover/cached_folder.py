@@ -8,6 +8,7 @@ from typing import BinaryIO
 from filedge_dagster.audit.state import ManifestCopy
 from filedge_dagster.config.entries import Entry
 from filedge_dagster.config.observed import Corpus
+from filedge_dagster.config.rivet import Rivet
 from filedge_dagster.core.folder import Folder, Listing
 from filedge_dagster.manifests.documents import RawManifest
 from filedge_dagster.pipeline.context import RunContext
@@ -27,7 +28,9 @@ class CachedFolder(Folder):
         self._folder = folder
         self._listing = listing
         self._copies = copies
-        self._endings = (*_MANIFESTS, ".csv") if isinstance(entry, Corpus) else _MANIFESTS
+        self._endings: tuple[str, ...] = (*_MANIFESTS, ".csv") if isinstance(entry, Corpus) else _MANIFESTS
+        if isinstance(entry, Rivet) and entry.concealed:  # A cursor may be a value of a concealed column.
+            self._endings = ("_SUCCESS",)
 
     def keep_only(self, paths: Collection[str]) -> None:
         """Drop the copies of files that turned out not to be manifests."""

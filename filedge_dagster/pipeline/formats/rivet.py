@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 from filedge_dagster.audit.records import Delivery, Notice, Outcome, Sighting, State, Topic, now
 from filedge_dagster.audit.state import ExportSchema, ShownFolder
-from filedge_dagster.config.rivet import Rivet
+from filedge_dagster.config.rivet import Rivet, column_key
+from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.core.findings import Finding, errors_in
 from filedge_dagster.core.folder import FileInfo, Listing
 from filedge_dagster.core.provenance import Provenance
 from filedge_dagster.core.redact import redact
 from filedge_dagster.manifests import rivet
+from filedge_dagster.manifests.columns import schema_changes
 from filedge_dagster.pipeline.discover.cached_folder import cached_folder
 from filedge_dagster.pipeline.discover.discovery import Discovery, TopicReport, backlog, stale_refusals
 from filedge_dagster.pipeline.discover.manifest_folder import folder_digest, unsettled_for
@@ -21,6 +23,7 @@ from filedge_dagster.pipeline.formats.base import EntryFormat, PendingWork
 from filedge_dagster.pipeline.plan.actions import Refusal
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.rivet import damage
+from filedge_dagster.storage import open_folder
 
 if TYPE_CHECKING:
     from filedge_dagster.pipeline.load.source import RowSource
@@ -81,7 +84,7 @@ class RivetFormat(EntryFormat[Rivet]):
 
     def pending_work(self) -> PendingWork:
         context = self.context
-        files = _telling(context.folder.list())
+        files = _telling(self._list())
         digest = folder_digest(self.entry, files)
         with context.reading() as session:
             shown = session.state.get(ShownFolder)
@@ -112,14 +115,29 @@ class RivetFormat(EntryFormat[Rivet]):
 
     def _survey(self) -> tuple["rivet.RivetManifests", float]:
         """Reads the manifests. Also returns how long the folder needs to settle."""
-        context, entry, listing = self.context, self.entry, self.context.folder.list()
+        context, entry, listing = self.context, self.entry, self._list()
         patience = entry.manifest_wait_seconds * context.wait_for_manifests
         if pause := unsettled_for(entry, context.folder, _telling(listing)):
             patience = max(patience, entry.settle_seconds)
         with cached_folder(context, listing) as folder:
             self.survey = rivet.read(folder, listing, entry.limits, keyset=entry.keyset, patience=patience)
+        concealed = entry.concealed
+        for run in self.survey.runs if concealed else ():
+            rivet.conceal(run, lambda name: column_key(name) in concealed)
         self.digest = folder_digest(entry, _telling(listing))
         return self.survey, pause
+
+    def _list(self) -> Listing:
+        """Lists the export. One of many whose folder has gone is empty, as it is in an object store."""
+        try:
+            return self.context.folder.list()
+        except Unavailable:
+            if self.context.name in self.context.project.entries:
+                raise
+            above, _, name = self.entry.dir.rpartition("/")
+            if name in open_folder(above, self.entry.storage_options).list(1).unscanned:
+                raise
+            return Listing({}, [], [])
 
     def _sight(self, run: "rivet.RivetRun", signature: str, verdict: str) -> Sighting:
         findings = list(run.findings)
@@ -152,7 +170,7 @@ class RivetFormat(EntryFormat[Rivet]):
         if not (columns := rivet.run_schema(folder, fresh[-1])):
             return
         before = last.columns or (rivet.run_schema(folder, fresh[-2]) if fresh[1:] else None)
-        changes = rivet.schema_changes(before, columns)
+        changes = schema_changes(before, columns)
         discovery.state.append((ExportSchema(finished, list(columns), changes), ""))
         finding = Finding.warning(
             "schema_changed", folder.locate(fresh[-1].path), "; ".join(changes), fresh[-1].run_id

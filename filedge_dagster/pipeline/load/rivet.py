@@ -20,6 +20,7 @@ from filedge_dagster.destinations.contract import (
 from filedge_dagster.manifests import rivet
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.gather import add_related_markers, common_facts
+from filedge_dagster.pipeline.load.rivet_columns import ColumnRules
 from filedge_dagster.pipeline.load.source import LoadedRows
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
 from filedge_dagster.pipeline.plan.facts import Facts
@@ -46,6 +47,7 @@ class RivetSource:
             raise Unavailable(
                 "several_sources", f"{context.folder.location} has exports of {names}. Give each an entry"
             )
+        self._rules = ColumnRules(context, entry, survey.runs)
         self.change_keys = ChangeKeys(entry.keys, ORDER_COLUMN) if entry.keys else None
 
     def gather(self, arrivals: Sequence[Sighting], reloading: str | None = None) -> Facts:
@@ -73,6 +75,7 @@ class RivetSource:
             rows = rivet.RunRows(self._context.folder, run, self._entry.limits)
             if rows.schema is None:
                 return LoadedRows(lambda: iter(()), lambda: report)
+            self._rules.check(run, rows.schema)
             empty = self._shaped(rows.schema.empty_table(), run)
         except Exception as error:  # noqa: BLE001 - It fails this run alone.
             return error
@@ -98,6 +101,7 @@ class RivetSource:
             yield batch
 
     def _shaped(self, batch: pa.Table, run: rivet.RivetRun) -> pa.Table:
+        batch = self._rules.apply(batch)
         if not self.change_keys:
             return rivet.as_log(batch, run) if self._is_log else batch
         if absent := [key for key in self.change_keys.keys if key not in batch.column_names]:
