@@ -6,7 +6,7 @@ export DAGSTER_HOME := $(CURDIR)/dagster_home
 export DAGSTER_DISABLE_TELEMETRY := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: setup demo dev test lint tools flights bench crashes model lock
+.PHONY: setup demo bank dev test lint tools flights bench crashes model lock
 
 setup: .venv/.installed
 
@@ -19,6 +19,9 @@ setup: .venv/.installed
 
 demo: setup
 	@$(BIN)/python examples/shop/demo.py
+
+bank: setup
+	@$(BIN)/python examples/bank/demo.py
 
 dev: setup
 	$(BIN)/python examples/shop/land.py

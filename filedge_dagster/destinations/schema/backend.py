@@ -1,11 +1,13 @@
 """What comparing a schema with a table needs to know about a destination."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.names import fold
+from filedge_dagster.destinations.contract import HASH_COLUMN, TIME_COLUMN
+from filedge_dagster.destinations.names import PREFIX, fold
 from filedge_dagster.destinations.schema.columns import ColumnStorage, MappedColumn
 
 
@@ -51,3 +53,18 @@ class TableBackend(ABC):
 
     def mismatch(self, difference: str) -> BadInput:
         return BadInput("schema_mismatch", f"table {self.qualified_name}: {difference}")
+
+    def name_clashes(self, fields: Iterable[str]) -> list[str]:
+        """Describes the names that are reserved, cannot be stored, or would share a column."""
+        clashes = []
+        seen: dict[str, str] = {}
+        for name in fields:
+            key = self.column_key(self.column_name(name))
+            if key in (HASH_COLUMN, TIME_COLUMN) or key.startswith(PREFIX):
+                clashes.append(f"the column name {name!r} is reserved")
+            elif "\0" in name:
+                clashes.append(f"the column name {name!r} holds a NUL character")
+            elif key in seen:
+                clashes.append(f"{seen[key]!r} and {name!r} are the same column name to this destination")
+            seen[key] = name
+        return clashes

@@ -8,7 +8,6 @@ import pyarrow as pa
 from filedge_dagster.core.batch_columns import UNDECIDED, has_metadata
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.destinations.contract import HASH_COLUMN, TIME_COLUMN, Drift
-from filedge_dagster.destinations.names import PREFIX
 from filedge_dagster.destinations.schema.arrays import INSTANT, plain_type
 from filedge_dagster.destinations.schema.backend import TableBackend
 from filedge_dagster.destinations.schema.columns import ColumnStorage, ExistingColumn, MappedColumn, no_values
@@ -90,7 +89,7 @@ class SchemaDiff:
 
     def layout(self, schema: pa.Schema) -> TableLayout:
         """Returns the layout for `schema`, or raises `schema_mismatch`. It alters nothing."""
-        if clashes := _name_clashes(self.db, schema):
+        if clashes := self.db.name_clashes(schema.names):
             raise self.db.mismatch("; ".join(clashes))
         self.claimed = {self.db.column_key(self.db.column_name(name)) for name in schema.names}
         fields = [column for field in schema if (column := self._place(field))]
@@ -290,18 +289,3 @@ def _in_unit(storage: ColumnStorage, stored: pa.DataType) -> ColumnStorage:
         return storage.convert(array) if storage.convert else array
 
     return storage._replace(convert=convert)
-
-
-def _name_clashes(db: TableBackend, schema: pa.Schema) -> list[str]:
-    clashes = []
-    seen: dict[str, str] = {}
-    for name in schema.names:
-        key = db.column_key(db.column_name(name))
-        if key in (HASH_COLUMN, TIME_COLUMN) or key.startswith(PREFIX):
-            clashes.append(f"the column name {name!r} is reserved")
-        elif "\0" in name:
-            clashes.append(f"the column name {name!r} holds a NUL character")
-        elif key in seen:
-            clashes.append(f"{seen[key]!r} and {name!r} are the same column name to this database")
-        seen[key] = name
-    return clashes
