@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from benchmarks.cases import (
     audit,
+    calendars,
     columns,
     corrections,
     deep,
@@ -46,6 +47,7 @@ CASES: dict[str, Callable[[Harness], list[Figure]]] = {
     "definitions": definitions.measure,
     "corrections": corrections.measure,
     "documents": documents.memory,
+    "calendar": calendars.measure,
     "deep": deep.measure,
     "corpus": manifests.corpus_versions,
     "rejects": manifests.precept_rejects,

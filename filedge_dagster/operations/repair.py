@@ -10,6 +10,7 @@ from filedge_dagster.audit.records import (
     Delivery,
     EventKind,
     HistoryEvent,
+    Outcome,
     Sighting,
 )
 from filedge_dagster.audit.session import AuditSession
@@ -164,7 +165,9 @@ class Repairs:
                 if confirm:
                     confirm(deliveries)
                 source = runner.format.source(target, dry_run=True)
-                rehearse(context, source, [files[id_][0] for id_ in facts.markers if files[id_]])
+                rehearse(
+                    context, source, [min(files[id_], key=_is_refused) for id_ in facts.markers if files[id_]]
+                )
                 is_retyped = not target.can_take(source.schema)
                 commit = plan_reload_of_all(facts, by_key=target.by_key, empties=is_retyped or target.by_key)
                 target.record(target.commit([commit], facts), facts)
@@ -183,6 +186,10 @@ class Repairs:
     def _has_snapshots(self) -> bool:
         entry = self.runner.context.entry
         return isinstance(entry, Pipeline) and entry.write_mode == "truncate"
+
+
+def _is_refused(sighting: Sighting) -> bool:
+    return sighting.outcome is Outcome.FAILED or (sighting.outcome is None and bool(sighting.problem))
 
 
 def _due_again(live: dict[str, Marker], files: Mapping[str, Sequence[Sighting]]) -> dict[str, Marker]:

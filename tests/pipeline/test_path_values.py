@@ -189,3 +189,12 @@ def test_mended_rows_wait_for_the_file_that_they_came_from(zone):
     zone.drop("a.csv.manifest.json", event(record_count=2), age=300)
     zone.run()
     assert (zone.ids(), failures(zone)) == ([1, 2], {})
+
+
+def test_reloading_all_stops_at_a_sidecar_that_has_turned_false(zone):
+    zone.configure(write_mode="upsert", keys=["id"])
+    zone.drop("a.csv", rows_csv(1))
+    zone.run()
+    zone.drop("a.csv.manifest.json", event(content_sha256="0" * 64))
+    assert "content_hash_mismatch" in zone.call("reload", "--all", "orders", "--yes").output
+    assert zone.ids() == [1]
