@@ -42,6 +42,17 @@ def test_columns_are_left_out_hashed_and_encrypted_whatever_their_case(shop, for
     assert not any(text in stored_bytes(shop.zone) for text in (b"ssn-1", b"a@x.org", b"card-1"))
 
 
+def test_protected_rows_are_traced_compared_and_reloaded(shop):
+    shop.export.full(pa.table({"id": [1], "e_mail": ["a@x.org"], "card_no": ["card-1"], "ssn": ["ssn-1"]}))
+    assert shop.run() == []
+    columns = [{"source": "email", "hash": SECRET}, {"source": "cardno", "encrypt": SECRET}]
+    shop.configure(exclude_columns=["ssn"], columns=columns)
+    assert shop.zone.call("reload", "shop", "--all", "--yes").exit_code == 0
+    assert shop.zone.sql("select e_mail, ssn from orders") == [(hashed("a@x.org"), None)]
+    assert shop.zone.call("reconcile", "--deep").exit_code == 0
+    assert len(shop.zone.ask("trace", "shop", "--where", "e_mail=a@x.org")["rows"]) == 1
+
+
 def test_changes_apply_by_a_hashed_key(shop):
     shop.configure(keys=["id"], exclude_columns=["note"], columns=[{"source": "id", "hash": SECRET}])
     shop.export.baseline(orders([1, 2]))

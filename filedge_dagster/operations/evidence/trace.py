@@ -10,6 +10,7 @@ import pyarrow as pa
 from filedge_dagster.audit.queries import best_provenance
 from filedge_dagster.config.columns import Column
 from filedge_dagster.config.entries import Entry, Pipeline
+from filedge_dagster.config.rivet import Rivet, column_key
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.core.row_keys import ANY_HASH, RowKey
@@ -66,13 +67,14 @@ def trace(runner: Runner, where: Mapping[str, str], limit: int) -> Trace:
 def _conditions(entry: Entry, table: DestinationTable, where: Mapping[str, str]) -> Where:
     """Returns each condition with the column's stored name, and the value as it is stored."""
     columns = {likeness(column.name): column for column in table.columns() or ()}
-    declared = {likeness(c.dest): c for c in entry.columns} if isinstance(entry, Pipeline) else {}
+    key = column_key if isinstance(entry, Rivet) else likeness
+    declared = {key(c.dest): c for c in entry.columns} if isinstance(entry, Pipeline | Rivet) else {}
     conditions = []
     for name, text in where.items() if columns else ():
         if not (column := columns.get(likeness(name))):
             known = [column.name for column in columns.values()]
             raise ConfigError("invalid_call", f"{table.name} has no column {name!r}. {suggest(name, known)}")
-        if (setting := declared.get(likeness(name))) and setting.encrypt:
+        if (setting := declared.get(key(name))) and setting.encrypt:
             raise ConfigError(
                 "invalid_call", f"{name} is encrypted, so it cannot be searched. Give another column"
             )

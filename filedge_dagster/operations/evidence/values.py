@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from filedge_dagster.config.columns import Origin
 from filedge_dagster.config.entries import Entry, Pipeline
-from filedge_dagster.config.rivet import Rivet
+from filedge_dagster.config.rivet import Rivet, column_key
 from filedge_dagster.core.batch_columns import UNCHANGED_PREFIX
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Marker
@@ -230,8 +230,9 @@ def _never_compared(entry: Entry, schema: pa.Schema) -> dict[str, str | None]:
         elif not is_comparable(field) and not pa.types.is_null(field.type):
             left_out[field.name] = "its type is not compared"
     declared = entry.columns if isinstance(entry, Pipeline | Rivet) else ()
-    encrypted = {fold(column.dest) for column in declared if column.encrypt}
-    return left_out | {name: "it is encrypted" for name in schema.names if fold(name) in encrypted}
+    key = column_key if isinstance(entry, Rivet) else fold
+    encrypted = {key(column.dest) for column in declared if column.encrypt}
+    return left_out | {name: "it is encrypted" for name in schema.names if key(name) in encrypted}
 
 
 def _columns_from(entry: Entry, origin: Origin) -> list[str]:
