@@ -103,7 +103,7 @@ def sql(connector, statement):
         rows = connection.execute(statement).fetchall()
         if verb.lower() == "select":
             return rows
-        table.write(connection.execute(f"from {name}").to_arrow_table())
+        table.write(connection.sql(f"from {name}").to_arrow_table())
     return []
 
 

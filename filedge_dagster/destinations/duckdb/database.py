@@ -64,7 +64,7 @@ class DuckDB(SqlDatabase):
     def tables(self, sql: str) -> Iterator[pa.Table]:
         """Yields the rows of a query as Arrow."""
         with self._errors():
-            reader: pa.RecordBatchReader = self._connection.execute(sql).to_arrow_reader(_ROW_GROUP)
+            reader: pa.RecordBatchReader = self._connection.sql(sql).to_arrow_reader(_ROW_GROUP)
             for batch in reader:
                 yield pa.Table.from_batches([batch])
 
