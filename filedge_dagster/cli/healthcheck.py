@@ -24,7 +24,7 @@ from filedge_dagster.storage import open_folder
 def command(scope: CommandScope, as_json: bool) -> None:
     """Check that the audit database, the destinations and the landing folders answer.
 
-    Also lists what the next run will change in each table to fit the config. Creates and changes nothing.
+    Also lists what the next load will change in each table to fit the config. Creates and changes nothing.
     """
     try:
         project = scope.project
@@ -62,7 +62,7 @@ def _check(name: str, attempt: Callable[[], None]) -> dict[str, Any]:
 
 def _result(check: dict[str, Any]) -> str:
     changes = check.get("changes")
-    return check["error"] or (f"ok. The next run will {'; '.join(changes)}" if changes else "ok")
+    return check["error"] or (f"ok. The next load will {'; '.join(changes)}" if changes else "ok")
 
 
 def _check_destinations(entries: Mapping[str, LoadingEntry]) -> Iterator[dict[str, Any]]:
