@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from filedge_dagster import FiledgeComponent, load_project
 from filedge_dagster.cli import COMMANDS, cli
 from filedge_dagster.config.schema import project_schema
+from filedge_dagster.operations.remedies import REMEDIES
 from filedge_dagster.pipeline.plan.doubts import DOUBTS as PLANNING_DOUBTS
 from filedge_dagster.readers import DOUBTS as READING_DOUBTS
 from tests.support.checkout import call, copy_checkout
@@ -24,6 +25,7 @@ from tests.support.zone import COLUMNS, event, put, rows_csv
 README, CHANGELOG, TUTORIAL = ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "docs/tutorial.md"
 PAGES = [README, CHANGELOG, *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("examples/*/README.md")]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
+SOURCES = sorted(ROOT.glob("filedge_dagster/**/*.py"))
 PIPELINE = {"dir": "landing", "format": "csv", "dest_table": "items", "columns": COLUMNS}
 
 
@@ -133,7 +135,7 @@ def test_the_architecture_names_every_package_and_only_paths_that_exist():
 
 def test_every_key_is_documented():
     schema, text = project_schema(), reference("configuration", "limits")
-    keys = {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
+    keys = {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())}
     assert {key for key in keys if not re.search(rf"[`.]{key}[`.]", text)} == set()
 
 
@@ -145,22 +147,44 @@ def test_every_command_and_flag_is_documented(name):
     assert {word for word in (name, *flags) if not re.search(rf"[` ]{word}[` ]", text)} == set()
 
 
-def test_every_code_has_a_remedy():
-    makers = re.compile(r"(BadInput|Unavailable|Error|error|warning|refuse|refusal|fault|Problem|Gap)$")
-    codes = {
-        argument.value
-        for source in ROOT.glob("filedge_dagster/**/*.py")
-        for node in ast.walk(ast.parse(source.read_text()))
-        if isinstance(node, ast.Call) and makers.search(ast.unparse(node.func))
+def codes_in(source):
+    """Returns the codes that a module gives to an error or a finding, directly or through a constant."""
+    maker = re.compile(r"(BadInput|Unavailable|[Ee]rror|warn|warning|refuse|refusal|fault|Problem|Gap)$")
+    nodes = list(ast.walk(ast.parse(source.read_text())))
+    constants = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
+    arguments = [
+        constants.get(argument.id) if isinstance(argument, ast.Name) and argument.id.isupper() else argument
+        for node in nodes
+        if isinstance(node, ast.Call) and maker.search(name := ast.unparse(node.func))
+        if not name.endswith("setdefault")
         for argument in node.args[:2]
-        if isinstance(argument, ast.Constant) and re.fullmatch(r"[a-z]+(_[a-z]+)+", str(argument.value))
-    }
-    rows = re.findall(r"^\| (.+?) \| .+? \| .+ \|$", reference("codes"), re.MULTILINE)
-    assert len(codes) > 80
-    assert codes - set(re.findall(r"`(\w+)`", " ".join(rows))) == set()
+    ]
+    words = {str(argument.value) for argument in arguments if isinstance(argument, ast.Constant)}
+    return {word for word in words if re.fullmatch(r"[a-z]+(_[a-z]+)+", word)}
+
+
+def codes_with_rows(text):
+    """Returns the codes in the first cell of each row that has a meaning and a remedy."""
+    rows = re.findall(r"^\| (.+?) \| .+? \| .+ \|$", text, re.MULTILINE)
+    return set(re.findall(r"`(\w+)`", " ".join(rows)))
+
+
+def test_every_code_has_a_remedy():
+    codes = set().union(*map(codes_in, SOURCES))
+    assert len(codes) > 120
+    assert codes - codes_with_rows(reference("codes")) == set()
+
+
+def test_the_checks_and_the_manual_have_a_remedy_for_the_same_codes():
+    assert codes_with_rows(reference("codes").partition("## Commands")[0]) == REMEDIES.keys()
+
+
+def test_every_documented_code_is_in_the_source():
+    source = "".join(path.read_text() for path in SOURCES if path.name != "remedies.py")
+    assert {code for code in codes_with_rows(reference("codes")) if f'"{code}"' not in source} == set()
 
 
 def test_the_codes_that_can_be_accepted_are_listed():
     page = (ROOT / "docs/how-to/fix-a-refused-file.md").read_text()
-    listed = re.findall(r"`(\w+)`", page.partition("and these codes:")[2].partition("\n\n")[0])
+    listed = re.findall(r"`(\w+)`", page.partition("these codes:")[2].partition("\n## ")[0])
     assert set(listed) == PLANNING_DOUBTS | READING_DOUBTS

@@ -65,6 +65,7 @@ _CODES_BY_REMEDY = {
     "Have the file sent again, or change expect_rows.": "row_count_unexpected",
     "Wait for the upload. If it is a correction, set on_reused_name to replace.": "partial_upload",
     "Set delivery to folder, with a ready_file.": "delivery_in_parts",
+    "Get the file loaded that these rows were mended from, or remove this one.": "origin_not_loaded",
     "To let the member in, reload the retracted delivery.": "member_retracted",
     "Have each member sent in a file of its own.": "members_differ",
     # Files
