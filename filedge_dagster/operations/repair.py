@@ -165,9 +165,7 @@ class Repairs:
                 if confirm:
                     confirm(deliveries)
                 source = runner.format.source(target, dry_run=True)
-                rehearse(
-                    context, source, [min(files[id_], key=_is_refused) for id_ in facts.markers if files[id_]]
-                )
+                rehearse(context, source, _files_to_read(facts, files))
                 is_retyped = not target.can_take(source.schema)
                 commit = plan_reload_of_all(facts, by_key=target.by_key, empties=is_retyped or target.by_key)
                 target.record(target.commit([commit], facts), facts)
@@ -186,6 +184,12 @@ class Repairs:
     def _has_snapshots(self) -> bool:
         entry = self.runner.context.entry
         return isinstance(entry, Pipeline) and entry.write_mode == "truncate"
+
+
+def _files_to_read(facts: Facts, files: Mapping[str, Sequence[Sighting]]) -> list[Sighting]:
+    """Returns the best file of each delivery. A refused one is not needed if an archive has its content."""
+    best = (min(files[id_], key=_is_refused) for id_ in facts.markers if files[id_])
+    return [file for file in best if not (_is_refused(file) and facts.holders(file.delivery_id))]
 
 
 def _is_refused(sighting: Sighting) -> bool:

@@ -176,7 +176,7 @@ class FeedSequence:
         name = self.random.choice((action == "reload" and retracted) or admitted)
         self.log.append(f"{action} {name}")
         after = {getattr(model, action)(self.files[name]) for model in self.models}
-        _, delivery = find_delivery(self.audit, name, ["feed"])
+        delivery = self.delivery_of(name)
 
         def make():
             try:
@@ -200,6 +200,15 @@ class FeedSequence:
             if self.rows() not in [model.table(self.files.values()) for model in after]:
                 self.fail(f"after the repair the table has {self.rows()}")
         self.run()
+
+    def delivery_of(self, name):
+        """The name of an archived copy may have gone with the audit, so the other copies' are tried too."""
+        model = Model(self.mode)
+        for other, file in sorted(self.files.items(), key=lambda item: item[0] != name):
+            if file.is_admitted and model.delivery(file) == model.delivery(self.files[name]):
+                with suppress(FiledgeError):
+                    return find_delivery(self.audit, other, ["feed"])[1]
+        return self.fail(f"no file of the delivery {name} is known")
 
     def retract(self):
         self.repair("retract")
