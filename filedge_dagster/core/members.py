@@ -15,7 +15,15 @@ class Member(NamedTuple):
     content_hash: str
     """The SHA-256 of its own bytes."""
     payload_hash: str
+    """This and the following fields are its fingerprint."""
     size: int
+    head: str = ""
+    ends_mid_line: bool = False
+    checkpoints: str = ""
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(self.payload_hash, self.size, self.head, self.ends_mid_line, self.checkpoints)
 
 
 def combined_fingerprint(members: Iterable[Member]) -> Fingerprint:

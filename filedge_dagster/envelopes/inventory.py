@@ -48,7 +48,7 @@ class Inventory:
         self._first = self._first or fingerprint
         if member is None:
             return
-        found = Member(member, content_hash, fingerprint.payload_hash, fingerprint.size)
+        found = Member(member, content_hash, *fingerprint)
         if self._members.setdefault(member, found).payload_hash != found.payload_hash:
             cause = f"it has two different members named {printable(member)}. Ask for an archive with one"
             raise BadInput("repeated_member", f"{self.name}: {cause}")

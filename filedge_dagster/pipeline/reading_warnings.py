@@ -29,10 +29,12 @@ def follow_up_warnings(session: AuditSession, notices: Sequence[Notice], markers
 
 def _clear_repaired(session: AuditSession, origins: set[str]) -> None:
     """Clears `rows_quarantined` on each of these deliveries whose bad rows have all come back."""
-    for origin in session.markers.get(origins).values() if origins else ():
-        redrops = [
-            marker for marker in session.markers.dependants([origin.delivery_id]).values() if marker.is_live
-        ]
+    if not origins:
+        return
+    files = {marker.container or id_ for id_, marker in session.markers.get(origins).items()}
+    for origin in session.markers.get(files).values():
+        mended = session.markers.dependants([origin.delivery_id, *origin.members])
+        redrops = [marker for marker in mended.values() if marker.is_live]
         if sum(marker.rows + (marker.quarantined_rows or 0) for marker in redrops) >= (
             origin.quarantined_rows or 0
         ):

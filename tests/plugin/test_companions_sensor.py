@@ -6,6 +6,7 @@ import dagster as dg
 
 from tests.pipeline.test_companions import digest
 from tests.support.deployment import Daemon, home
+from tests.support.wrappings import GnuPG, zipped
 from tests.support.zone import rows_csv
 
 
@@ -32,3 +33,16 @@ def test_late_companions_wake_the_sensor_and_the_archive_refills_the_table(zone,
         zone.drop("b.csv.md5", digest(rows_csv(2), "md5"))
         zone.drop("b.done", "")
         assert (outcomes(), zone.ids(), zone.findings()) == ([True], [1, 2], {})
+
+
+def test_encrypted_archives_load_once_under_the_sensor(zone, tmp_path):
+    with GnuPG() as gpg, dg.DagsterInstance.from_config(str(home(tmp_path))) as instance:
+        gpg.make("us")
+        zone.configure(pgp={"key": gpg.secret("us")})
+        daemon = Daemon(zone, instance)
+        whole = gpg.encrypt(zipped({"a.csv": rows_csv(1), "b.csv": rows_csv(2)}))
+        zone.drop("one.pgp", whole[:-20])
+        assert ([run.success for run in daemon.work()], daemon.tick(), zone.ids()) == ([False], [], [])
+        zone.drop("one.pgp", whole, age=500)
+        zone.drop("two.zip.pgp", gpg.encrypt(zipped({"b.csv": rows_csv(2), "c.csv": rows_csv(3)})))
+        assert ([run.success for run in daemon.work()], daemon.tick(), zone.ids()) == ([True], [], [1, 2, 3])

@@ -10,7 +10,7 @@ from filedge_dagster.audit.state import StateRecord
 from filedge_dagster.config.archive import AfterLoad
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.claims import StoredClaims
-from filedge_dagster.core.errors import BadInput, Unavailable
+from filedge_dagster.core.errors import BadInput, ConfigError, Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.core.redact import redact_url
@@ -30,6 +30,13 @@ class KnownArchive(StateRecord):
     kind = "known_archive"
 
     location: str = ""
+
+
+def search_before_load(context: RunContext, pipeline: Pipeline) -> None:
+    """Searches as soon as the markers are known, so that the same run or repair can read from the archive."""
+    if pipeline.after_load:
+        with suppress(Unavailable, ConfigError, BadInput, OSError):  # The move tries again, and reports it.
+            search_once(context, pipeline, pipeline.after_load)
 
 
 def search_once(context: RunContext, pipeline: Pipeline, settings: AfterLoad) -> None:

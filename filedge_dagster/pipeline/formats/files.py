@@ -88,9 +88,13 @@ class FileFormat(EntryFormat[Pipeline]):
     def source(self, target: "TargetTable", *, dry_run: bool = False) -> "RowSource":
         from filedge_dagster.pipeline.load.files import FileSource
 
-        return FileSource(self.context, self.entry, self.contents, dry_run=dry_run)
+        return FileSource(self.context, self.entry, self.contents, dry_run=dry_run, table=target.table)
 
     def follow_config(self, target: "TargetTable") -> None:
+        if self.entry.after_load:
+            from filedge_dagster.pipeline.archive.search import search_before_load
+
+            search_before_load(self.context, self.entry)
         if self.entry.delivery_columns:
             from filedge_dagster.pipeline.load.backfill import update_values
 

@@ -10,17 +10,19 @@ from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.errors import BadInput, FiledgeError
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.core.members import distinct
-from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys
+from filedge_dagster.destinations.contract import DELETE_COLUMN, ORDER_COLUMN, ChangeKeys, DestinationTable
 from filedge_dagster.pipeline.context import RunContext
+from filedge_dagster.pipeline.load.added_columns import AddedColumns
 from filedge_dagster.pipeline.load.archives import ArchiveRows, WantedMember
 from filedge_dagster.pipeline.load.gather import FileFacts
 from filedge_dagster.pipeline.load.source import LoadedRows, Slice
 from filedge_dagster.pipeline.measure import check_copies
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
-from filedge_dagster.pipeline.plan.claims import confirm
+from filedge_dagster.pipeline.plan.claims import confirm, without_mended_rows
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.files import plan_files
 from filedge_dagster.pipeline.plan.members import members_by_id, with_member_counts
+from filedge_dagster.pipeline.plan.overlaps import overlapping_member
 from filedge_dagster.readers import (
     CODE_COLUMN,
     CodeColumn,
@@ -38,7 +40,13 @@ STREAM_BYTES = 32 << 20
 
 class FileSource:
     def __init__(
-        self, context: RunContext, pipeline: Pipeline, contents: Contents, *, dry_run: bool = False
+        self,
+        context: RunContext,
+        pipeline: Pipeline,
+        contents: Contents,
+        *,
+        dry_run: bool = False,
+        table: DestinationTable | None = None,
     ) -> None:
         self._context = context
         self._pipeline = pipeline
@@ -49,6 +57,9 @@ class FileSource:
         self._reader = Reader(pipeline, codes=self._codes, dry_run=dry_run)
         self._totals, self._counts_lines = pipeline.control_totals, pipeline.control_counts_lines
         self.schema = self._reader.schema
+        self._added = None
+        if table and self.schema is not None and pipeline.on_new_column == "add":
+            self._added = AddedColumns(pipeline, (column.name for column in table.columns() or ()))
 
     @cached_property
     def _checker(self) -> Reader:
@@ -73,7 +84,8 @@ class FileSource:
             return confirmed
         reports = dict(report.parts)
         by_id = {id_: reports[m.name] for id_, m in members_by_id(commit.sighting, facts).items()}
-        return with_member_counts(confirmed, by_id, facts)
+        counted = with_member_counts(confirmed, by_id, facts)
+        return overlapping_member(counted, facts) or without_mended_rows(counted, facts)
 
     def read(self, commits: Sequence[Commit], facts: Facts) -> Sequence[LoadedRows | Exception]:
         loads = [(c.sighting, c.load, c.parts) for c in commits if c.sighting and c.load]
@@ -183,7 +195,8 @@ class FileSource:
             hashing.confirm()
 
     def _shaped(self, batch: pa.Table) -> pa.Table:
-        """Replaces the codes of a change file with the column that says which rows are deletes."""
+        """Names added columns as the table does, and turns change codes into the column of deletes."""
+        batch = self._added.respelt(batch) if self._added else batch
         if not self._codes or CODE_COLUMN not in batch.column_names:
             return batch
         import pyarrow.compute as pc

@@ -1,32 +1,27 @@
 """Looks up, by index, the facts that bear on some files."""
 
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 from filedge_dagster.audit.records import Sighting, State
 from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.completeness.gaps import nearby_ranges
 from filedge_dagster.config.entries import Pipeline
-from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.core.fingerprint import Fingerprint, Start
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.core.members import distinct
+from filedge_dagster.core.paths import REDROP_NAME
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.identity import Content, delivery_ids
+from filedge_dagster.pipeline.load.compare import Comparer
 from filedge_dagster.pipeline.load.values import DeliveryValues
 from filedge_dagster.pipeline.plan.facts import Facts
 from filedge_dagster.pipeline.plan.ordering import Snapshot
 from filedge_dagster.pipeline.plan.upserts import Timeline
 from filedge_dagster.storage.content import Contents
 
-_REDROP = re.compile(r"\.([0-9a-f]{12})\.redrop\.ndjson(\.gz|\.zst)?$")
 _RECENT = 100
 """How many of the latest files of an `upsert` pipeline are looked at first. Most arrivals come after them."""
-Pair = tuple[str, str]
-"""The ids of a delivery that may be the start of another, and of that other."""
 
 
 def common_facts(
@@ -62,18 +57,13 @@ def add_related_markers(session: AuditSession, markers: dict[str, Marker]) -> No
 
 
 class FileFacts:
-    """Gathers the facts for a pipeline's files.
-
-    It remembers, for later rounds, which files it has compared.
-    """
+    """Gathers the facts for a pipeline's files."""
 
     def __init__(self, context: RunContext, pipeline: Pipeline, contents: Contents) -> None:
         self._context = context
         self._pipeline = pipeline
-        self._contents = contents
-        self._compares_lines = pipeline.has_lines and not pipeline.replaces_files
         self._values = DeliveryValues(pipeline, contents)
-        self._compared: dict[Pair, Start | None] = {}
+        self._comparer = Comparer(pipeline, contents)
 
     def gather(self, arrivals: Sequence[Sighting], reloading: str | None = None) -> Facts:
         context, pipeline = self._context, self._pipeline
@@ -94,14 +84,16 @@ class FileFacts:
             _add_members(session, facts, pipeline)
             if context.share:
                 facts.rivals = [s for s in session.sightings.open() if not context.owns(s.path)]
-            if self._compares_lines and session.markers.any_live():
+            members = self._comparer.new_members(facts, unsettled)
+            if self._comparer.compares_lines and session.markers.any_live():
                 fingerprints = [sighting.fingerprint for sighting in unsettled if sighting.fingerprint]
+                fingerprints += [member.fingerprint for _, member in members.values()]
                 facts.markers = session.markers.sharing_lines(fingerprints) | facts.markers
             add_related_markers(session, facts.markers)
             facts.ranges = nearby_ranges(session, () if pipeline.replaces_files else unsettled)
-            pairs = set(self._candidates(facts, unsettled))
+            pairs = set(self._comparer.candidates(facts, unsettled, members))
             files = {sighting.delivery_id: sighting for sighting in (*facts.rivals, *arrivals)}
-            wanted = {long for _, long in pairs - self._compared.keys()} - files.keys()
+            wanted = self._comparer.files_to_read(pairs, facts) - files.keys()
             if self._pipeline.on_reused_name == "replace":
                 wanted.update(id_ for id_ in names.values() if facts.markers[id_].rows)
             present = session.sightings.of(wanted)
@@ -110,92 +102,9 @@ class FileFacts:
         facts.present_at = {
             id_: [s.path for s in seen if s.present or s.path not in taken] for id_, seen in present.items()
         }
-        self._compare(
-            pairs - self._compared.keys(), facts, {id_: seen[0] for id_, seen in present.items()} | files
-        )
-        starts: dict[str, dict[str, Start]] = defaultdict(dict)
-        for short, long in sorted(pairs):
-            if start := self._compared[short, long]:
-                starts[long][short] = start
-        facts.starts_with = dict(starts)
+        files = {id_: seen[0] for id_, seen in present.items()} | files
+        facts.starts_with = self._comparer.starts(pairs, facts, files, members)
         return facts
-
-    def _candidates(self, facts: Facts, arrivals: Sequence[Sighting]) -> Iterator[Pair]:
-        """Pairs each file with what its name held, and with whatever has the same first lines."""
-        for sighting in arrivals:
-            if named := facts.named(sighting):
-                for other in {named.delivery_id, facts.longest(named).delivery_id} - {sighting.delivery_id}:
-                    is_shorter = _is_shorter(facts.markers[other], sighting)
-                    yield (other, sighting.delivery_id) if is_shorter else (sighting.delivery_id, other)
-        if self._compares_lines:
-            new = {s.delivery_id: s.fingerprint for s in (*facts.rivals, *arrivals) if s.fingerprint}
-            live = {
-                id_: m.fingerprint
-                for id_, m in facts.markers.items()
-                if m.fingerprint and m.is_live and m.rows
-            }
-            # Files whose paths give other values hold other rows, however alike their lines are.
-            values = {id_: marker.column_values for id_, marker in facts.markers.items()}
-            values |= {s.delivery_id: s.path_values for s in (*facts.rivals, *arrivals)}
-            columns = [column.dest for column in self._pipeline.columns if column.origin == "path"]
-            alike: dict[object, dict[str, Fingerprint]] = defaultdict(dict)
-            for id_, fingerprint in (live | new).items():
-                alike[tuple(map((values[id_] or {}).get, columns))][id_] = fingerprint
-            for fingerprints in alike.values():
-                yield from (pair for pair in _sharing_lines(fingerprints) if not new.keys().isdisjoint(pair))
-
-    def _compare(self, pairs: Iterable[Pair], facts: Facts, files: dict[str, Sighting]) -> None:
-        """Compares each pair: by reading the longer file if it is still there, else by fingerprints."""
-        by_longer = defaultdict(list)
-        for short, long in pairs:
-            by_longer[long].append(short)
-
-        def fingerprint(id_: str) -> Fingerprint | None:
-            return (
-                (id_ in files and files[id_].fingerprint)
-                or (id_ in facts.markers and facts.markers[id_].fingerprint)
-                or None
-            )
-
-        for long, shorter in by_longer.items():
-            longer, known = fingerprint(long), {short: fingerprint(short) for short in shorter}
-            # A delivery from before fingerprints is known by the hash and size of its landed file.
-            old = {
-                id_: facts.markers[id_] for id_, found in known.items() if not found and id_ in facts.markers
-            }
-            hashes = {id_: found.payload_hash for id_, found in known.items() if found}
-            hashes |= {id_: marker.content_hash for id_, marker in old.items()}
-            sizes: dict[str, int | None] = {
-                found.payload_hash: found.size for found in known.values() if found
-            }
-            read = self._starts(
-                files.get(long), sizes, {marker.content_hash: marker.size for marker in old.values()}
-            )
-            for short, found in known.items():
-                guess = found and longer and found.start_of(longer)
-                self._compared[short, long] = guess if read is None else read.get(hashes.get(short, ""))
-
-    def _starts(
-        self, file: Sighting | None, payloads: dict[str, int | None], landed: dict[str, int | None]
-    ) -> dict[str, Start] | None:
-        """Which of some payloads, and of some landed files, a file starts with. None if it cannot be read."""
-        if file is None:
-            return None
-        try:
-            found = self._contents.starts(file.path, file.content_hash, payloads | landed)
-            if landed and file.content_hash != file.payload_hash:
-                found |= self._contents.starts(file.path, file.content_hash, landed, raw=True)
-        except (OSError, BadInput):
-            return None
-        return found
-
-
-def _is_shorter(marker: Marker, sighting: Sighting) -> bool:
-    """Compares the payloads' sizes. A marker from before fingerprints has at most its landed size."""
-    payload_size = sighting.fingerprint.size if sighting.fingerprint else sighting.size or 0
-    if marker.fingerprint:
-        return marker.fingerprint.size < payload_size
-    return (marker.size or 0) < max(payload_size, sighting.size or 0)
 
 
 def _was_accepted_here(sighting: Sighting, facts: Facts) -> bool:
@@ -243,32 +152,16 @@ def _add_members(session: AuditSession, facts: Facts, pipeline: Pipeline) -> Non
 
 
 def _origins(session: AuditSession, facts: Facts) -> dict[str, str]:
-    """Finds, by the hash in its name, the delivery that each redrop file came from."""
+    """Finds, by the hash in its name, the delivery or the member that each redrop file came from."""
     origins = {}
     for sighting in facts.arrivals:
-        if ".redrop." in sighting.path and (named := _REDROP.search(sighting.path)):
+        if ".redrop." in sighting.path and (named := REDROP_NAME.search(sighting.path)):
             ids = session.sightings.ids_by_hash_start(named[1])
             markers = session.markers.get(ids)
-            facts.markers = markers | facts.markers
+            members = session.markers.get({id_ for marker in markers.values() for id_ in marker.members})
+            facts.markers = markers | members | facts.markers
+            quarantined = named[0].partition("redrop")[0]
+            own = [id_ for id_, member in members.items() if quarantined in (member.quarantine_path or "")]
             if ids:
-                origins[sighting.path] = max(markers or ids)
+                origins[sighting.path] = max(own or markers or ids)
     return origins
-
-
-def _sharing_lines(fingerprints: dict[str, Fingerprint]) -> Iterator[Pair]:
-    """The pairs in which the shorter payload's first lines are those of the longer.
-
-    Sorting brings them together.
-    """
-    entries = [(f.stem, False, id_) for id_, f in fingerprints.items() if f.stem]
-    entries += [(f.head, True, id_) for id_, f in fingerprints.items()]
-    stems: list[tuple[str, str]] = []
-    for lines, is_head, id_ in sorted(entries):
-        while stems and not lines.startswith(stems[-1][0]):
-            stems.pop()
-        if is_head:
-            yield from (
-                (short, id_) for _, short in stems if fingerprints[short].size < fingerprints[id_].size
-            )
-        else:
-            stems.append((lines, id_))

@@ -18,6 +18,8 @@ from filedge_dagster.pipeline.plan.actions import (
 )
 from filedge_dagster.pipeline.plan.claims import emptied, obstacle
 from filedge_dagster.pipeline.plan.facts import Facts
+from filedge_dagster.pipeline.plan.members import orphans
+from filedge_dagster.pipeline.plan.overlaps import shared_rows
 
 
 class Addition:
@@ -204,11 +206,12 @@ class Addition:
                 return Commit(
                     sighting, leaving=[superseded(marker, Cause.ORIGIN_LEFT)], takes_name=True, note=note
                 )
-            marker = marker._replace(origin=origin.delivery_id)
+            marker = marker._replace(origin=origin.delivery_id, position=origin.position)
         commit = self._commit(leaving, marker, takes_name=is_new or not self._is_reload())
         if not is_new or marker.accepted:
             return commit
         gone = [other.delivery_id for other in commit.leaving]
+        gone += [member.delivery_id for other in commit.leaving for member in orphans(other, facts)]
         if self.pipeline.holds_overlaps and (overlap := overlap_finding(sighting, facts.ranges, gone)):
             return Refusal(sighting, overlap, held=True)
         return self._unless_overlapping(commit, gone) if self.pipeline.write_mode == "append" else commit
@@ -222,7 +225,7 @@ class Addition:
             if (
                 other
                 and stays
-                and other.rows >= _shared_rows(start)
+                and other.rows >= shared_rows(start)
                 and (other.payload_size or 0) > known_bytes
             ):
                 return doubts.starts_with_live_file(self.sighting, other)
@@ -234,7 +237,7 @@ class Addition:
                 if self.own and 0 < self.own.rows + self.own.skipped_rows <= other.skipped_rows:
                     continue  # The longer file left out these very rows, because they were retracted.
                 refusal = doubts.start_of_live_file(self.sighting, other, proven=start is not Start.UNPROVEN)
-                return replace(commit, refusal=refusal, refusal_rows=_shared_rows(start))
+                return replace(commit, refusal=refusal, refusal_rows=shared_rows(start))
         return commit
 
     def _pass(self, leaving: list[Marker], *, takes_name: bool) -> Commit | Refusal:
@@ -275,8 +278,3 @@ def with_evidence(marker: Marker, sighting: Sighting) -> Marker:
 
 def _has_content(marker: Marker) -> bool:
     return bool(marker.rows or marker.skipped_rows)
-
-
-def _shared_rows(start: Start) -> int:
-    """The rows that the shorter of two files must have for them to share one. A cut row is not shared."""
-    return 1 if start is Start.WHOLE_LINES else 2

@@ -10,6 +10,7 @@ from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.claims import RECORD_COUNT, StoredClaims
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.markers import Cause, Marker
+from filedge_dagster.core.members import distinct
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.manifests.claims import Claims, fails_file
 from filedge_dagster.pipeline.plan.actions import Commit, Refusal, departure, superseded
@@ -29,7 +30,10 @@ def miscount(sighting: Sighting, pipeline: Pipeline, records: int | None) -> Fin
 def false_claim(sighting: Sighting, pipeline: Pipeline, report: "ReadReport") -> Finding | None:
     """The finding, if a sidecar, a control file or a record claims other rows than were read."""
     stated = check_stated(sighting, pipeline, report)
-    return miscount(sighting, pipeline, report.rows + report.quarantined_rows) or stated
+    finding = miscount(sighting, pipeline, report.rows + report.quarantined_rows) or stated
+    if finding and len(distinct(sighting.members)) < len(sighting.members or ()):
+        return replace(finding, message=f"{finding.message}. Members with the same content count once")
+    return finding
 
 
 def sidecar_problem(sighting: Sighting, pipeline: Pipeline, records: int | None = None) -> Finding | None:
@@ -73,7 +77,7 @@ def confirm(commit: Commit, report: "ReadReport", facts: Facts, pipeline: Pipeli
         quarantine_path=report.quarantine_path,
     )
     commit = replace(commit, load=marker, findings=[*commit.findings, *report.warnings])
-    return _without_mended_rows(commit, marker, facts)
+    return commit if marker.members else without_mended_rows(commit, facts)
 
 
 def _broken_claim(commit: Commit, report: "ReadReport", facts: Facts, pipeline: Pipeline) -> Finding | None:
@@ -85,9 +89,26 @@ def _broken_claim(commit: Commit, report: "ReadReport", facts: Facts, pipeline: 
     is_exempt = marker.accepted or marker.origin or (own and own.is_live and not (commit.clears or own.cause))
     if not is_exempt and (finding := unexpected_count(sighting, pipeline, records)):
         return finding
+    if not is_exempt and (finding := _nothing_matched(sighting, pipeline, report)):
+        return finding
     is_void = (report.blank and not commit.clears) or (report.quarantined_rows and not report.rows)
     if is_void and (commit.clears or commit.leaving):
         return emptied(sighting)
+    return None
+
+
+def _nothing_matched(sighting: Sighting, pipeline: Pipeline, report: "ReadReport") -> Finding | None:
+    """The finding, if `rows_matching` leaves out all of a file that has more than a first and a last line."""
+    if pipeline.expect_rows.min == 0 or _claims_no_rows(sighting):
+        return None
+    for member, read in report.parts or [("", report)]:
+        if read.other_lines > 2 and not (read.rows or read.quarantined_rows or read.claimed):
+            cause = (
+                f"{f'member {member!r}: ' if member else ''}rows_matching is found in none of its "
+                f"{read.other_lines:,} lines. If its layout has changed, correct rows_matching. If files may "
+                "be without rows, set `expect_rows: {min: 0}`. For this one alone, run `requeue --accept`"
+            )
+            return Finding.error("row_count_unexpected", sighting.path, cause)
     return None
 
 
@@ -124,10 +145,16 @@ def _claims_no_rows(sighting: Sighting) -> bool:
     return 0 in counts or any((claim.name, claim.value) == (RECORD_COUNT, "0") for claim in stated)
 
 
-def _without_mended_rows(commit: Commit, marker: Marker, facts: Facts) -> Commit:
-    """Takes out rows that were mended from quarantine, if the file now brings more of those rows itself."""
+def without_mended_rows(commit: Commit, facts: Facts) -> Commit:
+    """Takes out rows that were mended from quarantine, if a file or member now brings more of them itself."""
+    assert commit.load
+    read = {part.delivery_id: part for part in commit.parts}
     earlier = [facts.markers[m.delivery_id] for m in commit.markers if m.delivery_id in facts.markers]
-    fewer = [m for m in earlier if (m.quarantined_rows or 0) > (marker.quarantined_rows or 0)]
+    fewer = [
+        m
+        for m in earlier
+        if (m.quarantined_rows or 0) > (read.get(m.delivery_id, commit.load).quarantined_rows or 0)
+    ]
     gone = {m.delivery_id for m in commit.leaving}
     mended = [d for m in fewer for d in facts.dependants(m) if d.is_live and d.delivery_id not in gone]
     if not mended:

@@ -26,7 +26,9 @@ DOUBTS = frozenset(
 """The codes of the planner's refusals that `requeue --accept` passes."""
 _ACCEPT = "To load it as it is, run `requeue --accept` on it"
 _PART = re.compile(
-    r"(?:(?<!\d)\d{4}_(?=part_))?(?<![a-z])part[-_. =]?(?:[mr]-)?\d+", re.IGNORECASE | re.ASCII
+    r"(?:(?<!\d)\d{4}_(?=part_))?(?<![a-z])part[-_. =]?(?:[mr]-)?\d+(?:[-_ ]?of[-_ ]?\d+)?"
+    r"|(?<!\d)\d{1,5}[-_ ]?of[-_ ]?\d{1,5}(?!\d)",
+    re.IGNORECASE | re.ASCII,
 )
 """A part number, as Spark, Hadoop, Redshift and people write it."""
 
@@ -82,9 +84,26 @@ def starts_with_live_file(sighting: Sighting, shorter: Marker) -> Refusal:
         f"it starts with all the lines of {shorter.path}, "
         f"so loading it would duplicate {shorter.rows:,} rows. "
         "If each file repeats the ones before, set `write_mode: truncate`. "
-        f"Otherwise `retract` {shorter.path}"
+        f"Otherwise `retract` {_landed(shorter)}"
     )
     return _refusal(sighting, "overlapping_file", cause, shorter)
+
+
+def member_overlaps(sighting: Sighting, member: Marker, other: Marker, *, is_start: bool) -> Refusal:
+    relation = "is the start of" if is_start else "starts with the lines of"
+    is_inside = other.container == sighting.delivery_id
+    way_out = "choose one with `members`" if is_inside else f"`retract` {_landed(other)}"
+    cause = (
+        f"{member.path} {relation} {other.path}, so loading it would duplicate "
+        f"{min(member.rows, other.rows):,} rows. If each delivery repeats the ones before, set "
+        f"`write_mode: truncate`. Otherwise {way_out}. {_ACCEPT}"
+    )
+    return _refusal(sighting, "overlapping_file", cause, other)
+
+
+def _landed(marker: Marker) -> str:
+    """Returns the path of the file that brought some content, which for a member is its archive's."""
+    return (marker.container and marker.dated_path) or marker.path
 
 
 def start_of_live_file(sighting: Sighting, longer: Marker, *, proven: bool) -> Refusal:

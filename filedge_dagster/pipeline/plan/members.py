@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.findings import Finding
-from filedge_dagster.core.fingerprint import Fingerprint
 from filedge_dagster.core.markers import Cause, Marker
 from filedge_dagster.core.members import Member
 from filedge_dagster.pipeline.plan.actions import Commit, departure, superseded
@@ -33,8 +32,8 @@ def with_members(commit: Commit, facts: Facts, pipeline: Pipeline) -> Commit:
     staying = {sighting.delivery_id, *members}
     leaving = [m for m in commit.leaving if m.delivery_id not in staying and m.origin not in members]
     removes = [m for m in commit.removes if m.delivery_id not in members and m.origin not in members]
-    orphans = [m for archive in leaving for m in _orphans(archive, facts) if m.delivery_id not in staying]
-    gone = [m for orphan in orphans for m in departure(superseded(orphan, Cause.REPLACED), facts)[0]]
+    alone = [m for archive in leaving for m in orphans(archive, facts) if m.delivery_id not in staying]
+    gone = [m for orphan in alone for m in departure(superseded(orphan, Cause.REPLACED), facts)[0]]
     commit = replace(commit, leaving=leaving + gone, removes=removes + gone)
     return _split(commit, members, facts, pipeline) if commit.load and members else commit
 
@@ -48,10 +47,13 @@ def members_by_id(sighting: Sighting, facts: Facts) -> dict[str, Member]:
 
 
 def relied_on(commit: Commit, facts: Facts) -> list[str]:
-    """Returns the members, and their other archives, on whose markers a commit rests."""
+    """Returns the members, their other archives, and the files with the same first lines, on whose markers
+    a commit rests.
+    """
     leaving = [id_ for marker in commit.leaving for id_ in marker.members]
     own = facts.member_ids.get(commit.sighting.id, ()) if commit.sighting else ()
-    return [*own, *leaving, *(holder for id_ in leaving for holder in facts.holders(id_))]
+    alike = [other for id_ in own for other in facts.relatives(id_)]
+    return [*own, *alike, *leaving, *(holder for id_ in leaving for holder in facts.holders(id_))]
 
 
 def with_member_counts(commit: Commit, reports: Mapping[str, "ReadReport"], facts: Facts) -> Commit:
@@ -77,7 +79,7 @@ def with_member_counts(commit: Commit, reports: Mapping[str, "ReadReport"], fact
     return replace(commit, load=counted, parts=parts)
 
 
-def _orphans(archive: Marker, facts: Facts) -> list[Marker]:
+def orphans(archive: Marker, facts: Facts) -> list[Marker]:
     """Returns the members of a replaced archive that no other file or archive has brought."""
     members = (facts.markers[id_] for id_ in archive.members if id_ in facts.markers)
     return [
@@ -102,7 +104,7 @@ def _split(commit: Commit, members: Mapping[str, Member], facts: Facts, pipeline
         elif marker.is_retracted and restores:
             parts.append(_new_marker(id_, member, archive, marker)._replace(container=marker.container))
         elif marker.is_retracted:
-            retracted.append(member.name)
+            retracted += [member.name] if marker.rows else []
         elif marker.is_lost or (marker.is_live and is_reload):
             parts.append(marker._replace(in_table=True, row_values=archive.row_values))
             removes += [] if pipeline.by_key else [marker]
@@ -112,13 +114,13 @@ def _split(commit: Commit, members: Mapping[str, Member], facts: Facts, pipeline
 
 
 def _new_marker(id_: str, member: Member, archive: Marker, earlier: Marker | None) -> Marker:
-    fingerprint = Fingerprint(member.payload_hash, member.size, head="", ends_mid_line=False)
     return archive._replace(
         delivery_id=id_,
         content_hash=earlier.content_hash if earlier else member.content_hash,
         path=f"{archive.path.rstrip('/')}/{member.name}",
+        dated_path=archive.dated_path or archive.path,
         size=member.size,
-        fingerprint=(earlier and earlier.fingerprint) or fingerprint,
+        fingerprint=(earlier and earlier.fingerprint) or member.fingerprint,
         container=archive.delivery_id,
         members=(),
         skipped_rows=0,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from decimal import Context, Decimal, localcontext
 from itertools import groupby
 
+from filedge_dagster.audit.records import Sighting
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.pipeline.plan import doubts
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, new_marker
@@ -19,7 +20,9 @@ class Timeline:
     """Orders files as snapshots are ordered. It is given the markers that have the highest positions."""
 
     def __init__(self, markers: Sequence[Marker], waiting: Sequence[Snapshot]) -> None:
-        placed = sorted((marker.position, marker) for marker in markers if marker.position)
+        # Members and mended rows have the position of their file, which speaks for them if it is here.
+        files = sorted(markers, key=lambda marker: not (marker.container or marker.origin))
+        placed = sorted({marker.position: marker for marker in files if marker.position}.items())
         self._positions = [position for position, _ in placed]
         self._files = [Snapshot.of_marker(marker) for _, marker in placed]
         self._readings = [time_keys(order) for order in date_orders([*self._files, *waiting])]
@@ -89,7 +92,8 @@ def with_positions(plan: Plan, facts: Facts) -> Plan:
     commits, loading = [], set[str]()
     for commit in plan.commits:
         if not (commit.sighting and commit.sighting.delivery_id in loading):  # Other copies wait a round.
-            commits.append(commit := _applied_again(commit, facts, timeline) or commit)
+            commit = _applied_again(commit, facts, timeline) or commit
+            commits.append(commit := _with_known_members(commit, facts, timeline))
             loading.update([commit.load.delivery_id] if commit.load else [])
     new = [files[c.sighting.id] for c in commits if c.sighting and c.load and not c.load.position]
     doubtful = [
@@ -105,6 +109,7 @@ def with_positions(plan: Plan, facts: Facts) -> Plan:
         for commit in commits
         if not (commit.load and commit.load.delivery_id in refused)
     ]
+    placed.sort(key=lambda commit: (commit.load and commit.load.position) or "")  # A member keeps its last.
     return Plan(placed, plan.refusals + refusals)
 
 
@@ -113,15 +118,32 @@ def _applied_again(commit: Commit, facts: Facts, timeline: Timeline) -> Commit |
     sighting = commit.sighting
     if not sighting or commit.load or not commit.takes_name or commit.leaving:
         return None
-    own, named, file = facts.own(sighting), facts.named(sighting), Snapshot.of_file(sighting)
-    if not (own and own.is_live and own.rows and own.position) or own.members:
+    own = facts.own(sighting)
+    if not (own and _has_come_again(own, sighting, facts, timeline)):
         return None
-    is_later = timeline.is_later(file, Snapshot.of_marker(own))
-    if not (is_later or (is_later is None and named and named is not own)):
-        return None
-    return Commit(
-        sighting, file.written_to(new_marker(sighting, facts))._replace(position=None), takes_name=True
-    )
+    marker = Snapshot.of_file(sighting).written_to(new_marker(sighting, facts))
+    return Commit(sighting, marker._replace(position=None), takes_name=True)
+
+
+def _with_known_members(commit: Commit, facts: Facts, timeline: Timeline) -> Commit:
+    """Applies again those members of a new archive that came before, in an earlier file."""
+    sighting, archive = commit.sighting, commit.load
+    if not (sighting and archive and archive.members) or archive.position:
+        return commit
+    parts = {part.delivery_id: part for part in commit.parts}
+    for id_ in archive.members:
+        known = parts.get(id_) or facts.markers[id_]
+        if _has_come_again(known, sighting, facts, timeline):
+            parts[id_] = Snapshot.of_file(sighting).written_to(known)._replace(position=None)
+    return replace(commit, parts=list(parts.values()))
+
+
+def _has_come_again(known: Marker, sighting: Sighting, facts: Facts, timeline: Timeline) -> bool:
+    """Whether applied content is in a file with a later date, or under a name that held other bytes."""
+    if not (known.is_live and known.position and (known.rows or known.members)) or known.origin:
+        return False
+    is_later = timeline.is_later(Snapshot.of_file(sighting), Snapshot.of_marker(known))
+    return facts.named(sighting) not in (None, facts.own(sighting)) if is_later is None else is_later
 
 
 def _between(below: str | None, above: str | None, count: int) -> list[str]:

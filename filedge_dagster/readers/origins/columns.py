@@ -25,6 +25,7 @@ Values = dict[str, Any]
 """Typed values by `dest`, which are the same in all the rows of a file."""
 _REMEDIES = {
     "path": "Rename the file, or correct path_regex or the column",
+    "folder": "Only the path of the delivery's folder counts. For those inside it, take `member` from `file`",
     "file": "Set required: false to allow that",
     "manifest": "Have it sent with a sidecar that says so, or set required: false",
     "header": "Set required: false to allow that",
@@ -70,7 +71,8 @@ class OriginColumns:
         try:
             text = text_in_path(column, self._path_regex, scan.name) if is_path else _text(column, scan)
         except ValueError as error:
-            raise scan.refuse("path_mismatch", f"{error}. {_REMEDIES[origin]}") from None
+            remedy = _REMEDIES["folder" if scan.name.endswith("/") else origin]
+            raise scan.refuse("path_mismatch", f"{error}. {remedy}") from None
         # The audit shows names and manifests anyway.
         is_shown = not record or scan.settings.show_values
         try:
