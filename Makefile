@@ -37,7 +37,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 # The peers and servers that some tests and the benchmarks need, apart from Debian's.
-tools: .tools/peers/.installed .tools/emulators/.installed .tools/conda/.installed
+tools: .tools/peers/.installed .tools/emulators/.installed .tools/conda/.installed .tools/bigquery/.installed
 
 .tools/peers/.installed .tools/emulators/.installed: .tools/%/.installed: requirements/%.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
@@ -47,6 +47,12 @@ tools: .tools/peers/.installed .tools/emulators/.installed .tools/conda/.install
 .tools/conda/.installed: requirements/conda.txt requirements/exquisite.txt
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/conda --channel conda-forge --file $<
 	.tools/conda/bin/pip install --quiet --requirement requirements/exquisite.txt
+	touch $@
+
+# The BigQuery emulator needs Python 3.13, which the conda environment has.
+.tools/bigquery/.installed: requirements/bigquery.txt .tools/conda/.installed
+	test -x $(@D)/bin/pip || .tools/conda/bin/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --requirement $<
 	touch $@
 
 flights: setup
@@ -67,3 +73,4 @@ lock: setup
 	$(LOCK) pyproject.toml --all-extras --group dev --output-file requirements/dev.txt
 	$(LOCK) requirements/peers.in --output-file requirements/peers.txt
 	$(LOCK) requirements/emulators.in --output-file requirements/emulators.txt
+	$(subst 3.11,3.13,$(LOCK)) requirements/bigquery.in --output-file requirements/bigquery.txt

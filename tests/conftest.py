@@ -7,6 +7,7 @@ from tests.support.browser import chromium, page  # noqa: F401
 from tests.support.inbox import Inbox
 from tests.support.postgres import Postgres
 from tests.support.s3 import bucket, object_store  # noqa: F401
+from tests.support.warehouses import fakesnow, local_bigquery  # noqa: F401
 from tests.support.zone import Zone
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"

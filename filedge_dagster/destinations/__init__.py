@@ -18,6 +18,8 @@ _LIBRARIES = {
     "postgres": "psycopg",
     "delta": "deltalake",
     "iceberg": "pyiceberg",
+    "snowflake": "snowflake.connector",
+    "bigquery": "google.cloud.bigquery",
 }
 """The library that each type needs. It comes with the extra of that type's name."""
 

@@ -2,12 +2,18 @@
 
 import re
 import string
+import unicodedata
+import zlib
 
 from filedge_dagster.core.errors import ConfigError
 
 PREFIX = "_filedge_"
 MARKER_TABLE = "_filedge_markers"
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_BIGQUERY_PREFIXES = (
+    *("_TABLE_", "_FILE_", "_PARTITION", "_ROW_TIMESTAMP", "__ROOT__", "_COLIDENTIFIER"),
+    *("_CHANGE_SEQUENCE_NUMBER", "_CHANGE_TYPE", "_CHANGE_TIMESTAMP"),
+)
 
 
 def quote(*names: str) -> str:
@@ -46,6 +52,22 @@ def check_folder_name(name: str) -> None:
         )
 
 
+def is_name_character(character: str) -> bool:
+    """Whether this is a letter, a mark, a digit, an underscore or a dash, in any script."""
+    return unicodedata.category(character).startswith(("L", "M", "N", "Pc", "Pd"))
+
+
+def bigquery_column(field: str) -> str:
+    """Returns a name with `_` for each sign that BigQuery forbids, and `f` before a reserved prefix.
+
+    A name that loses signs ends in a checksum of them all, so that `a.b`, `a/b` and `a_b` stay three names.
+    """
+    name = "".join(c if is_name_character(c) or c in " &%=+:'<>#|" else "_" for c in field)
+    if name != field:
+        name += f"_{zlib.crc32(field.lower().encode(errors='surrogatepass')) & 0xFFFF:04x}"
+    return f"f{name}" if name.upper().startswith(_BIGQUERY_PREFIXES) else name
+
+
 def likeness(name: str) -> bytes:
-    """The same for a column's name and for what a destination makes of it: folded, suffixed or shortened."""
-    return name.lower().rstrip("_").encode()[:50]
+    """The same for a column's name and for what a destination makes of it: folded, mapped or shortened."""
+    return bigquery_column(name).lower().rstrip("_").encode()[:50]

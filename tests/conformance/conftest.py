@@ -3,7 +3,7 @@
 import pytest
 
 from tests.destinations.support import Destination, LakeDestination
-from tests.support import lakes
+from tests.support import lakes, warehouses
 from tests.support.zone import Zone
 
 
@@ -25,6 +25,8 @@ DESTINATIONS = {
     "postgres": _postgres,
     "delta": _lake("delta"),
     "iceberg": _lake("iceberg"),
+    "snowflake": lambda request, folder: warehouses.destination("snowflake", request),
+    "bigquery": lambda request, folder: warehouses.destination("bigquery", request),
 }
 """Each makes an empty destination, from the test's request and folder."""
 
@@ -37,4 +39,6 @@ def destination(request, tmp_path):
 @pytest.fixture
 def feed(destination, tmp_path):
     """A project that loads into the destination's table `items`."""
-    return Zone(tmp_path / "project", destination.settings)
+    zone = Zone(tmp_path / "project", destination.settings)
+    zone.sql = destination.sql
+    return zone

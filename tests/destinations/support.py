@@ -55,6 +55,10 @@ class Destination:
     """Whether runs commit by a head, in place of holding a lock."""
     survives_kills = True
     """False for an emulator that keeps a dead client's transaction open."""
+    keeps_column_order = True
+    """False where a column that takes another type becomes the last."""
+    renames_decimals = True
+    """False for an emulator that loses a decimal column's digits when it is renamed."""
 
     def __init__(self, connector):
         """Takes a connector, or its keys."""

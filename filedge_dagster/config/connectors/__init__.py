@@ -9,9 +9,10 @@ from filedge_dagster.config.connectors.databases import DatabaseConnector as Dat
 from filedge_dagster.config.connectors.databases import check_audit_url as check_audit_url
 from filedge_dagster.config.connectors.databases import libpq_url as libpq_url
 from filedge_dagster.config.connectors.lakes import DeltaConnector, IcebergConnector
+from filedge_dagster.config.connectors.warehouses import BigQueryConnector, SnowflakeConnector
 from filedge_dagster.core.settings import suggest
 
-_AnyConnector = DatabaseConnector | DeltaConnector | IcebergConnector
+_AnyConnector = DatabaseConnector | DeltaConnector | IcebergConnector | SnowflakeConnector | BigQueryConnector
 
 _DATABRICKS = (
     "Databricks is reached through Delta Lake. Load with `{type: delta, url: s3://BUCKET/PREFIX}` or an "
