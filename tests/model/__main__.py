@@ -41,6 +41,7 @@ def differences(seeds, kind=Sequence, connector="sqlite", steps=STEPS):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sequences", type=int, default=5000)
+    parser.add_argument("--events", type=int, default=STEPS, help="in each sequence")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--kind", choices=KINDS, default="feeds")
@@ -52,12 +53,12 @@ def main():
     differing = 0
     with ProcessPoolExecutor(options.processes) as pool:
         for found in pool.map(
-            partial(differences, kind=KINDS[options.kind], connector=options.connector),
+            partial(differences, kind=KINDS[options.kind], connector=options.connector, steps=options.events),
             [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)],
         ):
             differing += len(found)
             print(*(f"{story}\n\n" for story in found), sep="", end="", flush=True)
-    print(f"{len(seeds):,} sequences of {STEPS} events, {differing} differed")
+    print(f"{len(seeds):,} sequences of {options.events} events, {differing} differed")
     raise SystemExit(bool(differing))
 
 
