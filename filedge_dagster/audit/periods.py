@@ -19,13 +19,13 @@ class PeriodFile(NamedTuple):
 
     path: str
     value: str
-    """That of the calendar's column."""
+    """The file's value in the calendar's column."""
     is_present: bool = True
     """False once its rows have left the table for good."""
     is_withdrawn: bool = False
-    """Whether they left because it was retracted, and not because a later file took its place."""
+    """Whether its rows left because it was retracted, and not because a later file took its place."""
     rows: int | None = None
-    """Those that are in the table. Without a table, those that its sidecar claims."""
+    """The number of its rows in the table. Without a table, the number that its sidecar claims."""
     loaded_at: str = ""
     order: int = 0
     """Higher for a file that was loaded later."""

@@ -81,8 +81,7 @@ class ShownFolder(StateRecord):
 class ShownAudit(StateRecord):
     """Where the audit stood when Dagster last showed an entry.
 
-    Two are equal if Dagster has nothing new to show. Each compared field is empty while it stands for
-    nothing.
+    Two are equal if Dagster has nothing new to show. A compared field is empty until it has a value.
     """
 
     kind = "shown_audit"

@@ -17,7 +17,7 @@ class Period(NamedTuple):
     """Its name, and its partition's key in Dagster. Keys sort as their periods do."""
     starts_at: float
     due_at: float
-    """Unix times."""
+    """A Unix time, as `starts_at` is."""
 
 
 class Periods:
@@ -34,10 +34,7 @@ class Periods:
         self._last_start = calendar.latest and self._floor(calendar.latest)
 
     def holding(self, value: str) -> Period | None:
-        """Returns the period of an ISO date or time.
-
-        A holiday has none, nor has a day outside the calendar.
-        """
+        """Returns the period of an ISO date or time, or None for a holiday or outside the calendar."""
         try:
             start = self._floor(self._calendar.wall_time(datetime.fromisoformat(value)))
         except (OverflowError, ValueError):  # It lies at the end of time, or was stored as another type.

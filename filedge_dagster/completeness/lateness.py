@@ -24,7 +24,7 @@ PeriodFiles = Mapping[str, PeriodFile]
 
 
 class PeriodLedger:
-    """Works within one audit transaction. Only `rebuild` reads more than the periods at hand."""
+    """Updates the periods' records within one audit transaction. Only `rebuild` reads them all."""
 
     def __init__(self, session: AuditSession, calendar: Calendar) -> None:
         self._session = session
@@ -51,10 +51,7 @@ class PeriodLedger:
         self._settle((key for key, contents in checked.items() if not contents.has_arrived), checked)
 
     def rebuild(self, files: PeriodFiles, config: str) -> None:
-        """Sorts all files into periods anew, under other settings.
-
-        The next `check` starts at the first period.
-        """
+        """Sorts all files into periods under new settings. The next `check` starts at the first."""
         state, after = self._session.state, self._by_period(files)
         before = state.all(PeriodContents)
         gone = before.keys() - {period.key for period in after}
@@ -101,7 +98,7 @@ class PeriodLedger:
         self._session.state.replace(UnshownPeriod, unshown)
 
     def _settle(self, late: Iterable[str], among: Iterable[str] | None) -> None:
-        """Makes the `late` periods the only ones with a warning, of those in `among` or else of all."""
+        """Warns of the `late` periods, and clears the other warnings: those in `among`, or else all."""
         calendar = self._calendar
         period = calendar.every.removeprefix("week") or "week"
         when = f"{calendar.due} after its start" if calendar.due else "by its end"

@@ -157,9 +157,7 @@ class ReadSettings(FormatSettings, WrappingSettings):
         return tuple(column for column in self.columns if column.origin == origin)
 
     def for_repaired_rows(self) -> Self:
-        """Returns these settings without what applies to the sender's files and not to rows from
-        quarantine.
-        """
+        """Returns the settings for rows from quarantine, without those for the sender's files."""
         unset = dict.fromkeys(("encoding", "header_record", "trailer_record", "rows_matching"))
         return self.model_copy(update={**unset, "skip_footer": 0})
 

@@ -16,10 +16,7 @@ _EXAMPLES = {
 
 
 def rule_value(written: RuleValue, column_type: str) -> Any:
-    """Returns a value of `min`, `max` or `allowed` in the column's type.
-
-    Raises `ValueError` if it is none.
-    """
+    """Returns a value of `min`, `max` or `allowed` in the column's type. Raises `ValueError`."""
     with suppress(ValueError, ArithmeticError):
         if (value := _typed(written, column_type)) is not None:
             return value

@@ -42,10 +42,7 @@ class Unwrapper:
         self._lock = threading.Lock()
 
     def payloads(self, stream: BinaryIO, name: str, content_hash: str = "") -> Iterator[Payload]:
-        """Yields a file's one payload or, from an archive, each member that is data.
-
-        There is at least one.
-        """
+        """Yields a file's one payload, or each member of an archive that is data: at least one."""
         inventory, is_empty = Inventory(name, self.glob), True
         for payload in self._data(stream, inventory, None, content_hash):
             is_empty = False
@@ -128,7 +125,7 @@ class Unwrapper:
         return seekable(blocks, encrypted=self._pgp is not None)
 
     def decrypted(self, stream: BinaryIO, name: str) -> BinaryIO:
-        """Returns a file with only its outer PGP taken off. Without `pgp`, or any, it is the file itself."""
+        """Returns a file with only its outer PGP taken off. If it has none, or `pgp` is unset, the file."""
         count, payload = Budget(_size(stream), self._limits).meter(name), Payload(stream)
         if self._pgp and kind_of(_head(stream)) == "pgp":
             return self._decrypt("", False, payload, name, count).spool.reader()

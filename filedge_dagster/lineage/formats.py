@@ -26,9 +26,7 @@ class LineageFormat:
     draw: Callable[[EntryGraph, draw.Sources, Any], None]
     """Adds the assets, given what `read` returned, or None if nothing could be read."""
     read: Callable[[Any, Folder, Listing, Any], Any] | None = None
-    """Reads the manifests that shape the graph, given the entry, its folder and listing, and what `recall`
-    gave.
-    """
+    """Reads the manifests that shape the graph, given the entry, folder, listing and recalled state."""
     recall: Callable[[AuditSession, Any], Any] = lambda session, entry: None
     """Returns what the audit has that spares `read` some manifests."""
     checks: tuple[str, ...] = ("verified",)

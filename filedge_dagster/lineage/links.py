@@ -25,7 +25,7 @@ class OutsideLink(NamedTuple):
     ours: AssetId
     theirs: Key
     is_upstream: bool
-    """Whether their asset is the upstream one."""
+    """Whether the outside asset is the upstream one."""
 
 
 class Links:

@@ -22,7 +22,7 @@ _CAUSE_IS_ELSEWHERE = frozenset(
         *("bad_signature", "decryption_failed", "reader_failed", "value_rejected"),
     }
 )
-"""The failures that can be mended without a change to the file or the config, which would retry it."""
+"""The failures that need `requeue`, because mending them changes neither the file nor the config."""
 
 
 class Repair(NamedTuple):

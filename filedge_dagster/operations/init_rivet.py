@@ -56,7 +56,7 @@ def _many_exports(
     row_keys: list[str] | None,
     notes: list[str],
 ) -> Proposal:
-    """`others` are the folders that have files and no manifest."""
+    """Proposes an entry of many exports. `others` are the folders with files and no manifest."""
     notes.append(f"Found {len(tops):,} Rivet exports. Each loads into a table of its own.")
     by_folder = defaultdict(list)
     for run in runs:
@@ -105,10 +105,7 @@ def _incremental(runs: Runs) -> Runs:
 
 
 def _keyset(runs: Runs) -> dict[str, Any]:
-    """Returns `keyset` if the runs need it.
-
-    A wrong choice is refused at the first run that contradicts it.
-    """
+    """Returns `keyset` if the runs need it. The first run that contradicts it is refused."""
     if not (bounds := [run.manifest.source.extraction for run in runs if run.effect is None]):
         return {}
     chained = any(a and b and a.cursor_high == b.cursor_low for a, b in pairwise(bounds))
@@ -118,8 +115,7 @@ def _keyset(runs: Runs) -> dict[str, Any]:
 def _row_key(folder: Folder, runs: Runs) -> str | None:
     """Returns a column that is named like a primary key and is unique within each run.
 
-    Uniqueness alone is not enough: if the column is not the real key, later rows would replace unrelated
-    ones.
+    Uniqueness is not enough: under a column that is not the real key, later rows would replace others.
     """
     table, runs = _table_name(runs), _incremental(runs)
     stems = (table, table.removesuffix("s"), table.removesuffix("es"), re.sub("ies$", "y", table))

@@ -127,9 +127,7 @@ class _Checker:
         return has_records or has_open_claims(sighting) or Claims.of(sighting.provenance) != Claims()
 
     def _measure(self, sighting: Sighting) -> "ReadReport | None":
-        """Reads with the pipeline's settings or, if they do not fit and a count will do, with detected
-        ones.
-        """
+        """Reads with the pipeline's settings, or with detected ones if those fail and a count will do."""
         pipeline = self._pipeline
         if (
             pipeline.header_record

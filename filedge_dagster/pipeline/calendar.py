@@ -35,10 +35,7 @@ class CalendarTracker:
         return progress.next_key is not None and now >= progress.next_due_at
 
     def update(self, session: AuditSession, contents: Contents, now: float | None) -> None:
-        """Counts the deliveries that have changed.
-
-        Given the time, it also raises the periods that are late.
-        """
+        """Counts the deliveries that have changed. Given the time, it also warns of late periods."""
         ledger = PeriodLedger(session, self._calendar)
         if ledger.progress.config != self._config:
             ledger.rebuild(self._all_files(session, contents), self._config)
@@ -65,10 +62,7 @@ class CalendarTracker:
         return self._verified(period_store(session).ever_verified(), contents, known)
 
     def _loaded(self, session: AuditSession, markers: Mapping[str, Marker]) -> PeriodFiles:
-        """Returns what these markers add to their periods.
-
-        Mended rows belong to the file that they are from.
-        """
+        """Returns what these markers add to their periods. Mended rows count for their first file."""
         origins = session.markers.get({marker.origin for marker in markers.values() if marker.origin})
         files = {}
         for id_, marker in markers.items():

@@ -31,7 +31,7 @@ class AuditedExports(NamedTuple):
 
     recorded: Collection[str] = ()
     delivered: Collection[str] = ()
-    """Those that have had a run, and so may have filled their table."""
+    """The exports that have had a run, and so may have filled their table."""
 
     @classmethod
     def read(cls, audit: Audit) -> "AuditedExports":
@@ -161,7 +161,7 @@ def _misnamed(entry: Rivet, folders: list[str], listing: Listing) -> _Refusals:
 
 
 def _unprotected(entry: Rivet, folders: list[str], unknown: list[str]) -> _Refusals:
-    """Holds back a folder whose name is close to a misspelt one under which columns are protected."""
+    """Holds back the folder that a misspelt name in `exports` may mean, if that item protects columns."""
     unlisted = [folder for folder in folders if folder not in entry.exports]
     for meant in (name for name in unknown if entry.exports[name].concealed):
         near = difflib.get_close_matches(meant.lower(), [folder.lower() for folder in unlisted], n=1)
@@ -174,7 +174,7 @@ def _unprotected(entry: Rivet, folders: list[str], unknown: list[str]) -> _Refus
 
 
 def _collisions(project: Project, name: str, folders: list[str], audited: AuditedExports) -> _Refusals:
-    """Refuses the exports that would share a table, but for one that the config chose or that came first."""
+    """Refuses exports that would share a table, except the one that is configured so or came first."""
     entry = cast(Rivet, project.entry(name))
     others = [other for other in sorted(audited.delivered) if project.owner_of(other) not in (name, other)]
     others = [other for other in others if not _is_ignored(project, other)]

@@ -57,9 +57,7 @@ def arrivals_after_load(factory: AssetFactory, runner: Runner) -> Iterator[dg.As
 def watch_calendar(
     factory: AssetFactory, runner: Runner, cursor: MutableMapping[str, Any], now: float
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    """Checks an idle pipeline's periods in a tick, and yields `arrivals` if other periods are late than
-    before.
-    """
+    """Checks an idle pipeline's periods in a tick, and yields `arrivals` if the late ones have changed."""
     if not (factory.first("calendar") and isinstance(runner.format, FileFormat)):
         return
     runner.format.check_calendar(now)

@@ -61,8 +61,8 @@ class FiledgeComponent(dg.Component, dg.Model, dg.Resolvable):
     """Checks landed files against their manifests, loads each exactly once, and draws their lineage.
 
     Give `project`, the path of a `filedge.yaml`, or else that file's keys. Paths start at the root of the
-    `dg` project. `translation` changes specs. A subclass can also override `get_asset_spec`, `get_hooks` and
-    `get_executor`.
+    `dg` project. `translation` changes specs. To go further, write a subclass that overrides
+    `get_asset_spec`, `get_hooks` or `get_executor`.
     """
 
     project: str | None = Field(default=None, description="The path of a filedge.yaml.")

@@ -59,10 +59,7 @@ class ExportsTick(SensorTick):
         return self._result([self._request(due)] if due else [], events)
 
     def _work(self) -> PendingWork:
-        """Returns the work of `N/exports`.
-
-        If the folder is out of reach, only that asset runs, to show it.
-        """
+        """Returns the work of `N/exports`, which runs alone if the folder is out of reach."""
         run = self._runner.context
         survey = survey_exports(run)
         self._drawn = [name for name in survey.names if name in self._steps]

@@ -91,10 +91,7 @@ class ManifestReport:
         )
 
     def plan(self, selected: Collection[dg.AssetKey], *, repeat_current: bool) -> Plan:
-        """Returns the events that Dagster lacks.
-
-        With `repeat_current`, an asset with none repeats its state.
-        """
+        """Returns the events that Dagster lacks, or with `repeat_current` an idle asset's last one."""
         ids = {spec.key: id_ for id_, spec in self._specs.items()}
         parents = {spec.key: [dep.asset_key for dep in spec.deps] for spec in self._specs.values()}
         order = [key for key in TopologicalSorter(parents).static_order() if key in ids and key in selected]
@@ -122,10 +119,7 @@ class ManifestReport:
         ]
 
     def events(self, plan: Plan, *, as_outputs: bool) -> Iterator[Any]:
-        """Yields the planned events.
-
-        With `as_outputs`, an asset's last materialization is a step's output.
-        """
+        """Yields the planned events. With `as_outputs`, each asset's last one is a step's output."""
         for id_, events in plan.items():
             key = self._specs[id_].key
             last = max((place for place, event in enumerate(events) if not event.failure), default=None)

@@ -8,10 +8,7 @@ from filedge_dagster.completeness.calendar import Periods
 from filedge_dagster.config.calendar import Calendar
 
 YEARS_AHEAD = 2
-"""For how many years after this one the holidays are listed.
-
-Each reload of the code location extends them.
-"""
+"""For how many years after this one the holidays are listed. Each reload extends the list."""
 
 
 def partitions_of(calendar: Calendar, today: date) -> dg.TimeWindowPartitionsDefinition:

@@ -191,9 +191,7 @@ class SensorTick:
         return {SENSOR_TAG: self._name, SHARE_TAG: str(share or ALL_SHARES)}
 
     def _resync(self) -> Iterator[dg.AssetMaterialization | dg.AssetCheckEvaluation]:
-        """Yields the events that keep `landed` in sync, and the results of its checks, which they would
-        hide.
-        """
+        """Yields the events that keep `landed` in sync, and repeats the check results that they hide."""
         instance = self._context.instance
         for event in resync_events(instance, self._factory):
             yield event

@@ -20,7 +20,7 @@ ROLES = ("manifest", "workflow", "write", "database")
 
 class ServedGraph(NamedTuple):
     specs: dict[AssetId, dg.AssetSpec]
-    """Those of the entry's assets that its step can materialize."""
+    """The specs of the assets that the entry's step can materialize."""
     fingerprint: list[str]
 
 

@@ -121,5 +121,5 @@ def _watched(factory: AssetFactory) -> dict[str, dg.AssetKey]:
 
 
 def _check_name(factory: AssetFactory) -> str:
-    """Has the entry's name in it, since several entries may share a source."""
+    """Returns a name that has the entry's in it, since several entries may share a source."""
     return f"{factory.name}_on_time"

@@ -70,7 +70,7 @@ class PageUpdate:
             yield check_evaluation(check_result(key, "reconciled", self._differences, self._context, note))
 
     def mark_shown(self) -> None:
-        """Call this once Dagster has stored the events, so that a crash repeats them and loses none."""
+        """Records what was shown. Call it after Dagster has stored the events, so a crash loses none."""
         with self._context.writing() as session:
             session.state.put(self._position)
             for _, newest in self._arrivals:

@@ -53,9 +53,7 @@ class RowStream:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """The reader's schema or, for a typed format without columns, the file's own, which may raise
-        `BadInput`.
-        """
+        """The reader's schema, or a typed file's own if no columns are declared. May raise `BadInput`."""
         if self._plan.schema is not None:
             return self._plan.schema
         empty = next(self._own_tables(self._plan.new_scan(self._source)), None)

@@ -197,7 +197,7 @@ def _head(table: DeltaTable) -> int:
 
 
 def _unsupported(table: DeltaTable) -> Iterator[str]:
-    """Yields what we would break by writing and reading the files ourselves, or what would lose the head."""
+    """Yields the table's features that our own reading and writing would break, or that lose the head."""
     metadata = table.metadata()
     settings, notes = (
         metadata.configuration,

@@ -1,4 +1,4 @@
-"""An Iceberg table, whose head is a table property. Those outlive the snapshots that expire."""
+"""An Iceberg table. Its head is a table property, because properties outlive expired snapshots."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -127,7 +127,7 @@ class IcebergFormat(TableFormat):
         return load_location_provider(metadata.location, metadata.properties).new_data_location(name)
 
     def own_path(self, name: str) -> str:
-        """A path beside the table's location, since the removal of orphan files empties that of ours."""
+        """Returns a path beside the table's location, where the removal of orphan files does not reach."""
         source = self._table.metadata if self._table else self._pending and self._pending.table_metadata
         assert source
         parent, _, folder = source.location.rstrip("/").rpartition("/")

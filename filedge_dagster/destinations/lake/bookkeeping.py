@@ -1,8 +1,7 @@
 """The files of ours that a lake table's head names: its state, its markers and its memory of keys.
 
-Neither format commits two tables at once. So these files are written first, and never changed. Only the
-commit
-of the head makes them count, and a loser's are never referred to.
+Neither format commits two tables at once, so these files are written first and never changed. They count only
+once a committed head names them. Nothing refers to those of a commit that lost.
 """
 
 import json

@@ -163,9 +163,7 @@ class LakeStore(PackageStore):
             self._delete(written)
 
     def _rewrite(self, part: Part, change: PartChange) -> tuple[list[NewFile], list[DataFile] | None]:
-        """Returns the files to add and to remove, having written anew those that lose rows or change a
-        type.
-        """
+        """Rewrites the files that lose rows or change a type. Returns those to add and to remove."""
         added = [file for files in change.staged for file in files]
         before, schema = self._schema(part), self._schema_for(part, change.columns or [])
         is_retyped = bool(before and change.columns and list(schema)[: len(before)] != list(before))

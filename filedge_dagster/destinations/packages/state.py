@@ -10,9 +10,9 @@ REMEMBERED_HEADS = 20
 
 @dataclass(frozen=True)
 class TableState:
-    """A commit succeeds only if the table still has the head that was read.
+    """A table's head, with its column records.
 
-    That takes the place of a lock.
+    In place of a lock, a commit succeeds only if the table still has the head that was read.
     """
 
     heads: tuple[int, ...] = ()

@@ -69,8 +69,8 @@ class PackageStore(TableBackend):
     """One table of a lake or a warehouse.
 
     Methods raise this package's errors, without credentials. Values come and go in the `arrow` type of their
-    column, under the column's exact name. A store that has snapshots reads from the one of the last
-    `refresh`.
+    column, under the column's exact name. A store that has snapshots reads from the one that the last
+    `refresh` found.
     """
 
     @abstractmethod

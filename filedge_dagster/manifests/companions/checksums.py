@@ -33,10 +33,7 @@ class ChecksumFile:
             self._by_filename[entry.name.rpartition("/")[2]].append(entry)
 
     def naming(self, path: str) -> list[Checksum]:
-        """Returns the last line of each algorithm for a file.
-
-        The sender's own folders may precede its name.
-        """
+        """Returns the last line of each algorithm for a file, whatever folders precede its name."""
         namesakes = self._by_filename.get(path.rpartition("/")[2], [])
         exact = [entry for entry in namesakes if entry.name == path]
         found = exact or [entry for entry in namesakes if entry.name.endswith(f"/{path}")]

@@ -39,9 +39,9 @@ class RunSummary:
     writes: list[PreceptWrite]
     findings_as_latest: list[Finding]
     findings_as_earlier: list[Finding]
-    """Those that stand once the workflow has a later run."""
+    """The findings that still stand once the workflow has a later run."""
     signatures: dict[str, str]
-    """By manifest. Each changes when the manifest or one of its reject files may have."""
+    """A signature for each manifest, which changes when it or one of its reject files may have."""
 
     @property
     def recency(self) -> tuple[datetime, datetime, datetime, str]:
@@ -49,7 +49,7 @@ class RunSummary:
 
     @property
     def is_reusable(self) -> bool:
-        """Whether it holds while its files stay as they are. An error may be a passing failure to read."""
+        """Whether it can be reused while its files are unchanged. An error may be a passing read failure."""
         return not errors_in(self.findings_as_earlier)
 
 

@@ -78,7 +78,8 @@ class PreceptWorkflow:
 def workflows_of(runs: Iterable[RunSummary], damaged: Iterable[PreceptFile]) -> list[PreceptWorkflow]:
     """Returns the workflows by name.
 
-    A damaged manifest is the workflow's that its text still names, or else that has the rest of its folder.
+    A damaged manifest belongs to the workflow that its text still names, or else to the one that has the
+    other manifests in its folder.
     """
     workflows: dict[str, PreceptWorkflow] = {}
     by_folder = defaultdict(set)

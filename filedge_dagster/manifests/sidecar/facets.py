@@ -8,7 +8,7 @@ from filedge_dagster.manifests.sidecar.reading import own_output, text_at, value
 
 _MOST_COLUMNS = 500
 _MOST_ITEMS = 50
-"""Of owners, of tags, and of the inputs of one column."""
+"""The most owners, tags or inputs of one column that are read."""
 _LONGEST_TEXT = 200
 
 

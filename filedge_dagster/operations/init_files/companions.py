@@ -95,5 +95,5 @@ def companion_keys(data: Sequence[str], found: Mapping[str, FoundCompanion]) -> 
 
 
 def _are_parts(paths: Sequence[str]) -> bool:
-    """Whether each folder is one export. A landing folder with one flag for ever more files is not."""
+    """Whether each folder is one export, and not a growing landing folder with one ready file."""
     return all("/" in path for path in paths) or all(re.match(r"part[-_]?\d", split(p)[1]) for p in paths)

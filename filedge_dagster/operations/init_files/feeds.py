@@ -80,10 +80,7 @@ def _likely_data(paths: Sequence[str]) -> list[str]:
 
 
 def _grouped(kinds: list[list[str]], layout_of: Callable[[str], Layout | None]) -> list[list[str]]:
-    """Joins the kinds of name whose files have like columns.
-
-    Unreadable ones join a feed with their ending.
-    """
+    """Groups the kinds of name whose files have like columns. Unreadable files go by their ending."""
     groups: list[tuple[Layout, list[str]]] = []
     unread = []
     for paths in kinds:

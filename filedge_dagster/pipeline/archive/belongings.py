@@ -14,7 +14,7 @@ from filedge_dagster.storage.companions import folder_prefix, split
 from filedge_dagster.storage.scan import FolderScan, delivery_pattern, matcher
 
 _JOB_FILES = ("_metadata", "_common_metadata", "_started_", "_committed_", "_SUCCESS")
-"""How the names start of the files that Spark and Hadoop leave beside their parts."""
+"""The prefixes of the files that Spark and Hadoop leave beside their parts."""
 
 
 class Belongings:

@@ -73,7 +73,7 @@ class CompanionReader:
     def _attempt(
         self, check: CompanionCheck, source: str, add: Callable[[], None], *, is_asked: bool
     ) -> None:
-        """A companion that cannot be read fails its file if a key names it, and is otherwise a warning."""
+        """Runs one check. An unreadable companion is an error if a key names it, and else a warning."""
         try:
             add()
         except FileChanged:

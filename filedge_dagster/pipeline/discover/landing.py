@@ -28,7 +28,7 @@ def pending_removals(session: AuditSession) -> dict[str, PendingRemoval]:
 
 
 def scan_landing(context: RunContext, pipeline: Pipeline, session: AuditSession | None = None) -> FolderScan:
-    """Pass `session` if one is open."""
+    """Lists the landing folder, without archived files. Pass `session` if one is open."""
     if not pipeline.after_load:
         return scan(context.folder, pipeline.file_pattern, pipeline)
     with nullcontext(session) if session else context.reading() as reading:

@@ -20,7 +20,7 @@ CHECKS_VERSION = 1
 
 @dataclass(frozen=True)
 class ManifestSummary(StateRecord):
-    """Its scope is a Precept run's id, or the stem of a corpus pair."""
+    """The summary of checked manifests. Its scope is a Precept run's id, or a corpus pair's stem."""
 
     kind = "manifest_summary"
 

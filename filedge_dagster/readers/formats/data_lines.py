@@ -1,4 +1,4 @@
-"""Takes out of a text file the lines that are no data: its header and trailer records, and its footer."""
+"""Removes the lines of a text file that are not data: its header and trailer records, and its footer."""
 
 import re
 from collections.abc import Iterator

@@ -98,10 +98,7 @@ class JsonDocument:
         return text[-_MOST_DIGITS - 1 :]
 
     def _check_escapes(self, text: str) -> str:
-        """Refuses half of a surrogate pair, which ijson would alter.
-
-        Returns the end that is not yet whole.
-        """
+        """Refuses half of a surrogate pair, which ijson would alter. Returns the text's unfinished end."""
         end = 0
         for found in _SURROGATES.finditer(text) if "\\" in text else ():
             if found[1] and _OPEN_ESCAPE.fullmatch(text, found.start()):

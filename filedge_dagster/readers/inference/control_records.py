@@ -37,7 +37,7 @@ class FileEnds(NamedTuple):
 
 
 def file_ends(source: SourceFile, settings: ReadSettings) -> FileEnds | None:
-    """Returns None for a file that is blank or no text."""
+    """Returns a file's first and last lines, or None if it is blank or not text."""
     scan = FileScan(source.name, settings, ColumnMatcher(()))
     first: list[bytes] = []
     last: list[bytes] = []

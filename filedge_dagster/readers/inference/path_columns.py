@@ -35,10 +35,7 @@ _SPELLINGS = [
 
 
 def add_folder_columns(paths: Sequence[str], keys: Proposal, in_files: Sequence[str]) -> bool:
-    """Adds a column for each key that every path has as a `key=value` folder.
-
-    Returns whether one is a date.
-    """
+    """Adds a column for each `key=value` folder that every path has. Returns whether one is a date."""
     folders = [dict(part.split("=", 1) for part in path.split("/")[:-1] if "=" in part) for path in paths]
     shared = [key for key in folders[0] if key and all(key in each for each in folders)]
     for key in (key for key in shared if fold(key) not in map(fold, in_files)):

@@ -21,10 +21,7 @@ _WHOLE = "decimal(38,0)"
 
 
 def figures_of(source: SourceFile, keys: Proposal, given: ReadSettings) -> Figures:
-    """Counts a file's rows and lines, and sums its numbers, those with leading zeros too.
-
-    Raises `BadInput`.
-    """
+    """Counts a file's rows and lines, and sums its numbers, padded ones too. Raises `BadInput`."""
     columns = [column for column in keys.get("columns", ()) if "from" not in column]
     trial = [{**c, "type": _WHOLE} if getattr(c, "has_only_digits", False) else c for c in columns]
     own = {key: value for key, value in keys.items() if key in ReadSettings.model_fields}

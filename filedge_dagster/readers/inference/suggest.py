@@ -58,8 +58,9 @@ def suggest_settings(
     required if every row fills it. `given` holds what is already known. Each file is read under the result,
     unless `sample_rows` limits the rows to judge by. A typed file with a column that no declared type can
     hold gets no `columns`.
-    Raises `UnloadableFile` for a file that would not load, and `BadInput` if they disagree or have no
-    columns.
+
+    Raises `UnloadableFile` for a file that would not load, and `BadInput` if the files disagree or if none of
+    them has columns.
     """
     return _suggested(sources, given or ReadSettings(), sample_rows, trailers=not sample_rows)
 

@@ -1,7 +1,7 @@
 """`CellNotes` holds what calamine leaves out of a sheet of an .xls, .xlsb or .ods workbook.
 
-It gives no number formats, takes an error for an empty cell, and allocates the whole rectangle around the
-cells.
+calamine gives no number formats, and takes an error for an empty cell. It also allocates the whole rectangle
+around the cells, so the size must be known first.
 """
 
 from collections import defaultdict
