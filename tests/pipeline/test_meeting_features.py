@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from tests.support.feeds import ID, failures, ids_csv, zip_of
+from tests.support.feeds import ID, by_day, failures, ids_csv, zip_of
 from tests.support.zone import Zone, event
 
 COLUMNS = [ID, {"source": "qty", "type": "integer"}]
@@ -231,3 +231,27 @@ def test_a_count_that_includes_a_repeated_member_is_explained(zone):
     zone.drop("a.zip", zip_of(a=ids_csv(1), b=ids_csv(1), c=ids_csv(2)), event(record_count=3))
     (failure,) = zone.run().failures
     assert failure.detail.endswith("Members with the same content count once")
+
+
+def test_an_archive_from_before_replace_by_comes_back(zone):
+    by_day(zone)
+    zone.drop("a_20260101.zip", zip_of(a=ids_csv(1), b=ids_csv(2)))
+    zone.run()
+    by_day(zone, replace_by=["day"])
+    for version in (2, 3):
+        zone.drop(name := f"a_20260101_v{version}.csv", ids_csv(version * 10))
+        zone.run()
+        assert zone.ids() == [version * 10]
+        zone.call("retract", name, "--yes")
+        assert (zone.ids(), zone.call("reconcile").exit_code) == ([1, 2], 0)
+
+
+def test_reload_all_orders_files_from_before_upsert(zone):
+    zone.configure(columns=COLUMNS)
+    zone.drop("2026-01-02.csv", stock((1, 2)))
+    zone.run()
+    zone.configure(**UPSERT)
+    zone.drop("2026-01-01.csv", stock((1, 1)))
+    zone.run()
+    zone.call("reload", "--all", "orders", "--yes")
+    assert zone.rows("id, qty") == [(1, 2)]

@@ -99,7 +99,9 @@ def _split(commit: Commit, members: Mapping[str, Member], facts: Facts, pipeline
     parts, removes, retracted = [], list(commit.removes), []
     for id_, member in members.items():
         marker = earlier(id_)
-        if marker is None or facts.longest(marker).cause is Cause.REPLACED:
+        # An archive that was split before `replace_by` was set comes back with its members.
+        comes_back = marker and marker.cause is Cause.OUTDATED and pipeline.replace_by
+        if marker is None or comes_back or facts.longest(marker).cause is Cause.REPLACED:
             parts.append(_new_marker(id_, member, archive, marker))
         elif marker.is_retracted and restores:
             parts.append(_new_marker(id_, member, archive, marker)._replace(container=marker.container))
