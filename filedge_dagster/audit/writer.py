@@ -47,7 +47,10 @@ class StateWriter:
         first = {sighting.delivery_id: sighting for sighting in reversed(new)}
         known = session.deliveries.get(first)
         unknown = [s for s in new if s.delivery_id not in known and first[s.delivery_id] is s]
-        session.deliveries.add(list(map(_first_seen, unknown)))
+        deliveries = {sighting.delivery_id: _first_seen(sighting) for sighting in unknown}
+        for id_, member in session.markers.get(deliveries).items():  # It came before, inside an archive.
+            _follow(deliveries[id_], member, is_settled=False)
+        session.deliveries.add(list(deliveries.values()))
         return len(unknown), self._retry(known.values())
 
     def relink(self, sighting: Sighting, delivery_id: str) -> None:
@@ -131,7 +134,7 @@ class StateWriter:
         session.markers.store(markers, before)
         after = before | {marker.delivery_id: marker for marker in markers}
         known, settled = session.deliveries.get(ids), {(s.delivery_id, s.path) for s in concluded}
-        new = [_delivery_of(m) for m in markers if m.delivery_id not in known and not m.container]
+        new = [_delivery_of(m) for m in markers if m.delivery_id not in known and not m.is_only_a_member]
         for delivery in (*known.values(), *new):
             if marker := after.get(delivery.delivery_id):
                 _follow(delivery, marker, (delivery.delivery_id, delivery.path) in settled)

@@ -103,6 +103,11 @@ class Marker(NamedTuple):
         return self.state is Disposition.LIVE and not self.in_table
 
     @property
+    def is_only_a_member(self) -> bool:
+        """Whether its content has come only inside archives, so that the audit has no delivery for it."""
+        return self.container is not None and not self.names
+
+    @property
     def payload_hash(self) -> str:
         return self.fingerprint.payload_hash if self.fingerprint else self.content_hash
 

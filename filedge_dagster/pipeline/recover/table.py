@@ -128,7 +128,7 @@ def _follow(context: RunContext, target: TargetTable, markers: Sequence[Marker])
         others = {d.delivery_id for d in claimed if not context.inherits(d)}
         context.result.reclaimed += len(claimed) - len(others)
         news = [m for m in missed if m.delivery_id not in others and _is_news(m, known.get(m.delivery_id))]
-        news = [marker for marker in news if not marker.container]
+        news = [marker for marker in news if not marker.is_only_a_member]
         writer = context.writer(session)
         writer.record(target.table.name, missed, events=map(_recovery_event, news))
         _credit_paths(context, session, [marker for marker in news if marker.delivery_id not in known])
