@@ -1,6 +1,5 @@
 """Lets a producer write a sidecar."""
 
-import hashlib
 import json
 import os
 import re
@@ -14,8 +13,8 @@ from openlineage.client import event_v2 as events
 from openlineage.client.facet_v2 import BaseFacet, output_statistics_output_dataset
 from openlineage.client.serde import Serde
 
-from filedge_dagster.core.atomic_write import write_atomically
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
+from filedge_dagster.manifests.sidecar.data_file import data_file
 
 _URI = re.compile(r"[A-Za-z][A-Za-z\d+.-]*:(?:[\w.~:/?#\[\]@!$&'()*+,;=-]|%[\dA-Fa-f]{2})+", re.ASCII)
 
@@ -31,11 +30,14 @@ def write_sidecar(
     source_range: Mapping[str, Any] | None = None,
     started_at: datetime | None = None,
     finished_at: datetime | None = None,
-) -> Path:
-    """Writes the sidecar of the finished file at `path`, atomically, and returns where it is.
+    facets: Mapping[str, Mapping[str, Any]] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Path | str:
+    """Writes the sidecar of the finished file at a path or an fsspec URL, and returns where it is.
 
-    The sidecar is a valid OpenLineage run event, and claims the file's size and SHA-256. `producer` is a
-    URI and `run_id` a UUID, as OpenLineage requires. Times without a zone are taken as UTC.
+    The sidecar appears whole. It is a valid OpenLineage run event, and claims the file's size and SHA-256.
+    `producer` is a URI and `run_id` a UUID, as OpenLineage requires. Times without a zone are taken as UTC.
+    `facets` are OpenLineage dataset facets of the file, by name.
     """
     if not source_type.strip() or not source_name.strip():
         raise ValueError("source_type and source_name must not be empty")
@@ -47,9 +49,10 @@ def write_sidecar(
         run_id = str(uuid.UUID(run_id) if run_id else uuid.uuid4())
     except ValueError:
         raise ValueError(f"run_id must be a UUID, not {run_id!r}; uuid.uuid5 makes one from a name") from None
-    file = Path(path)
-    with file.open("rb") as stream:
-        digest, size = hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell()
+    if wrong := [name for name, fields in (facets or {}).items() if not isinstance(fields, Mapping)]:
+        raise ValueError(f"facets: {wrong[0]} must be a mapping of the facet's fields")
+    file = data_file(path, storage_options or {})
+    digest, size = file.measure()
     statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
         rowCount=record_count, size=size, producer=producer
     )
@@ -72,9 +75,9 @@ def write_sidecar(
     event["run"]["facets"] = {"_filedgeManifest": manifest}
     if source_range is not None:
         event["inputs"][0]["facets"] = {"_sourceRange": {**facet, **source_range}}
-    sidecar = file.with_name(file.name + SIDECAR_SUFFIX)
-    write_atomically(sidecar, json.dumps(event, indent=2, allow_nan=False).encode() + b"\n")
-    return sidecar
+    if facets:
+        event["outputs"][0]["facets"] = {name: {**facet, **fields} for name, fields in facets.items()}
+    return file.write_beside(SIDECAR_SUFFIX, json.dumps(event, indent=2, allow_nan=False).encode() + b"\n")
 
 
 def _instant(moment: datetime) -> str:
