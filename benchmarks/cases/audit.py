@@ -40,7 +40,27 @@ def measure(harness: Harness) -> list[Figure]:
             contenders.append(Contender(f"{command}, {RECORDS * times:,} records", attempt))
         on_large, on_small = harness.race(contenders).values()
         figures += within(f"`{command}` on the large audit against the small", on_large, on_small, 1.5)
-    return figures
+    contenders = [
+        Contender(f"status --prometheus, {RECORDS * times:,} records", partial(_scrape, project, times))
+        for project, times in ((large, copies), (small, 1))
+    ]
+    on_large, on_small = harness.race(contenders).values()
+    return [
+        *figures,
+        *within("`status --prometheus` on the large audit against the small", on_large, on_small, 1.5),
+    ]
+
+
+def _scrape(project: Path, copies: int, folder: Path) -> Sample:
+    sample = run(
+        [COMMAND, "status", "--prometheus", "--audit-db-url", f"sqlite:///{project / _AUDIT}"], folder
+    )
+    committed = [
+        float(line.split()[-1]) for line in sample.output.splitlines() if 'state="COMMITTED"' in line
+    ]
+    if committed != [(RECORDS - FAILED) * copies]:
+        raise Failed(f"counted {committed} committed deliveries")
+    return sample
 
 
 def _ask(project: Path, words: list[str], expected: dict[str, Any], folder: Path) -> Sample:
@@ -91,5 +111,6 @@ def _multiply(small: Path, copies: int, home: Path) -> None:
                 connection.execute(repeat, {"prefix": f"day{copy:04}-"})
             for index in table.indexes:
                 index.create(connection)
+        connection.execute(tables.totals.update().values(deliveries=tables.totals.c.deliveries * copies))
     with engine.connect() as connection:
         connection.exec_driver_sql("pragma journal_mode = wal")

@@ -6,10 +6,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.records import Delivery, HistoryEvent, State, now
+from filedge_dagster.audit.records import REPAIRS, Delivery, HistoryEvent, State, now
 from filedge_dagster.audit.repository import EntryRepository, chunks, columns_of
 from filedge_dagster.audit.sightings import WRAPPED
 from filedge_dagster.audit.tables import deliveries, history, sightings
+from filedge_dagster.audit.totals import Totals
 
 _FIELDS = [field.name for field in fields(Delivery)]
 COLUMNS = [deliveries.c[name] for name in _FIELDS]
@@ -43,6 +44,8 @@ class Deliveries(EntryRepository):
 
     def add(self, records: Sequence[Delivery]) -> None:
         self._insert_columns(deliveries, columns_of(records, _FIELDS))
+        self._totals.count(len(records))
+        self._totals.note_commits(records)
 
     def save(self, records: Sequence[Delivery], *names: str) -> None:
         """Writes these fields of each record, or all of them."""
@@ -51,6 +54,7 @@ class Deliveries(EntryRepository):
             record.updated_at = moment
         columns = columns_of(records, {*(names or _FIELDS), "updated_at"} - {"delivery_id"})
         self._update_columns(deliveries, "delivery_id", [record.delivery_id for record in records], columns)
+        self._totals.note_commits(records)
 
     def set(self, ids: Collection[str], **values: Any) -> None:
         for chunk in chunks(ids):
@@ -58,14 +62,23 @@ class Deliveries(EntryRepository):
             self.connection.execute(deliveries.update().where(*which).values(updated_at=now(), **values))
 
     def remove(self, ids: Collection[str]) -> None:
+        self._totals.count(-len(self.get(ids)))
         self._delete(deliveries, "delivery_id", ids)
 
-    def add_history(self, events: Iterable[HistoryEvent], run_id: str | None) -> None:
-        self._insert(history, [event._asdict() for event in events], at=now(), run_id=run_id)
+    def add_history(
+        self, events: Iterable[HistoryEvent], run_id: str | None, actor: str | None = None
+    ) -> None:
+        """Appends events. Those that are repairs are put down to `actor`."""
+        rows = [event._asdict() | {"actor": actor if event.event in REPAIRS else None} for event in events]
+        self._insert(history, rows, at=now(), run_id=run_id)
 
     def move_history(self, from_id: str, to_id: str) -> None:
         which = history.c.delivery_id == from_id, self._owns(history)
         self.connection.execute(history.update().where(*which).values(delivery_id=to_id))
+
+    @property
+    def _totals(self) -> Totals:
+        return Totals(self.connection, self.entry)
 
     def _select(self) -> sa.Select[Any]:
         return sa.select(*COLUMNS).where(deliveries.c.pipeline == self.entry)

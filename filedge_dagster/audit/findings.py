@@ -103,10 +103,12 @@ class Findings(EntryRepository):
         return findings.c.pipeline == self.entry
 
 
-def acknowledge_findings(connection: sa.Connection, ids: Collection[int], reason: str) -> dict[int, str]:
+def acknowledge_findings(
+    connection: sa.Connection, ids: Collection[int], reason: str, actor: str
+) -> dict[int, str]:
     """Stops these findings from standing, and returns the entry of each that stood, by its id."""
     change = findings.update().where(findings.c.id.in_(ids), STANDING)
-    change = change.values(acknowledged_at=now(), reason=reason)
+    change = change.values(acknowledged_at=now(), reason=reason, actor=actor)
     return {
         row.id: row.pipeline for row in connection.execute(change.returning(*findings.c["id", "pipeline"]))
     }

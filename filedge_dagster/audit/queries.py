@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from filedge_dagster.audit import deliveries as delivery_rows
-from filedge_dagster.audit.findings import STANDING
+from filedge_dagster.audit.findings import STANDING, UNCLEARED
 from filedge_dagster.audit.records import FILE_TOPICS, Delivery, Sighting, State
 from filedge_dagster.audit.sightings import COLUMNS, PRESENT, WRAPPED, Sightings, as_sighting, filename
 from filedge_dagster.audit.tables import (
@@ -18,6 +18,7 @@ from filedge_dagster.audit.tables import (
     history,
     marker_copies,
     sightings,
+    totals,
 )
 from filedge_dagster.core.claims import claims_as_json
 from filedge_dagster.core.provenance import Provenance
@@ -32,6 +33,8 @@ _STILL_THERE = sa.exists().where(
 )
 _NOT_RETRACTED = deliveries.c.disposition.is_distinct_from("retracted")
 STANDING_FAILURE = sa.and_(_FAILED, _STILL_THERE, _NOT_RETRACTED)
+_HAS_QUARANTINED = sa.text("quarantined_row_count > 0")
+_ACKNOWLEDGED = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_not(None))
 _LATEST_FIRST = deliveries.c.updated_at.desc(), deliveries.c.id.desc()
 
 
@@ -44,31 +47,44 @@ class Match(NamedTuple):
     path: str = ""
 
 
-def status(connection: sa.Connection, entries: Collection[str] | None = None) -> dict[str, Any]:
-    """With `entries`, nothing of other entries stands: no run will ever clear that of a renamed one."""
+def status(
+    connection: sa.Connection, entries: Collection[str] | None = None, *, only_these: bool = False
+) -> dict[str, Any]:
+    """Returns the audit's totals, and what stands.
+
+    With `entries`, nothing of other entries stands: no run will ever clear that of a renamed one.
+    With `only_these`, their past is left out of the counts and the latest failures too.
+    """
 
     def ours(table: sa.Table) -> sa.ColumnElement[bool]:
         # `concat` keeps the database on the partial indexes.
         return sa.true() if entries is None else table.c.pipeline.concat("").in_(entries)
 
+    def total(column: sa.ColumnElement[Any], *conditions: Any) -> int:
+        return int(connection.scalar(sa.select(sa.func.sum(column)).where(*conditions)) or 0)
+
+    counted = ours(deliveries) if only_these else sa.true()
     counts: dict[str, Any] = dict.fromkeys(map(str, State), 0)
-    by_state = sa.select(deliveries.c.state, sa.func.count()).where(delivery_rows.UNFINISHED)
+    by_state = sa.select(deliveries.c.state, sa.func.count()).where(delivery_rows.UNFINISHED, counted)
     counts.update((state, n) for state, n in connection.execute(by_state.group_by(deliveries.c.state)))
-    counts["COMMITTED"] = _count(connection, deliveries) - sum(counts.values())
-    quarantined = sa.select(sa.func.sum(deliveries.c.quarantined_row_count))
+    counts["COMMITTED"] = total(totals.c.deliveries, *[ours(totals)] * only_these) - sum(counts.values())
     listed = sa.select(*findings.c["id", "pipeline", "code", "severity", "path", "message", "raised_at"])
     listed = listed.where(STANDING, ours(findings))
     listed = listed.order_by(findings.c.severity, findings.c.topic.in_(FILE_TOPICS), findings.c.id)
     return counts | {
-        "recent_failures": _recent_failures(connection),
-        "quarantined_rows": int(
-            connection.scalar(quarantined.where(sa.text("quarantined_row_count > 0"))) or 0
-        ),
+        "recent_failures": _recent_failures(connection, counted),
+        "quarantined_rows": total(deliveries.c.quarantined_row_count, _HAS_QUARANTINED, counted),
         "standing_failures": _count(connection, deliveries, STANDING_FAILURE, ours(deliveries)),
         "findings": [dict(row) for row in connection.execute(listed.limit(FINDINGS_SHOWN)).mappings()],
         "standing_findings": _count(connection, findings, STANDING, ours(findings)),
         "unsent_alerts": _count(connection, alerts, alerts.c.sent_at.is_(None), ours(alerts)),
     }
+
+
+def acknowledged_keys(connection: sa.Connection, entry: str) -> set[str]:
+    """The stored keys of an entry's findings that were acknowledged, and have not cleared."""
+    query = sa.select(findings.c.key).where(findings.c.pipeline == entry, _ACKNOWLEDGED)
+    return set(connection.scalars(query))
 
 
 def standing_failures(connection: sa.Connection, entry: str, limit: int) -> list[Delivery]:
@@ -81,8 +97,8 @@ def count_standing_failures(connection: sa.Connection, entry: str) -> int:
     return _count(connection, deliveries, STANDING_FAILURE, deliveries.c.pipeline == entry)
 
 
-def _recent_failures(connection: sa.Connection) -> list[dict[str, Any]]:
-    query = sa.select(deliveries.c.pipeline, STANDING_FAILURE, *delivery_rows.COLUMNS).where(_FAILED)
+def _recent_failures(connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> list[dict[str, Any]]:
+    query = sa.select(deliveries.c.pipeline, STANDING_FAILURE, *delivery_rows.COLUMNS).where(_FAILED, chosen)
     described = []
     rows: Sequence[Any] = connection.execute(query.order_by(*_LATEST_FIRST).limit(RECENT_FAILURES)).all()
     for entry, standing, *values in rows:
@@ -156,11 +172,17 @@ def lineage(connection: sa.Connection, match: Match, name: str = "") -> dict[str
     """All that is known of a delivery. Its manifest is the latest at `name`, if that is where it was seen."""
     entry, delivery_id = match.entry, match.delivery_id
     delivery = delivery_rows.Deliveries(connection, entry).get([delivery_id])[delivery_id]
-    query = sa.select(*COLUMNS, sightings.c.payload).order_by(sightings.c.id)
+    query = sa.select(*COLUMNS, *sightings.c["payload", "pruned_at"]).order_by(sightings.c.id)
     query = query.where(sightings.c.delivery_id == delivery_id, sightings.c.pipeline == entry)
-    seen = [as_sighting(row) for row in connection.execute(query)]
-    events = sa.select(*history.c["at", "event", "run_id", "path", "detail"]).order_by(history.c.id)
+    rows = connection.execute(query).all()
+    seen = [as_sighting(row) for row in rows if row.archive_path or not row.pruned_at]
+    events = sa.select(*history.c["at", "event", "run_id", "path", "detail", "actor"]).order_by(history.c.id)
     events = events.where(history.c.delivery_id == delivery_id, history.c.pipeline == entry)
+    acknowledged = sa.select(
+        *findings.c["id", "code", "path", "acknowledged_at", "reason", "actor", "subject"]
+    )
+    acknowledged = acknowledged.where(findings.c.pipeline == entry, _ACKNOWLEDGED).order_by(findings.c.id)
+    paths = {sighting.path for sighting in seen}
     provenance = best_provenance(delivery, seen, name)
     return {
         "filename": filename(delivery.path),
@@ -170,6 +192,12 @@ def lineage(connection: sa.Connection, match: Match, name: str = "") -> dict[str
         "pipeline": entry,
         "sightings": [_describe(sighting) for sighting in seen],
         "history": [dict(row) for row in connection.execute(events).mappings()],
+        "acknowledged_findings": [
+            {key: value for key, value in row.items() if key != "subject"}
+            for row in connection.execute(acknowledged).mappings()
+            if row["subject"] in paths or row["path"] in paths
+        ],
+        "pruned_at": max((row.pruned_at for row in rows if row.pruned_at), default=None),
     }
 
 
@@ -201,7 +229,10 @@ def _describe(sighting: Sighting) -> dict[str, Any]:
         "findings": [finding.as_json() for finding in sighting.findings],
         "source_manifest": sighting.provenance.as_json(),
         "claims": claims_as_json(sighting.claims),
-        "members": [member._asdict() for member in sighting.members or ()],
+        "members": [
+            {"name": m.name, "content_hash": m.content_hash, "payload_hash": m.payload_hash, "size": m.size}
+            for m in sighting.members or ()
+        ],
         "archive_path": sighting.archive_path,
     }
 

@@ -52,6 +52,10 @@ class EventKind(StrEnum):
     VERIFIED = "verified"
 
 
+REPAIRS = frozenset({EventKind.ACCEPTED, EventKind.RELOADED, EventKind.REQUEUED, EventKind.RETRACTED})
+"""The events that someone asked for, and that therefore have an actor."""
+
+
 class RangeState(StrEnum):
     """How far the check for gaps has followed a sighting's source range. None if the range does not count."""
 

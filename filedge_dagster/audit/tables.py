@@ -125,6 +125,15 @@ deliveries = sa.Table(
     _partial("filedge_deliveries_quarantined", "quarantined_row_count > 0", "quarantined_row_count"),
 )
 
+# Running figures of each entry's deliveries, so that `status` need not count them.
+totals = sa.Table(
+    "filedge_totals",
+    metadata,
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("deliveries", sa.BigInteger, nullable=False),
+    sa.Column("last_committed_at", Instant),
+)
+
 sightings = sa.Table(
     "filedge_sightings",
     metadata,
@@ -136,6 +145,7 @@ sightings = sa.Table(
     sa.Column("fingerprint", _JSON),
     *(sa.Column(name, _JSON) for name in ("members", "claims", "path_values")),
     sa.Column("archive_path", FilePath),
+    sa.Column("pruned_at", Instant),
     sa.Column("modified", sa.Double),
     sa.Column("seen_at", Instant, nullable=False),
     sa.Column("arrived_at", Instant),
@@ -216,6 +226,7 @@ findings = sa.Table(
     sa.Column("cleared_at", Instant),
     sa.Column("acknowledged_at", Instant),
     sa.Column("reason", Prose),
+    sa.Column("actor", Prose),
     _partial("filedge_findings_standing", "cleared_at IS NULL", "pipeline", "topic"),
 )
 

@@ -34,9 +34,10 @@ class Failure(NamedTuple):
 class StateWriter:
     """Works within one audit transaction, for one run."""
 
-    def __init__(self, session: AuditSession, run_id: str | None = None) -> None:
+    def __init__(self, session: AuditSession, run_id: str | None = None, actor: str | None = None) -> None:
         self._session = session
         self._run_id = run_id
+        self._actor = actor
 
     def register(self, new: Sequence[Sighting], gone: Sequence[Sighting]) -> tuple[int, int]:
         """Records what came and went. Returns how many deliveries are new, and how many get another try."""
@@ -176,6 +177,7 @@ class StateWriter:
             _set_state(delivery, State.COMMITTED if complete else delivery.state)
             if complete:
                 delivery.run_id, delivery.row_count = self._run_id, sighting.provenance.record_count
+                delivery.committed_at = delivery.committed_at or now()
         sound = [sighting for sighting in sightings if complete and not sighting.problem]
         events = (HistoryEvent(s.delivery_id, EventKind.VERIFIED, s.path) for s in sound)
         self._save(list(deliveries.values()), events)
@@ -270,7 +272,7 @@ class StateWriter:
 
     def _save(self, deliveries: Sequence[Delivery], events: Iterable[HistoryEvent]) -> None:
         self._session.deliveries.save(deliveries)
-        self._session.deliveries.add_history(events, self._run_id)
+        self._session.deliveries.add_history(events, self._run_id, self._actor)
 
 
 def _set_state(delivery: Delivery, state: State, error: Finding | None = None, held: bool = False) -> None:

@@ -26,6 +26,7 @@ COMMANDS = (
     "reconcile",
     "retract",
     "reload",
+    "prune",
     "export-audit",
     "validate",
     "inspect",

@@ -11,7 +11,7 @@ from filedge_dagster.cli.scope import CommandScope, audit_scope, not_one_deliver
 
 _FIELDS = (
     *("pipeline", "path", "column_values", "content_hash", "state", "disposition", "dest_table", "row_count"),
-    *("quarantined_row_count", "quarantine_path", "attempt_count", "error_message", "dialect"),
+    *("quarantined_row_count", "quarantine_path", "attempt_count", "error_message", "dialect", "pruned_at"),
 )
 
 
@@ -61,9 +61,17 @@ def _show(record: dict[str, Any]) -> None:
             say(f"{key:22} {_plain(value)}")
     say()
     events = [(s["seen_at"], "seen", s["path"], _verdict(s)) for s in record["sightings"]]
-    events += [(e["at"], e["event"], e["path"], e["detail"]) for e in record["history"]]
+    events += [(e["at"], e["event"], e["path"], _with_actor(e["detail"], e)) for e in record["history"]]
+    events += [
+        (f["acknowledged_at"], "acknowledged", f["path"], _with_actor(f"{f['code']}: {f['reason']}", f))
+        for f in record["acknowledged_findings"]
+    ]
     events.sort(key=lambda event: event[0])
     print_table(["time (UTC)", "event", "path", "detail"], [(_time(at), *rest) for at, *rest in events])
+
+
+def _with_actor(detail: str | None, event: dict[str, Any]) -> str | None:
+    return f"{detail or ''} (by {event['actor']})".lstrip() if event["actor"] else detail
 
 
 def _plain(value: Any) -> str:

@@ -17,6 +17,7 @@ from filedge_dagster.audit.session import AuditSession
 from filedge_dagster.audit.state import Progress, ShownFolder
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.config.entries import Pipeline
+from filedge_dagster.core.actor import current_actor
 from filedge_dagster.core.errors import ConfigError, FiledgeError
 from filedge_dagster.core.markers import Marker
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
@@ -36,10 +37,13 @@ Confirm = Callable[[Sequence[Marker]], None]
 """Is told whose rows are about to leave the table, and raises to stop that."""
 
 
-def requeue(audit: Audit, entry: str, ids: Sequence[str], accept_reason: str | None = None) -> None:
+def requeue(
+    audit: Audit, entry: str, ids: Sequence[str], accept_reason: str | None = None, actor: str | None = None
+) -> None:
     """Gives failed or held deliveries a fresh start. With a reason, they are accepted as they are."""
     with audit.writing(entry) as session:
-        StateWriter(session).requeue(list(session.deliveries.get(ids).values()), accept_reason)
+        writer = StateWriter(session, actor=actor or current_actor())
+        writer.requeue(list(session.deliveries.get(ids).values()), accept_reason)
 
 
 def can_be_accepted(delivery: Delivery) -> bool:
@@ -52,10 +56,10 @@ def can_be_accepted(delivery: Delivery) -> bool:
     return is_about_sidecar or delivery.error_code in FALSE_CLAIMS | DOUBTS | READING_DOUBTS
 
 
-def acknowledge(audit: Audit, ids: Sequence[int], reason: str) -> None:
+def acknowledge(audit: Audit, ids: Sequence[int], reason: str, actor: str | None = None) -> None:
     """Stops findings from standing: all of them, or none if one is not standing."""
     with audit.connect(write=True) as connection:
-        entries = acknowledge_findings(connection, ids, reason)
+        entries = acknowledge_findings(connection, ids, reason, actor or current_actor())
         if unknown := set(ids).difference(entries):
             raise FiledgeError(
                 "not_found", f"no standing finding has the id {min(unknown)}; nothing was changed"
@@ -72,6 +76,9 @@ class Repairs:
     """Each method takes the entry's lock, and so waits for a run that is under way."""
 
     runner: Runner
+
+    def __post_init__(self) -> None:
+        self.runner.context.actor = self.runner.context.actor or current_actor()
 
     def retract(self, delivery_id: str, reason: str | None, confirm: Confirm | None = None) -> int:
         """Takes a delivery's rows out and keeps it out. Returns how many there were."""

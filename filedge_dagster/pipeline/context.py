@@ -55,6 +55,8 @@ class RunContext:
     share: Share | None = None
     progress: Callable[[str, int, int], None] = _ignore_progress
     result: RunResult = field(default_factory=RunResult)
+    actor: str | None = None
+    """Who asks for the repairs that this run makes."""
 
     @cached_property
     def entry(self) -> Entry:
@@ -88,7 +90,7 @@ class RunContext:
         return self.audit.writing(self.name)
 
     def writer(self, session: AuditSession) -> StateWriter:
-        return StateWriter(session, self.run_id)
+        return StateWriter(session, self.run_id, self.actor)
 
     def owns(self, path: str) -> bool:
         return self.share is None or Share.holding(path, self.share.of) == self.share

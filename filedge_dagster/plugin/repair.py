@@ -59,7 +59,9 @@ def _requeue(runner: Runner, request: RepairRequest) -> Metadata:
 
     run, accept = runner.context, request.action == "accept"
     _, delivery = find_refused(run.audit, request.target, [run.name], accept=accept)
-    requeue(run.audit, run.name, [delivery.delivery_id], _needed_reason(request) if accept else None)
+    requeue(
+        run.audit, run.name, [delivery.delivery_id], _needed_reason(request) if accept else None, run.actor
+    )
     return {"outcome": f"{'Accepted' if accept else 'Requeued'} {delivery.path}. The next run tries it."}
 
 
@@ -72,7 +74,7 @@ def _acknowledge(runner: Runner, request: RepairRequest) -> Metadata:
     if not (row := standing.get(request.target)):
         cause = f"no standing finding of {run.name} has the id {request.target!r}. Take it from the check"
         raise FiledgeError("not_found", cause)
-    acknowledge(run.audit, [row.id], reason)
+    acknowledge(run.audit, [row.id], reason, run.actor)
     return {"outcome": f"Acknowledged {row.finding}"}
 
 
@@ -84,16 +86,16 @@ def _lineage(runner: Runner, request: RepairRequest) -> Metadata:
     with run.audit.connect() as connection:
         match = queries.Match(run.name, delivery.delivery_id, delivery.content_hash)
         record = json.loads(json.dumps(queries.lineage(connection, match, request.target), default=str))
-    lines = [(s["seen_at"], "seen", s["path"], s["outcome"]) for s in record["sightings"]]
-    lines += [(e["at"], e["event"], e["path"], e["detail"]) for e in record["history"]]
+    lines = [(s["seen_at"], "seen", s["path"], s["outcome"], None) for s in record["sightings"]]
+    lines += [(e["at"], e["event"], e["path"], e["detail"], e["actor"]) for e in record["history"]]
     names = "delivery_id", "content_hash", "disposition", "row_count", "error_message", "source_manifest"
     return {
         "outcome": f"{delivery.path} is {delivery.state}.",
         **{name: record[name] for name in names},
         "values": describe_values(delivery.column_values),
         "history": MetadataRows(
-            {"time (UTC)": at[:19], "event": event, "path": path, "detail": detail}
-            for at, event, path, detail in sorted(lines, key=lambda line: line[0], reverse=True)
+            {"time (UTC)": at[:19], "event": event, "path": path, "detail": detail, "actor": actor}
+            for at, event, path, detail, actor in sorted(lines, key=lambda line: line[0], reverse=True)
         ),
     }
 

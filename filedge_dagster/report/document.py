@@ -55,7 +55,11 @@ def write_report(audit: Audit, output: Path, title: str | None = None, dest_tabl
 
 def _describe(finding: export.Row) -> dict[str, Any]:
     shown = {name: getattr(finding, name) for name in ("id", "code", "severity", "path", "message", "reason")}
-    return shown | {"entry": finding.pipeline, "raised": int(finding.raised_at.timestamp())}
+    return shown | {
+        "entry": finding.pipeline,
+        "actor": finding.actor,
+        "raised": int(finding.raised_at.timestamp()),
+    }
 
 
 def _about_ranges(findings: Sequence[export.Row], entry: str) -> dict[str, str | None]:

@@ -12,6 +12,8 @@ from contextlib import suppress
 from unittest import mock
 
 from filedge_dagster import Project
+from filedge_dagster.audit.records import now
+from filedge_dagster.audit.retention import prune
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.row_keys import ANY_HASH, RowKey
 from filedge_dagster.destinations import open_table
@@ -43,6 +45,7 @@ CONNECTORS = {
 class FeedSequence:
     def __init__(self, root, audit, seed, connector):
         self.root, self.audit, self.random = root, audit, random.Random(seed)
+        self.pruning = random.Random(f"prune {seed}")
         self.mode = MODES[seed % len(MODES)]
         self.archives, self.awaits = self.random.random() < 0.5, self.random.random() < 0.25
         self.connector = CONNECTORS[connector](root / "dest")
@@ -68,6 +71,8 @@ class FeedSequence:
                 if change in landings:
                     self.is_clean = False
                     self.random.choice([self.run, self.kill, lambda: None, lambda: None])()
+                if self.pruning.random() < 0.3:
+                    self.prune()
             self.run()
             self.check_rest()
 
@@ -223,6 +228,10 @@ class FeedSequence:
         else:
             Repairs(self.runner()).reload_all(None)
         self.run()
+
+    def prune(self):
+        """Prunes all that can be. The model knows nothing of it, since it must change no decision."""
+        self.log.append(f"prune: {prune(self.audit, now())}")
 
     # Accidents
 

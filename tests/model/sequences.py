@@ -16,6 +16,8 @@ from unittest import mock
 
 from filedge_dagster import Project
 from filedge_dagster.audit import queries
+from filedge_dagster.audit.records import now
+from filedge_dagster.audit.retention import prune
 from filedge_dagster.audit.writer import StateWriter
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.operations.reconcile import reconcile
@@ -58,7 +60,7 @@ class Sequence:
         self.root, self.audit, self.random = root, audit, random.Random(seed)
         self.variant = VARIANTS[seed % len(VARIANTS)]
         self.mode = {"truncate": "truncate", "dated": "truncate", "cdc": "cdc"}.get(self.variant, "append")
-        self.policy = self.choose_policy()
+        self.policy, self.pruning = self.choose_policy(), random.Random(f"prune {seed}")
         self.paths = (
             [f"d_2026-05-0{day}.csv" for day in (1, 2, 3)] if self.variant == "dated" else ["a", "b", "c"]
         )
@@ -90,6 +92,8 @@ class Sequence:
                 if change in landings:
                     self.is_clean = False
                     self.random.choice([self.run] * 3 + [self.kill, lambda: None])()
+                if self.pruning.random() < 0.2:
+                    self.prune()
             self.run()
             self.check_rest()
 
@@ -296,6 +300,10 @@ class Sequence:
             requeue(self.audit, "feed", stuck[:1], "it is right")
             self.accepted.add(ids[stuck[0]])
             self.run()
+
+    def prune(self):
+        """Prunes all that can be. The model knows nothing of it, since it must change no decision."""
+        self.log.append(f"prune: {prune(self.audit, now())}")
 
     # Accidents
 

@@ -165,3 +165,13 @@ def test_an_entry_that_only_observes_has_the_job_too(zone, instance):
     assert "needs a dest_table" in refusal(repair(zone, instance, config | {"action": "retract"}, "app"))
     assert repair(zone, instance, config, "app").success
     assert (zone.findings(), len(daemon.tick())) == ({}, 1)
+
+
+def test_a_repair_is_put_down_to_its_run(zone, instance, monkeypatch):
+    monkeypatch.delenv("FILEDGE_ACTOR", raising=False)
+    zone.drop("a.csv", rows_csv(1))
+    zone.drop("bad.csv", rows_csv("oops"))
+    zone.run()
+    for action, target in (("retract", "a.csv"), ("requeue", "bad.csv")):
+        run_id = repair(zone, instance, {"action": action, "target": target}).run_id
+        assert zone.ask("lineage", target)["history"][-1]["actor"] == f"Dagster run {run_id}"

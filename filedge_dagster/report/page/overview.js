@@ -148,6 +148,6 @@ function drawFinding(finding) {
     ),
     el("p.message", finding.message),
     el("p.quiet", finding.path === finding.entry ? finding.entry : `${finding.entry} · ${finding.path}`),
-    !isOpen(finding) && el("p", `Acknowledged: ${finding.reason}`),
+    !isOpen(finding) && el("p", `Acknowledged: ${finding.reason}${finding.actor ? ` (by ${finding.actor})` : ""}`),
   );
 }
