@@ -13,6 +13,7 @@ from pydantic import Field
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.config.entries import Entry
 from filedge_dagster.config.project import Project, identifier
+from filedge_dagster.core.actor import current_actor
 from filedge_dagster.core.errors import FiledgeError
 from filedge_dagster.core.findings import Finding, Verification
 from filedge_dagster.lineage.assets import AssetId
@@ -171,6 +172,7 @@ class EntryResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         with Audit(audit_url) as audit:
             runner = Runner(context := RunContext(self.project, self.name, audit))
             if run:
+                context.actor = current_actor(run.run_id)
                 context.run_id, context.wait_for_manifests = run.run_id, SENSOR_TAG in run.tags
                 if (share := run.tags.get(SHARE_TAG, ALL_SHARES)) != ALL_SHARES and runner.format.shares > 1:
                     context.share = Share.parse(share)
@@ -181,6 +183,17 @@ class PipelineResource(EntryResource):
     """A pipeline: data files with Filedge sidecars."""
 
     kind = "pipeline"
+
+    def last_range(self, source_name: str, **part: Any) -> dict[str, Any] | None:
+        """Returns the `source_range` at whose end a fetcher goes on, or None if it has to start afresh.
+
+        That is the last committed range before the source's first gap. Call `run` first, since a file that
+        has only landed does not count. Keywords such as `partition=0` choose among a source's streams.
+        """
+        from filedge_dagster.operations.last_range import last_range
+
+        with self.runner() as runner:
+            return last_range(runner, source_name, part)
 
 
 class RivetResource(EntryResource):
