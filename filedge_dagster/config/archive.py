@@ -32,7 +32,13 @@ class AfterLoad(SettingsModel):
         if f"{landing.rstrip('/')}/".startswith(f"{move_to}/"):
             cause = "after_load.move_to is the pipeline's dir, or lies above it. Give it a folder of its own"
             raise ConfigError("invalid_config", cause)
-        is_same_store = move_to.partition("://")[0] == landing.partition("://")[0]
+        is_same_store = _store_of(move_to) == _store_of(landing)
         inherits = self.storage_options is None and is_same_store
         options = storage_options if inherits else self.storage_options
         return self.model_copy(update={"move_to": move_to, "storage_options": options})
+
+
+def _store_of(location: str) -> str:
+    """Returns a URL's scheme and, for a server, its address, since one's password must not go to another."""
+    scheme, _, rest = location.partition("://")
+    return f"{scheme} {rest.partition('/')[0]}" if scheme in ("sftp", "ssh", "ftp") else scheme

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO, NamedTuple
 
-from filedge_dagster.core.errors import BadInput
+from filedge_dagster.core.errors import BadInput, Unavailable
 
 REQUESTS_AT_ONCE = 16
 """How many requests to an object store may be under way together."""
@@ -29,6 +29,10 @@ class Listing(NamedTuple):
     unsafe_links: list[str]
 
 
+class MissingFolder(Unavailable):
+    """A remote bucket or directory does not exist."""
+
+
 class Folder(ABC):
     """A directory or an object-store prefix, read only. Paths are relative to it and never leave it."""
 
@@ -36,7 +40,10 @@ class Folder(ABC):
     """The absolute path or URL, without credentials."""
 
     remote: bool
-    """Whether each read is a request. Objects also appear whole, so they need not settle."""
+    """Whether each read is a request. The files' times then come from another clock than ours."""
+
+    settle_at_least: float | None = 0
+    """The fewest seconds for which a file must look the same to be read. None if files appear whole."""
 
     @abstractmethod
     def list(self, depth: int | None = None) -> Listing:
@@ -103,6 +110,11 @@ def stays_inside(path: str) -> bool:
     parts = path.replace("\\", "/").split("/")
     absolute = parts[0] == "" or parts[0].endswith(":")
     return not absolute and ".." not in parts and "\0" not in path
+
+
+def is_private(prefix: str) -> bool:
+    """Whether a folder is hidden or `lost+found`. It holds no deliveries, so it need not be readable."""
+    return any(part.startswith((".", "_")) or part == "lost+found" for part in prefix.split("/"))
 
 
 def sha256_of(stream: Any) -> str:

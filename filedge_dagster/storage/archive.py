@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.core.folder import FileInfo, Folder, Listing, WritableFolder, sha256_of
+from filedge_dagster.core.folder import FileInfo, Folder, Listing, MissingFolder, WritableFolder, sha256_of
 from filedge_dagster.storage.hashing import FileChanged
 from filedge_dagster.storage.local import signature_of
 
@@ -90,7 +90,11 @@ class Archive:
 def list_by_prefix(folder: Folder) -> dict[str, Listing]:
     """Lists an archive. For each start of its paths, returns the files there by the paths they landed at."""
     groups: dict[str, dict[str, FileInfo]] = defaultdict(dict)
-    for path, info in folder.list().files.items() if folder.remote or os.path.isdir(folder.location) else ():
+    try:
+        files = folder.list().files if folder.remote or os.path.isdir(folder.location) else {}
+    except MissingFolder:
+        return {}
+    for path, info in files.items():
         prefix = found[0] if (found := _PREFIX.match(path)) else ""
         groups[prefix][path.removeprefix(prefix)] = info
     return {prefix: Listing(files, [], []) for prefix, files in groups.items()}

@@ -17,6 +17,7 @@ from filedge_dagster.core.members import Member
 from filedge_dagster.core.paths import natural_order
 from filedge_dagster.envelopes import Payload, Spool, Unwrapper
 from filedge_dagster.envelopes.inventory import Inventory
+from filedge_dagster.storage.downloads import Downloads
 from filedge_dagster.storage.hashing import CHUNK_BYTES as CHUNK_BYTES
 from filedge_dagster.storage.hashing import FileChanged as FileChanged
 from filedge_dagster.storage.hashing import HashingStream as HashingStream
@@ -72,6 +73,7 @@ class Contents:
         self._kept: dict[str, bytes] = {}
         self._room = KEPT_BYTES
         self._lock = threading.Lock()
+        self._downloads = Downloads()
 
     def hash(self, path: str, size: int, signature: str = "") -> Hashed:
         """Identifies a file. Raises `FileChanged` unless it still is as it was listed."""
@@ -111,6 +113,8 @@ class Contents:
             torn = (
                 signature and not self.folder.remote and signature_of(os.fstat(stream.fileno())) != signature
             )
+            if self.folder.remote and member is None and read == size > KEPT_FILE_BYTES:
+                self._downloads.keep(content_hash, stream, size)
         if read != size or torn:
             self.unwrapper.forget(content_hash)
             raise FileChanged(self.folder.locate(path))
@@ -128,7 +132,7 @@ class Contents:
         if (content := self._kept.pop(content_hash, None)) is None:
             if (folder := self.folder_of(path, content_hash)).remote:
                 cast("RemoteFolder", folder).expect(path, size)
-            with _open(folder, path) as stream:
+            with self._reopen(path, content_hash, folder) as stream:
                 content = stream.read(size + 1)
             if hashlib.sha256(content).hexdigest() != content_hash:
                 raise FileChanged(self.folder.locate(path))
@@ -145,9 +149,8 @@ class Contents:
 
     def landed(self, path: str, content_hash: str) -> HashingStream:
         """Opens a file as it landed. It closes once nothing refers to it."""
-        return HashingStream(
-            _open(self.folder_of(path, content_hash), path), content_hash, self.folder.locate(path)
-        )
+        stream = self._downloads.open(content_hash) or _open(self.folder_of(path, content_hash), path)
+        return HashingStream(stream, content_hash, self.folder.locate(path))
 
     def copy(self, path: str, content_hash: str) -> BinaryIO:
         """Returns a private copy of a file, decrypted if the pipeline has `pgp`. Raises `BadInput`."""
@@ -265,9 +268,10 @@ class Contents:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _reopen(self, path: str, content_hash: str) -> BinaryIO:
-        kept = self._kept.get(content_hash)
-        return _open(self.folder_of(path, content_hash), path) if kept is None else io.BytesIO(kept)
+    def _reopen(self, path: str, content_hash: str, folder: Folder | None = None) -> BinaryIO:
+        if (kept := self._kept.get(content_hash)) is not None:
+            return io.BytesIO(kept)
+        return self._downloads.open(content_hash) or _open(folder or self.folder_of(path, content_hash), path)
 
 
 def _open(folder: Folder, path: str) -> BinaryIO:

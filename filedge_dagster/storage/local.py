@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from filedge_dagster.core.errors import Unavailable
-from filedge_dagster.core.folder import FileInfo, Listing, WritableFolder, draft_of, stays_inside
+from filedge_dagster.core.folder import FileInfo, Listing, WritableFolder, draft_of, is_private, stays_inside
 
 # Without O_NONBLOCK, opening a file that was swapped for a pipe would hang.
 _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK
@@ -47,7 +47,7 @@ class LocalFolder(WritableFolder):
                         elif info := _describe(entry):
                             files[path] = info
             except OSError as error:
-                if prefix and (isinstance(error, FileNotFoundError) or _is_private(prefix)):
+                if prefix and (isinstance(error, FileNotFoundError) or is_private(prefix)):
                     continue
                 cause = f"cannot list {self.locate(prefix).rstrip('/')}: {error.strerror}"
                 raise Unavailable("landing_unavailable", cause) from error
@@ -168,8 +168,3 @@ def _sync(folder: str) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def _is_private(prefix: str) -> bool:
-    """Whether a folder is hidden or `lost+found`. It holds no deliveries, so it need not be readable."""
-    return any(part.startswith((".", "_")) or part == "lost+found" for part in prefix.split("/"))

@@ -6,7 +6,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from filedge_dagster.config.companions import CompanionSettings
@@ -34,6 +34,8 @@ class FolderScan:
     companions: CompanionIndex
     parts: Mapping[str, list[str]]
     """The data files of each folder delivery, sorted."""
+    settle_at_least: float | None = 0
+    """See `Folder.settle_at_least`."""
 
     def sidecar(self, path: str) -> FileInfo | None:
         return self.files.get(path.removesuffix("/") + SIDECAR_SUFFIX)
@@ -56,7 +58,8 @@ def scan(
     """Lists a folder and sorts its files. `without` takes out of the listing what is not to be seen."""
     pattern = delivery_pattern(pattern, settings)
     listing = folder.list(None if "**" in pattern else pattern.count("/") + 1)
-    return sort_listing(without(listing) if without else listing, pattern, settings)
+    found = sort_listing(without(listing) if without else listing, pattern, settings)
+    return replace(found, settle_at_least=folder.settle_at_least)
 
 
 def sort_listing(listing: Listing, pattern: str, settings: CompanionSettings | None) -> FolderScan:

@@ -65,9 +65,12 @@ class ObjectStore:
         for part in ("master", "volume", "filer", "s3"):  # No setting moves these.
             Path(f"/tmp/seaweedfs-{part}-grpc-{self.ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
-    def options(self):
+    def options(self, endpoint=None, secret=SECRET):
         """An entry's `storage_options`."""
-        return {"endpoint_url": self.endpoint, "key": KEY, "secret": SECRET}
+        return {"endpoint_url": endpoint or self.endpoint, "key": KEY, "secret": secret}
+
+    def new_bucket(self):
+        return Bucket(self)
 
     def _is_up(self):
         log = (self.home / "log").read_text()
@@ -87,7 +90,11 @@ class Bucket:
 
     def put(self, objects):
         """Write text, bytes or JSON, by path below the prefix."""
-        self.store.files.pipe({f"{self.url}/{path}": _as_bytes(content) for path, content in objects.items()})
+        self.store.files.pipe({f"{self.url}/{path}": as_bytes(content) for path, content in objects.items()})
+
+    def put_encoded(self, path, packed):
+        """Write an object with `Content-Encoding: gzip`."""
+        self.store.files.pipe_file(f"{self.url}/{path}", packed, ContentEncoding="gzip")
 
     def upload(self, folder):
         files = (path for path in Path(folder).rglob("*") if path.is_file())
@@ -97,7 +104,7 @@ class Bucket:
         self.store.files.rm_file(f"{self.url}/{path}")
 
 
-def _as_bytes(content):
+def as_bytes(content):
     content = content if isinstance(content, str | bytes) else json.dumps(content)
     return content.encode() if isinstance(content, str) else content
 

@@ -24,6 +24,7 @@ class CachedFolder(Folder):
         self, folder: Folder, listing: Listing, copies: Mapping[str, ManifestCopy], entry: Entry
     ) -> None:
         self.location, self.remote = folder.location, folder.remote
+        self.settle_at_least = folder.settle_at_least
         self.fresh: dict[str, ManifestCopy] = {}
         self._folder = folder
         self._listing = listing

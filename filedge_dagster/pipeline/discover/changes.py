@@ -58,7 +58,8 @@ class FolderDiff:
 
     def __init__(self, pipeline: Pipeline, session: AuditSession, *, remote: bool) -> None:
         self._pipeline = pipeline
-        self._settle_seconds = 0 if remote else pipeline.settle_seconds  # An object appears whole.
+        self._settle_seconds = pipeline.settle_seconds
+        self._is_remote = remote
         self.known: dict[str, KnownFile] = session.sightings.known()
         policy = pipeline.source_manifest
         self._expects_sidecars = policy == "required" or (
@@ -77,7 +78,14 @@ class FolderDiff:
         return Changes(changed, [] if still_there == len(known) else list(known.keys() - set(scan.paths)))
 
     def seconds_to_settle(self, scan: FolderScan, path: str, *, first_look: bool = False) -> float:
-        """A file from a clock that is ahead has no age, so it must look the same after one full wait."""
+        """Returns how long a file must still be left alone.
+
+        A file on a server, or from a clock that is ahead, has no age that can be trusted. So it must look
+        the same after one full wait.
+        """
+        if self._is_remote:
+            least = scan.settle_at_least
+            return max(least, self._settle_seconds) if first_look and least is not None else 0
         infos = [
             scan.files[path],
             None if self._pipeline.source_manifest == "disabled" else scan.sidecar(path),

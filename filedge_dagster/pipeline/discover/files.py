@@ -17,6 +17,7 @@ from filedge_dagster.pipeline.discover.changes import (
     Changes,
     FolderDiff,
     SenderHabits,
+    companion_signature,
     has_same_sidecar,
     missing_files,
 )
@@ -97,7 +98,7 @@ class FileDiscoverer:
         ready = []
         for path in changed:
             # A writer may set old dates as it goes, so what moved between the looks is not settled either.
-            moved = path in first.files and first.files[path] != look.files[path]
+            moved = look is not first and path in first.files and self._has_moved(path, first, look)
             is_early = context.wait_for_manifests and diff.awaits_claims(look, path, look.files[path].arrived)
             if moved or is_early or diff.seconds_to_settle(look, path, first_look=path not in first.files):
                 context.result.waiting += 1
@@ -105,6 +106,16 @@ class FileDiscoverer:
                 ready.append(path)
         context.result.waiting += len(self._waits)
         return look, ready, gone
+
+    def _has_moved(self, path: str, first: FolderScan, second: FolderScan) -> bool:
+        """Whether a file differs between two listings.
+
+        On a server, whose times say nothing, so may its claims.
+        """
+        if first.files[path] != second.files[path]:
+            return True
+        signatures = (companion_signature(self._pipeline, look, path) for look in (first, second))
+        return self._folder.remote and len(set(signatures)) > 1
 
     def _changes(self, diff: FolderDiff, look: FolderScan, retry: set[str]) -> Changes:
         """Returns this run's work, sorted, and notes the deliveries that wait for a companion instead."""

@@ -23,4 +23,6 @@ def folder_digest(entry: Entry, files: Mapping[str, FileInfo]) -> str:
 
 
 def unsettled_for(entry: Entry, folder: Folder, files: Mapping[str, FileInfo]) -> float:
-    return 0 if folder.remote else seconds_to_settle(files.values(), entry.settle_seconds)
+    if folder.settle_at_least is None:
+        return 0
+    return seconds_to_settle(files.values(), max(entry.settle_seconds, folder.settle_at_least))
