@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from filedge_dagster.config.companions import PLACEHOLDER, CompanionSettings
 from filedge_dagster.core.folder import FileInfo
+from filedge_dagster.core.paths import is_redrop
 
 _CHECKSUM_SUFFIXES = (".sha256", ".sha512", ".sha1", ".md5")
 _SUFFIXES = tuple(spell(end) for end in (*_CHECKSUM_SUFFIXES, ".done") for spell in (str, str.upper))
@@ -97,6 +98,8 @@ class CompanionIndex:
         """Returns the companions of a data file, or of a folder, whose path ends in `/`."""
         if not self.paths:
             return Companions()
+        if is_redrop(path):
+            return Companions(unasked=tuple(self.unasked.get(path, ())))
         checksum, control = (t.find(path) if t else None for t in (self.checksum, self.control))
         folder, name = split(path)
         # `a.csv.md5` describes what is inside `a.csv.gz`, unless there is an `a.csv` too.
@@ -125,6 +128,8 @@ class CompanionIndex:
 
     def missing(self, path: str) -> list[str]:
         """Returns the names of the companions that keys ask for, and that are not there."""
+        if is_redrop(path):
+            return []  # The sender's keys say nothing about rows that were mended here.
         own = self.of(path)
         pairs = zip(self._templates, (own.checksum, own.control, own.ready), strict=True)
         return [template.expected(path) for template, found in pairs if template and not found]

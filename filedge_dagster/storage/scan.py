@@ -12,6 +12,7 @@ from functools import cache
 from filedge_dagster.config.companions import CompanionSettings
 from filedge_dagster.config.entries import Pipeline
 from filedge_dagster.core.folder import FileInfo, Folder, Listing
+from filedge_dagster.core.paths import is_redrop
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.storage.companions import CompanionIndex, split
 
@@ -76,9 +77,10 @@ def sort_listing(listing: Listing, pattern: str, settings: CompanionSettings | N
         used = {companion for path in paths for companion in companions.of(path).all}
         orphans = {data: path for data, path in absent.items() if path not in used} | orphans
     if settings and settings.delivery == "folder":
-        parts = _group_parts(paths, companions, settings)
+        redrops = set(filter(is_redrop, paths))  # Each is a delivery of its own.
+        parts = _group_parts(set(paths) - redrops, companions, settings)
         files = {**files, **{path: _sum_up(found, files) for path, found in parts.items()}}
-        paths, orphans = list(parts), {}
+        paths, orphans = [*parts, *sorted(redrops)], {}
     unscanned = sorted(path for path in listing.unscanned if not is_hidden(path) and path != "lost+found")
     unsafe_links = sorted(filter(wanted, listing.unsafe_links))
     return FolderScan(files, paths, orphans, unscanned, unsafe_links, companions, parts)
@@ -122,7 +124,7 @@ def _fills_a_column(folder: str, settings: CompanionSettings) -> bool:
         return False
     key = folder.partition("=")[0]
     return f"{key}=" in (settings.path_regex or "") or any(
-        c.source == key for c in settings.columns_from("path")
+        key.lower() in map(str.lower, (c.source, *c.aliases)) for c in settings.columns_from("path")
     )
 
 
