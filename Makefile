@@ -38,6 +38,7 @@ lint: setup
 
 # The peers and servers that some tests and the benchmarks need, apart from Debian's.
 tools: .tools/peers/.installed .tools/emulators/.installed .tools/conda/.installed .tools/bigquery/.installed
+tools: .tools/azurite/.installed
 
 .tools/peers/.installed .tools/emulators/.installed: .tools/%/.installed: requirements/%.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
@@ -53,6 +54,16 @@ tools: .tools/peers/.installed .tools/emulators/.installed .tools/conda/.install
 .tools/bigquery/.installed: requirements/bigquery.txt .tools/conda/.installed
 	test -x $(@D)/bin/pip || .tools/conda/bin/python -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-deps --requirement $<
+	touch $@
+
+.tools/node/.installed: requirements/node.txt
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/node --channel conda-forge --file $<
+	touch $@
+
+.tools/azurite/.installed: requirements/azurite/package-lock.json .tools/node/.installed
+	mkdir -p $(@D)
+	cp $(<D)/package.json $< $(@D)
+	cd $(@D) && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm ci --ignore-scripts --no-audit --no-fund --loglevel error
 	touch $@
 
 flights: setup
