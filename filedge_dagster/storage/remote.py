@@ -126,7 +126,7 @@ class RemoteFolder(WritableFolder):
             reraise=True,
         )
         try:
-            return retrying(self._attempt, request)
+            return retrying(lambda: self._attempt(request))
         except UnusableOptions as error:
             raise self._unusable(error) from None
         except _FINAL_ERRORS:
