@@ -1,7 +1,7 @@
 """Each entry's figures, for `status` and for monitoring. No query here reads a committed delivery."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -71,6 +71,6 @@ def _by_entry(
     table: sa.Table,
     condition: sa.ColumnElement[bool],
     *keys: sa.ColumnElement[Any],
-) -> sa.Result[Any]:
+) -> Sequence[Any]:
     query = sa.select(table.c.pipeline, *keys, sa.func.count()).where(condition)
-    return connection.execute(query.group_by(table.c.pipeline, *keys))
+    return connection.execute(query.group_by(table.c.pipeline, *keys)).all()

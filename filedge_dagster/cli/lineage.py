@@ -70,8 +70,8 @@ def _show(record: dict[str, Any]) -> None:
     print_table(["time (UTC)", "event", "path", "detail"], [(_time(at), *rest) for at, *rest in events])
 
 
-def _with_actor(detail: str | None, event: dict[str, Any]) -> str | None:
-    return f"{detail or ''} (by {event['actor']})".lstrip() if event["actor"] else detail
+def _with_actor(detail: str | None, event: dict[str, Any]) -> str:
+    return f"{detail or ''} (by {event['actor']})".lstrip() if event["actor"] else detail or ""
 
 
 def _plain(value: Any) -> str:
