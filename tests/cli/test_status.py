@@ -17,6 +17,7 @@ from filedge_dagster.audit.database import Audit
 from filedge_dagster.audit.figures import EntryFigures
 from filedge_dagster.audit.records import State
 from filedge_dagster.operations.metrics import prometheus_text
+from tests.pipeline.test_takeover import Both
 from tests.support import crash
 from tests.support.feeds import by_day, ids_csv
 from tests.support.releases import FORMAT_1, Release
@@ -113,11 +114,23 @@ def test_the_totals_stay_true_when_shares_race(tmp_path, postgres):
     assert zone.ask("status")["entries"]["orders"]["COMMITTED"] == 25
 
 
-def test_a_migrated_audit_has_its_totals(zone, tmp_path_factory):
+@pytest.mark.parametrize("commit", [FORMAT_1, "358fabb"])
+def test_a_migrated_audit_has_its_totals(zone, tmp_path_factory, commit):
     zone.drop("a.csv", rows_csv(1))
     zone.drop("bad.csv", rows_csv("oops"))
-    Release(FORMAT_1, tmp_path_factory.mktemp("release")).call(zone, "run")
+    Release(commit, tmp_path_factory.mktemp("release")).call(zone, "run")
     assert zone.ask("status")["COMMITTED"] == 1
+    assert_totals_are_true(zone)
+
+
+def test_the_totals_count_what_is_taken_over_from_filedge_once(zone, monkeypatch):
+    both = Both(zone, monkeypatch)
+    for name, ids in {"a.csv": [1], "gone.csv": [2], "bad.csv": ["oops"]}.items():
+        zone.drop(name, rows_csv(*ids))
+    both.theirs("run")
+    (zone.landing / "gone.csv").unlink()
+    zone.run()
+    assert zone.ask("status")["COMMITTED"] == 2
     assert_totals_are_true(zone)
 
 
