@@ -148,19 +148,22 @@ def test_every_command_and_flag_is_documented(name):
 
 
 def codes_in(source):
-    """Returns the codes that a module gives to an error or a finding, directly or through a constant."""
+    """Yields the codes that a module gives to an error or a finding, directly or through a constant."""
     maker = re.compile(r"(BadInput|Unavailable|[Ee]rror|warn|warning|refuse|refusal|fault|Problem|Gap)$")
     nodes = list(ast.walk(ast.parse(source.read_text())))
     constants = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
-    arguments = [
-        constants.get(argument.id) if isinstance(argument, ast.Name) and argument.id.isupper() else argument
-        for node in nodes
-        if isinstance(node, ast.Call) and maker.search(name := ast.unparse(node.func))
-        if not name.endswith("setdefault")
-        for argument in node.args[:2]
-    ]
-    words = {str(argument.value) for argument in arguments if isinstance(argument, ast.Constant)}
-    return {word for word in words if re.fullmatch(r"[a-z]+(_[a-z]+)+", word)}
+    for node in nodes:
+        name = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+        if not maker.search(name) or name.endswith("setdefault"):
+            continue
+        for place, argument in enumerate(node.args[:2]):
+            if isinstance(argument, ast.Name) and argument.id.isupper():
+                argument = constants.get(argument.id)
+            word = str(argument.value) if isinstance(argument, ast.Constant) else ""
+            # A single word is a code only where an exception gets it before its message.
+            opens_exception = name[0].isupper() and place == 0 and len(node.args) > 1
+            if re.fullmatch(r"[a-z_]+", word) and ("_" in word or opens_exception):
+                yield word
 
 
 def codes_with_rows(text):

@@ -47,9 +47,7 @@ class MarkerCopies(EntryRepository):
         return self._find(marker_copies.c.payload_hash, hashes)
 
     def with_row_hashes(self, hashes: Collection[str]) -> Markers:
-        """The members of archives, and the deliveries with values from a path, whose rows have these
-        hashes.
-        """
+        """Returns the markers of members, and of deliveries with path values, with these row hashes."""
         return self._find(marker_copies.c.row_hash, hashes)
 
     def in_scopes(self, scopes: Collection[str]) -> Markers:

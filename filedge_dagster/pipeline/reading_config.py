@@ -1,6 +1,4 @@
-"""Remembers which settings a delivery's values were read with, so that a later comparison can allow for
-them.
-"""
+"""Remembers the settings that a delivery was read with, so that `reconcile --deep` can allow for changes."""
 
 import hashlib
 from dataclasses import dataclass, field

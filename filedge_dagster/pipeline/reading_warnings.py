@@ -22,7 +22,7 @@ class AlertedColumns(StateRecord):
 
 
 def follow_up_warnings(session: AuditSession, notices: Sequence[Notice], markers: Sequence[Marker]) -> None:
-    """Call this when a commit's warnings and its markers have been recorded."""
+    """Alerts new columns and clears repaired rows. Call it once a commit has been recorded."""
     _alert_new_columns(session, notices)
     _clear_repaired(session, {marker.origin for marker in markers if marker.origin and marker.is_live})
 

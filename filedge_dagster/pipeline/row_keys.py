@@ -26,10 +26,7 @@ def row_keys(markers: Collection[Marker], others: Iterable[Marker]) -> list[RowK
 def rows_by_delivery(
     table: DestinationTable, by_hash: dict[str, int], markers: Iterable[Marker]
 ) -> dict[str, int]:
-    """Counts a table's rows by delivery id, given their count by hash.
-
-    Rows without a marker keep their hash.
-    """
+    """Counts a table's rows by delivery id, given their count by hash. Rows without a marker go by hash."""
     alike = defaultdict(list)
     for marker in markers:
         if marker.content_hash in by_hash:

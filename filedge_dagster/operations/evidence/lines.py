@@ -58,10 +58,7 @@ class LineSearch:
                 self._equal[digest].append(place)
 
     def places(self) -> list[Place]:
-        """Returns each stored row's place.
-
-        One that was edited since is found if only one row can be meant.
-        """
+        """Returns each stored row's place. An edited row is found only if no other can be meant."""
         only = self._alike[0] if len(self._alike) == len(self._wanted) == 1 else Place()
         places = [self._equal[d].popleft() if self._equal[d] else only for d in self._wanted.to_pylist()]
         return sorted(places, key=lambda place: (place.line is None, place.member or "", place.line or 0))

@@ -1,9 +1,8 @@
 """Compares every value in a table with the file that it was loaded from.
 
 Each row becomes a digest, so memory stays flat. Where files add rows, a delivery must have the same digests
-in
-its file and in the table. Where rows overwrite one another by key, those in the table must be among the
-file's.
+in its file and in the table. Where rows overwrite one another by key, the table's digests must be among those
+of the file.
 """
 
 from collections import Counter, defaultdict

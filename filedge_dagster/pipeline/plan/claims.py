@@ -1,6 +1,4 @@
-"""Compares what was claimed about a file, by its companions, its records or the config, with what was
-found.
-"""
+"""Compares what a file's companions, its records or the config claim with what was read."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING

@@ -13,7 +13,7 @@ from filedge_dagster.pipeline.plan.snapshots import SnapshotPlanner
 
 
 def plan_corrections(arrivals: Sequence[Sighting], facts: Facts, pipeline: Pipeline) -> Plan:
-    """`facts` must have every marker in the scopes of the arrivals."""
+    """Plans the arrivals. `facts` must have every marker in their scopes."""
     files, versions = defaultdict(list), defaultdict(list)
     for sighting in arrivals:
         files[facts.scopes[sighting.id]].append(sighting)

@@ -47,9 +47,7 @@ def members_by_id(sighting: Sighting, facts: Facts) -> dict[str, Member]:
 
 
 def relied_on(commit: Commit, facts: Facts) -> list[str]:
-    """Returns the members, their other archives, and the files with the same first lines, on whose markers
-    a commit rests.
-    """
+    """Returns the markers that a commit rests on: members, their archives, and files that start alike."""
     leaving = [id_ for marker in commit.leaving for id_ in marker.members]
     own = facts.member_ids.get(commit.sighting.id, ()) if commit.sighting else ()
     alike = [other for id_ in own for other in facts.relatives(id_)]

@@ -67,9 +67,7 @@ def recover(context: RunContext, target: TargetTable, *, thorough: bool = False)
 def recover_conflict(
     context: RunContext, target: TargetTable, commits: Sequence[Commit], facts: Facts
 ) -> None:
-    """Learns what other runs have committed, and compares all markers if one of these commits' has
-    vanished.
-    """
+    """Learns what other runs have committed. Compares all markers if an expected one has vanished."""
     recover(context, target)
     # Shares number their changes apart, so one may lie below the watermark.
     ids = [marker.delivery_id for marker in changed_markers(commits, facts.markers, facts.names)]

@@ -1,4 +1,4 @@
-"""Leaves out the lines that `rows_matching` says are no data."""
+"""Leaves out the lines in which `rows_matching` is not found."""
 
 import re
 from collections.abc import Iterable
