@@ -1,5 +1,6 @@
 """Any store that fsspec knows, through the methods that all its file systems have."""
 
+import ftplib
 import shutil
 import threading
 from collections.abc import Iterable, Mapping
@@ -109,8 +110,12 @@ class FtpStore(FsspecStore):
             return super().list(depth)
 
     def download(self, path: str, target: BinaryIO, listed: FileInfo | None) -> None:
-        with self._lock:  # fsspec would report every fault as a missing file.
-            self._files.ftp.retrbinary(f"RETR {self._root}{path}", target.write)
+        with self._lock:
+            try:  # fsspec's own method would report every fault as a missing file.
+                self._files.ftp.retrbinary(f"RETR {self._root}{path}", target.write)
+            except ftplib.error_perm:
+                self._files.info(self._root + path)  # The same answer stands for "missing" and "forbidden".
+                raise
 
     def create(self, path: str, chunks: Iterable[bytes], origin: str) -> None:
         with self._lock:
@@ -125,8 +130,6 @@ class FtpStore(FsspecStore):
             super().remove(path, signature)
 
     def translate(self, error: Exception) -> Exception:
-        import ftplib
-
         return PermissionError(str(error)) if isinstance(error, ftplib.error_perm) else error
 
     def _require_bucket(self) -> None:
