@@ -60,8 +60,12 @@ def delivery_ids(entry: Entry, session: AuditSession, contents: Sequence[Content
     candidates = defaultdict(list)
     for marker in others.values():
         candidates[marker.payload_hash].append(marker)
+    for content in contents:
+        # A marker from before fingerprints is known by its landed file, which tells its payload.
+        if (old := others.get(content.content_hash)) and old.payload_hash != content.payload_hash:
+            candidates[content.payload_hash].append(old)
     unknown = {
-        place: candidates[content.payload_hash] + ([old] if (old := others.get(content.content_hash)) else [])
+        place: candidates[content.payload_hash]
         for place, content in enumerate(contents)
         if ids[place] not in taken or content.content_hash in others
     }
