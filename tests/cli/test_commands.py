@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -58,7 +59,12 @@ def test_a_terminal_gets_a_progress_bar(zone):
     subprocess.run(
         [BIN / "filedge-dagster", "run"], cwd=zone.root, stderr=terminal, env=environment, check=True
     )
-    assert b"orders: Loading" in os.read(screen, 1 << 16)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):  # A terminal's end is an error.
+        while block := os.read(screen, 1 << 16):
+            shown += block
+    assert b"orders: Loading" in shown
 
 
 def test_file_names_cannot_drive_the_terminal(zone):

@@ -20,7 +20,7 @@ from filedge_dagster.operations.metrics import prometheus_text
 from tests.pipeline.test_takeover import Both
 from tests.support import crash
 from tests.support.feeds import by_day, ids_csv
-from tests.support.releases import FORMAT_1, Release
+from tests.support.releases import FORMAT_1, FORMAT_2, Release
 from tests.support.tools import ROOT
 from tests.support.zone import Zone, event, put, rows_csv
 
@@ -114,7 +114,7 @@ def test_the_totals_stay_true_when_shares_race(tmp_path, postgres):
     assert zone.ask("status")["entries"]["orders"]["COMMITTED"] == 25
 
 
-@pytest.mark.parametrize("commit", [FORMAT_1, "358fabb"])
+@pytest.mark.parametrize("commit", [FORMAT_1, FORMAT_2])
 def test_a_migrated_audit_has_its_totals(zone, tmp_path_factory, commit):
     zone.drop("a.csv", rows_csv(1))
     zone.drop("bad.csv", rows_csv("oops"))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.releases import Release
+from tests.support.releases import FORMAT_2, Release
 from tests.support.wrappings import tarred, zipped
 from tests.support.zone import rows_csv
 
@@ -86,7 +86,7 @@ def test_after_an_upgrade_what_failed_loads_and_what_loaded_stays(zone, tmp_path
     zone.drop("b.csv.zst", pa.compress(rows_csv(2).encode(), "zstd", asbytes=True))
     zone.drop("c.tar.gz", gzip.compress(tarred({"a.csv": rows_csv(1), "c.csv": rows_csv(3)})))
     zone.drop("d.csv.bz2", bz2.compress(rows_csv(4).encode()))
-    Release("358fabb", tmp_path / "release").call(zone, "run")
+    Release(FORMAT_2, tmp_path / "release").call(zone, "run")
     assert zone.ids() == [1, 2]
     zone.drop("e.zip", zipped({"b.csv": rows_csv(2)}))
     zone.run()

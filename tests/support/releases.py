@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.tools import missing
 
-FORMAT_1 = "b94e6e2"
+FORMAT_1, FORMAT_2 = "b94e6e2", "358fabb"
 ROOT = Path(__file__).parents[2]
 
 

@@ -1,0 +1,32 @@
+"""What format 2 stored opens whole. The release itself writes it."""
+
+import json
+
+from tests.audit.test_format_1 import LOADED, NAMES, live_a_history, within
+from tests.support.feeds import ID, by_day, days, ids_csv
+from tests.support.releases import FORMAT_2, Release
+from tests.support.zone import rows_csv
+
+
+def test_the_audit_answers_as_it_did_and_the_history_goes_on(any_zone, tmp_path):
+    zone, release = any_zone, Release(FORMAT_2, tmp_path / "release")
+    live_a_history(zone, release)
+    questions = [("status",), *(("lineage", name) for name in NAMES)]
+    answers = [json.loads(release.call(zone, *question)) for question in questions]
+    for question, answer in zip(questions, answers, strict=True):
+        assert within(answer, zone.ask(*question)), question
+    zone.drop("log.csv", rows_csv(10, 11, 12, 13))
+    zone.drop("a copy.csv", rows_csv(20))
+    zone.run()
+    assert (zone.ids(), zone.ask("reconcile", "--deep")["findings"]) == (sorted([*LOADED, 13]), [])
+
+
+def test_a_feed_of_that_release_gains_days_and_corrections(zone, tmp_path):
+    zone.configure(columns=[ID])
+    zone.drop("a_20260525.csv", ids_csv(1))
+    zone.drop("a_20260526.csv", ids_csv(2))
+    Release(FORMAT_2, tmp_path / "release").call(zone, "run")
+    by_day(zone, replace_by=["day"])
+    zone.drop("a_20260526_v2.csv", ids_csv(1))
+    assert (zone.run().problems, days(zone)) == ([], [(0, 1), (26, 1)])
+    assert [f["code"] for f in zone.ask("reconcile", "--deep")["findings"]] == ["cannot_verify"]
