@@ -29,7 +29,7 @@ class PruneRule(NamedTuple):
     """What is counted."""
     table: sa.Table
     condition: Condition
-    """Is checked again when a row is changed, since a run may have made it needed."""
+    """Which rows go. It is checked again as each is changed, since a run may have come to need it."""
     apply: Callable[[sa.Connection, sa.Table, Condition], int]
     candidates: Condition = sa.true()
     """A further condition, which no run can undo."""
@@ -137,9 +137,10 @@ def _setting(**values: Any) -> Callable[[sa.Connection, sa.Table, Condition], in
 
 
 def _delete_events(connection: sa.Connection, table: sa.Table, chosen: Condition) -> int:
-    """Deletes lines of history. The newest is only emptied, or SQLite would give its id out again.
+    """Deletes lines of history, and only empties the newest.
 
-    Dagster's pages show what came after the last id that they saw.
+    SQLite would otherwise give its id out again, and Dagster's pages show what came after the last id that
+    they saw.
     """
     newest = table.c.id == connection.scalar(sa.select(sa.func.max(table.c.id)))
     empty = _setting(delivery_id="", run_id=None, path=None, detail=None, actor=None)

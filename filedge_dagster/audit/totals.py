@@ -10,7 +10,7 @@ from filedge_dagster.audit.tables import totals
 
 
 class Totals(EntryRepository):
-    """An entry's writers take turns, so no change to its row is lost."""
+    """Updates an entry's row of totals. Its writers take turns, so no change is lost."""
 
     def count(self, added: int) -> None:
         """Records that deliveries were added or, if the number is negative, removed."""

@@ -64,9 +64,7 @@ class StateWriter:
             self._session.deliveries.remove({mistaken} - self._session.markers.get([mistaken]).keys())
 
     def merge(self, mistaken: str, sighting: Sighting) -> None:
-        """Gives a sighting's delivery the past of the one that its file was taken for, if that never
-        loaded.
-        """
+        """Moves a file's history to its new delivery, if its earlier delivery never loaded."""
         session = self._session
         past = session.sightings.of([mistaken], only_present=False)[mistaken]
         if all(seen.path == sighting.path for seen in past) and not session.markers.get([mistaken]):

@@ -10,7 +10,7 @@ from filedge_dagster.audit.records import State
 
 
 def prometheus_text(entries: Mapping[str, EntryFigures]) -> bytes:
-    """Returns every metric for every entry. A time that there is none of is 0."""
+    """Returns every metric for every entry. A missing time is 0."""
     registry = CollectorRegistry()
 
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:

@@ -31,9 +31,9 @@ class Archive:
     def add(
         self, paths: Sequence[str], content_hash: str = "", *, is_taken: bool = False, is_folder: bool = False
     ) -> str:
-        """Copies files that belong together, and returns what their paths in the archive start with.
+        """Copies files that belong together, and returns the prefix of their paths in the archive.
 
-        That is nothing, unless one of the paths holds other bytes, or `is_taken` says so. Doing it again
+        The prefix is empty, unless one of the paths holds other bytes or `is_taken` says so. A second call
         finds the copies, and makes no others. Unless `is_folder`, the first file must have `content_hash`.
         Raises `FileChanged` if a file is no longer as it was listed.
         """
@@ -69,9 +69,7 @@ class Archive:
         return digest.hexdigest()
 
     def _read(self, path: str, content_hash: str | None) -> Iterator[bytes]:
-        """Yields a landed file's bytes, and then raises `FileChanged` unless they are those that were
-        listed.
-        """
+        """Yields a landed file's bytes. At their end, raises `FileChanged` if the file has changed."""
         digest, size, listed = hashlib.sha256(), 0, self._listed[path]
         try:
             stream = self._landing.open(path)

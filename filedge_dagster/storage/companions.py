@@ -115,10 +115,7 @@ class CompanionIndex:
         )
 
     def ready_for(self, path: str) -> str | None:
-        """Returns a delivery's ready file.
-
-        That of a `key=value` folder may be the one of the folder above.
-        """
+        """Returns a delivery's ready file. A `key=value` folder may use that of the folder above."""
         if not self.ready:
             return None
         if (found := self.ready.find(path)) or not path.endswith("/"):

@@ -237,9 +237,7 @@ class Contents:
                 yield payload.member or "", payload.stream
 
     def clear_digests(self, path: str, content_hash: str, algorithm: str) -> dict[str, str]:
-        """Returns a digest of each unwrapped member's exact bytes by its name, which is `""` outside an
-        archive.
-        """
+        """Returns a digest of each unwrapped member by its name, which is `""` outside an archive."""
         with self._reopen(path, content_hash) as stream:
             return {
                 payload.member or "": hashlib.file_digest(

@@ -9,7 +9,7 @@ from filedge_dagster.storage.hashing import chunks
 
 KEPT_BYTES = 4 << 30
 KEPT_FILES = 200
-"""Each holds a file descriptor."""
+"""The most copies that are kept, since each holds a file descriptor."""
 
 
 class Downloads:

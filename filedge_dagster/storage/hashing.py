@@ -70,7 +70,7 @@ class HashingStream(io.RawIOBase):
         return len(content)
 
     def confirm(self) -> None:
-        """Hash whatever was not read in order. Raises `FileChanged`."""
+        """Hashes whatever was not read in order. Raises `FileChanged`."""
         self._stream.seek(self._hashed)
         for block in chunks(self._stream):
             self._digest.update(block)

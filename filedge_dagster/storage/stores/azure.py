@@ -12,7 +12,7 @@ from filedge_dagster.core.folder import FileInfo, Listing
 from filedge_dagster.storage.stores.base import Store, describe, name_taken, object_listing
 
 _ONCE = {"retry_total": 0}
-"""The client's own retries take a minute, which is all that a sensor's tick has."""
+"""Turns off the client's own retries, which take the whole minute that a sensor's tick has."""
 _FOLDER_KEYS = ("hdi_isfolder", "is_directory")
 
 

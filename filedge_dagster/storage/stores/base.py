@@ -10,10 +10,7 @@ from filedge_dagster.core.folder import FileInfo, Listing, stays_inside
 RANGE_BYTES = 32 << 20
 """The most that one request fetches."""
 WHOLE_SECOND = 1.1
-"""How long a file must look the same where times are whole seconds.
-
-Only then does a write change its time.
-"""
+"""How long a file must look the same where times are whole seconds, for a write to change its time."""
 
 
 class UnusableOptions(Exception):

@@ -96,10 +96,7 @@ class FsspecStore(Store):
 
 
 class FtpStore(FsspecStore):
-    """An FTP server.
-
-    A connection serves one request at a time, and is not kept, as servers drop idle ones.
-    """
+    """An FTP server, with a connection for each request, since servers drop idle ones."""
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         super().__init__(url, {**options, "skip_instance_cache": True})

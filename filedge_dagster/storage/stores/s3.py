@@ -21,7 +21,7 @@ class S3Store(FsspecStore):
         self._has_objects()
 
     def create(self, path: str, chunks: Iterable[bytes], origin: str) -> None:
-        """An object appears when it is closed, and then only if its key is free."""
+        """Uploads an object, which appears when it is closed, and only if its key is free."""
         try:
             write_whole(self._files.open(self._root + path, "xb"), chunks)
         except OSError:
