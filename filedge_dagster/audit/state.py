@@ -81,7 +81,8 @@ class ShownFolder(StateRecord):
 class ShownAudit(StateRecord):
     """Where the audit stood when Dagster last showed an entry.
 
-    Two are equal if Dagster has nothing new to show. A compared field is empty until it has a value.
+    Two are equal if Dagster has nothing new to show. A compared field is empty if there is nothing for it to
+    summarize.
     """
 
     kind = "shown_audit"

@@ -96,7 +96,7 @@ class FsspecStore(Store):
 
 
 class FtpStore(FsspecStore):
-    """An FTP server, with a connection for each request, since servers drop idle ones."""
+    """An FTP server. Its connection serves one request at a time, and is not cached, as idle ones drop."""
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         super().__init__(url, {**options, "skip_instance_cache": True})
