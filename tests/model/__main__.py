@@ -1,8 +1,10 @@
 """Runs many sequences against the model: `make model`. It exits 1 if any differs."""
 
 import argparse
+import gc
 import logging
 import os
+import sys
 import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
@@ -51,6 +53,7 @@ def main():
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.sequences)
     differing = 0
+    gc.set_threshold(100_000, 20, 20)  # As the command does.
     with ProcessPoolExecutor(options.processes) as pool:
         for found in pool.map(
             partial(differences, kind=KINDS[options.kind], connector=options.connector, steps=options.events),
@@ -58,6 +61,7 @@ def main():
         ):
             differing += len(found)
             print(*(f"{story}\n\n" for story in found), sep="", end="", flush=True)
+            print(".", end="", file=sys.stderr, flush=True)
     print(f"{len(seeds):,} sequences of {options.events} events, {differing} differed")
     raise SystemExit(bool(differing))
 
