@@ -72,7 +72,7 @@ flights: setup
 bench: setup .tools/peers/.installed
 	env -u DAGSTER_HOME $(BIN)/python -m benchmarks $(ARGS)
 
-crashes: setup
+crashes: setup tools
 	$(BIN)/python -m benchmarks.crashes $(ARGS)
 
 model: setup

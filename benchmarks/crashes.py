@@ -1,6 +1,6 @@
 """Kills racing runs with SIGKILL, and checks the table and the audit after the kills.
 
-From the checkout's root: `python -m benchmarks.crashes`. It needs Postgres's programs, as the tests do.
+From the checkout's root: `python -m benchmarks.crashes`. It needs Postgres's programs and `make tools`.
 """
 
 import argparse
@@ -22,19 +22,33 @@ from tests.support.crash import STEPS, command, fork, was_killed
 from tests.support.crash_waves import MODES, Waves
 from tests.support.inbox import Inbox
 from tests.support.postgres import Postgres
+from tests.support.warehouses import BigQueryDestination, LocalBigQuery
 from tests.support.zone import Zone
 
-DESTINATIONS = ("duckdb", "sqlite", "postgres", *lakes.KINDS)
+DESTINATIONS = ("duckdb", "sqlite", "postgres", *lakes.KINDS, "bigquery")
+"""Snowflake's emulator never ends a dead client's transaction, so no run could follow such a kill."""
 WAVES_PER_PROJECT = 3
 """Projects are short-lived, so that many kills fall while the databases and the table are being made."""
 RACES_PER_WAVE = 4
 """Each race after the first starts from what the kills before it left."""
 COLUMNS = ("at a step", "at random", "wrong", "repeated alerts")
+SERVERS = {"postgres": Postgres, "bigquery": LocalBigQuery}
 
 
-def new_zone(folder, destination, postgres):
+class BigQueryZone(Zone):
+    def __init__(self, root, dataset):
+        super().__init__(root, dataset.settings)
+        self._dataset = dataset
+
+    def rows(self, columns):
+        return self._dataset.rows(*columns.split(", ")) if "items" in self._dataset.tables() else []
+
+
+def new_zone(folder, destination, server):
     if destination == "postgres":
-        return Zone(folder, {"type": "postgres", "url": postgres.new_database()}, postgres.new_database())
+        return Zone(folder, {"type": "postgres", "url": server.new_database()}, server.new_database())
+    if destination == "bigquery":
+        return BigQueryZone(folder, BigQueryDestination(server.port))
     if destination in lakes.KINDS:
         return Zone(folder, lakes.settings(destination, folder))
     return Zone(folder, {"type": destination, "path": f"warehouse.{destination}"})
@@ -81,10 +95,10 @@ def crash(destination, mode, kills, seed):
     turns = (turn for _ in itertools.count() for turn in chance.sample(moments, len(moments)))
     with ExitStack() as stack:
         inbox = stack.enter_context(Inbox())
-        postgres = stack.enter_context(Postgres()) if destination == "postgres" else None
+        server = stack.enter_context(SERVERS[destination]()) if destination in SERVERS else None
         while (left := kills - tally["at a step"] - tally["at random"]) > 0 and tally["wrong"] < 3:
             with tempfile.TemporaryDirectory() as folder:
-                waves = Waves(new_zone(Path(folder), destination, postgres), mode, inbox, chance.random())
+                waves = Waves(new_zone(Path(folder), destination, server), mode, inbox, chance.random())
                 tally += crash_project(waves, left, turns, chance)
     return tally
 

@@ -17,6 +17,7 @@ from filedge_dagster.destinations.contract import (
     TIME_COLUMN,
     ChangeKeys,
 )
+from filedge_dagster.destinations.names import likeness
 from filedge_dagster.manifests import rivet
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.gather import add_related_markers, common_facts
@@ -40,7 +41,7 @@ class RivetSource:
         self._runs = {run.content_hash: run for run in survey.runs}
         self._is_log = not entry.keys and any(run.baseline or run.effect == "changes" for run in survey.runs)
         stored = (c.name for c in target.table.columns() or () if c.name not in (HASH_COLUMN, TIME_COLUMN))
-        self._columns = {_likeness(name): pa.field(name, pa.null()) for name in stored}
+        self._columns = {likeness(name): pa.field(name, pa.null()) for name in stored}
         tables = {run.source for run in survey.runs if run.manifest.source.table and not run.superseded}
         if len(tables) > 1:
             names = ", ".join(sorted(name for _, name in tables))
@@ -79,7 +80,7 @@ class RivetSource:
             empty = self._shaped(rows.schema.empty_table(), run)
         except Exception as error:  # noqa: BLE001 - It fails this run alone.
             return error
-        own = {_likeness(f.name): f for f in empty.schema if f.name not in (DELETE_COLUMN, ORDER_COLUMN)}
+        own = {likeness(f.name): f for f in empty.schema if f.name not in (DELETE_COLUMN, ORDER_COLUMN)}
         # A column that the source has dropped, or did not have yet, is NULL in this run's rows.
         lacking = [field for key, field in self._columns.items() if key not in own]
         self._columns = own | self._columns
@@ -109,8 +110,3 @@ class RivetSource:
             raise BadInput("missing_column", f"{where}: keys: it has no column {absent[0]!r}")
         data, deleted, order = rivet.as_changes(batch, run)
         return data.append_column(ORDER_COLUMN, order).append_column(DELETE_COLUMN, deleted)
-
-
-def _likeness(name: str) -> bytes:
-    """The same for a column's name and for what a destination makes of it: folded, suffixed or shortened."""
-    return name.lower().rstrip("_").encode()[:50]
