@@ -26,6 +26,8 @@ CDC = {
     },
 }
 START = datetime(2026, 6, 1, 12, tzinfo=UTC)
+LATEST = "2026-06-02T12:00:00Z"
+"""The time of the bad files. An older snapshot could be superseded unread, and so never fail."""
 SIZES = (15, 15, 15, 80)
 """Rows in a wave's files. Under `SMALL_GROUP_BYTES` two share a transaction, and the last is streamed."""
 
@@ -57,7 +59,7 @@ class Waves:
         files = [self._records(size) for size in SIZES]
         for index, records in enumerate(files):
             self._drop(f"{self.number}-{index}.csv", records)
-        self.zone.drop(f"{self.number}-9-bad.csv", self._text(files[0]) + "oops\n", event())
+        self.zone.drop(f"{self.number}-9-bad.csv", self._text(files[0]) + "oops\n", event(at=LATEST))
         if self.mode == "truncate":
             self._drop(f"{self.number}-4-again.csv", files[1])
             self.rows = files[1]
