@@ -53,7 +53,7 @@ def draw_exports(
 
 
 def declared_columns(entry: Rivet, schema: ExportSchema) -> list[DeclaredColumn]:
-    """Returns the entry's `columns` that reach the table: all of them, until the export has run."""
+    """Returns the entry's `columns` that reach the table. Before its first run, an export may have any."""
     exported = {column_key(name): (name, kind) for name, kind in schema.columns}
     excluded, declared = set(map(column_key, entry.exclude_columns)), []
     for column in entry.columns:

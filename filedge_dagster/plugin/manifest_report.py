@@ -91,7 +91,7 @@ class ManifestReport:
         )
 
     def plan(self, selected: Collection[dg.AssetKey], *, repeat_current: bool) -> Plan:
-        """Returns the events that Dagster lacks, or with `repeat_current` an idle asset's last one."""
+        """Returns the events that Dagster lacks. With `repeat_current`, an idle asset repeats its state."""
         ids = {spec.key: id_ for id_, spec in self._specs.items()}
         parents = {spec.key: [dep.asset_key for dep in spec.deps] for spec in self._specs.values()}
         order = [key for key in TopologicalSorter(parents).static_order() if key in ids and key in selected]

@@ -68,7 +68,7 @@ class BigQueryClient(WarehouseClient):
         return f"CAST({sql} AS {base_name(kind)})"
 
     def staged_type(self, kind: pa.DataType) -> pa.DataType:
-        """BigQuery reads every Parquet timestamp as an instant."""
+        """Returns the type to upload `kind` in. BigQuery reads every Parquet timestamp as an instant."""
         return INSTANT if kind == LOCAL_TIME else kind
 
     def describe(self, table: str) -> list[WarehouseColumn] | None:

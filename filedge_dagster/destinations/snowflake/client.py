@@ -65,7 +65,7 @@ class SnowflakeClient(WarehouseClient):
         return f"CAST({sql} AS {spell(kind)})"
 
     def selected(self, sql: str, kind: pa.DataType) -> str:
-        """Times come as counts, which need no conversion in Python and no time zone."""
+        """Returns SQL that fetches times as counts, which need no conversion in Python and no zone."""
         return f"DATE_PART(EPOCH_MICROSECOND, {sql})" if pa.types.is_timestamp(kind) else sql
 
     def describe(self, table: str) -> list[WarehouseColumn] | None:

@@ -30,10 +30,7 @@ def spell(kind: pa.DataType) -> str:
 
 
 def decimals(kind: pa.DataType) -> pa.DataType | None:
-    """Returns the type that holds a decimal.
-
-    NUMBER(19,0) stands for 64-bit integers, so it gets a digit more.
-    """
+    """Returns a decimal's type. NUMBER(19,0) stands for 64-bit integers, so it gets a digit more."""
     if kind.precision > 38 or kind.scale > 37:
         return None
     return pa.decimal128(20, 0) if (kind.precision, kind.scale) == (19, 0) else kind

@@ -22,7 +22,7 @@ from filedge_dagster.destinations.warehouse.types import check_values
 
 
 class WarehouseStore(PackageStore):
-    """Reads may be newer than the head. A plan that is made from such reads cannot commit."""
+    """One table of a warehouse. A plan made from reads that are newer than the head cannot commit."""
 
     def __init__(self, client: WarehouseClient, name: str) -> None:
         self.qualified_name = f"{client.namespace}.{name}"
