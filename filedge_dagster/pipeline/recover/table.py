@@ -68,10 +68,10 @@ def recover_conflict(
     context: RunContext, target: TargetTable, commits: Sequence[Commit], facts: Facts
 ) -> None:
     """Learns what other runs have committed. Compares all markers if an expected one has vanished."""
-    recover(context, target)
     # Shares number their changes apart, so one may lie below the watermark.
     ids = [marker.delivery_id for marker in changed_markers(commits, facts.markers, facts.names)]
-    stored = target.table.markers(ids)
+    stored = target.table.markers(ids)  # Read first, so that none of them is ahead of the watermark.
+    recover(context, target)
     if any(
         id_ not in stored or stored[id_].sequence < facts.markers[id_].sequence
         for id_ in ids
