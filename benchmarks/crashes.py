@@ -107,17 +107,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=2000, help="at least this many in all")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=DESTINATIONS, help="do this destination's share of the kills")
+    quick = [name for name in DESTINATIONS if name != "bigquery"]  # Its emulator takes seconds for each kill.
+    parser.add_argument("--only", choices=DESTINATIONS, nargs="+", default=quick, help="the destinations")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="cases that run at the same time")
     options = parser.parse_args()
-    cases = list(itertools.product(DESTINATIONS, MODES))
+    cases = list(itertools.product(options.only, MODES))
     share, total = math.ceil(options.kills / len(cases)), Counter()
     print("| Destination | Write mode | Kills at a step | Kills at random | Wrong | Repeated alerts |")
     print("|---|---|---|---|---|---|", flush=True)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        wanted = [case for case in cases if options.only in (None, case[0])]
-        jobs = [pool.submit(crash, *case, share, options.seed) for case in wanted]
-        for case, job in zip(wanted, jobs, strict=True):
+        jobs = [pool.submit(crash, *case, share, options.seed) for case in cases]
+        for case, job in zip(cases, jobs, strict=True):
             total += (tally := job.result())
             print(f"| {' | '.join([*case, *(str(tally[column]) for column in COLUMNS)])} |", flush=True)
     print(f"| all | | {' | '.join(str(total[column]) for column in COLUMNS)} |")
