@@ -21,7 +21,7 @@ from filedge_dagster.destinations.names import likeness
 from filedge_dagster.manifests import rivet
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.gather import add_related_markers, common_facts
-from filedge_dagster.pipeline.load.rivet_columns import ColumnRules
+from filedge_dagster.pipeline.load.rivet_columns import ExportColumns
 from filedge_dagster.pipeline.load.source import LoadedRows
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
 from filedge_dagster.pipeline.plan.facts import Facts
@@ -48,7 +48,7 @@ class RivetSource:
             raise Unavailable(
                 "several_sources", f"{context.folder.location} has exports of {names}. Give each an entry"
             )
-        self._rules = ColumnRules(context, entry, survey.runs)
+        self._rules = ExportColumns(context, entry, survey.runs)
         self.change_keys = ChangeKeys(entry.keys, ORDER_COLUMN) if entry.keys else None
 
     def gather(self, arrivals: Sequence[Sighting], reloading: str | None = None) -> Facts:

@@ -28,7 +28,7 @@ class PeekedColumns(StateRecord):
     names: list[str] = field(default_factory=list)
 
 
-class ColumnRules:
+class ExportColumns:
     """Applies `exclude_columns` and `columns` to an export's rows. Raises `ConfigError` for a bad key."""
 
     def __init__(self, context: RunContext, entry: Rivet, runs: Sequence[rivet.RivetRun]) -> None:
