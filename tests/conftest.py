@@ -1,6 +1,7 @@
 import os
 import signal
 
+import hypothesis
 import pytest
 
 from tests.support.browser import chromium, page  # noqa: F401
@@ -13,6 +14,8 @@ from tests.support.zone import Zone
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+hypothesis.settings.register_profile("repeatable", deadline=None, derandomize=True, database=None)
+hypothesis.settings.load_profile("repeatable")
 # A shell's background job ignores SIGINT, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -37,7 +37,7 @@ def test_every_tool_loads_the_right_rows_in_both_workloads():
 
 @pytest.mark.parametrize(
     ("case", "figures"),
-    [("postgres", 1), ("audit", 2), ("rivet", 1), ("tick", 2), ("moose", 1), ("grown", 1), ("folders", 3)],
+    [("postgres", 1), ("audit", 3), ("rivet", 1), ("tick", 2), ("moose", 1), ("grown", 1), ("folders", 3)],
 )
 def test_a_case_gives_its_figures(case, figures, request):
     if case in ("postgres", "rivet"):

@@ -18,6 +18,7 @@ from filedge_dagster.config.validation import validate
 from filedge_dagster.config.variables import DeferringModel
 from filedge_dagster.core.errors import ConfigError
 from filedge_dagster.core.limits import Limits
+from filedge_dagster.core.redact import redact_url
 from filedge_dagster.core.settings import SettingsModel, anchor_sqlite_url, suggest
 
 E = TypeVar("E", bound=Entry)
@@ -118,7 +119,8 @@ class Project(DeferringModel):
         if (owner := self.owner_of(name)) != name:
             return cast(Rivet, self.entries[owner]).export(name.rpartition("/")[2])
         if name not in self.entries:
-            raise ConfigError("unknown_entry", f"no entry is named {name!r}. {suggest(name, self.entries)}")
+            cause = f"no entry is named {redact_url(name)!r}"  # It may be a misplaced URL.
+            raise ConfigError("unknown_entry", f"{cause}. {suggest(name, self.entries)}")
         return self.entries[name]
 
     def has_exports(self, name: str) -> bool:
