@@ -51,6 +51,9 @@ sensor, cursor = defs.resolve_sensor_def("orders_sensor"), None
 repository = defs.get_repository_def()
 resources = {key: defs.resources[key] for key in sensor.required_resource_keys}
 with dg.DagsterInstance.get() as instance:
+    # The files were loaded by a command, so Dagster has one run to catch up with.
+    defs.resolve_job_def(sensor.job_name).execute_in_process(instance=instance)
+    opened.clear()
     tick()
     ticks, listings = zip(*[(timed(tick), timed(listing)) for _ in range(repeats)], strict=True)
     count = len(opened)

@@ -2,10 +2,10 @@
 
 import psycopg
 import pytest
-from tests.destinations.test_changes import apply, delivery, rows
 
 from filedge_dagster.config.connectors import DatabaseConnector
 from filedge_dagster.core.errors import Unavailable
+from tests.conformance.test_changes import apply, delivery, rows
 from tests.destinations.support import NOW, Destination, append, committing, load_while_another_waits, marker
 from tests.support.postgres import PgBouncer
 

@@ -5,9 +5,9 @@ import traceback
 
 import pyarrow as pa
 import pytest
-from tests.destinations.test_changes import SCHEMA, apply, delivery
 
 from filedge_dagster.core.errors import BadInput
+from tests.conformance.test_changes import SCHEMA, apply, delivery
 from tests.destinations.support import NOW, append, committing, hashed
 
 SECRET = "4111111111111111"

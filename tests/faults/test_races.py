@@ -124,10 +124,10 @@ def test_a_copy_that_another_share_commits_first_is_a_duplicate(shared, monkeypa
     shared.drop(name_in(TWO, "b"), rows_csv(1))
     fetch = FileSource.read
 
-    def overtaken(feed, steps):
+    def overtaken(*arguments):
         monkeypatch.undo()
         shared.run(share=TWO)
-        return fetch(feed, steps)
+        return fetch(*arguments)
 
     monkeypatch.setattr(FileSource, "read", overtaken)
     result = shared.run(share=ONE)
