@@ -1,7 +1,6 @@
 """Implements `Load` on a `PackageStore`: it stages rows, and collects the package that commits them."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -9,7 +8,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Drift, Load, MarkerChange, RowKey
+from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Drift, MarkerChange, RowKey
+from filedge_dagster.destinations.guarded_load import GuardedLoad
 from filedge_dagster.destinations.packages.head import HeadCommitter
 from filedge_dagster.destinations.packages.pending import PendingPart
 from filedge_dagster.destinations.packages.rows import count_rows, stored_filters
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 BATCH_ROWS, BATCH_BYTES = 262_144, 16 << 20
 
 
-class PackageLoad(Load):
+class PackageLoad(GuardedLoad[PackageStore]):
     def __init__(self, table: HeadCommitter, drift: Drift) -> None:
         self._table = table
         self._store = store = table.store
@@ -38,7 +38,7 @@ class PackageLoad(Load):
         """The columns whose type the staged rows depend on."""
         self._merger: ChangeMerger | None = None
         self._removed_rows = self._is_sent = self.is_committed = False
-        self._is_usable = True
+        super().__init__(self._store)
 
     def clear(self, *, only_loaded: bool = False) -> None:
         with self._writing() as store:
@@ -142,16 +142,6 @@ class PackageLoad(Load):
                 yield batch
 
         self._rows.stage(checked())
-
-    @contextmanager
-    def _writing(self) -> Iterator[PackageStore]:
-        if not self._is_usable:
-            raise RuntimeError("this load has failed or ended")
-        try:
-            yield self._store
-        except BaseException:
-            self._is_usable = False
-            raise
 
 
 def _described(column: MappedColumn) -> ExistingColumn:

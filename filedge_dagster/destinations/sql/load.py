@@ -1,13 +1,13 @@
 """Implements `Load` as one SQL transaction, in which staging rows is inserting them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 import pyarrow as pa
 
 from filedge_dagster.core.errors import BadInput
-from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Drift, Load, MarkerChange, RowKey
+from filedge_dagster.destinations.contract import HASH_COLUMN, ChangeKeys, Drift, MarkerChange, RowKey
+from filedge_dagster.destinations.guarded_load import GuardedLoad
 from filedge_dagster.destinations.schema.arrays import INSTANT
 from filedge_dagster.destinations.schema.diff import SchemaDiff, TableLayout
 from filedge_dagster.destinations.schema.row_filters import row_filters
@@ -18,14 +18,14 @@ from filedge_dagster.destinations.sql.database import SqlDatabase
 from filedge_dagster.destinations.sql.rows import conditions, text_list
 
 
-class SqlLoad(Load):
+class SqlLoad(GuardedLoad[SqlDatabase]):
     """The statements of a transaction that has begun."""
 
     def __init__(self, db: SqlDatabase, drift: Drift) -> None:
         self._db = db
         self._drift = drift
         self._records = ColumnRecords(db)
-        self._is_usable = True
+        super().__init__(db)
         self._removed_rows = False
         self.is_committed = False
 
@@ -83,17 +83,6 @@ class SqlLoad(Load):
             if layout.records != records:
                 self._records.write(layout.records)
         return layout
-
-    @contextmanager
-    def _writing(self) -> Iterator[SqlDatabase]:
-        """Guards a write. After one fails, the transaction can only be rolled back."""
-        if not self._is_usable:
-            raise RuntimeError("this load has failed or ended")
-        try:
-            yield self._db
-        except BaseException:
-            self._is_usable = False
-            raise
 
     def _delete(self, where: str) -> int:
         count = self._db.execute(f"DELETE FROM {self._db.target} {where}")
