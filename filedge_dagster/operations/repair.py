@@ -1,4 +1,4 @@
-"""What the person on call can do: try again, accept, compare, take back, and load again."""
+"""What the person on call can do: try again, accept, take back, and load again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

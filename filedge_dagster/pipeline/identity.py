@@ -26,7 +26,7 @@ class Content(NamedTuple):
 
 def path_values(entry: Entry, paths: Iterable[str]) -> dict[str, Values]:
     """Returns the values of the `from: path` columns, for each path that gives any."""
-    if not (isinstance(entry, Pipeline) and any(column.origin == "path" for column in entry.columns)):
+    if not (isinstance(entry, Pipeline) and entry.columns_from("path")):
         return {}
     from filedge_dagster import readers
 
@@ -52,7 +52,9 @@ def delivery_ids(entry: Entry, session: AuditSession, contents: Sequence[Content
     """
     ids = [_new_id(content) for content in contents]
     payloads = {content.payload_hash for content in contents}
-    other_ids = {h for c, id_ in zip(contents, ids, strict=True) for h in c[1:3] if h != id_}
+    other_ids = {
+        h for c, id_ in zip(contents, ids, strict=True) for h in (c.content_hash, c.payload_hash) if h != id_
+    }
     others = session.markers.get(other_ids) | session.markers.with_payloads(payloads)
     if not others:
         return ids

@@ -48,7 +48,7 @@ class RivetSource:
             raise Unavailable(
                 "several_sources", f"{context.folder.location} has exports of {names}. Give each an entry"
             )
-        self._rules = ExportColumns(context, entry, survey.runs)
+        self._export_columns = ExportColumns(context, entry, survey.runs)
         self.change_keys = ChangeKeys(entry.keys, ORDER_COLUMN) if entry.keys else None
 
     def gather(self, arrivals: Sequence[Sighting], reloading: str | None = None) -> Facts:
@@ -76,7 +76,7 @@ class RivetSource:
             rows = rivet.RunRows(self._context.folder, run, self._entry.limits)
             if rows.schema is None:
                 return LoadedRows(lambda: iter(()), lambda: report)
-            self._rules.check(run, rows.schema)
+            self._export_columns.check(run, rows.schema)
             empty = self._shaped(rows.schema.empty_table(), run)
         except Exception as error:  # noqa: BLE001 - It fails this run alone.
             return error
@@ -102,7 +102,7 @@ class RivetSource:
             yield batch
 
     def _shaped(self, batch: pa.Table, run: rivet.RivetRun) -> pa.Table:
-        batch = self._rules.apply(batch)
+        batch = self._export_columns.apply(batch)
         if not self.change_keys:
             return rivet.as_log(batch, run) if self._is_log else batch
         if absent := [key for key in self.change_keys.keys if key not in batch.column_names]:
