@@ -30,7 +30,7 @@ from filedge_dagster.readers.rows.unchanged import with_unchanged, without_unava
 from filedge_dagster.readers.scan import CellBlock, FileScan
 from filedge_dagster.readers.types.converter import NeedsSurvey
 
-BATCH_BYTES = 16 << 20
+BATCH_BYTES = 2 << 20
 T = TypeVar("T")
 
 
@@ -252,7 +252,7 @@ class RowStream:
 
 
 def _regrouped(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Joins tables into batches of about `BATCH_BYTES`, since large batches load faster."""
+    """Joins tables into batches of about `BATCH_BYTES`, since each batch has a fixed cost."""
     held, size = [], 0
     for table in tables:
         if table.num_rows:

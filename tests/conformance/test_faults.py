@@ -4,7 +4,7 @@ import pytest
 
 from filedge_dagster.core.errors import Unavailable
 from filedge_dagster.destinations.contract import MarkerConflict
-from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.load import groups
 from tests.destinations.support import append, marker
 from tests.support.crash import kill_at, race
 from tests.support.zone import Zone, rows_csv
@@ -91,7 +91,7 @@ def test_of_two_loads_on_one_head_the_second_is_refused(destination, exists):
 
 @pytest.mark.usefixtures("with_head")
 def test_a_lost_race_ends_the_whole_plan(destination, feed, monkeypatch):
-    monkeypatch.setattr(loader, "GROUP_FILES", 1)
+    monkeypatch.setattr(groups, "GROUP_FILES", 1)
     rival = rival_of(feed)
     for zone in (feed, rival):
         zone.configure(write_mode="truncate")

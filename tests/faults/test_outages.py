@@ -10,8 +10,7 @@ import pytest
 
 from filedge_dagster.destinations.sql.load import SqlLoad
 from filedge_dagster.destinations.sql.table import SqlTable
-from filedge_dagster.pipeline.load import files as file_source
-from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.load import groups
 from filedge_dagster.pipeline.load.files import FileSource
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.pipeline.table import TargetTable
@@ -72,7 +71,7 @@ def test_a_full_disk_under_the_quarantine_folder(zone, tmp_path):
 
 
 def test_postgres_restarting_in_mid_load(tmp_path, monkeypatch):
-    monkeypatch.setattr(loader, "GROUP_FILES", 1)
+    monkeypatch.setattr(groups, "GROUP_FILES", 1)
     with Postgres() as server:
         connector = {"type": "postgres", "url": server.new_database()}
         zone = Zone(tmp_path, connector, server.new_database())
@@ -115,7 +114,7 @@ def test_a_file_that_changes_while_it_is_hashed_is_left_for_the_next_run(zone, m
 @pytest.mark.parametrize("content", [rows_csv(3, 4), "id,name\nbad", None], ids=["changes", "breaks", "goes"])
 def test_a_file_that_changes_between_hash_and_load_leaves_no_rows(zone, monkeypatch, streamed, content):
     monkeypatch.setattr("filedge_dagster.storage.content.KEPT_BYTES", 0)
-    monkeypatch.setattr(file_source, "STREAM_BYTES", 1 if streamed else 1000)
+    monkeypatch.setattr(groups, "STREAM_BYTES", 1 if streamed else 1000)
     path = zone.drop("a.csv", rows_csv(1, 2))
     zone.drop("b.csv", rows_csv(9))
     once_before(monkeypatch, Runner, "load", lambda: put(path, content) if content else path.unlink())
@@ -127,7 +126,7 @@ def test_a_file_that_changes_between_hash_and_load_leaves_no_rows(zone, monkeypa
 
 
 def test_a_file_that_changes_while_it_is_streamed_is_rolled_back(zone, monkeypatch):
-    monkeypatch.setattr(file_source, "STREAM_BYTES", 1)
+    monkeypatch.setattr(groups, "STREAM_BYTES", 1)
     path = zone.drop("a.csv", rows_csv(*range(5000)))
     once_before(monkeypatch, SqlTable, "begin", lambda: put(path, rows_csv(*range(5001))))
     assert zone.run().failures[0].detail.startswith("file_changed: ")

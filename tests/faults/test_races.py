@@ -10,7 +10,7 @@ import pytest
 from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.pipeline.context import RunContext, Share
-from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.load import groups
 from filedge_dagster.pipeline.load.files import FileSource
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.storage.content import Contents
@@ -34,7 +34,7 @@ def name_in(share, stem):
 
 
 def run_share(project_file, share, step=None):
-    loader.GROUP_BYTES = SMALL_GROUP_BYTES
+    groups.GROUP_BYTES = SMALL_GROUP_BYTES
     if step:
         die_at(step)
     project = load_project(project_file)
@@ -112,7 +112,7 @@ def test_a_share_that_died_unrecorded_is_caught_up_after_another_has_gone_ahead(
             assert was_killed(fork(run_share, shared.file, ONE, "committed"))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loader, "GROUP_FILES", 4)
+        patch.setattr(groups, "GROUP_FILES", 4)
         shared.run(share=TWO, progress=lambda *report: report[1] == 4 and let_the_other_die(*report))
     shared.run(share=ONE)
     assert shared.ids() == [1, 2, *range(10, 15)]

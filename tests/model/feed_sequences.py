@@ -21,7 +21,7 @@ from filedge_dagster.operations.lookup import find_delivery
 from filedge_dagster.operations.reconcile import reconcile
 from filedge_dagster.operations.repair import Repairs
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.load import groups
 from filedge_dagster.pipeline.runner import Runner
 from tests.model.feed_model import BAD_ROW, HEADER, FeedFile, Model
 from tests.model.sequences import KILLS, Differs, Killed, dying_at
@@ -63,7 +63,7 @@ class FeedSequence:
         landings = [self.drop] * 6 + [self.mend, self.mend]
         others = [self.lose_audit, self.lose_table, self.reload_all]
         others += [] if self.mode == "upsert" else [self.retract, self.retract, self.reload, self.reload]
-        with mock.patch.object(loader, "GROUP_FILES", self.random.choice([1, 5000])):
+        with mock.patch.object(groups, "GROUP_FILES", self.random.choice([1, 5000])):
             for _ in range(steps):
                 if (change := self.random.choice(landings + others)) in others and not self.is_clean:
                     self.run()

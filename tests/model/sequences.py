@@ -24,7 +24,7 @@ from filedge_dagster.operations.reconcile import reconcile
 from filedge_dagster.operations.repair import Repairs, can_be_accepted, requeue
 from filedge_dagster.pipeline.archive.move import Mover
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.load import groups
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.storage.local import LocalFolder
 from tests.model import model
@@ -81,7 +81,7 @@ class Sequence:
         landings += [self.delete, self.spoil, self.lie_or_mend, self.copy_folder, self.reconfigure]
         others = [self.retract, self.retract, self.reload, self.accept, self.empty_mount]
         others += [self.back_up, self.lose, self.lose, self.restore, self.restore]
-        with mock.patch.object(loader, "GROUP_FILES", self.random.choice([1, 5000])):
+        with mock.patch.object(groups, "GROUP_FILES", self.random.choice([1, 5000])):
             self.drop()
             self.run()
             self.back_up()

@@ -120,7 +120,7 @@ def test_retracted_rows_stay_out_as_their_file_grows_until_they_are_reloaded(zon
     retracted = zone.ask("lineage", "a.csv")["content_hash"]
     zone.call("retract", "a.csv", "--yes")
     load(zone, a=[1, 2, 3])
-    monkeypatch.setattr("filedge_dagster.pipeline.load.files.STREAM_BYTES", 1)
+    monkeypatch.setattr("filedge_dagster.pipeline.load.groups.STREAM_BYTES", 1)
     load(zone, a=[1, 2, 3, 4])
     assert (zone.ids(), zone.ask("reconcile")["ok"]) == ([3, 4], True)
     zone.sql("drop table items")

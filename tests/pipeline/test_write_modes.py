@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from filedge_dagster.pipeline.load import files as file_source
+from filedge_dagster.pipeline.load import groups
 from filedge_dagster.readers import reader
 from tests.support.crash_waves import CDC
 from tests.support.zone import event, put, rows_csv
@@ -119,7 +119,7 @@ def test_a_file_that_the_database_refuses_is_left_out_of_its_transaction(any_zon
 
 
 def test_streamed_files_load_whole_or_not_at_all(any_zone, monkeypatch):
-    monkeypatch.setattr(file_source, "STREAM_BYTES", 1000)
+    monkeypatch.setattr(groups, "STREAM_BYTES", 1000)
     any_zone.configure(source_manifest="required")
     many = range(100_000)
     any_zone.drop("a.csv", rows_csv(*many), event(record_count=len(many)))
@@ -133,7 +133,7 @@ def test_streamed_files_load_whole_or_not_at_all(any_zone, monkeypatch):
 
 
 def test_a_streamed_file_whose_date_order_shows_late_is_read_again(zone, monkeypatch):
-    monkeypatch.setattr(file_source, "STREAM_BYTES", 1000)
+    monkeypatch.setattr(groups, "STREAM_BYTES", 1000)
     monkeypatch.setattr("filedge_dagster.readers.stream.BATCH_BYTES", 1)
     zone.configure(columns=[{"source": "day", "type": "date"}])
     zone.drop("a.csv", "day\n" + "01/01/2026\n" * 300_000 + "01/02/2026\n" * 300_000 + "13/02/2026\n")
@@ -142,7 +142,7 @@ def test_a_streamed_file_whose_date_order_shows_late_is_read_again(zone, monkeyp
 
 
 def test_streamed_parquet_brings_its_own_columns(zone, monkeypatch):
-    monkeypatch.setattr(file_source, "STREAM_BYTES", 1)
+    monkeypatch.setattr(groups, "STREAM_BYTES", 1)
     zone.configure(format="parquet", columns=None)
     pq.write_table(pa.table({"id": range(50)}), zone.landing / "a.parquet", row_group_size=7)
     os.utime(zone.landing / "a.parquet", (5, 5))

@@ -15,7 +15,7 @@ from filedge_dagster import load_project
 from filedge_dagster.audit.database import Audit
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.pipeline.context import RunContext
-from filedge_dagster.pipeline.load import files as file_source
+from filedge_dagster.pipeline.load import groups
 from filedge_dagster.pipeline.runner import Runner
 from filedge_dagster.storage import content, downloads, open_folder, remote
 from filedge_dagster.storage.hashing import FileChanged
@@ -86,7 +86,7 @@ def test_a_load_apart_from_its_scan_makes_one_request_for_each_object(zone, prox
 
 def test_large_objects_sub_folders_and_odd_names(zone, proxy, monkeypatch, caplog):
     monkeypatch.setattr(remote, "IN_MEMORY_BYTES", 2000)
-    monkeypatch.setattr(file_source, "STREAM_BYTES", 2000)
+    monkeypatch.setattr(groups, "STREAM_BYTES", 2000)
     monkeypatch.setattr(base, "RANGE_BYTES", 2000)
     names = ["a b+c%20é.csv", "star*[1].csv", "what?#1.csv", "10:30.csv", "x/deep.csv"]
     proxy.bucket.put({name: rows_csv(-number) for number, name in enumerate(names, 1)})
@@ -143,7 +143,7 @@ def test_a_long_lived_process_sees_what_comes_changes_and_goes(zone, proxy):
 @pytest.mark.parametrize(("room", "times"), [(1 << 20, 1), (100, 2)])
 def test_a_large_file_is_downloaded_once_if_the_disk_has_room(zone, proxy, monkeypatch, room, times):
     monkeypatch.setattr(content, "KEPT_FILE_BYTES", 100)
-    monkeypatch.setattr(file_source, "STREAM_BYTES", 2000)
+    monkeypatch.setattr(groups, "STREAM_BYTES", 2000)
     monkeypatch.setattr(downloads, "KEPT_BYTES", room)
     proxy.bucket.put({"large.csv": rows_csv(*range(1000)), "medium.csv": rows_csv(*range(-50, 0))})
     assert (zone.run().problems, zone.ids()) == ([], list(range(-50, 1000)))

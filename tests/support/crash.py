@@ -21,7 +21,7 @@ from filedge_dagster.pipeline import runner
 from filedge_dagster.pipeline.discover import files as discover_files
 from filedge_dagster.pipeline.formats.files import FileFormat
 from filedge_dagster.pipeline.load import files as file_source
-from filedge_dagster.pipeline.load import loader
+from filedge_dagster.pipeline.load import groups, loader
 from filedge_dagster.pipeline.table import TargetTable
 from filedge_dagster.storage.content import Contents
 from tests.support import lakes
@@ -103,7 +103,7 @@ def race(zones):
 
 def command(project, words, step=None, nth=1):
     """The body of a child: a command with small groups. An error that escapes it exits 70."""
-    loader.GROUP_BYTES = file_source.STREAM_BYTES = SMALL_GROUP_BYTES
+    groups.GROUP_BYTES = groups.STREAM_BYTES = SMALL_GROUP_BYTES
     if step:
         die_at(step, nth)
     os.environ["FILEDGE_DEBUG"] = "1"

@@ -12,7 +12,7 @@ from filedge_dagster.core.markers import Marker
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.batches import Counts, DeliveryReadError, stretches
 from filedge_dagster.pipeline.load.failures import read_failure
-from filedge_dagster.pipeline.load.loader import groups
+from filedge_dagster.pipeline.load.groups import groups
 from filedge_dagster.pipeline.load.source import LoadedRows, RowSource, Slice
 from filedge_dagster.pipeline.plan.actions import Commit
 from filedge_dagster.pipeline.plan.facts import Facts

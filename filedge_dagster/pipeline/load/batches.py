@@ -1,8 +1,7 @@
 """Turns the rows of many deliveries into few batches, each row carrying its delivery's hash."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from sys import byteorder
 from typing import NamedTuple
@@ -11,11 +10,12 @@ import pyarrow as pa
 
 from filedge_dagster.core.errors import ConfigError, Unavailable
 from filedge_dagster.core.markers import Marker
+from filedge_dagster.core.read_ahead import read_ahead
 from filedge_dagster.destinations.contract import DELETE_COLUMN, HASH_COLUMN, ORDER_COLUMN
 from filedge_dagster.pipeline.load.source import LoadedRows, Slice
 from filedge_dagster.readers.contract import ReadAgain
 
-AHEAD_BYTES = 12 << 20
+AHEAD_BYTES = 24 << 20
 
 
 class DeliveryReadError(Exception):
@@ -62,7 +62,16 @@ def stretch_numbers(counts: Counts) -> pa.Array:
 
 
 def stretches(loads: Sequence[tuple[Marker, LoadedRows]]) -> Generator[tuple[pa.Table, Counts], None, None]:
-    """Yields the rows in order, without those that a marker skips. Neighbours in one table stay one batch."""
+    """Yields the rows in order, without those that a marker skips. Neighbours in one table stay one batch.
+
+    Streams are read on another thread, ahead of the caller and across the ends of files.
+    """
+    if all(isinstance(loaded.rows, Slice) for _, loaded in loads):
+        return _stretches(loads)
+    return read_ahead(_stretches(loads), lambda stretch: stretch[0].get_total_buffer_size(), AHEAD_BYTES)
+
+
+def _stretches(loads: Sequence[tuple[Marker, LoadedRows]]) -> Generator[tuple[pa.Table, Counts], None, None]:
     span, end = None, 0
     for marker, loaded in loads:
         rows = loaded.rows
@@ -75,33 +84,15 @@ def stretches(loads: Sequence[tuple[Marker, LoadedRows]]) -> Generator[tuple[pa.
             span.counts.append((marker, marker.rows))
             continue
         try:
-            pairs = (item if isinstance(item, tuple) else (marker, item) for item in rows())
-            with closing(_ahead(pairs)) as batches:
-                skipped = Counter[str]()
-                for owner, batch in batches:
-                    wanted = batch.slice(min(owner.skipped_rows - skipped[owner.delivery_id], len(batch)))
-                    skipped[owner.delivery_id] += len(batch) - len(wanted)
-                    yield wanted, [(owner, len(wanted))]
+            skipped = Counter[str]()
+            for item in rows():
+                owner, batch = item if isinstance(item, tuple) else (marker, item)
+                wanted = batch.slice(min(owner.skipped_rows - skipped[owner.delivery_id], len(batch)))
+                skipped[owner.delivery_id] += len(batch) - len(wanted)
+                yield wanted, [(owner, len(wanted))]
         except (ReadAgain, Unavailable, ConfigError):
             raise
         except Exception as error:  # Whatever a reader raises is about that file alone.
             raise DeliveryReadError(marker.delivery_id, error) from error
     if span:
         yield span.table.slice(span.start, end - span.start), span.counts
-
-
-def _ahead(batches: Iterator[tuple[Marker, pa.Table]]) -> Generator[tuple[Marker, pa.Table], None, None]:
-    """Reads on while the database writes. Closing waits for the reader, so the stream can be used again."""
-
-    def gather() -> list[tuple[Marker, pa.Table]]:
-        gathered, size = [], 0
-        while size < AHEAD_BYTES and (pair := next(batches, None)):
-            gathered.append(pair)
-            size += pair[1].get_total_buffer_size()
-        return gathered
-
-    with ThreadPoolExecutor(1, "filedge-stream") as reader:
-        coming = reader.submit(gather)
-        while gathered := coming.result():
-            coming = reader.submit(gather)
-            yield from gathered

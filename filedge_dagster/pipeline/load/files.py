@@ -15,6 +15,7 @@ from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.added_columns import AddedColumns
 from filedge_dagster.pipeline.load.archives import ArchiveRows, WantedMember
 from filedge_dagster.pipeline.load.gather import FileFacts
+from filedge_dagster.pipeline.load.groups import fits_in_memory
 from filedge_dagster.pipeline.load.source import LoadedRows, Slice
 from filedge_dagster.pipeline.measure import check_copies
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
@@ -33,9 +34,6 @@ from filedge_dagster.readers import (
     WholeFile,
 )
 from filedge_dagster.storage.content import Contents, HashingStream
-
-STREAM_BYTES = 32 << 20
-"""Files up to this size are read in memory, many at once. Larger ones are streamed."""
 
 
 class FileSource:
@@ -91,7 +89,7 @@ class FileSource:
         loads = [(c.sighting, c.load, c.parts) for c in commits if c.sighting and c.load]
         sightings = [sighting for sighting, _, _ in loads]
         files = [self._describe(sighting, marker) for sighting, marker, _ in loads]
-        small = [index for index, sighting in enumerate(sightings) if _fits_in_memory(sighting)]
+        small = [index for index, sighting in enumerate(sightings) if fits_in_memory(sighting)]
         outcomes: dict[int, LoadedRows | Exception] = {}
         sources, shaped = {}, {}
         for index, source in zip(
@@ -217,8 +215,3 @@ def _change_keys(pipeline: Pipeline) -> ChangeKeys | None:
             tuple(dest.get(key, key) for key in cdc.keys), dest.get(cdc.sequence_by, cdc.sequence_by)
         )
     return None
-
-
-def _fits_in_memory(sighting: Sighting) -> bool:
-    """Whether a file, or the only content of an archive, is small enough to be read with others."""
-    return len(distinct(sighting.members)) <= 1 and sighting.size_in_memory <= STREAM_BYTES

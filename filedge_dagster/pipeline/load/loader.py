@@ -1,6 +1,6 @@
 """Plans and applies commits in rounds, until only refusals are left."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ from filedge_dagster.destinations.contract import (
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.batches import DeliveryReadError, stamped
 from filedge_dagster.pipeline.load.failures import read_failure
+from filedge_dagster.pipeline.load.groups import groups
 from filedge_dagster.pipeline.load.source import LoadedRows, RowSource, Slice
 from filedge_dagster.pipeline.plan.actions import Commit, Refusal
 from filedge_dagster.pipeline.plan.facts import Facts, ReadFailure
@@ -33,8 +34,6 @@ from filedge_dagster.pipeline.recover.table import recover_conflict
 from filedge_dagster.pipeline.table import CONFLICT_TRIES, TargetTable
 from filedge_dagster.readers.contract import ReadAgain, ReadReport
 
-GROUP_BYTES = 32 << 20
-GROUP_FILES = 5000
 _UNSTORED = (HASH_COLUMN, DELETE_COLUMN, ORDER_COLUMN)
 
 
@@ -157,8 +156,7 @@ class Loader:
                     w for w in work if w.commit.load and w.commit.load.delivery_id == error.delivery_id
                 )
                 self._fail(spoilt.commit, error.cause)
-                work = [item for item in work if item is not spoilt]
-                continue
+                return self._commit_around(work, spoilt)
             except MarkerConflict:
                 self._resolve_conflict([item.commit for item in work])
                 raise
@@ -179,6 +177,12 @@ class Loader:
             self._is_stale, self._conflicts = True, 0
             break
         return len(work)
+
+    def _commit_around(self, work: list[_Work], spoilt: _Work) -> int:
+        """Applies the commits but one. They go in parts, so that more bad files do not cost as much again."""
+        at = next(place for place, item in enumerate(work) if item is spoilt)
+        middle = (at + 1 + len(work)) // 2
+        return sum(map(self._commit, [work[:at], work[at + 1 : middle], work[middle:]]))
 
     def _write_rows(self, work: list[_Work], load: Load, moment: datetime) -> list[Commit]:
         loads = [(item.commit.load, item.rows) for item in work if item.commit.load and item.rows]
@@ -237,23 +241,3 @@ def _stored_schema(batch: pa.Table) -> tuple[pa.Schema, list[object]]:
     """The fields that the table keeps, and their metadata, which the equality of schemas leaves out."""
     fields = [f for f in batch.schema if f.name not in _UNSTORED and not f.name.startswith(UNCHANGED_PREFIX)]
     return pa.schema(fields), [field.metadata for field in fields]
-
-
-def groups(commits: list[Commit], limits: Mapping[str, int], *, ordered: bool) -> Iterator[list[Commit]]:
-    """Commits that share a transaction: as many as fit in memory, and fewer after a death."""
-
-    def limit(commit: Commit) -> int:
-        return limits.get(commit.load.delivery_id, GROUP_FILES) if commit.load else GROUP_FILES
-
-    group: list[Commit] = []
-    size, most = 0, GROUP_FILES
-    # Where order is free, the files that were in flight at a death go last.
-    for commit in commits if ordered or not limits else sorted(commits, key=limit, reverse=True):
-        weight = commit.sighting.size_in_memory if commit.load and commit.sighting else 0
-        if group and (size + weight > GROUP_BYTES or len(group) >= most or limit(commit) != most):
-            yield group
-            group, size = [], 0
-        group.append(commit)
-        size, most = size + weight, limit(commit)
-    if group:
-        yield group

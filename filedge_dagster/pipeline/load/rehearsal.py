@@ -9,7 +9,7 @@ from filedge_dagster.core.errors import ConfigError, FiledgeError, Unavailable
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.pipeline.context import RunContext
 from filedge_dagster.pipeline.load.failures import read_failure
-from filedge_dagster.pipeline.load.loader import groups
+from filedge_dagster.pipeline.load.groups import groups
 from filedge_dagster.pipeline.load.source import LoadedRows, RowSource, Slice
 from filedge_dagster.pipeline.plan.actions import Commit, Refusal
 from filedge_dagster.pipeline.plan.facts import Facts

@@ -6,6 +6,7 @@ it. Every pattern here takes linear time.
 
 import re
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import lru_cache
 
 import pyarrow as pa
@@ -14,6 +15,18 @@ from filedge_dagster.readers.arrays import found_in, matches
 from filedge_dagster.readers.formats.text import count_lines
 
 _END = r"(?:\r\n|\n|\r)"
+_SAMPLE_BYTES = 1 << 14
+_BYTES_PER_QUOTE = 50
+
+
+class Quotes(Enum):
+    """How some text uses quotes. Unless they are `LOOSE`, it is whole records that Arrow reads correctly."""
+
+    WITHIN_LINES = auto()
+    """Each record is one line."""
+    ACROSS_LINES = auto()
+    LOOSE = auto()
+    """It has escapes, padding around quotes, or a quote that is open or astray."""
 
 
 class CsvGrammar:
@@ -46,6 +59,10 @@ class CsvGrammar:
         bare_strict = rf" *(?:{start}[^{mark}\r\n]*)?" if pad else rf"(?:{start}[^{mark}\r\n]*)?"
         self._strict = rf'\A(?:(?:"(?:[^"]|"")*"|{bare_strict})[{mark}\r\n])*\z'
         self._one_line_each = self._strict.replace('[^"]|', r'[^"\r\n]|')
+        # RE2 takes as long for every byte. This skips from quote to quote, which is faster if they are few.
+        self._few_quotes = re.compile(
+            rf'[^"]*+(?:(?<![^{mark}\r\n])(?:"[^"\r\n]*+")++[{mark}\r\n][^"]*+)*+'.encode()
+        )
 
     def has_quotes(self, data: bytes) -> bool:
         return self.quoting and (b'"' in data or self._has_escapes(data))
@@ -57,9 +74,16 @@ class CsvGrammar:
         """Whether a cell starts and ends with a quote, so that quotes are no ordinary text here."""
         return found_in(data, self._quoted_cell)
 
-    def is_strict(self, data: bytes) -> bool:
-        """Whether `data` is whole records that Arrow reads correctly without `normalized`."""
-        return not self.has_quotes(data) or (not self._has_escapes(data) and found_in(data, self._strict))
+    def quotes_of(self, data: bytes) -> Quotes:
+        """Classifies the quotes in text that ends with a line end."""
+        if not self.has_quotes(data):
+            return Quotes.WITHIN_LINES
+        if self._has_escapes(data):
+            return Quotes.LOOSE
+        has_few = data.count(b'"', 0, _SAMPLE_BYTES) * _BYTES_PER_QUOTE < _SAMPLE_BYTES
+        if (has_few and self._few_quotes.fullmatch(data)) or found_in(data, self._one_line_each):
+            return Quotes.WITHIN_LINES
+        return Quotes.ACROSS_LINES if found_in(data, self._strict) else Quotes.LOOSE
 
     def whole_records(self, data: bytes) -> int:
         """How many bytes at the start are whole records."""

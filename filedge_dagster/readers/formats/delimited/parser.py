@@ -1,5 +1,6 @@
 """Splits CSV and TSV text into cells with Arrow, and sets aside rows with the wrong number of cells."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -10,7 +11,7 @@ from pyarrow import csv
 
 from filedge_dagster.readers.arrays import arrow_file, characters, is_in, positions, single
 from filedge_dagster.readers.formats import header
-from filedge_dagster.readers.formats.delimited.grammar import CsvGrammar, grammar_for
+from filedge_dagster.readers.formats.delimited.grammar import CsvGrammar, Quotes, grammar_for
 from filedge_dagster.readers.formats.delimited.layout import CsvLayout, find_layout
 from filedge_dagster.readers.formats.group import FileGroup, SmallFile
 from filedge_dagster.readers.formats.other_lines import only_rows
@@ -37,20 +38,20 @@ def read(blocks: Iterator[bytes], scan: FileScan) -> Iterator[CellBlock]:
 
     def read_footer(data: bytes, scratch: FileScan) -> CellBlock | None:
         is_whole = grammar.whole_records(data) == len(data)
-        return _parse(data, layout, scratch, scratch.line, grammar.is_strict(data))[0] if is_whole else None
+        return _parse(data, layout, scratch, scratch.line, grammar.quotes_of(data))[0] if is_whole else None
 
     scan.read_footer = read_footer
     for block in chain([head[layout.body_start :]], blocks):
         data, rest = rest + block, b""
-        strict = grammar.is_strict(data)
-        if not strict:
+        quotes = grammar.quotes_of(data)
+        if quotes is Quotes.LOOSE:
             end = grammar.whole_records(data)
             data, rest = data[:end], data[end:]
-            strict = grammar.is_strict(data)
+            quotes = grammar.quotes_of(data)
         if data and scan.settings.rows_matching:
             data = only_rows(grammar.split(data), scan)
         if data:
-            cells, lines = _parse(data, layout, scan, line, strict)
+            cells, lines = _parse(data, layout, scan, line, quotes)
             yield cells
             line += lines
         if rest and not grammar.ends_inside_quotes(rest):
@@ -87,7 +88,7 @@ class DelimitedGroup(FileGroup):
         return [file._replace(rows=rows) for file, rows in zip(self.files, counts, strict=True) if rows]
 
     def parse(self, data: bytes, files: Sequence[SmallFile], scan: FileScan) -> CellBlock | None:
-        return _parse(data, self._layout, scan, 1, self._layout.grammar.is_strict(data))[0]
+        return _parse(data, self._layout, scan, 1, self._layout.grammar.quotes_of(data))[0]
 
     def describe(self, file: SmallFile, cells: CellBlock, start: int) -> bool:
         scan, shared = file.scan, self.scan
@@ -131,30 +132,32 @@ def read_head(blocks: Iterator[bytes], scan: FileScan) -> bytes:
     return head
 
 
-def _parse(data: bytes, layout: CsvLayout, scan: FileScan, line: int, strict: bool) -> tuple[CellBlock, int]:
+def _parse(
+    data: bytes, layout: CsvLayout, scan: FileScan, line: int, quotes: Quotes
+) -> tuple[CellBlock, int]:
     """Returns the cells of whole records that start on `line`, and how many lines they take."""
-    if layout.skip_space or not strict:
+    if layout.skip_space or quotes is Quotes.LOOSE:
         data = layout.grammar.normalized(data, layout.skip_space)
     # No escapes are left in the text.
     grammar, width = grammar_for(layout.grammar.delimiter, layout.grammar.quoting), len(layout.names)
     layout = replace(layout, grammar=grammar)
     ragged: list[RaggedRow] = []
     numbers: list[int] | None = None
-    if columns := _split_if_even(data, layout):
-        lines = _lines_taken(data, columns)
+    # If an empty line is kept as a row of empty cells, the rows count the lines, which saves a pass.
+    is_line_by_line = quotes is Quotes.WITHIN_LINES
+    if columns := _split_if_even(data, layout, keep_empty_lines=is_line_by_line):
+        lines = len(columns[0]) if is_line_by_line else count_lines(data)
     else:
         even, numbers, ragged = _separate_ragged(data, layout, scan, line)
         columns, lines = _split(even, layout), count_lines(data)
-    limit = scan.settings.limits.line_bytes
-    may_be_long = len(data) > limit and lines > len(columns[0])
+    rows, limit = len(columns[0]), scan.settings.limits.line_bytes
+    may_be_long = len(data) > limit and lines > rows
     for number, record in grammar.records(data, line) if may_be_long else ():
         if len(record.rstrip(b"\r\n")) > limit:
             raise scan.past_limit("line_bytes", "the record is longer", scan.most_text_bytes(), number)
 
-    is_line_by_line = lines == len(columns[0])
-
     def all_lines() -> Sequence[int]:
-        if is_line_by_line:
+        if lines == rows:
             return range(line, line + lines)
         return numbers if numbers is not None else [number for number, _ in grammar.records(data, line)]
 
@@ -180,36 +183,34 @@ def _parse(data: bytes, layout: CsvLayout, scan: FileScan, line: int, strict: bo
     return CellBlock(len(columns[0]), declared, kept_lines, others=others, ragged=ragged), lines
 
 
-def _split_if_even(data: bytes, layout: CsvLayout) -> list[pa.Array] | None:
+def _split_if_even(data: bytes, layout: CsvLayout, *, keep_empty_lines: bool) -> list[pa.Array] | None:
     """The columns, or None if some record has too many or too few cells."""
     try:
-        columns = _split(data, layout)
+        columns = _split(data, layout, keep_empty_lines=keep_empty_lines)
     except pa.ArrowInvalid:
         return None
     return None if layout.extra_separator and characters(columns[-1]).strip() else columns
 
 
-def _split(data: bytes, layout: CsvLayout) -> list[pa.Array]:
+def _split(data: bytes, layout: CsvLayout, *, keep_empty_lines: bool = False) -> list[pa.Array]:
     names, delimiter = list(map(str, range(len(layout.names)))), layout.grammar.delimiter
-    if not data or data.startswith(b"\xef\xbb\xbf"):
-        # Arrow refuses empty input, and would take U+FEFF for a byte order mark.
-        data = b"\n" + data
+    if not data:  # Arrow refuses that.
+        return [pa.array([], pa.string()) for _ in names]
+    if data.startswith(BOM_UTF8):  # Arrow drops one byte order mark, and this one is text.
+        data = BOM_UTF8 + data
     quoted, types = layout.grammar.has_quotes(data), dict.fromkeys(names, pa.string())
     table = csv.read_csv(
         arrow_file(data),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted),
+        csv.ParseOptions(
+            delimiter=delimiter,
+            quote_char=quoted and '"',
+            newlines_in_values=quoted,
+            ignore_empty_lines=not keep_empty_lines,
+        ),
         csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True, check_utf8=False),
     )
     return [single(column) for column in table.columns]
-
-
-def _lines_taken(data: bytes, columns: list[pa.Array]) -> int:
-    """Counts the lines of `data`. If cells and separators make up every byte, each row is one line."""
-    rows = len(columns[0])
-    in_cells = sum(column.buffers()[2].size for column in columns) if rows else 0
-    per_row = len(columns) + data.endswith(b"\r\n")
-    return rows if len(data) == in_cells + rows * per_row and b'"' not in data else count_lines(data)
 
 
 def _separate_ragged(
