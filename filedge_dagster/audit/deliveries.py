@@ -7,12 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import REPAIRS, Delivery, HistoryEvent, State, now
-from filedge_dagster.audit.repository import EntryRepository, chunks, columns_of
+from filedge_dagster.audit.repository import EntryRepository, columns_of
 from filedge_dagster.audit.sightings import WRAPPED
 from filedge_dagster.audit.tables import deliveries, history, sightings
 from filedge_dagster.audit.totals import Totals
 
 _FIELDS = [field.name for field in fields(Delivery)]
+_FIXED = ("delivery_id", "created_at")
 COLUMNS = [deliveries.c[name] for name in _FIELDS]
 """In the order of `Delivery`'s fields."""
 UNFINISHED = sa.text("filedge_deliveries.state <> 'COMMITTED'")
@@ -22,7 +23,7 @@ UNFINISHED = sa.text("filedge_deliveries.state <> 'COMMITTED'")
 class Deliveries(EntryRepository):
     def get(self, ids: Collection[str]) -> dict[str, Delivery]:
         rows = self._among(self._select(), deliveries.c.delivery_id, ids)
-        return {row.delivery_id: Delivery(*row) for row in rows}
+        return {row[0]: Delivery(*row) for row in rows}
 
     def accepted_or_interrupted(self, ids: Collection[str]) -> list[Delivery]:
         """Those of the deliveries that were accepted by hand, or were in flight when a run died."""
@@ -38,9 +39,22 @@ class Deliveries(EntryRepository):
 
     def unfinished(self, *states: State) -> list[Delivery]:
         """The deliveries in these states, or in any but COMMITTED, oldest first."""
-        query = self._select().where(UNFINISHED, deliveries.c.state.in_(states or list(State)))
-        rows: Sequence[Any] = self.connection.execute(query).all()
-        return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.created_at)
+        return self._oldest_first(
+            self._select().where(UNFINISHED, deliveries.c.state.in_(states or list(State)))
+        )
+
+    def stalled(self) -> list[Delivery]:
+        """The unfinished deliveries, oldest first, but for PENDING ones with a sighting that waits for a
+        load.
+        """
+        is_open = sa.exists().where(
+            sightings.c.delivery_id == deliveries.c.delivery_id,
+            self._owns(sightings),
+            sightings.c.outcome.is_(None),
+        )
+        return self._oldest_first(
+            self._select().where(UNFINISHED, (deliveries.c.state != State.PENDING) | ~is_open)
+        )
 
     def add(self, records: Sequence[Delivery]) -> None:
         self._insert_columns(deliveries, columns_of(records, _FIELDS))
@@ -52,13 +66,16 @@ class Deliveries(EntryRepository):
         moment = now()
         for record in records:
             record.updated_at = moment
-        columns = columns_of(records, {*(names or _FIELDS), "updated_at"} - {"delivery_id"})
+        changing = [
+            name for name in _FIELDS if name in (*(names or _FIELDS), "updated_at") and name not in _FIXED
+        ]
+        columns = columns_of(records, changing)
         self._update_columns(deliveries, "delivery_id", [record.delivery_id for record in records], columns)
         self._totals.note_commits(records)
 
     def set(self, ids: Collection[str], **values: Any) -> None:
-        for chunk in chunks(ids):
-            which = deliveries.c.pipeline == self.entry, deliveries.c.delivery_id.in_(chunk)
+        for chosen in self._choosing(deliveries.c.delivery_id, ids):
+            which = deliveries.c.pipeline == self.entry, chosen
             self.connection.execute(deliveries.update().where(*which).values(updated_at=now(), **values))
 
     def remove(self, ids: Collection[str]) -> None:
@@ -69,8 +86,12 @@ class Deliveries(EntryRepository):
         self, events: Iterable[HistoryEvent], run_id: str | None, actor: str | None = None
     ) -> None:
         """Appends events. Those that are repairs are put down to `actor`."""
-        rows = [event._asdict() | {"actor": actor if event.event in REPAIRS else None} for event in events]
-        self._insert(history, rows, at=now(), run_id=run_id)
+        listed = list(events)
+        columns = columns_of(listed, HistoryEvent._fields)
+        columns["actor"] = [actor if event.event in REPAIRS else None for event in listed]
+        self._insert_columns(
+            history, columns | {"at": [now()] * len(listed), "run_id": [run_id] * len(listed)}
+        )
 
     def move_history(self, from_id: str, to_id: str) -> None:
         which = history.c.delivery_id == from_id, self._owns(history)
@@ -79,6 +100,10 @@ class Deliveries(EntryRepository):
     @property
     def _totals(self) -> Totals:
         return Totals(self.connection, self.entry)
+
+    def _oldest_first(self, query: sa.Select[Any]) -> list[Delivery]:
+        rows: Sequence[Any] = self.connection.execute(query).all()
+        return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.created_at)
 
     def _select(self) -> sa.Select[Any]:
         return sa.select(*COLUMNS).where(deliveries.c.pipeline == self.entry)

@@ -122,7 +122,7 @@ def _row(marker: Marker) -> dict[str, Any]:
     indexed = fingerprint if fingerprint and fingerprint.head and marker.is_live and marker.rows else None
     return {
         "delivery_id": marker.delivery_id,
-        "marker": marker.as_json(Marker._fields),
+        "marker": marker.as_json(),
         "live": marker.is_live,
         "lost": marker.is_lost,
         "row_count": marker.rows,

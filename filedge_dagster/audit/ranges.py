@@ -64,12 +64,13 @@ class SourceRanges(EntryRepository):
 
     def mark_chained(self, keys: dict[int, RangeKey], withdrawn: Iterable[Sighting]) -> None:
         """Indexes the sightings with these ids, and drops withdrawn ones from the index."""
-        self._update_columns(sightings, "id", list(keys), columns_of(list(keys.values()), RangeKey._fields))
-        self._set(sightings, keys, range_state=RangeState.CHAINED)
+        columns = columns_of(list(keys.values()), RangeKey._fields)
+        columns["range_state"] = [RangeState.CHAINED] * len(keys)
+        self._update_columns(sightings, "id", list(keys), columns)
         self._set(sightings, [sighting.id for sighting in withdrawn], range_state=None, range_stream=None)
 
     def _where(self, *conditions: Any) -> list[Sighting]:
-        rows = self.connection.execute(sa.select(*COLUMNS).where(self._owns(sightings), *conditions))
+        rows = self.connection.execute(sa.select(*COLUMNS).where(self._owns(sightings), *conditions)).all()
         return sorted(map(as_sighting, rows), key=attrgetter("id"))
 
     def _find(self, column: sa.Column[Any], values: Collection[str], *conditions: Any) -> list[Sighting]:

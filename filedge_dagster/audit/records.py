@@ -176,7 +176,6 @@ class Sighting:
     outcome: Outcome | None = None
     """None while it is open, which means that it waits for a load."""
     findings: list[Finding] = field(default_factory=list)
-    provenance: Provenance = field(default_factory=Provenance)
     members: Sequence[Member] | None = None
     """The data files in it, if it is an archive or a folder."""
     claims: dict[str, Any] | None = None
@@ -186,10 +185,14 @@ class Sighting:
     archive_path: str | None = None
     """Where `after_load` has moved it, below `move_to`."""
     id: int = 0
+    provenance: Provenance = field(default_factory=Provenance)
 
     @property
     def problem(self) -> Finding | None:
-        return next((finding for finding in self.findings if finding.severity == "error"), None)
+        for finding in self.findings:
+            if finding.severity == "error":
+                return finding
+        return None
 
     @property
     def payload_hash(self) -> str:

@@ -1,12 +1,14 @@
 """The base of the classes that read and write one entry's rows in one audit table."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
 _VALUES_PER_STATEMENT = 5000
+_JSON_VALUES = sa.text("SELECT value FROM json_each(:values)").columns(sa.column("value"))
 Columns = dict[str, Sequence[Any]]
 
 
@@ -22,27 +24,36 @@ class EntryRepository:
         return table.c.pipeline.concat("") == self.entry
 
     def _delete(self, table: sa.Table, key: str, keys: Collection[Any]) -> None:
-        for chunk in chunks(keys):
-            self.connection.execute(table.delete().where(self._owns(table), table.c[key].in_(chunk)))
+        for chosen in self._choosing(table.c[key], keys):
+            self.connection.execute(table.delete().where(self._owns(table), chosen))
 
-    def _among(self, query: sa.Select[Any], column: sa.Column[Any], values: Collection[Any]) -> Iterator[Any]:
-        for chunk in chunks(values):
-            yield from self.connection.execute(query.where(column.in_(chunk))).all()
+    def _among(self, query: sa.Select[Any], column: sa.Column[Any], values: Collection[Any]) -> list[Any]:
+        parts = (self.connection.execute(query.where(chosen)) for chosen in self._choosing(column, values))
+        return [row for part in parts for row in part.all()]
 
     def _set(self, table: sa.Table, ids: Collection[int], **values: Any) -> None:
-        for chunk in chunks(ids):
-            self.connection.execute(table.update().where(table.c.id.in_(chunk)).values(**values))
+        for chosen in self._choosing(table.c.id, ids):
+            self.connection.execute(table.update().where(chosen).values(**values))
+
+    def _choosing(self, column: sa.Column[Any], values: Collection[Any]) -> Iterator[sa.ColumnElement[bool]]:
+        """Yields conditions that together select the rows in which a column has one of these values."""
+        for chunk in chunks(values):
+            if self.connection.dialect.name == "sqlite":
+                # A parameter for each value costs SQLAlchemy more than the lookup costs SQLite.
+                yield column.in_(_JSON_VALUES.bindparams(values=json.dumps(self._bound(column, chunk))))
+            else:
+                yield column.in_(chunk)
 
     def _insert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]], **shared: Any) -> None:
         if rows:
-            columns: Columns = {name: [row[name] for row in rows] for name in rows[0]}
+            columns: Columns = {name: list(map(itemgetter(name), rows)) for name in rows[0]}
             self._insert_columns(
                 table, columns | {name: [value] * len(rows) for name, value in shared.items()}
             )
 
     def _insert_columns(self, table: sa.Table, columns: Columns) -> None:
         if count := len(next(iter(columns.values()))):
-            filled = {name: values for name, values in columns.items() if values.count(None) < count}
+            filled = {name: values for name, values in columns.items() if not _is_empty(values)}
             statement = (
                 table.insert().inline().values({name: sa.bindparam(name) for name in ("pipeline", *filled)})
             )
@@ -51,29 +62,41 @@ class EntryRepository:
     def _update_columns(self, table: sa.Table, key: str, keys: Sequence[Any], columns: Columns) -> None:
         """Set columns in each of the entry's rows that `keys` names."""
         if keys:
+            filled = {name: values for name, values in columns.items() if not _is_empty(values)}
             which = table.c[key] == sa.bindparam("_key"), table.c.pipeline == sa.bindparam("_entry")
-            statement = table.update().where(*which).values({name: sa.bindparam(name) for name in columns})
+            changes = {name: sa.bindparam(name) if name in filled else sa.null() for name in columns}
             self._execute_many(
-                statement, table, {**columns, "_key": keys, "_entry": [self.entry] * len(keys)}
+                table.update().where(*which).values(changes),
+                table,
+                {**filled, "_key": keys, "_entry": [self.entry] * len(keys)},
             )
 
     def _execute_many(self, statement: sa.Insert | sa.Update, table: sa.Table, columns: Columns) -> None:
         """Converts a column at a time. SQLAlchemy's way, row by row, costs more than the database does."""
-        dialect = self.connection.dialect
-        compiled = statement.compile(dialect=dialect)
+        compiled = statement.compile(dialect=self.connection.dialect)
         assert isinstance(compiled, sa.sql.compiler.SQLCompiler)
-        names, converted = compiled.positiontup or list(columns), []
-        for name in names:
-            values, column = columns[name], table.c.get(name)
-            if column is not None and (convert := column.type.dialect_impl(dialect).bind_processor(dialect)):
-                distinct = {id(value): value for value in values}
-                done = {identity: convert(value) for identity, value in distinct.items()}
-                values = [done[id(value)] for value in values]
-            converted.append(values)
-        rows: list[Any] = list(zip(*converted, strict=True))
+        names = compiled.positiontup or list(columns)
+        bound = (
+            self._bound(table.c[name], columns[name]) if name in table.c else columns[name] for name in names
+        )
+        rows: list[Any] = list(zip(*bound, strict=True))
         if not compiled.positional:
             rows = [dict(zip(names, row, strict=True)) for row in rows]
         self.connection.exec_driver_sql(compiled.string, rows)
+
+    def _bound(self, column: sa.Column[Any], values: Sequence[Any]) -> Sequence[Any]:
+        """Returns a column's values as the driver takes them. Each object is converted once."""
+        dialect = self.connection.dialect
+        if not (convert := column.type.dialect_impl(dialect).bind_processor(dialect)):
+            return values
+        identities = list(map(id, values))
+        distinct = dict(zip(identities, values, strict=True))
+        converted = dict(zip(distinct, map(convert, distinct.values()), strict=True))
+        return list(map(converted.__getitem__, identities))
+
+
+def _is_empty(values: Sequence[Any]) -> bool:
+    return values[0] is None and values.count(None) == len(values)
 
 
 def columns_of(records: Sequence[Any], names: Iterable[str]) -> dict[str, Sequence[Any]]:

@@ -31,12 +31,14 @@ _IS_AVAILABLE = _IS_PRESENT | sightings.c.archive_path.is_not(None)
 
 
 def as_sighting(row: Sequence[Any]) -> Sighting:
-    values = dict(zip(_OWN, row, strict=False))
-    values["findings"] = [Finding(**finding) for finding in values["findings"] or ()]
-    values["fingerprint"] = values["fingerprint"] and Fingerprint(*values["fingerprint"])
-    values["members"] = values["members"] and list(map(Member._make, values["members"]))
-    claims = dict(zip([*_PROVENANCE, "payload"], row[len(_OWN) :], strict=False))
-    return Sighting(**values, provenance=Provenance(**claims))
+    """Returns the sighting in a row that starts with `COLUMNS`. Its payload may follow them."""
+    own, claimed = row[: len(_OWN)], row[len(_OWN) : len(COLUMNS) + 1]
+    sighting = Sighting(*own, Provenance(*claimed))  # type: ignore[call-arg,arg-type]
+    stored: Any = sighting  # These fields are still JSON.
+    sighting.findings = [Finding(**finding) for finding in stored.findings] if stored.findings else []
+    sighting.fingerprint = stored.fingerprint and Fingerprint(*stored.fingerprint)
+    sighting.members = stored.members and list(map(Member._make, stored.members))
+    return sighting
 
 
 def filename(path: str) -> str:
@@ -101,7 +103,7 @@ class Sightings(EntryRepository):
 
     def open(self) -> list[Sighting]:
         """The sightings that wait for a load, oldest first."""
-        rows = self.connection.execute(sa.select(*COLUMNS).where(self._mine, _OPEN))
+        rows = self.connection.execute(sa.select(*COLUMNS).where(self._mine, _OPEN)).all()
         return sorted(map(as_sighting, rows), key=attrgetter("id"))
 
     def open_without_fingerprint(self) -> frozenset[str]:
@@ -193,4 +195,4 @@ class Sightings(EntryRepository):
 
 
 def _findings(sighting: Sighting) -> list[dict[str, str]] | None:
-    return list(map(asdict, sighting.findings)) or None
+    return list(map(asdict, sighting.findings)) if sighting.findings else None

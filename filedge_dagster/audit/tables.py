@@ -1,8 +1,10 @@
 """The audit's tables. A change here needs a migration, and a new `REVISION`."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -11,9 +13,18 @@ from filedge_dagster.core.markers import Disposition, escape_path, unescape_path
 
 REVISION = "0003"
 VERSION_TABLE = "filedge_alembic_version"
+T = TypeVar("T")
 
 
-class Instant(sa.TypeDecorator[datetime]):
+class Repeating(sa.TypeDecorator[T]):
+    """A type whose values are immutable and mostly repeat, so that each is converted once when it is read."""
+
+    def result_processor(self, dialect: sa.Dialect, coltype: Any) -> Callable[[Any], T | None] | None:
+        convert = super().result_processor(dialect, coltype)
+        return convert and lru_cache(maxsize=64)(convert)
+
+
+class Instant(Repeating[datetime]):
     """A time in UTC. SQLite stores no zone, so it is put back on reading."""
 
     impl = sa.DateTime(timezone=True)
@@ -46,7 +57,7 @@ class FilePath(sa.TypeDecorator[str]):
         return value and unescape_path(value)
 
 
-class Choice(sa.TypeDecorator[Any]):
+class Choice(Repeating[Any]):
     """A member of an enum, stored as its value."""
 
     impl = sa.Text

@@ -61,6 +61,8 @@ class Chains:
 
     def overlap(self, sighting: Sighting, ignoring: Collection[str]) -> tuple[Sighting, str] | None:
         """A known range that this sighting's overlaps, and how, leaving out those of some deliveries."""
+        if not (self.offsets or self.cursors):
+            return None
         stream, span = parse_range(sighting)
         if isinstance(span, Offsets):
             known = self._by_first[stream]

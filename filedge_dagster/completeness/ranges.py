@@ -49,7 +49,12 @@ class RangeStream(NamedTuple):
 
     def key(self, span: object) -> str:
         """Names the chain that a range of this stream belongs to. Each kind of range has its own."""
-        return short_digest(ascii((*self, type(span).__name__)))
+        return _stream_key(self, type(span).__name__)
+
+
+@lru_cache(maxsize=256)
+def _stream_key(stream: RangeStream, kind: str) -> str:
+    return short_digest(ascii((*stream, kind)))
 
 
 def sighting_of(marker: Marker) -> Sighting:
@@ -105,7 +110,7 @@ def parse_range(sighting: Sighting) -> tuple[RangeStream, Offsets | Cursors | st
 
 
 def _label(span: dict[str, Any], *keys: str) -> str:
-    return " ".join(f"{key} {span[key]}" for key in keys if span.get(key) is not None)
+    return " ".join([f"{key} {span[key]}" for key in keys if span.get(key) is not None])
 
 
 def _offsets(span: dict[str, Any], sighting: Sighting) -> Offsets | str | None:
@@ -122,11 +127,11 @@ def _offsets(span: dict[str, Any], sighting: Sighting) -> Offsets | str | None:
 
 
 def _integer(value: Any) -> int | None:
+    if type(value) is int:
+        return value
     if isinstance(value, float):
         return int(value) if value.is_integer() and abs(value) < 2**53 else None
-    return (
-        int(value) if type(value) is int or (isinstance(value, str) and _INTEGER.fullmatch(value)) else None
-    )
+    return int(value) if isinstance(value, str) and _INTEGER.fullmatch(value) else None
 
 
 def _cursor_keys(span: dict[str, Any]) -> tuple[str, str] | None:

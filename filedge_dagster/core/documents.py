@@ -51,7 +51,7 @@ def parse_json(text: str, path: str, limits: Limits) -> Any:
         raise too_deep(path, limits, None) from error
     if depth := excess_depth(text, document, limits.nesting):
         raise too_deep(path, limits, depth)
-    if _ESCAPED_SURROGATE_OR_NUL.search(text):
+    if "\\u" in text and _ESCAPED_SURROGATE_OR_NUL.search(text):
         return _storable(document)
     return document
 

@@ -1,8 +1,10 @@
 """The marker: a record, committed with a delivery's rows, of what the table holds and why."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
+from itertools import compress
+from operator import ne
 from typing import Any, NamedTuple, Self
 
 from filedge_dagster.core.fingerprint import Fingerprint
@@ -115,14 +117,13 @@ class Marker(NamedTuple):
     def payload_size(self) -> int | None:
         return self.fingerprint.size if self.fingerprint else self.size
 
-    def as_json(self, names: Iterable[str]) -> dict[str, Any]:
-        """These fields as JSON values, leaving out those that have their default."""
-        defaults = self._field_defaults
-        return {
-            name: value.isoformat() if type(value) is datetime else value
-            for name in names
-            if (value := getattr(self, name)) != defaults.get(name, ...)
-        }
+    def as_json(self) -> dict[str, Any]:
+        """Returns the fields that do not have their default, as JSON values."""
+        values = dict(compress(zip(self._fields, self, strict=True), map(ne, self, _DEFAULTS)))
+        for name in _TIMES:
+            if name in values:
+                values[name] = values[name].isoformat()
+        return values
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -130,8 +131,10 @@ class Marker(NamedTuple):
         return cls(**{**values, **typed})
 
 
+_DEFAULTS = [Marker._field_defaults.get(name, ...) for name in Marker._fields]
+_TIMES = ("committed_at", "event_time", "arrived_at")
 _PARSERS: tuple[tuple[str, Any], ...] = (
-    *((name, datetime.fromisoformat) for name in ("committed_at", "event_time", "arrived_at")),
+    *((name, datetime.fromisoformat) for name in _TIMES),
     ("state", Disposition),
     ("in_table", bool),
     ("cause", Cause),

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import starmap
 from typing import Any
 
 from filedge_dagster.core.errors import BadInput
@@ -43,6 +44,9 @@ _USER_INFO = (
 _NAME_IN_TEXT = r"""(?<![\w./-])([\w.-]{1,100})(?:\\?["']\s?:\s*|:[ \t]+|[ \t]?=[ \t]?(?!=))"""
 _NAME_IN_DOCUMENT = r"""(?<![\w.-])([\w.-]{1,100})["']?\s*:(?!\s*(?:null|true|false)\b)"""
 _QUOTED = r"""\\"[^"]*"|"(?:[^"\\]|\\.)*"?|'[^']*'?|\{(?:[^}]|\}\})*\}?"""
+_JSON_STRING = r'"([^"]*)"\s*(:?)'
+_NO_WORDS = r"[0-9a-fTZ:+.-]*"
+"""A digest, a UUID, a number or a time. No credential's name or form can be spelt with these."""
 
 _compiled = cache(re.compile)
 """Patterns are compiled on first use, since most commands mask nothing."""
@@ -72,6 +76,21 @@ def mask_text(text: str) -> str:
 def mask_json(text: str) -> str:
     """Returns JSON text as it is if it holds no credential, and otherwise written again with each masked."""
     return mask_document(text, _DECODER.decode)
+
+
+def is_plainly_harmless(text: str) -> bool:
+    """Whether valid JSON text has no name and no string that `mask` would look at twice or change.
+
+    It is a quick way to show that there is no credential. False proves nothing.
+    """
+    return "\\" not in text and all(starmap(_is_harmless_string, _compiled(_JSON_STRING).findall(text)))
+
+
+@lru_cache(maxsize=256)
+def _is_harmless_string(text: str, colon: str) -> bool:
+    if colon and (text == "value" or _kind(text) not in ("other", "cursor")):
+        return False
+    return bool(_compiled(_NO_WORDS).fullmatch(text)) or mask_text(text) == text
 
 
 def mask_document(text: str, parse: Callable[[str], Any], *, comments: bool = False) -> str:

@@ -31,7 +31,8 @@ MARKER_SCHEMA = pa.schema(
 )
 _FIELDS = {name: "rows" if name == "row_count" else name for name in MARKER_SCHEMA.names}
 """The field of `Marker` that each column holds. The others are in `details`, as a JSON object."""
-_DETAILS = [name for name in Marker._fields if name not in _FIELDS.values()]
+_DETAILS = frozenset(Marker._fields).difference(_FIELDS.values())
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
 _PATHS = ("path", "scope")
 _VERSION = attrgetter("state", "in_table", "sequence")
 
@@ -49,8 +50,12 @@ def to_rows(table_key: str, markers: Sequence[Marker]) -> pa.Table:
     columns: dict[str, Any] = {column: fields.get(field) for column, field in _FIELDS.items()}
     columns |= {name: list(map(escape_path, fields[name])) for name in _PATHS}
     columns["table_name"] = [table_key] * len(markers)
-    columns["details"] = [json.dumps(marker.as_json(_DETAILS), separators=(",", ":")) for marker in markers]
+    columns["details"] = list(map(_details, markers))
     return pa.table(columns, MARKER_SCHEMA)
+
+
+def _details(marker: Marker) -> str:
+    return _COMPACT.encode({name: value for name, value in marker.as_json().items() if name in _DETAILS})
 
 
 def markers_to_write(stored: dict[str, Marker], changes: Sequence[MarkerChange]) -> list[Marker]:

@@ -80,8 +80,8 @@ class RunResult(Counts):
     def add_file(
         self, sighting: Sighting, outcome: str, rows: int | None = None, detail: str | None = None
     ) -> None:
-        file = FileResult(sighting.path, sighting.content_hash, outcome, sighting.provenance, rows, detail)
-        self.files.append(file._replace(delivery_id=sighting.delivery_id, column_values=sighting.path_values))
+        file = sighting.path, sighting.content_hash, outcome, sighting.provenance, rows, detail
+        self.files.append(FileResult(*file, sighting.delivery_id, sighting.path_values))
 
     def headline(self) -> str:
         verified = sum(file.outcome == "verified" for file in self.files)

@@ -7,8 +7,10 @@ unusual is left to be read alone, so that its error names the right file and lin
 from bisect import bisect_right
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 import pyarrow as pa
@@ -31,7 +33,8 @@ from filedge_dagster.readers.scan import FileScan
 from filedge_dagster.readers.types.converter import NeedsSurvey
 
 SMALL_BYTES = 1 << 20
-_GROUP_BYTES = 64 << 20
+_PART_BYTES = 2 << 20
+"""How much is parsed in one call. More would leave the processor's cache, and take fresh memory."""
 _SPLIT_WAYS = 8
 
 
@@ -71,7 +74,8 @@ class SmallFileBatcher:
             if origins.has_lines:
                 return None
             body = group.only_rows(body, scan)
-        rows = body.strip(b"\r\n") + b"\n"
+        is_trim = body.endswith(b"\n") and body[0] not in b"\r\n" and body[-2] not in b"\r\n"
+        rows = body if is_trim else body.strip(b"\r\n") + b"\n"
         if rows.isspace():
             return None
         if not origins.columns:
@@ -88,24 +92,27 @@ class SmallFileBatcher:
             files = group.counted()
             if self._plan.origins.has_lines:
                 files = [file for file in files if file.rows == len(file.lines)]
-            yield from self._read(group, files)
+            parts = list(_in_parts(files))
+            with ThreadPoolExecutor(2, "filedge-parser") as parsers:
+                converted = (parsers.map if len(parts) > 1 else map)(partial(self._convert, group), parts)
+                for part, typed in zip(parts, converted, strict=True):
+                    yield from self._divide(group, part, typed) if typed else self._split(group, part)
         for batcher in self._wider.values():
             yield from batcher.read()
 
     def _read(self, group: FileGroup, files: Sequence[SmallFile]) -> Iterator[tuple[int, WholeFile]]:
         """Reads the files together or, if that fails, in ever smaller parts."""
-        if len(files) < 2:
-            return
-        if typed := self._convert(group, files):
-            yield from self._divide(group, files, typed)
-            return
+        typed = self._convert(group, files)
+        return self._divide(group, files, typed) if typed else self._split(group, files)
+
+    def _split(self, group: FileGroup, files: Sequence[SmallFile]) -> Iterator[tuple[int, WholeFile]]:
         step = -(-len(files) // _SPLIT_WAYS)
-        for start in range(0, len(files), step):
+        for start in range(0, len(files), step) if len(files) > 2 else ():
             yield from self._read(group, files[start : start + step])
 
     def _convert(self, group: FileGroup, files: Sequence[SmallFile]) -> ConvertedBlock | None:
         """The typed rows of all the files. None unless every row is good and the counts agree."""
-        if sum(len(file.body) for file in files) > _GROUP_BYTES:
+        if len(files) < 2:
             return None
         with suppress(BadInput, NeedsSurvey):
             scratch = replace(group.scan, report=ReadReport(), undeclared={})
@@ -168,6 +175,18 @@ class SmallFileBatcher:
         batcher = self._wider.setdefault(plan, SmallFileBatcher(plan))
         batcher.add(file.place, plan.new_scan(source), self._payloads[file.place])
         return True
+
+
+def _in_parts(files: Sequence[SmallFile]) -> Iterator[Sequence[SmallFile]]:
+    """Yields runs of files of about `_PART_BYTES`. The last takes in a rest that is smaller."""
+    ends = list(accumulate(len(file.body) for file in files))
+    start = 0
+    while start < len(files):
+        before = ends[start] - len(files[start].body)
+        is_last = ends[-1] - before < 2 * _PART_BYTES
+        end = len(files) if is_last else bisect_right(ends, before + _PART_BYTES) + 1
+        yield files[start:end]
+        start = end
 
 
 def _decoded(data: bytes, scan: FileScan) -> bytes:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 BACK_OFF_SECONDS = (0.2, 0.8, 3.2)
-IN_MEMORY_BYTES = 32 << 20
+IN_MEMORY_BYTES = 8 << 20
 _FINAL_ERRORS = (FileNotFoundError, FileExistsError, PermissionError, UnusableOptions, FiledgeError)
 
 

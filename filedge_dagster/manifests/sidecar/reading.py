@@ -12,7 +12,7 @@ from filedge_dagster.core.errors import BadInput
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.folder import Folder
 from filedge_dagster.core.limits import Limits
-from filedge_dagster.core.masking import mask, mask_json
+from filedge_dagster.core.masking import is_plainly_harmless, mask, mask_json
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX, Provenance
 from filedge_dagster.manifests.claims import Claims
 from filedge_dagster.manifests.documents import digest_key
@@ -44,8 +44,11 @@ def check_sidecar(folder: Folder, path: str, limits: Limits, facts: tuple[str, i
     try:
         content = read_within(folder, path + SIDECAR_SUFFIX, limits, "sidecar_bytes")
         text = decode(content, where, MALFORMED_JSON)
-        provenance.payload = mask_json(text).replace("\0", "\\u0000")
-        document = parse_json(text, where, limits)
+        try:
+            document = parse_json(text, where, limits)
+        finally:
+            is_harmless = document is not None and is_plainly_harmless(text)
+            provenance.payload = text if is_harmless else mask_json(text).replace("\0", "\\u0000")
         _fill_provenance(document if provenance.payload == text else mask(document), where, provenance)
     except FileNotFoundError:
         return missing(folder, path)
@@ -112,8 +115,11 @@ def _explain(error: ValidationError, where: str) -> BadInput:
 
 
 def value_at(document: Any, *keys: str) -> Any:
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
+    try:
+        for key in keys:
+            document = document.get(key)
+    except AttributeError:  # It is no object.
+        return None
     return document
 
 
@@ -125,6 +131,8 @@ def text_at(document: Any, *keys: str) -> str | None:
 def own_output(document: Any, path: str) -> Any:
     """Returns the only output, or else the one that names the file."""
     outputs = value_at(document, "outputs")
+    if type(outputs) is list and len(outputs) == 1:
+        return outputs[0]
     named = [(text_at(output, "name") or "", output) for output in outputs] if type(outputs) is list else []
     if len(named) > 1:
         named = [pair for pair in named if re.split(r"[/\\]", pair[0])[-1] == path.rpartition("/")[2]]
@@ -134,13 +142,15 @@ def own_output(document: Any, path: str) -> Any:
 
 
 def _statistics(output: Any) -> Any:
-    found = (value_at(output, group, "outputStatistics") for group in ("outputFacets", "facets"))
-    return next(filter(None, found), None)
+    return value_at(output, "outputFacets", "outputStatistics") or value_at(
+        output, "facets", "outputStatistics"
+    )
 
 
 def _count(document: Any, key: str) -> int | None:
-    if (value := value_at(document, key)) is None:
-        return None
+    value = value_at(document, key)
+    if value is None or (type(value) is int and 0 <= value < 2**63):
+        return value
     try:
         return _COUNT.validate_python(value)
     except ValidationError:

@@ -114,8 +114,9 @@ class FileSource:
             if index not in outcomes and sighting.members:
                 wanted = self._wanted_members(sighting, marker, parts, facts)
                 outcomes[index] = self._unpacked(ArchiveRows(self._contents, sighting, files[index], wanted))
-            elif index not in outcomes:
-                outcomes[index] = self._open(files[index], sighting)
+        large = [index for index in range(len(loads)) if index not in outcomes]
+        opened = self._contents.each(lambda i: self._open(files[i], sightings[i]), large)
+        outcomes.update(zip(large, opened, strict=True))
         return [outcomes[index] for index in range(len(loads))]
 
     def _describe(self, sighting: Sighting, marker: Marker) -> SourceFile:

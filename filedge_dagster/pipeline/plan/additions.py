@@ -90,7 +90,8 @@ class Addition:
 
     def _earlier_versions(self) -> list[Marker]:
         """The deliveries that came under this name and that this file starts with, shortest first."""
-        starts = self.facts.starts_with.get(self.id, {})
+        if not (starts := self.facts.starts_with.get(self.id)):
+            return []
         markers = (
             self.facts.markers.get(id_) for id_, start in starts.items() if start is not Start.UNPROVEN
         )

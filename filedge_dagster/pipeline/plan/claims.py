@@ -21,8 +21,11 @@ if TYPE_CHECKING:
 
 def miscount(sighting: Sighting, pipeline: Pipeline, records: int | None) -> Finding | None:
     """The finding, if a file's sidecar claims another number of records than it has."""
+    claims = sighting.provenance
+    if records is None or {claims.record_count, claims.output_rows} <= {None, records}:
+        return None
     where = f"{pipeline.dir.rstrip('/')}/{sighting.path.removesuffix('/')}{SIDECAR_SUFFIX}"
-    return next(Claims.of(sighting.provenance).compare(where, records=records), None)
+    return next(Claims.of(claims).compare(where, records=records), None)
 
 
 def false_claim(sighting: Sighting, pipeline: Pipeline, report: "ReadReport") -> Finding | None:
@@ -146,8 +149,10 @@ def _claims_no_rows(sighting: Sighting) -> bool:
 def without_mended_rows(commit: Commit, facts: Facts) -> Commit:
     """Takes out rows that were mended from quarantine, if a file or member now brings more of them itself."""
     assert commit.load
-    read = {part.delivery_id: part for part in commit.parts}
     earlier = [facts.markers[m.delivery_id] for m in commit.markers if m.delivery_id in facts.markers]
+    if not earlier:
+        return commit
+    read = {part.delivery_id: part for part in commit.parts}
     fewer = [
         m
         for m in earlier

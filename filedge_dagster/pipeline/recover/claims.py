@@ -12,7 +12,7 @@ from filedge_dagster.pipeline.refusals import record_refusals
 def reopen_work(context: RunContext) -> list[Sighting]:
     """Returns the sightings that this run must deal with."""
     with context.writing() as session:
-        writer, unfinished = context.writer(session), session.deliveries.unfinished()
+        writer, unfinished = context.writer(session), session.deliveries.stalled()
         orphaned = [d for d in unfinished if d.state is State.PROCESSING and context.inherits(d)]
         context.result.reclaimed += len(orphaned)
         if killers := writer.reclaim(orphaned, context.retry_cap):

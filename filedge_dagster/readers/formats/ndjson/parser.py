@@ -103,7 +103,7 @@ class NdjsonParser:
         try:
             table = arrow_json.read_json(
                 arrow_file(data),
-                arrow_json.ReadOptions(use_threads=len(data) > 2 * _ARROW_BLOCK, block_size=_ARROW_BLOCK),
+                arrow_json.ReadOptions(use_threads=len(data) > 4 * _ARROW_BLOCK, block_size=_ARROW_BLOCK),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
             if b"\\" in data:
