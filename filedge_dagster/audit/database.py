@@ -3,7 +3,7 @@
 import hashlib
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +18,7 @@ from filedge_dagster.core.locks import advisory_key, advisory_lock, file_lock, f
 from filedge_dagster.core.redact import ENCODE_HINT, describe_url, redact_error
 
 BUSY_SECONDS = 120
+_USE_WAL = "pragma journal_mode = wal"
 
 
 class Audit:
@@ -127,8 +128,10 @@ class Audit:
     @contextmanager
     def _transaction(self, write: bool) -> Iterator[sa.Connection]:
         with (self._stand_in or self._engine).begin() as connection:
-            if self._file and write:  # Writers touch index pages all over. For a reader, it only costs time.
+            if self._file and write and not connection.info.get("has_large_cache"):
+                # Writers touch index pages all over. For a reader, it only costs time.
                 connection.exec_driver_sql("pragma cache_size = -65536")
+                connection.info["has_large_cache"] = True
             if self._file and not self._stand_in:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
@@ -203,16 +206,22 @@ class Audit:
 
     def _use_write_ahead_log(self) -> None:
         """Lets readers work during a run. This statement does not wait for a lock by itself."""
-        from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
-
-        patiently = Retrying(
-            retry=retry_if_exception(lambda error: "BUSY" in getattr(error, "sqlite_errorname", "")),
-            stop=stop_after_delay(BUSY_SECONDS),
-            wait=wait_fixed(0.02),
-            reraise=True,
-        )
         with closing(self._open_sqlite()) as connection:
-            patiently(connection.execute, "pragma journal_mode = wal")
+            try:
+                connection.execute(_USE_WAL)
+            except sqlite3.OperationalError:
+                _while_busy(lambda: connection.execute(_USE_WAL))
+
+
+def _while_busy(attempt: Callable[[], object]) -> None:
+    from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+    Retrying(
+        retry=retry_if_exception(lambda error: "BUSY" in getattr(error, "sqlite_errorname", "")),
+        stop=stop_after_delay(BUSY_SECONDS),
+        wait=wait_fixed(0.02),
+        reraise=True,
+    )(attempt)
 
 
 _VERSION = sa.Table(

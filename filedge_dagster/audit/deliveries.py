@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import REPAIRS, Delivery, HistoryEvent, State, now
-from filedge_dagster.audit.repository import EntryRepository, columns_of
+from filedge_dagster.audit.repository import ENTRY, EntryRepository, columns_of
 from filedge_dagster.audit.sightings import WRAPPED
 from filedge_dagster.audit.tables import deliveries, history, sightings
 from filedge_dagster.audit.totals import Totals
@@ -18,11 +18,19 @@ COLUMNS = [deliveries.c[name] for name in _FIELDS]
 """In the order of `Delivery`'s fields."""
 UNFINISHED = sa.text("filedge_deliveries.state <> 'COMMITTED'")
 """Spelt as in the partial index, which a bound value would not match."""
+_ALL_UNFINISHED = sa.select(*COLUMNS).where(deliveries.c.pipeline == ENTRY, UNFINISHED)
+_IN_STATE = _ALL_UNFINISHED.where(deliveries.c.state == sa.bindparam("state"))
+_HAS_OPEN_SIGHTING = sa.exists().where(
+    sightings.c.delivery_id == deliveries.c.delivery_id,
+    sightings.c.pipeline.concat("") == deliveries.c.pipeline,  # Keeps the database on the index by id.
+    sightings.c.outcome.is_(None),
+)
+_STALLED = _ALL_UNFINISHED.where((deliveries.c.state != State.PENDING) | ~_HAS_OPEN_SIGHTING)
 
 
 class Deliveries(EntryRepository):
     def get(self, ids: Collection[str]) -> dict[str, Delivery]:
-        rows = self._among(self._select(), deliveries.c.delivery_id, ids)
+        rows = self._among(self._select(), deliveries.c.delivery_id, ids) if ids else ()
         return {row[0]: Delivery(*row) for row in rows}
 
     def accepted_or_interrupted(self, ids: Collection[str]) -> list[Delivery]:
@@ -37,24 +45,13 @@ class Deliveries(EntryRepository):
         known = self.get({*ids.values()})
         return {content_hash: known.get(delivery_id) for content_hash, delivery_id in ids.items()}
 
-    def unfinished(self, *states: State) -> list[Delivery]:
-        """The deliveries in these states, or in any but COMMITTED, oldest first."""
-        return self._oldest_first(
-            self._select().where(UNFINISHED, deliveries.c.state.in_(states or list(State)))
-        )
+    def unfinished(self, state: State | None = None) -> list[Delivery]:
+        """The deliveries in this state, or in any but COMMITTED, oldest first."""
+        return _oldest_first(self._run(_IN_STATE, state=state) if state else self._run(_ALL_UNFINISHED))
 
     def stalled(self) -> list[Delivery]:
-        """The unfinished deliveries, oldest first, but for PENDING ones with a sighting that waits for a
-        load.
-        """
-        is_open = sa.exists().where(
-            sightings.c.delivery_id == deliveries.c.delivery_id,
-            self._owns(sightings),
-            sightings.c.outcome.is_(None),
-        )
-        return self._oldest_first(
-            self._select().where(UNFINISHED, (deliveries.c.state != State.PENDING) | ~is_open)
-        )
+        """The unfinished deliveries, oldest first, but for PENDING ones whose file waits for a load."""
+        return _oldest_first(self._run(_STALLED))
 
     def add(self, records: Sequence[Delivery]) -> None:
         self._insert_columns(deliveries, columns_of(records, _FIELDS))
@@ -101,9 +98,9 @@ class Deliveries(EntryRepository):
     def _totals(self) -> Totals:
         return Totals(self.connection, self.entry)
 
-    def _oldest_first(self, query: sa.Select[Any]) -> list[Delivery]:
-        rows: Sequence[Any] = self.connection.execute(query).all()
-        return sorted((Delivery(*row) for row in rows), key=lambda delivery: delivery.created_at)
-
     def _select(self) -> sa.Select[Any]:
         return sa.select(*COLUMNS).where(deliveries.c.pipeline == self.entry)
+
+
+def _oldest_first(rows: sa.Result[Any]) -> list[Delivery]:
+    return sorted((Delivery(*row) for row in rows.all()), key=lambda delivery: delivery.created_at)

@@ -12,6 +12,11 @@ def entries_with_sources(connection: sa.Connection) -> set[str]:
     return set(connection.scalars(sa.select(sources.c.pipeline)))
 
 
+def entries_with_alerts(connection: sa.Connection) -> set[str]:
+    """Returns the entries that have an alert in the outbox."""
+    return set(connection.scalars(sa.select(alerts.c.pipeline).where(alerts.c.sent_at.is_(None)).distinct()))
+
+
 def recorded_entries(connection: sa.Connection) -> set[str]:
     """Returns the entries that have a source, or a failure, a finding or an alert that still stands."""
     query = sa.union(

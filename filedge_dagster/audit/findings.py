@@ -2,19 +2,21 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from filedge_dagster.audit.outbox import Outbox
 from filedge_dagster.audit.records import Notice, Topic, now
-from filedge_dagster.audit.repository import EntryRepository
+from filedge_dagster.audit.repository import ENTRY, EntryRepository
 from filedge_dagster.audit.tables import findings, storable
 from filedge_dagster.core.findings import Finding
 
 UNCLEARED = findings.c.cleared_at.is_(None)
 STANDING = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_(None))
+_TOPICS = sa.select(findings.c.topic).where(findings.c.pipeline == ENTRY, UNCLEARED).distinct()
 ALERTED_WARNINGS = frozenset(
     {
         *("delivery_late", "file_missing", "file_waiting", "partial_upload", "range_gap", "range_overlap"),
@@ -49,9 +51,9 @@ class Findings(EntryRepository):
         Returns those that are new. Each new error, and each new sign of missing data, is alerted.
         """
         wanted = _by_identity(notices)
-        query = sa.select(findings).where(self._mine, UNCLEARED, findings.c.topic == topic)
-        if not (rows := self.connection.execute(query).all()) and not wanted:
+        if not (rows := self._uncleared(topic, *findings.c)) and not wanted:
             return []
+        self._topics.add(topic)
         scope = None if subjects is None else set(map(storable, subjects))
         cleared = []
         for row in rows:
@@ -79,13 +81,11 @@ class Findings(EntryRepository):
 
     def subjects(self, topic: Topic) -> set[str]:
         """The subjects of the findings under a topic that have not cleared."""
-        query = sa.select(findings.c.subject).where(self._mine, UNCLEARED, findings.c.topic == topic)
-        return set(self.connection.scalars(query))
+        return {subject for (subject,) in self._uncleared(topic, findings.c.subject)}
 
     def keys(self, topic: Topic) -> set[str]:
         """The stored keys of the findings under a topic that have not cleared."""
-        query = sa.select(findings.c.key).where(self._mine, UNCLEARED, findings.c.topic == topic)
-        return set(self.connection.scalars(query))
+        return {key for (key,) in self._uncleared(topic, findings.c.key)}
 
     def standing(self, *topics: Topic) -> list[Finding]:
         query = sa.select(*findings.c["code", "severity", "path", "message"]).where(self._mine, STANDING)
@@ -97,6 +97,17 @@ class Findings(EntryRepository):
         query = sa.select(*findings.c["id", "topic", "subject", "code", "severity", "path", "message"])
         rows = self.connection.execute(query.where(self._mine, STANDING).order_by(findings.c.id))
         return [StoredFinding(row.id, Topic(row.topic), row.subject, Finding(*row[3:])) for row in rows]
+
+    def _uncleared(self, topic: Topic, *columns: sa.ColumnElement[Any]) -> Sequence[Any]:
+        if topic not in self._topics:
+            return []
+        query = sa.select(*columns).where(self._mine, UNCLEARED, findings.c.topic == topic)
+        return self.connection.execute(query).all()
+
+    @cached_property
+    def _topics(self) -> set[str]:
+        """The topics that may have findings. Most have none, which one query shows for all."""
+        return set(self._run(_TOPICS).scalars())
 
     @property
     def _mine(self) -> sa.ColumnElement[bool]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.repository import EntryRepository, chunks
+from filedge_dagster.audit.repository import ENTRY, EntryRepository, chunks
 from filedge_dagster.audit.tables import marker_copies, marker_names
 from filedge_dagster.core.fingerprint import Fingerprint
 from filedge_dagster.core.markers import Marker
@@ -13,6 +13,10 @@ from filedge_dagster.core.markers import Marker
 Markers = dict[str, Marker]
 """By delivery id."""
 _STEMS_PER_STATEMENT = 200
+_OF_ENTRY = marker_copies.c.pipeline == ENTRY
+_LOST = sa.select(marker_copies.c.marker).where(_OF_ENTRY, sa.text("lost"))
+_ANY_LIVE = sa.select(sa.exists().where(_OF_ENTRY, sa.text("live")))
+_EXPECTS_ROWS = sa.select(sa.exists().where(_OF_ENTRY, sa.text("live AND NOT lost AND row_count > 0")))
 
 
 class MarkerCopies(EntryRepository):
@@ -27,15 +31,14 @@ class MarkerCopies(EntryRepository):
 
     def lost(self) -> Markers:
         """The live markers whose rows must be loaded again."""
-        return self._where(marker_copies.c.pipeline == self.entry, sa.text("lost"))
+        return _parse(self._run(_LOST))
 
     def any_live(self) -> bool:
-        return self._exists(marker_copies.c.pipeline == self.entry, sa.text("live"))
+        return bool(self._run(_ANY_LIVE).scalar())
 
     def expects_rows(self) -> bool:
         """Whether any live delivery should have rows in the table."""
-        has_rows = marker_copies.c.row_count > 0
-        return self._exists(marker_copies.c.pipeline == self.entry, sa.text("live AND NOT lost"), has_rows)
+        return bool(self._run(_EXPECTS_ROWS).scalar())
 
     def by_name(self, paths: Collection[str]) -> dict[str, str]:
         """The id of the delivery that was last accepted at each path."""
@@ -97,13 +100,12 @@ class MarkerCopies(EntryRepository):
         self._delete(marker_names, "path", [*added, *(had.keys() - have.keys())])
         self._insert(marker_names, [{"path": path, "delivery_id": id_} for path, id_ in added.items()])
 
-    def _exists(self, *conditions: Any) -> bool:
-        return bool(self.connection.scalar(sa.select(sa.exists().where(*conditions))))
-
     def _where(self, *conditions: Any) -> Markers:
         return _parse(self.connection.execute(sa.select(marker_copies.c.marker).where(*conditions)))
 
     def _find(self, column: sa.Column[Any], values: Collection[Any]) -> Markers:
+        if not values:
+            return {}
         query = sa.select(marker_copies.c.marker).where(self._owns(marker_copies))
         return _parse(self._among(query, column, values))
 

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from filedge_dagster.audit import deliveries as delivery_rows
 from filedge_dagster.audit.findings import STANDING, UNCLEARED
 from filedge_dagster.audit.records import FILE_TOPICS, Delivery, Sighting, State
+from filedge_dagster.audit.repository import ENTRY
 from filedge_dagster.audit.sightings import COLUMNS, PRESENT, WRAPPED, Sightings, as_sighting, filename
 from filedge_dagster.audit.tables import (
     OWNER,
@@ -33,6 +34,7 @@ _STILL_THERE = sa.exists().where(
 )
 _NOT_RETRACTED = deliveries.c.disposition.is_distinct_from("retracted")
 STANDING_FAILURE = sa.and_(_FAILED, _STILL_THERE, _NOT_RETRACTED)
+_STANDING_FAILURES = sa.select(sa.func.count()).where(STANDING_FAILURE, deliveries.c.pipeline == ENTRY)
 _HAS_QUARANTINED = sa.text("quarantined_row_count > 0")
 _ACKNOWLEDGED = sa.and_(UNCLEARED, findings.c.acknowledged_at.is_not(None))
 _LATEST_FIRST = deliveries.c.updated_at.desc(), deliveries.c.id.desc()
@@ -94,7 +96,7 @@ def standing_failures(connection: sa.Connection, entry: str, limit: int) -> list
 
 
 def count_standing_failures(connection: sa.Connection, entry: str) -> int:
-    return _count(connection, deliveries, STANDING_FAILURE, deliveries.c.pipeline == entry)
+    return connection.scalar(_STANDING_FAILURES, {"entry": entry}) or 0
 
 
 def _recent_failures(connection: sa.Connection, chosen: sa.ColumnElement[bool]) -> list[dict[str, Any]]:

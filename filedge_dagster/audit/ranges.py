@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import Outcome, RangeState, Sighting
-from filedge_dagster.audit.repository import EntryRepository, columns_of
+from filedge_dagster.audit.repository import ENTRY, EntryRepository, columns_of
 from filedge_dagster.audit.sightings import COLUMNS, as_sighting
 from filedge_dagster.audit.tables import sightings
 
 ARRIVED = (Outcome.LOADED, Outcome.DUPLICATE, Outcome.VERIFIED, Outcome.RECOVERED)
 _COUNTS = sightings.c.range_state.in_((RangeState.NEW, RangeState.CHAINED))
-_UNCHAINED = sa.text("filedge_sightings.range_state <> 'chained'")
+_UNCHAINED = sa.select(*COLUMNS).where(
+    sightings.c.pipeline == ENTRY,
+    sa.text("filedge_sightings.range_state <> 'chained'"),
+    sightings.c.range_state == sa.bindparam("state"),
+)
 
 
 class RangeKey(NamedTuple):
@@ -47,7 +51,7 @@ class SourceRanges(EntryRepository):
         return self._where(_COUNTS)
 
     def unchained(self, state: RangeState) -> list[Sighting]:
-        return self._where(sightings.c.pipeline == self.entry, _UNCHAINED, sightings.c.range_state == state)
+        return sorted(map(as_sighting, self._run(_UNCHAINED, state=state).all()), key=attrgetter("id"))
 
     def in_stream(self, stream: str) -> list[Sighting]:
         return self._where(sightings.c.range_stream == stream, _COUNTS)
@@ -74,6 +78,8 @@ class SourceRanges(EntryRepository):
         return sorted(map(as_sighting, rows), key=attrgetter("id"))
 
     def _find(self, column: sa.Column[Any], values: Collection[str], *conditions: Any) -> list[Sighting]:
+        if not values:
+            return []
         query = sa.select(*COLUMNS).where(self._owns(sightings), *conditions)
         return list(map(as_sighting, self._among(query, column, values)))
 

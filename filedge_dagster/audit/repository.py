@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 _VALUES_PER_STATEMENT = 5000
 _JSON_VALUES = sa.text("SELECT value FROM json_each(:values)").columns(sa.column("value"))
+ENTRY: sa.BindParameter[str] = sa.bindparam("entry")
+"""Stands for the entry in a statement that is built once, since building one costs more than running it."""
 Columns = dict[str, Sequence[Any]]
 
 
@@ -22,6 +24,10 @@ class EntryRepository:
     def _owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
         """Selects the entry's rows in a way that no index serves, so that a more selective one is used."""
         return table.c.pipeline.concat("") == self.entry
+
+    def _run(self, statement: sa.Executable, **parameters: Any) -> sa.CursorResult[Any]:
+        """Runs a statement that has `ENTRY`, and any other parameters."""
+        return self.connection.execute(statement, {"entry": self.entry, **parameters})
 
     def _delete(self, table: sa.Table, key: str, keys: Collection[Any]) -> None:
         for chosen in self._choosing(table.c[key], keys):

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from filedge_dagster.audit.records import KnownFile, Outcome, Sighting, State
-from filedge_dagster.audit.repository import EntryRepository, columns_of
+from filedge_dagster.audit.repository import ENTRY, EntryRepository, columns_of
 from filedge_dagster.audit.tables import deliveries, marker_names, sightings, sources
 from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.fingerprint import Fingerprint
@@ -28,6 +28,13 @@ WRAPPED = sa.text("filedge_sightings.content_hash <> filedge_sightings.delivery_
 _OPEN = sightings.c.outcome.is_(None)
 _IS_PRESENT = sightings.c.present == sa.true()
 _IS_AVAILABLE = _IS_PRESENT | sightings.c.archive_path.is_not(None)
+_OF_ENTRY = sightings.c.pipeline == ENTRY
+_KNOWN = sa.select(sa.type_coerce(sightings.c.path, sa.Text), *sightings.c[KnownFile._fields]).where(
+    _OF_ENTRY, PRESENT
+)
+_ALL_OPEN = sa.select(*COLUMNS).where(_OF_ENTRY, _OPEN)
+_UNIDENTIFIED = sa.select(sightings.c.path).where(_OF_ENTRY, _OPEN, sightings.c.fingerprint.is_(None))
+_SOURCES = sa.select(*sources.c["source_type", "source_name"]).where(sources.c.pipeline == ENTRY)
 
 
 def as_sighting(row: Sequence[Any]) -> Sighting:
@@ -48,8 +55,7 @@ def filename(path: str) -> str:
 class Sightings(EntryRepository):
     def known(self) -> dict[str, KnownFile]:
         """What is in the folder, as far as the audit knows, by path."""
-        columns = sa.type_coerce(sightings.c.path, sa.Text), *sightings.c[KnownFile._fields]
-        rows = self.connection.execute(sa.select(*columns).where(self._mine, PRESENT)).all()
+        rows = self._run(_KNOWN).all()
         return {unescape_path(row[0]): tuple.__new__(KnownFile, row[1:]) for row in rows}
 
     def present_at(self, paths: Collection[str]) -> dict[str, Sighting]:
@@ -103,13 +109,11 @@ class Sightings(EntryRepository):
 
     def open(self) -> list[Sighting]:
         """The sightings that wait for a load, oldest first."""
-        rows = self.connection.execute(sa.select(*COLUMNS).where(self._mine, _OPEN)).all()
-        return sorted(map(as_sighting, rows), key=attrgetter("id"))
+        return sorted(map(as_sighting, self._run(_ALL_OPEN).all()), key=attrgetter("id"))
 
     def open_without_fingerprint(self) -> frozenset[str]:
         """The paths of the files that wait for a load, and could not be unwrapped when they were hashed."""
-        query = sa.select(sightings.c.path).where(self._mine, _OPEN, sightings.c.fingerprint.is_(None))
-        return frozenset(self.connection.scalars(query))
+        return frozenset(self._run(_UNIDENTIFIED).scalars())
 
     def paths_with(self, outcome: Outcome | None) -> list[str]:
         """The paths of the present sightings that have this outcome, or none yet."""
@@ -173,8 +177,7 @@ class Sightings(EntryRepository):
 
     def sources(self) -> list[tuple[str, str]]:
         """The type and name of each source that a sound manifest has named."""
-        query = sa.select(*sources.c["source_type", "source_name"]).where(sources.c.pipeline == self.entry)
-        return sorted((kind, name) for kind, name in self.connection.execute(query))
+        return sorted((kind, name) for kind, name in self._run(_SOURCES))
 
     def add_sources(self, seen: Iterable[tuple[str, str]]) -> None:
         # Postgres cannot index a key of more than about 2,700 bytes.
@@ -190,6 +193,8 @@ class Sightings(EntryRepository):
         self._update_columns(sightings, "id", [s.id for s in records], columns_of(records, ["claims", *more]))
 
     def _find(self, column: sa.Column[Any], values: Collection[str], *conditions: Any) -> list[Sighting]:
+        if not values:
+            return []
         query = sa.select(*COLUMNS).where(self._owns(sightings), *conditions)
         return sorted(map(as_sighting, self._among(query, column, values)), key=attrgetter("id"))
 

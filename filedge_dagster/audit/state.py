@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
-from filedge_dagster.audit.repository import EntryRepository, chunks
+from filedge_dagster.audit.repository import ENTRY, EntryRepository, chunks
 from filedge_dagster.audit.tables import state
 
 
@@ -173,13 +173,15 @@ class ManifestCopy(StateRecord):
 
 
 R = TypeVar("R", bound=StateRecord)
+_VALUE = sa.select(state.c.value).where(
+    state.c.pipeline == ENTRY, state.c.kind == sa.bindparam("kind"), state.c.scope == sa.bindparam("scope")
+)
 
 
 class StateStore(EntryRepository):
     def get(self, record_type: type[R], scope: str = "") -> R:
         """The stored record, or one with the defaults."""
-        query = sa.select(state.c.value).where(*self._of(record_type), state.c.scope == scope)
-        return record_type(**self.connection.scalar(query) or {})
+        return record_type(**self._run(_VALUE, kind=record_type.kind, scope=scope).scalar() or {})
 
     def all(self, record_type: type[R]) -> dict[str, R]:
         rows = self.connection.execute(sa.select(state.c.scope, state.c.value).where(*self._of(record_type)))

@@ -37,13 +37,13 @@ def command(names: tuple[str, ...], scope: CommandScope, as_json: bool, progress
     project = scope.project
     entries = {name: project.entry(name) for name in names or project.entries}
 
-    from filedge_dagster.destinations import wait_once
+    from filedge_dagster.destinations import reusing_databases, wait_once
     from filedge_dagster.operations.alerts import drain_or_warn
     from filedge_dagster.pipeline.context import RunContext
     from filedge_dagster.pipeline.exports import total_as_json
 
     results: dict[str, dict[str, RunResult]] = {}
-    with scope.audit(create=True) as audit, wait_once():
+    with scope.audit(create=True) as audit, wait_once(), reusing_databases():
         for name in entries:
             entry = RunContext(project, name, audit, run_id)
             results[name] = own = {name: entry.result}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from filedge_dagster.core.errors import import_extra
 from filedge_dagster.destinations.names import check_table_name
 from filedge_dagster.destinations.retry import wait_once as wait_once
+from filedge_dagster.destinations.reuse import reusing_databases as reusing_databases
 
 if TYPE_CHECKING:
     from filedge_dagster.config.connectors import Connector

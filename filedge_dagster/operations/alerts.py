@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from filedge_dagster.audit.database import Audit
+from filedge_dagster.audit.entries import entries_with_alerts
 from filedge_dagster.audit.outbox import Backoff
 from filedge_dagster.audit.records import Alert, now
 from filedge_dagster.config.project import AlertRoute, Project
@@ -52,8 +53,11 @@ def drain(
 
     An alert leaves the outbox once every address has it. A crash between sending and recording repeats it.
     """
+    with audit.connect() as connection:
+        if not (having := entries_with_alerts(connection)):
+            return 0
     entries = with_exports(project, audit, entries or project.entries)
-    waiting = {name: _waiting(project, audit, name) for name in entries}
+    waiting = {name: _waiting(project, audit, name) for name in entries if name in having}
     names = [name for name, alerts in waiting.items() if alerts]
     due: dict[str, list[str]] = defaultdict(list)
     for name in names:

@@ -12,7 +12,9 @@ from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import DestinationTable
 from filedge_dagster.destinations.duckdb.database import DuckDB
 from filedge_dagster.destinations.duckdb.errors import cause
+from filedge_dagster.destinations.duckdb.session import DuckDBSession
 from filedge_dagster.destinations.retry import DatabaseBusy, retry_while_busy
+from filedge_dagster.destinations.reuse import reusable
 from filedge_dagster.destinations.sql.table import SqlTable
 
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -32,12 +34,17 @@ _HELD = ("Could not set lock", "different configuration", "already attached")
 @contextmanager
 def open_table(connector: DatabaseConnector, name: str, shared: bool) -> Iterator[DestinationTable]:
     path = files.database_path(connector)
+    with reusable(path, lambda: _open_file(path, connector.lock_timeout_seconds)) as session:
+        yield SqlTable(DuckDB(session, name), name)
+
+
+@contextmanager
+def _open_file(path: Path, timeout_seconds: float) -> Iterator[DuckDBSession]:
     with files.locked(path):
         if not files.check_writable(path):
             _create(path)
-        connection = retry_while_busy(lambda: _connect(path), connector.lock_timeout_seconds, str(path))
-        with closing(connection):
-            yield SqlTable(DuckDB(connection, path, name), name)
+        with closing(retry_while_busy(lambda: _connect(path), timeout_seconds, str(path))) as connection:
+            yield DuckDBSession(connection, path)
 
 
 @contextmanager
@@ -47,7 +54,7 @@ def peek_table(connector: DatabaseConnector, name: str) -> Iterator[DestinationT
         with suppress(DatabaseBusy):
             connection = _connect(path, read_only=True)
     with closing(connection) if connection else nullcontext():
-        yield SqlTable(DuckDB(connection, path, name), name) if connection else None
+        yield SqlTable(DuckDB(DuckDBSession(connection, path), name), name) if connection else None
 
 
 def probe(connector: DatabaseConnector) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -13,6 +12,7 @@ from filedge_dagster.destinations import files
 from filedge_dagster.destinations.contract import HASH_COLUMN
 from filedge_dagster.destinations.duckdb import types
 from filedge_dagster.destinations.duckdb.errors import cause, is_out_of_memory, rejection
+from filedge_dagster.destinations.duckdb.session import DuckDBSession
 from filedge_dagster.destinations.names import MARKER_TABLE, fold, literal, quote, split_name
 from filedge_dagster.destinations.schema.arrays import exact_size, regroup
 from filedge_dagster.destinations.schema.columns import ExistingColumn, MappedColumn, names
@@ -31,9 +31,10 @@ class DuckDB(SqlDatabase):
     storage = staticmethod(types.storage)
     filedge_storage = staticmethod(types.filedge_storage)
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
-        self._connection = connection
-        self._path = path
+    def __init__(self, session: DuckDBSession, name: str) -> None:
+        self._session = session
+        self._connection = session.connection
+        self._catalog = session.catalog
         self._capped = False
         self._cap_mib = 0
         self._in_bulk = False
@@ -44,8 +45,6 @@ class DuckDB(SqlDatabase):
         self._schema = schema or "main"
         self.table_key = fold(f"{self._schema}.{self.table}")
         self._ours = f"lower(schema_name || '.' || table_name) = lower({literal(self.table_key)})"
-        self.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SET enable_progress_bar = false")
-        self._catalog: str = self.query("SELECT current_database()")[0][0]
         self.qualified_name = f"{self._catalog}.{self._schema}.{self.table}"
         self.marker_schema = (self._catalog, "main")
         self.marker_table = quote(*self.marker_schema, MARKER_TABLE)
@@ -69,6 +68,7 @@ class DuckDB(SqlDatabase):
                 yield pa.Table.from_batches([batch])
 
     def execute(self, sql: str) -> int:
+        self._session.forget_catalog()
         rows = self.query(sql)
         count = int(rows[0][0]) if rows else 0
         if sql.startswith("DELETE"):
@@ -80,7 +80,7 @@ class DuckDB(SqlDatabase):
         aliases = [f"_filedge_{place}" for place in range(len(every))]
         statement = f"INSERT INTO {into} ({names(every)}) FROM {_BATCH}"
         same = [column.values(value)[0] for column, value in constants.items()]
-        for number, batch in enumerate(regroup(batches, _ROW_GROUP, 32 << 20)):
+        for number, batch in enumerate(regroup(batches, _ROW_GROUP // 2, 16 << 20)):
             if batch.column(0).num_chunks > batch.num_rows // _VECTOR + 2:
                 batch = batch.combine_chunks()
             arrays = [batch[c.field] if c.field == HASH_COLUMN else c.values(batch[c.field]) for c in columns]
@@ -88,7 +88,7 @@ class DuckDB(SqlDatabase):
             size = exact_size(rows)
             self._written += size
             self._widest_row = max(self._widest_row, size // rows.num_rows)
-            if number == 1:
+            if number == 2:
                 self._in_bulk = True
                 indexed = f"SELECT 1 FROM duckdb_tables() WHERE {self._ours} AND index_count > 0"
                 self._capped = self.caps_memory and into == self.target and not self.query(indexed)
@@ -112,6 +112,7 @@ class DuckDB(SqlDatabase):
         self.execute(f"SET max_vacuum_tasks = {tasks}; COMMIT")
 
     def rollback(self) -> None:
+        self._session.forget_catalog()
         with suppress(duckdb.Error):
             self._connection.execute("ROLLBACK")
         with suppress(Unavailable):
@@ -125,6 +126,9 @@ class DuckDB(SqlDatabase):
 
     def has_beside_markers(self, table: str) -> bool:
         return bool(self._describe("main", table))
+
+    def marker_width(self) -> int:
+        return len(self._describe("main", MARKER_TABLE))
 
     def alter_column(self, name: str, change: str, refusal: Callable[[str], BadInput]) -> None:
         """Alters with the table's indexes dropped, since DuckDB alters no table that has one."""
@@ -164,7 +168,7 @@ class DuckDB(SqlDatabase):
         """Sets a memory limit that fits this batch, since DuckDB caches all it writes up to its limit."""
         buffers = sum(len(column.chunk(0).buffers()) for column in rows.columns)
         vector = min(_VECTOR * self._widest_row, self._written)  # It compresses this many rows at once.
-        needed = 48 + buffers + ((4 * size + 2 * vector) >> 20)
+        needed = 48 + buffers + ((8 * size + 2 * vector) >> 20)
         if needed > self._cap_mib:
             self._cap_mib = needed + 16
             self.execute(f"SET memory_limit = '{self._cap_mib}MiB'")
@@ -176,7 +180,7 @@ class DuckDB(SqlDatabase):
 
     def _describe(self, schema: str, table: str) -> list[ExistingColumn]:
         # SQL's lower() also folds letters that DuckDB keeps apart in names, so `fold` has the last word.
-        rows = self.query(f"""
+        rows = self._session.ask_catalog(f"""
             SELECT schema_name, table_name, column_name, data_type, column_default IS NOT NULL, is_nullable
             FROM duckdb_columns()
             WHERE database_name = {literal(self._catalog)} AND lower(table_name) = lower({literal(table)})
@@ -204,7 +208,7 @@ class DuckDB(SqlDatabase):
                 raise BadInput("value_rejected", detail + (self._keys() if breaks_key else "")) from None
             if self._has_new_rows and is_out_of_memory(error):
                 raise BadInput("value_rejected", "the rows do not fit in DuckDB's memory") from None
-            raise files.unavailable(self._path, cause(error)) from error
+            raise files.unavailable(self._session.path, cause(error)) from error
 
 
 def _unordered(kind: Any) -> object:

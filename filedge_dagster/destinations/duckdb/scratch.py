@@ -6,6 +6,7 @@ import duckdb
 
 from filedge_dagster.destinations.duckdb.connect import SETTINGS
 from filedge_dagster.destinations.duckdb.database import DuckDB
+from filedge_dagster.destinations.duckdb.session import DuckDBSession
 
 _MEMORY_LIMIT = "1GB"
 
@@ -17,7 +18,7 @@ class ScratchDatabase(DuckDB):
 
     def __init__(self, folder: Path, qualified_name: str) -> None:
         settings = {**SETTINGS, "temp_directory": str(folder), "memory_limit": _MEMORY_LIMIT}
-        super().__init__(duckdb.connect(":memory:", config=settings), folder, "scratch")
+        super().__init__(DuckDBSession(duckdb.connect(":memory:", config=settings), folder), "scratch")
         self.qualified_name = qualified_name
 
     def close(self) -> None:

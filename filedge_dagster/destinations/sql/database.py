@@ -103,6 +103,12 @@ class SqlDatabase(TableBackend):
     def json_texts(self, array: str) -> str:
         """A SELECT of the strings in a JSON array, which is given as an SQL literal."""
 
+    def marker_width(self) -> int:
+        """Returns how many columns the marker table has. It must exist."""
+        return len(
+            self.query(f"SELECT m.* FROM (SELECT 1 AS one) o LEFT JOIN {self.marker_table} m ON 1 = 0")[0]
+        )
+
     def create_schema(self) -> None:
         """Creates the table's schema if it is missing and the database has schemas."""
 

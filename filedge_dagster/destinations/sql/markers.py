@@ -76,6 +76,4 @@ def migrate(db: SqlDatabase) -> None:
 
 
 def _is_current(db: SqlDatabase) -> bool:
-    """Whether the marker table has all its columns, asked in SQL that all three databases take."""
-    ((*columns,),) = db.query(f"SELECT m.* FROM (SELECT 1 AS one) o LEFT JOIN {db.marker_table} m ON 1 = 0")
-    return len(columns) >= len(MARKER_SCHEMA)
+    return db.marker_width() >= len(MARKER_SCHEMA)
