@@ -14,8 +14,10 @@ class Totals(EntryRepository):
 
     def count(self, added: int) -> None:
         """Records that deliveries were added or, if the number is negative, removed."""
+        if not added:
+            return
         change = totals.update().where(self._mine).values(deliveries=totals.c.deliveries + added)
-        if added and not self.connection.execute(change).rowcount:
+        if not self.connection.execute(change).rowcount:
             self.connection.execute(totals.insert().values(pipeline=self.entry, deliveries=added))
 
     def note_commits(self, records: Iterable[Delivery]) -> None:

@@ -1,6 +1,7 @@
 """A landing folder on a mounted file system."""
 
 import errno
+import io
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -54,7 +55,8 @@ class LocalFolder(WritableFolder):
         return listing
 
     def open(self, path: str) -> BinaryIO:
-        return open(self._descriptor(path)[0], "rb")
+        # A buffer size saves asking whether the file is a terminal.
+        return open(self._descriptor(path)[0], "rb", io.DEFAULT_BUFFER_SIZE)
 
     def read(self, path: str, limit: int) -> bytes:
         # For a small file, making a buffered stream costs more than reading it.

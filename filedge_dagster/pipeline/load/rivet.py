@@ -1,7 +1,6 @@
 """Plans and reads Rivet runs for the loader."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -65,7 +64,7 @@ class RivetSource:
 
     def confirm(self, commit: Commit, report: ReadReport, facts: Facts) -> Commit | Refusal:
         assert commit.load
-        return replace(commit, load=commit.load._replace(rows=report.rows))
+        return commit._replace(load=commit.load._replace(rows=report.rows))
 
     def read(self, commits: Sequence[Commit], facts: Facts) -> Sequence[LoadedRows | Exception]:
         return [self._open(self._runs[commit.load.delivery_id]) for commit in commits if commit.load]

@@ -30,8 +30,7 @@ class Refusal(NamedTuple):
         return cls(sighting, failure.finding, failure.blocked_by, transient=failure.transient)
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
+class Commit(NamedTuple):
     """Changes to the table and its markers that happen in one transaction, or not at all."""
 
     sighting: Sighting | None = None

@@ -1,7 +1,5 @@
 """Decides what one file does to a table that files add to, under `append` or `cdc`."""
 
-from dataclasses import replace
-
 from filedge_dagster.audit.records import Sighting
 from filedge_dagster.completeness.chains import overlap_finding
 from filedge_dagster.config.entries import Pipeline
@@ -238,7 +236,7 @@ class Addition:
                 if self.own and 0 < self.own.rows + self.own.skipped_rows <= other.skipped_rows:
                     continue  # The longer file left out these very rows, because they were retracted.
                 refusal = doubts.start_of_live_file(self.sighting, other, proven=start is not Start.UNPROVEN)
-                return replace(commit, refusal=refusal, refusal_rows=shared_rows(start))
+                return commit._replace(refusal=refusal, refusal_rows=shared_rows(start))
         return commit
 
     def _pass(self, leaving: list[Marker], *, takes_name: bool) -> Commit | Refusal:
@@ -251,7 +249,7 @@ class Addition:
         takes_name &= _has_content(own) or bool(leaving)
         commit = self._commit(leaving, None, takes_name=takes_name)
         described = with_evidence(own, self.sighting)
-        return commit if described == own else replace(commit, updates=[*commit.updates, described])
+        return commit if described == own else commit._replace(updates=[*commit.updates, described])
 
     def _commit(self, leaving: list[Marker], load: Marker | None, *, takes_name: bool) -> Commit:
         gone, updates = kept_rows(self.own if load else None, self.facts), list[Marker]()

@@ -77,7 +77,7 @@ def confirm(commit: Commit, report: "ReadReport", facts: Facts, pipeline: Pipeli
         quarantined_rows=report.quarantined_rows,
         quarantine_path=report.quarantine_path,
     )
-    commit = replace(commit, load=marker, findings=[*commit.findings, *report.warnings])
+    commit = commit._replace(load=marker, findings=[*commit.findings, *report.warnings])
     return commit if marker.members else without_mended_rows(commit, facts)
 
 
@@ -165,4 +165,4 @@ def without_mended_rows(commit: Commit, facts: Facts) -> Commit:
     leaving = [m for other in mended for m in departure(superseded(other, Cause.ORIGIN_LEFT), facts)[0]]
     updates = [m for m in commit.updates if m.delivery_id not in {other.delivery_id for other in mended}]
     removes = [*commit.removes, *leaving]
-    return replace(commit, leaving=[*commit.leaving, *leaving], updates=updates, removes=removes)
+    return commit._replace(leaving=[*commit.leaving, *leaving], updates=updates, removes=removes)

@@ -5,7 +5,6 @@ archive's marker lists them. A snapshot is not split up, since it stands or fall
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from filedge_dagster.audit.records import Sighting
@@ -34,7 +33,7 @@ def with_members(commit: Commit, facts: Facts, pipeline: Pipeline) -> Commit:
     removes = [m for m in commit.removes if m.delivery_id not in members and m.origin not in members]
     alone = [m for archive in leaving for m in orphans(archive, facts) if m.delivery_id not in staying]
     gone = [m for orphan in alone for m in departure(superseded(orphan, Cause.REPLACED), facts)[0]]
-    commit = replace(commit, leaving=leaving + gone, removes=removes + gone)
+    commit = commit._replace(leaving=leaving + gone, removes=removes + gone)
     return _split(commit, members, facts, pipeline) if commit.load and members else commit
 
 
@@ -74,7 +73,7 @@ def with_member_counts(commit: Commit, reports: Mapping[str, "ReadReport"], fact
     counted = archive._replace(
         rows=rows, quarantined_rows=quarantined, skipped_rows=max(0, records - rows - quarantined)
     )
-    return replace(commit, load=counted, parts=parts)
+    return commit._replace(load=counted, parts=parts)
 
 
 def orphans(archive: Marker, facts: Facts) -> list[Marker]:
@@ -110,7 +109,7 @@ def _split(commit: Commit, members: Mapping[str, Member], facts: Facts, pipeline
             removes += [] if pipeline.by_key else [marker]
     findings = [_passed_over(sighting, retracted)] if retracted and not own else []
     load = archive._replace(members=tuple(members), skipped_rows=0)
-    return replace(commit, load=load, parts=parts, removes=removes, findings=[*commit.findings, *findings])
+    return commit._replace(load=load, parts=parts, removes=removes, findings=[*commit.findings, *findings])
 
 
 def _new_marker(id_: str, member: Member, archive: Marker, earlier: Marker | None) -> Marker:

@@ -4,7 +4,6 @@ Under `truncate` they compete for the whole table, and under `replace_by` for th
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from posixpath import basename, dirname
 
 from filedge_dagster.audit.records import Sighting
@@ -108,8 +107,8 @@ class SnapshotPlanner:
             is_older = any(found is winner for found in self._order.winners([winner, self._of_file(refused)]))
             if is_older and not facts.own(refused) and refused.delivery_id != winner.delivery_id:
                 is_doubtful = finding.code == "ambiguous_order"
-                riders.append(replace(self._outdate(refused, winner), concludes=is_doubtful))
-        return replace(commit, riders=riders)
+                riders.append(self._outdate(refused, winner)._replace(concludes=is_doubtful))
+        return commit._replace(riders=riders)
 
     def _is_known(self, sighting: Sighting, own: Marker, copied_folders: set[str]) -> bool:
         """Whether this very file has had its turn: it is at a known path, or in a copy of a known folder."""
@@ -138,8 +137,8 @@ class SnapshotPlanner:
         leaving += departure(own, facts)[0][1:] if own else []
         commit = Commit(sighting, marker._replace(skipped_rows=0, members=()), leaving, takes_name=True)
         if self._is_whole_table:
-            return replace(commit, clears=True)
-        return replace(commit, removes=[*leaving, own] if own else leaving)
+            return commit._replace(clears=True)
+        return commit._replace(removes=[*leaving, own] if own else leaving)
 
     def _refill(self, sighting: Sighting) -> Commit:
         """Loads a live delivery again. After a change of write mode, it may be one of several."""

@@ -1,7 +1,6 @@
 """Gives each file of an `upsert` pipeline its position, which decides whose row a key keeps."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from decimal import Context, Decimal, localcontext
 from itertools import groupby
 
@@ -103,7 +102,7 @@ def with_positions(plan: Plan, facts: Facts) -> Plan:
     refused = {sighting.delivery_id for sighting in doubtful}
     positions = timeline.positions([file for file in new if file.delivery_id not in refused])
     placed = [
-        replace(commit, load=commit.load._replace(position=positions[commit.load.delivery_id]))
+        commit._replace(load=commit.load._replace(position=positions[commit.load.delivery_id]))
         if commit.load and not commit.load.position
         else commit
         for commit in commits
@@ -135,7 +134,7 @@ def _with_known_members(commit: Commit, facts: Facts, timeline: Timeline) -> Com
         known = parts.get(id_) or facts.markers[id_]
         if _has_come_again(known, sighting, facts, timeline):
             parts[id_] = Snapshot.of_file(sighting).written_to(known)._replace(position=None)
-    return replace(commit, parts=list(parts.values()))
+    return commit._replace(parts=list(parts.values()))
 
 
 def _has_come_again(known: Marker, sighting: Sighting, facts: Facts, timeline: Timeline) -> bool:
