@@ -19,7 +19,8 @@ class Figure:
 
     def cells(self) -> list[str]:
         value = f"{self.value:,}" if isinstance(self.value, int) else f"{self.value:.2f}"
-        return [self.what, self.ours, self.other, value + self.unit]
+        peaks = " / ".join(f"{timing.peak_bytes / 1e6:,.0f}" for timing in self.timings if timing.peak_bytes)
+        return [self.what, self.ours, self.other, value + self.unit, peaks]
 
     def verdict(self) -> list[str]:
         """The target, and whether the value meets it."""
@@ -29,6 +30,16 @@ class Figure:
 
 def seconds(value: float) -> str:
     return f"{value:.{1 if value >= 10 else 2 if value >= 0.1 else 3}f} s"
+
+
+def megabytes(value: float) -> str:
+    return f"{value / 1e6:,.0f} MB"
+
+
+def memory_within(what: str, ours: Timing, other: Timing, target: float) -> Figure:
+    """Our peak memory over the other's."""
+    peaks = ours.peak_bytes, other.peak_bytes
+    return Figure(what, *map(megabytes, peaks), peaks[0] / peaks[1], target)
 
 
 def faster(what: str, ours: Timing, other: Timing | None, target: float) -> list[Figure]:

@@ -79,11 +79,11 @@ class Harness:
             ready.write_text(json.dumps({"recipe": recipe, "facts": build(folder)}))
         return folder, json.loads(ready.read_text())["facts"]
 
-    def race(self, contenders: Sequence[Contender]) -> dict[str, Timing]:
+    def race(self, contenders: Sequence[Contender], repeats: int | None = None) -> dict[str, Timing]:
         """Run the contenders by turns, so that a slow spell of the machine falls on all of them."""
         entered = [contender for contender in contenders if not (contender.peer and self.ours_only)]
         timings = {contender.name: Timing(contender.name) for contender in entered}
-        for turn in range(self.repeats):
+        for turn in range(repeats or self.repeats):
             for name, attempt, _ in reversed(entered) if turn % 2 else entered:
                 samples = timings[name].samples
                 if samples and samples[0].seconds > ONCE_OVER_SECONDS:

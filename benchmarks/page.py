@@ -8,7 +8,7 @@ from benchmarks.cases import CASES
 from benchmarks.figures import Figure
 
 START, END = "<!-- figures:start -->", "<!-- figures:end -->"
-HEADINGS = ["Case", "Measure", "Ours", "Other", "Result"]
+HEADINGS = ["Case", "Measure", "Ours", "Other", "Result", "Peak MB"]
 CHARTED = ("bulk", "small")
 _IMAGE = "images/performance.svg"
 
@@ -21,7 +21,7 @@ def write(page: Path, results: Mapping[str, list[Figure]]) -> None:
         raise ValueError(f"{page} needs the comments {START} and {END}")
     setting = f"Hardware: {machine.hardware()}.\n\nVersions: {machine.versions()}."
     earlier = old.splitlines() if setting in old else []
-    table = [_row(HEADINGS), _row(["---", "---", "--:", "--:", "--:"])]
+    table = [_row(HEADINGS), _row(["---", "---", "--:", "--:", "--:", "--:"])]
     for case in CASES:
         if case in results:
             table += [_row([f"`{case}`", *figure.cells()]) for figure in results[case]]

@@ -1,10 +1,12 @@
 """Runs one whole process, and measures it."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,12 +39,11 @@ def run(argv: Argv, folder: Path, settings: Mapping[str, str] | None = None, *, 
     """Run a command in `folder`, with `settings` in its environment. Any other exit code is `Failed`."""
     if not Path(argv[0]).exists():
         raise Failed(f"{argv[0]} is not installed; `make tools` installs the peers")
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
     with tempfile.NamedTemporaryFile("r") as report:
         done = subprocess.run(
             [PYTHON, "-IS", PROGRAMS / "launch.py", report.name, *argv],
             cwd=folder,
-            env={**inherited, **_SETTINGS, **(settings or {})},
+            env=_environment(settings),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -54,3 +55,27 @@ def run(argv: Argv, folder: Path, settings: Mapping[str, str] | None = None, *, 
             raise Failed(f"{Path(argv[0]).name} exited with {done.returncode}, not {exit_code}:\n{said}")
         seconds, cpu_seconds, peak = report.read().split()
     return Sample(float(seconds), float(cpu_seconds), int(peak), done.stdout)
+
+
+@contextmanager
+def serving(argv: Sequence[str], folder: Path, settings: Mapping[str, str]) -> Iterator[None]:
+    """Runs a server from our environment for the length of the block. It logs to `server.log` in `folder`."""
+    with (folder / "server.log").open("w") as log:
+        command = [PYTHON.with_name(argv[0]), *argv[1:]]
+        server = subprocess.Popen(
+            command, cwd=folder, env=_environment(settings), stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        yield
+    finally:
+        server.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(20)
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def _environment(settings: Mapping[str, str] | None) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
+    return {**inherited, **_SETTINGS, **(settings or {})}

@@ -25,7 +25,7 @@ def verdicts(result):
 
 
 def timing(name, seconds):
-    return Timing(name, [Sample(seconds, seconds)])
+    return Timing(name, [Sample(seconds, seconds, 50_000_000)])
 
 
 def test_every_tool_loads_the_right_rows_in_both_workloads():
@@ -37,7 +37,18 @@ def test_every_tool_loads_the_right_rows_in_both_workloads():
 
 @pytest.mark.parametrize(
     ("case", "figures"),
-    [("postgres", 1), ("audit", 3), ("rivet", 1), ("tick", 2), ("moose", 1), ("grown", 1), ("folders", 3)],
+    {
+        "postgres": 1,
+        "audit": 3,
+        "rivet": 1,
+        "tick": 2,
+        "moose": 1,
+        "grown": 1,
+        "folders": 3,
+        "pipelines": 1,
+        "wide": 1,
+        "large-corpus": 1,
+    }.items(),
 )
 def test_a_case_gives_its_figures(case, figures, request):
     if case in ("postgres", "rivet"):
@@ -134,8 +145,8 @@ def test_the_page_is_rewritten_between_its_markers(tmp_path, monkeypatch):
     page.write(file, {"bulk": bulk, "small": small})
     page.write(file, {"moose": small})
     text = file.read_text()
-    assert "| `bulk` | Speed | 2.00 s | 30.0 s | 15.00× |\n" in text
-    assert "| `moose` | Time | 2.00 s | 0.50 s | 4.00× |\n" in text
+    assert "| `bulk` | Speed | 2.00 s | 30.0 s | 15.00× | 50 / 50 |\n" in text
+    assert "| `moose` | Time | 2.00 s | 0.50 s | 4.00× | 50 / 50 |\n" in text
     assert "(images/performance.svg)" in text
     assert text.startswith(original.partition(page.START)[0])
     assert text.endswith(original.partition(page.END)[2])

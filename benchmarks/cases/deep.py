@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from benchmarks import landings, loaders
-from benchmarks.figures import Figure, within
+from benchmarks.figures import Figure, memory_within, within
 from benchmarks.harness import Contender, Harness
 from benchmarks.landings import Landing
 from benchmarks.processes import COMMAND, Failed, Sample, run
@@ -17,10 +17,9 @@ def measure(harness: Harness) -> list[Figure]:
         contenders = [_deep(bulk, first, "Reconciling"), loaders.ours(bulk, "Loading")]
         deep, load = harness.race(contenders).values()
         (large,) = harness.race([_deep(tenfold, second, "Reconciling ten times the rows")]).values()
-    peaks = f"{large.peak_bytes / 1e6:,.0f} MB", f"{deep.peak_bytes / 1e6:,.0f} MB"
     return [
         *within("Time against the load", deep, load, 2),
-        Figure("Peak memory at ten times the rows", *peaks, large.peak_bytes / deep.peak_bytes, 1.3),
+        memory_within("Peak memory at ten times the rows", large, deep, 1.3),
     ]
 
 

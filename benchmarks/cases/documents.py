@@ -9,7 +9,7 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 from benchmarks import loaders, rows
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, memory_within
 from benchmarks.harness import Harness
 from benchmarks.landings import Landing
 
@@ -39,10 +39,8 @@ def memory(harness: Harness) -> list[Figure]:
             whole, tenth = _generate(home / "whole", kind, count * 10), _generate(home / "tenth", kind, count)
             name = kind.upper()
             times = harness.race([loaders.ours(whole, name), loaders.ours(tenth, f"A tenth of the {name}")])
-        large, small = (timing.peak_bytes for timing in times.values())
-        peaks = f"{large / 1e6:,.0f} MB", f"{small / 1e6:,.0f} MB"
         figures.append(
-            Figure(f"Peak memory on {name} against a tenth of the size", *peaks, large / small, 1.3)
+            memory_within(f"Peak memory on {name} against a tenth of the size", *times.values(), 1.3)
         )
     return figures
 

@@ -4,9 +4,8 @@ import math
 import shutil
 
 from benchmarks import landings, loaders
-from benchmarks.figures import Figure, within
+from benchmarks.figures import Figure, megabytes, memory_within, within
 from benchmarks.harness import Harness
-from benchmarks.landings import Landing
 from benchmarks.processes import Failed
 
 _PROBE_ROWS = 20_000
@@ -16,12 +15,20 @@ _ROOM = 3
 
 def more_rows(harness: Harness) -> list[Figure]:
     """The bulk load with ten times the rows"""
-    return _tenfold(harness, "rows", landings.bulk(harness), landings.bulk(harness, 10))
+    larger = landings.bulk(harness, 10)
+    contenders = [loaders.ours(larger, "Ten times the rows"), loaders.ours(landings.bulk(harness))]
+    large, small, *bare = harness.race([*contenders, loaders.floor(larger)]).values()
+    return [
+        *within("Time for ten times the rows", large, small, 11),
+        *within("Time against bare DuckDB at that size", large, next(iter(bare), None), 1.1),
+    ]
 
 
 def more_files(harness: Harness) -> list[Figure]:
     """The small load with ten times the files"""
-    return _tenfold(harness, "files", landings.small(harness), landings.small(harness, 10))
+    larger = loaders.ours(landings.small(harness, 10), "Ten times the files")
+    large, small = harness.race([larger, loaders.ours(landings.small(harness))]).values()
+    return within("Time for ten times the files", large, small, 11)
 
 
 def memory(harness: Harness) -> list[Figure]:
@@ -38,15 +45,15 @@ def memory(harness: Harness) -> list[Figure]:
         print(f"  making a file of {size / 1e9:.2g} GB", flush=True)
         whole = landings.generate(home, "csv", 1, count * 10)
         times = harness.race([loaders.ours(whole, "Large file"), loaders.ours(tenth, "A tenth of it")])
-    large, small = (timing.peak_bytes for timing in times.values())
-    peaks = f"{large / 1e6:,.0f} MB", f"{small / 1e6:,.0f} MB"
-    return [
-        Figure("Peak memory on the large file", peaks[0], "", large / 1e9, 1, unit=" GB"),
-        Figure("Peak memory against a tenth of the size", *peaks, large / small, 1.3),
-    ]
-
-
-def _tenfold(harness: Harness, what: str, base: Landing, larger: Landing) -> list[Figure]:
-    times = harness.race([loaders.ours(larger, f"Ten times the {what}"), loaders.ours(base)])
     large, small = times.values()
-    return within(f"Time for ten times the {what}", large, small, 11)
+    return [
+        Figure(
+            "Peak memory on the large file",
+            megabytes(large.peak_bytes),
+            "",
+            large.peak_bytes / 1e9,
+            1,
+            unit=" GB",
+        ),
+        memory_within("Peak memory against a tenth of the size", large, small, 1.3),
+    ]

@@ -8,10 +8,12 @@ from json import dumps, loads
 from pathlib import Path
 from typing import Any
 
+from benchmarks import rows
 from benchmarks.figures import Figure, within
 from benchmarks.harness import Contender, Harness
 from benchmarks.landings import DEFINITIONS
-from benchmarks.processes import COMMAND, DAGSTER, PROGRAMS, PYTHON, Argv, Sample, run
+from benchmarks.loaders import WAREHOUSE
+from benchmarks.processes import COMMAND, DAGSTER, PROGRAMS, PYTHON, Argv, Failed, Sample, run
 from tests.support import corpus, precept
 
 _IDLE: Argv = [COMMAND, "run"]
@@ -21,13 +23,45 @@ _MATERIALIZE: Argv = [DAGSTER, "asset", "materialize", "--select", "*", "-f", "d
 
 def corpus_versions(harness: Harness) -> list[Figure]:
     """An idle run, and loading definitions, with 100 corpus versions of 20,000 documents, and with 10"""
-    rows = [corpus.row(f"{number}.pdf") for number in range(harness.scaled(20_000, least=2))]
+    return _idle_and_load(
+        harness, "corpora", _corpus_writer(harness), harness.scaled(100, least=2), harness.scaled(10)
+    )
 
-    def land(folder: Path, number: int) -> None:
-        documents = [*rows[1:], corpus.row(f"new-{number}.pdf")]
-        corpus.write(folder, documents, f"v{number}", database="manuals", extracted_at=_day(number))
 
-    return _idle_and_load(harness, "corpora", land, harness.scaled(100, least=2), harness.scaled(10))
+def beside_corpus(harness: Harness) -> list[Figure]:
+    """A Dagster run of a one-row pipeline in a project that also has those 100 versions, and in one without"""
+    land = _corpus_writer(harness)
+    with harness.folder() as first, harness.folder() as second:
+        for number in range(harness.scaled(100, least=2)):
+            land(first / "manifests", number)
+        columns = [{"source": "id", "type": "integer"}]
+        pipeline = {"dir": "landing", "format": "csv", "dest_table": "orders", "columns": columns}
+        contenders = []
+        for name, home, section in (("Beside the corpus", first, "corpora"), ("Alone", second, None)):
+            (home / "landing").mkdir()
+            _write_project(home, section, pipelines={"orders": pipeline | {"settle_seconds": 0}})
+            _time(_MATERIALIZE, home, home)
+            contenders.append(Contender(name, partial(_time_one_row, home, count(1))))
+        return within("Time against a project without it", *harness.race(contenders).values(), 1.2)
+
+
+def large_corpus(harness: Harness) -> list[Figure]:
+    """The first run on a corpus of a million documents, with default limits, and on one of 100,000"""
+
+    def contender(documents: int, folder: Path) -> Contender:
+        corpus.write(folder, [corpus.row(f"{number}.pdf") for number in range(documents)])
+
+        def attempt(home: Path) -> Sample:
+            (home / "manifests").symlink_to(folder)
+            _write_project(home, "corpora")
+            return run(_IDLE, home)
+
+        return Contender(f"{documents:,} documents", attempt)
+
+    tenth = harness.scaled(100_000)
+    with harness.folder() as first, harness.folder() as second:
+        large, small = harness.race([contender(tenth * 10, first), contender(tenth, second)]).values()
+    return within(f"{large.name} against {small.name}", large, small, 11)
 
 
 def precept_rejects(harness: Harness) -> list[Figure]:
@@ -98,8 +132,29 @@ def _time(argv: Argv, home: Path, scratch: Path) -> Sample:
     return run(argv, home, {"DAGSTER_HOME": str(home)})
 
 
-def _write_project(home: Path, section: str) -> None:
-    (home / "filedge.yaml").write_text(dumps({section: {"it": {"dir": "manifests", "settle_seconds": 0}}}))
+def _time_one_row(home: Path, numbers: "count[int]", scratch: Path) -> Sample:
+    (home / f"landing/{(number := next(numbers))}.csv").write_text(f"id\n{number}\n")
+    sample = _time([DAGSTER, "job", "execute", "-j", "orders_job", "-f", "definitions.py"], home, scratch)
+    with rows.connect(home / WAREHOUSE) as table:
+        if table.sql("select max(id), count(*) from orders").fetchall() != [(number, number)]:
+            raise Failed("did not load the row")
+    return sample
+
+
+def _corpus_writer(harness: Harness) -> Callable[[Path, int], None]:
+    """Returns a function that writes the nth version of a corpus. Each has one document of its own."""
+    common = [corpus.row(f"{number}.pdf") for number in range(1, harness.scaled(20_000, least=2))]
+
+    def land(folder: Path, number: int) -> None:
+        documents = [*common, corpus.row(f"new-{number}.pdf")]
+        corpus.write(folder, documents, f"v{number}", database="manuals", extracted_at=_day(number))
+
+    return land
+
+
+def _write_project(home: Path, section: str | None, **others: Any) -> None:
+    observed = {section: {"it": {"dir": "manifests", "settle_seconds": 0}}} if section else {}
+    (home / "filedge.yaml").write_text(dumps(observed | others))
     (home / "definitions.py").write_text(DEFINITIONS)
     (home / "dagster.yaml").write_text("telemetry:\n  enabled: false\n")
 

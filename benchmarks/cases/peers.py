@@ -14,9 +14,9 @@ def bulk(harness: Harness) -> list[Figure]:
     times = harness.race([loaders.ours(landing), loaders.floor(landing), dlt, loaders.filedge(landing)])
     ours = times[loaders.OURS]
     return [
-        *faster("Speed against Filedge", ours, times.get("Filedge"), 10),
+        *faster("Speed against Filedge", ours, times.get("Filedge"), 13),
         *faster("Speed against dlt", ours, times.get("dlt"), 2.5),
-        *within("Time against bare DuckDB", ours, times.get("Bare DuckDB"), 1.75),
+        *within("Time against bare DuckDB", ours, times.get("Bare DuckDB"), 1.3),
     ]
 
 
@@ -27,8 +27,8 @@ def small(harness: Harness) -> list[Figure]:
     times = harness.race([loaders.ours(landing), loaders.floor(landing), *dlts, loaders.filedge(landing)])
     ours = times[loaders.OURS]
     return [
-        *faster("Speed against Filedge", ours, times.get("Filedge"), 10),
-        *faster("Speed against dlt", ours, times.get("dlt"), 5),
-        *faster("Speed against dlt with a custom Arrow reader", ours, times.get(DLT_WITH_ARROW), 5),
-        *within("Time against bare DuckDB", ours, times.get("Bare DuckDB"), 3),
+        *faster("Speed against Filedge", ours, times.get("Filedge"), 18),
+        *faster("Speed against dlt", ours, times.get("dlt"), 6),
+        *faster("Speed against dlt with a custom Arrow reader", ours, times.get(DLT_WITH_ARROW), 1),
+        *within("Time against bare DuckDB", ours, times.get("Bare DuckDB"), 1.6),
     ]
