@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from benchmarks import landings, loaders, rows
-from benchmarks.figures import Figure, faster, within
+from benchmarks.figures import Figure, faster, memory_within, within
 from benchmarks.harness import Contender, Harness
 from benchmarks.landings import Landing
 from benchmarks.processes import PEERS, PROGRAMS, PYTHON, Sample, run
@@ -30,9 +30,7 @@ def memory(harness: Harness) -> list[Figure]:
     for kind, name in _NAMES.items():
         larger = _ours(kind, landings.bulk(harness, 10), f"{name}, ten times the rows")
         times = harness.race([larger, _ours(kind, landings.bulk(harness), name)])
-        large, base = (timing.peak_bytes for timing in times.values())
-        peaks = f"{large / 1e6:,.0f} MB", f"{base / 1e6:,.0f} MB"
-        figures.append(Figure(f"{name}: peak memory for ten times the rows", *peaks, large / base, 1.3))
+        figures.append(memory_within(f"{name}: peak memory for ten times the rows", *times.values(), 1.3))
     return figures
 
 

@@ -29,7 +29,7 @@ def corpus_versions(harness: Harness) -> list[Figure]:
 
 
 def beside_corpus(harness: Harness) -> list[Figure]:
-    """A Dagster run of a one-row pipeline in a project that also has those 100 versions, and in one without"""
+    """A Dagster run of a one-row pipeline in a project with those 100 versions, and in one without"""
     land = _corpus_writer(harness)
     with harness.folder() as first, harness.folder() as second:
         for number in range(harness.scaled(100, least=2)):

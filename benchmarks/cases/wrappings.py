@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import landings, loaders, rows
-from benchmarks.figures import Figure, seconds
+from benchmarks.figures import Figure, memory_within, seconds
 from benchmarks.harness import Contender, Harness
 from benchmarks.landings import Landing
 from benchmarks.processes import Argv, Failed, Sample, run
@@ -62,11 +62,9 @@ def memory(harness: Harness) -> list[Figure]:
                     _ours(_wrapped(plain, folder / size, wrapping), f"{wrapping.name}, {size}", wrapping.keys)
                     for size, plain in sizes.items()
                 ]
-                large, small = (timing.peak_bytes for timing in harness.race(contenders).values())
+                large, small = harness.race(contenders).values()
             what = f"Peak memory in {wrapping.name} against a tenth of the size"
-            figures.append(
-                Figure(what, f"{large / 1e6:,.0f} MB", f"{small / 1e6:,.0f} MB", large / small, 1.3)
-            )
+            figures.append(memory_within(what, large, small, 1.3))
     return figures
 
 

@@ -19,8 +19,9 @@ class Spool:
     the spool. With `encrypted`, that file is encrypted under a key that exists only in this object.
     """
 
-    def __init__(self, *, encrypted: bool) -> None:
+    def __init__(self, *, encrypted: bool, starts_in_memory: bool = True) -> None:
         self.size = 0
+        self._starts_in_memory = starts_in_memory
         self._key = os.urandom(32) if encrypted else None
         self._memory = bytearray()
         self._file: BinaryIO | None = None
@@ -29,7 +30,7 @@ class Spool:
         self.size += len(data)
         if self._file is None:
             self._memory += data
-            if self.size <= IN_MEMORY_BYTES:
+            if self._starts_in_memory and self.size <= IN_MEMORY_BYTES:
                 return
             import tempfile
 
@@ -46,9 +47,11 @@ class Spool:
             os.pread(self._file.fileno(), max(0, min(size, self.size - offset)), offset), offset
         )
 
-    def reader(self) -> BinaryIO:
-        """Returns a seekable stream over the bytes, with a position of its own."""
-        return cast(BinaryIO, _SpoolReader(self))
+    def reader(self, start: int = 0, size: int | None = None) -> BinaryIO:
+        """Returns a seekable stream over the bytes that it has, or some of them, with a position of its
+        own.
+        """
+        return cast(BinaryIO, _SpoolReader(self, start, self.size - start if size is None else size))
 
     def _crypt(self, data: bytes, offset: int) -> bytes:
         """Encrypts or decrypts the bytes at an offset. In counter mode, the two are the same."""
@@ -106,14 +109,14 @@ class _PositionedStream(io.RawIOBase):
 
 
 class _SpoolReader(_PositionedStream):
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, spool: Spool, start: int, size: int) -> None:
+        self._spool, self._start, self._length = spool, start, size
 
     def _read_at(self, offset: int, size: int) -> bytes:
-        return self._spool.read_at(offset, size)
+        return self._spool.read_at(self._start + offset, max(0, min(size, self._length - offset)))
 
     def _size(self) -> int:
-        return self._spool.size
+        return self._length
 
 
 def seekable(produce: Callable[[], Iterator[bytes]], *, encrypted: bool) -> BinaryIO:

@@ -113,16 +113,20 @@ class Contents:
             torn = (
                 signature and not self.folder.remote and signature_of(os.fstat(stream.fileno())) != signature
             )
-            if self.folder.remote and member is None and read == size > KEPT_FILE_BYTES:
-                self._downloads.keep(content_hash, stream, size)
-        if read != size or torn:
-            self.unwrapper.forget(content_hash)
-            raise FileChanged(self.folder.locate(path))
-        with self._lock:
-            if is_whole and size <= self._room and content_hash not in self._kept:
-                self._kept[content_hash] = content
-                self._room -= size
+            if read != size or torn:
+                self.unwrapper.forget(content_hash)
+                raise FileChanged(self.folder.locate(path))
+            if not (is_whole and member is None and self._keep(content_hash, content)) and self.folder.remote:
+                self._downloads.keep(content_hash if member is None else _part_key(path), stream, size)
         return content_hash
+
+    def _keep(self, content_hash: str, content: bytes) -> bool:
+        """Keeps a file in memory, and returns whether there was room."""
+        with self._lock:
+            if content_hash not in self._kept and len(content) <= self._room:
+                self._kept[content_hash] = content
+                self._room -= len(content)
+            return content_hash in self._kept
 
     def read(self, path: str, content_hash: str, size: int) -> bytes | BinaryIO:
         """Returns a whole file without members, as a `Reader` takes it. Raises `FileChanged`.
@@ -209,8 +213,11 @@ class Contents:
             # The file is the shortest start of the name that opens. The rest is a name inside that archive.
             starts = list(accumulate(takewhile("..".__ne__, name.split("/")), "{}/{}".format))
             for start in starts if done.isdisjoint(starts) else ():
+                part = path.removeprefix("./") + start
                 try:
-                    stream = self.folder_of(path, content_hash).open(path.removeprefix("./") + start)
+                    stream = self._downloads.open(_part_key(part)) or self.folder_of(path, content_hash).open(
+                        part
+                    )
                 except FileNotFoundError:
                     continue
                 with stream:
@@ -270,6 +277,14 @@ class Contents:
         if (kept := self._kept.get(content_hash)) is not None:
             return io.BytesIO(kept)
         return self._downloads.open(content_hash) or _open(folder or self.folder_of(path, content_hash), path)
+
+
+def _part_key(path: str) -> str:
+    """Names the copy of a folder's part.
+
+    Its hash is not stored, but its members' are, and they are checked.
+    """
+    return f"part {path}"
 
 
 def _open(folder: Folder, path: str) -> BinaryIO:

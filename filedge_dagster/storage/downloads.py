@@ -2,41 +2,47 @@
 
 import shutil
 import threading
+from functools import cached_property
 from typing import BinaryIO
 
 from filedge_dagster.envelopes import Spool
 from filedge_dagster.storage.hashing import chunks
 
 KEPT_BYTES = 4 << 30
-KEPT_FILES = 200
-"""The most copies that are kept, since each holds a file descriptor."""
 
 
 class Downloads:
-    """Copies by content hash, in temporary files without names. Safe to use from several threads."""
+    """Copies by key, one after another in a temporary file without a name. Threads may share it."""
 
     def __init__(self) -> None:
-        self._copies: dict[str, Spool] = {}
-        self._bytes = self._files = 0
+        self._spool = Spool(
+            encrypted=False, starts_in_memory=False
+        )  # On disk, reads may overlap with writes.
+        self._places: dict[str, tuple[int, int]] = {}
+        self._is_full = False
         self._lock = threading.Lock()
 
-    def keep(self, content_hash: str, stream: BinaryIO, size: int) -> None:
-        """Copies a stream if all copies then fit in `KEPT_BYTES`, and in a quarter of the free disk."""
+    @cached_property
+    def _room(self) -> int:
         import tempfile
 
-        room = min(KEPT_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
-        with self._lock:
-            if content_hash in self._copies or self._bytes + size > room or self._files >= KEPT_FILES:
-                return
-            self._bytes, self._files = self._bytes + size, self._files + 1
-        copy = Spool(encrypted=False)
-        stream.seek(0)
-        try:
-            for chunk in chunks(stream):
-                copy.write(chunk)
-        except OSError:
-            return  # The disk is full after all, so the file is downloaded again.
-        self._copies[content_hash] = copy
+        return min(KEPT_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
 
-    def open(self, content_hash: str) -> BinaryIO | None:
-        return copy.reader() if (copy := self._copies.get(content_hash)) else None
+    def keep(self, key: str, stream: BinaryIO, size: int) -> None:
+        """Copies a stream if all copies then fit in `KEPT_BYTES`, and in a quarter of the free disk."""
+        with self._lock:
+            start = self._spool.size
+            if self._is_full or key in self._places or start + size > self._room:
+                return
+            stream.seek(0)
+            try:
+                for chunk in chunks(stream):
+                    self._spool.write(chunk)
+            except OSError:
+                self._is_full, self._places = True, {}  # The files are downloaded again.
+            else:
+                self._places[key] = start, size
+
+    def open(self, key: str) -> BinaryIO | None:
+        with self._lock:
+            return self._spool.reader(*place) if (place := self._places.get(key)) else None

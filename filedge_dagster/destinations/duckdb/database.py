@@ -80,7 +80,7 @@ class DuckDB(SqlDatabase):
         aliases = [f"_filedge_{place}" for place in range(len(every))]
         statement = f"INSERT INTO {into} ({names(every)}) FROM {_BATCH}"
         same = [column.values(value)[0] for column, value in constants.items()]
-        for number, batch in enumerate(regroup(batches, _ROW_GROUP // 2, 16 << 20)):
+        for number, batch in enumerate(regroup(batches, _ROW_GROUP // 2, 8 << 20)):
             if batch.column(0).num_chunks > batch.num_rows // _VECTOR + 2:
                 batch = batch.combine_chunks()
             arrays = [batch[c.field] if c.field == HASH_COLUMN else c.values(batch[c.field]) for c in columns]
@@ -168,7 +168,8 @@ class DuckDB(SqlDatabase):
         """Sets a memory limit that fits this batch, since DuckDB caches all it writes up to its limit."""
         buffers = sum(len(column.chunk(0).buffers()) for column in rows.columns)
         vector = min(_VECTOR * self._widest_row, self._written)  # It compresses this many rows at once.
-        needed = 48 + buffers + ((8 * size + 2 * vector) >> 20)
+        # An append holds one block of 256 KiB for each buffer. The rest of a row group may spill to disk.
+        needed = 64 + buffers // 4 + ((8 * size + 2 * vector) >> 20)
         if needed > self._cap_mib:
             self._cap_mib = needed + 16
             self.execute(f"SET memory_limit = '{self._cap_mib}MiB'")

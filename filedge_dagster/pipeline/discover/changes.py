@@ -14,6 +14,8 @@ from filedge_dagster.core.findings import Finding
 from filedge_dagster.core.provenance import SIDECAR_SUFFIX
 from filedge_dagster.storage.scan import FolderScan, seconds_to_settle
 
+RUN_START_SECONDS = 1.5
+"""The least time that Dagster takes to start a run."""
 IGNORED = "ignored"
 """The sidecar signature under `source_manifest: disabled`."""
 
@@ -93,6 +95,14 @@ class FolderDiff:
         if scan.companions.paths:
             infos += [scan.files[companion] for companion in scan.claiming(path)]
         return seconds_to_settle(infos, self._settle_seconds, self._settle_seconds * first_look)
+
+    def seconds_until_due(self, scan: FolderScan, path: str) -> float:
+        """Returns how long it is until a sensor should ask for a run. The file settles while that run starts.
+
+        The run checks again, and waits for what is left.
+        """
+        head_start = min(RUN_START_SECONDS, self._settle_seconds * 0.75)
+        return max(0, self.seconds_to_settle(scan, path) - head_start)
 
     def awaits_claims(self, scan: FolderScan, path: str, since: float) -> bool:
         """Whether a file lacks a sidecar or a checksum such as earlier files had, which may yet come."""

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from filedge_dagster.pipeline.load.source import RowSource
     from filedge_dagster.pipeline.table import TargetTable
 
+LONGEST_PAUSE_SECONDS = 0.5
+
 
 class FileFormat(EntryFormat[Pipeline]):
     awaits_consumer = True
@@ -131,6 +133,14 @@ class FileFormat(EntryFormat[Pipeline]):
             Mover(self.context, self.entry, self.entry.after_load).run()
 
     def pending_work(self) -> PendingWork:
+        work, pause = self._survey()
+        if pause:  # Otherwise a file that landed just now would wait for the next tick.
+            time.sleep(pause)
+            work, _ = self._survey()
+        return work
+
+    def _survey(self) -> tuple[PendingWork, float]:
+        """Returns the work and, if there is none yet, the short pause after which a file would be due."""
         context, pipeline, shares = self.context, self.entry, self.shares
         look = scan_landing(context, pipeline)
         with context.reading() as session:
@@ -172,13 +182,14 @@ class FileFormat(EntryFormat[Pipeline]):
             "",
         )
         work |= dict.fromkeys(archived, "archive")
+        pause = 0.0
         for path in changed:
             info = look.files[path]
-            early = (
-                path in waits
-                or diff.seconds_to_settle(look, path)
-                or diff.awaits_claims(look, path, info.modified)
-            )
+            is_waiting = path in waits or diff.awaits_claims(look, path, info.modified)
+            until_due = diff.seconds_until_due(look, path)
+            early = is_waiting or until_due
+            if not is_waiting and until_due <= LONGEST_PAUSE_SECONDS:
+                pause = max(pause, until_due)
             self._has_unsettled_files |= bool(early) and path not in waits
             if not early and not (
                 unreadable and storable(path) in unreadable and (path, info.signature) in tried
@@ -191,7 +202,7 @@ class FileFormat(EntryFormat[Pipeline]):
             digests[Share.holding(path, shares) if shares > 1 else None].update(
                 ascii((path, work[path])).encode()
             )
-        return {share: digest.hexdigest()[:16] for share, digest in digests.items()}
+        return {share: digest.hexdigest()[:16] for share, digest in digests.items()}, 0 if work else pause
 
     def _calendar_needs_run(self, session: AuditSession) -> bool:
         """Whether a calendar was removed, or has only an audit that may not know the table's files."""

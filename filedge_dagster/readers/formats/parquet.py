@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from pyarrow.parquet import ParquetFile
 from filedge_dagster.core.compression import grows_too_much
 from filedge_dagster.core.parquet_footer import column_chunks
 from filedge_dagster.readers.arrays import TEXT_TYPES, bounds, longest
+from filedge_dagster.readers.formats.parquet_bands import bands, column_bands, joined_bands
 from filedge_dagster.readers.formats.payload import PeekableStream, binary_payload, check_growth
 from filedge_dagster.readers.formats.typed_tables import DAMAGE, ROW_BYTES, cell_blocks, check_shape
 from filedge_dagster.readers.names import listed
@@ -19,6 +21,8 @@ from filedge_dagster.readers.scan import CellBlock, FileScan
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 1 << 17
+_DIRECT_COLUMNS, _DIRECT_BYTES = 100, 96 << 20
+"""A row group with more columns and more bytes than these is read in bands."""
 
 
 def read(stream: PeekableStream, scan: FileScan) -> Iterator[CellBlock]:
@@ -91,6 +95,10 @@ class _BatchReader:
             for rows, group in groups
         ]
         scan.check_limit("line_bytes", "its rows are longer", max(stored, default=0))
+        self._is_wide = [
+            len(group) > _DIRECT_COLUMNS and sum(c.total_uncompressed_size for c in group) > _DIRECT_BYTES
+            for _, group in groups
+        ]
         self._batch_rows, expected = [], pages
         for number, (rows, group) in enumerate(groups):
             repeated = _repeated_bytes(stream, footer, number, group, rows)
@@ -102,12 +110,22 @@ class _BatchReader:
 
     def read(self, file: ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         decoded = 0
-        for number, rows in enumerate(self._batch_rows):
-            for batch in file.iter_batches(rows, row_groups=[number], columns=columns, use_threads=False):
+        for number in range(len(self._batch_rows)):
+            for batch in self._row_group(file, number, columns):
                 batch.validate(full=True)
                 decoded += sum(map(_text_bytes, _leaves(batch.columns)))
                 check_growth(self._scan, self._size, decoded, self._most)
                 yield batch
+
+    def _row_group(
+        self, file: ParquetFile, number: int, columns: list[str] | None
+    ) -> Iterator[pa.RecordBatch]:
+        read = partial(file.iter_batches, self._batch_rows[number], [number], use_threads=False)
+        parts = column_bands(file.schema_arrow) if self._is_wide[number] and columns is None else [columns]
+        if len(parts) == 1:
+            yield from read(columns)
+        else:
+            yield from joined_bands([read(part) for part in parts], encrypted=bool(self._scan.settings.pgp))
 
 
 def _repeated_bytes(stream: PeekableStream, footer: Any, number: int, chunks: list[Any], rows: int) -> int:
@@ -116,11 +134,12 @@ def _repeated_bytes(stream: PeekableStream, footer: Any, number: int, chunks: li
     coded = [each for each in texts if each.total_uncompressed_size * min(rows, _BATCH_ROWS) > _BATCH_BYTES]
     if not coded:
         return 0
-    paths = [chunk.path_in_schema for chunk in coded]
+    paths, length = [chunk.path_in_schema for chunk in coded], 0
     probe = _open(stream, metadata=footer, read_dictionary=paths)
-    batch = next(probe.iter_batches(1, row_groups=[number], columns=paths, use_threads=False), None)
-    leaves = _leaves(() if batch is None else batch.columns)
-    length = sum(longest(leaf.dictionary) for leaf in leaves if pa.types.is_dictionary(leaf.type))
+    for band in bands(paths):
+        batch = next(probe.iter_batches(1, row_groups=[number], columns=band, use_threads=False), None)
+        leaves = _leaves(() if batch is None else batch.columns)
+        length += sum(longest(leaf.dictionary) for leaf in leaves if pa.types.is_dictionary(leaf.type))
     return length * max(1, int(max(chunk.num_values for chunk in coded)) // rows)
 
 
@@ -180,7 +199,13 @@ def _columns_without_values(file: ParquetFile, batching: _BatchReader) -> set[st
 
     The footer's statistics would say so too, but pyarrow aborts the process if they are damaged.
     """
-    first = next(file.iter_batches(1, use_threads=False), None)
+    return {
+        name for band in column_bands(file.schema_arrow) for name in _without_values(file, batching, band)
+    }
+
+
+def _without_values(file: ParquetFile, batching: _BatchReader, band: list[str] | None) -> set[str]:
+    first = next(file.iter_batches(1, columns=band, use_threads=False), None)
     if first is None:
         return set()
     empty = {name for at, name in enumerate(first.schema.names) if first.column(at).null_count}

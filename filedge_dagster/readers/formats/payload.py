@@ -1,5 +1,6 @@
 """Gives a file's payload: its bytes, decompressed within the limits if they are compressed."""
 
+import errno
 import io
 import tempfile
 from collections.abc import Iterator
@@ -71,13 +72,15 @@ class PeekableStream(io.RawIOBase):
 
     @contextmanager
     def decoding(self, scan: FileScan, what: str, *errors: type[Exception]) -> Iterator[None]:
-        """Turns a library's `errors` into `corrupt_file`, unless the storage failed."""
+        """Turns a library's `errors` into `corrupt_file`, unless the storage failed or the disk is full."""
         expected: tuple[type[Exception], ...] = (OSError, *errors)
         try:
             yield
         except expected as error:
             if self.failure:
                 raise self.failure from None
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
             detail = f" ({str(error).strip()[:200]!r})" if scan.may_show_text else ""
             cause = f"cut off, damaged or not {what}{detail}. Ask for the file again, or check format"
             raise scan.refuse("corrupt_file", cause) from None
