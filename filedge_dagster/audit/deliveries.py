@@ -103,4 +103,5 @@ class Deliveries(EntryRepository):
 
 
 def _oldest_first(rows: sa.Result[Any]) -> list[Delivery]:
-    return sorted((Delivery(*row) for row in rows.all()), key=lambda delivery: delivery.created_at)
+    found: Sequence[Any] = rows.all()
+    return sorted((Delivery(*row) for row in found), key=lambda delivery: delivery.created_at)

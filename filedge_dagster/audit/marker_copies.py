@@ -9,6 +9,7 @@ from filedge_dagster.audit.repository import ENTRY, EntryRepository, chunks
 from filedge_dagster.audit.tables import marker_copies, marker_names
 from filedge_dagster.core.fingerprint import Fingerprint
 from filedge_dagster.core.markers import Marker
+from filedge_dagster.core.row_samples import starts_of
 
 Markers = dict[str, Marker]
 """By delivery id."""
@@ -81,14 +82,13 @@ class MarkerCopies(EntryRepository):
     def sharing_lines(self, fingerprints: Collection[Fingerprint]) -> Markers:
         """The live markers whose first lines suggest that they start, or continue, one of these payloads."""
         keys = {key for fingerprint in fingerprints for key in fingerprint.index_keys()}
-        found = self._find(marker_copies.c.head_key, keys)
-        head = marker_copies.c.head
-        for stems in chunks({fingerprint.stem for fingerprint in fingerprints} - {""}, _STEMS_PER_STATEMENT):
-            rows = ", ".join(f"('{stem}')" for stem in stems)  # They are hex digits.
-            given = sa.text(f"SELECT * FROM (VALUES {rows}) AS v").columns(column1=sa.Text).subquery()
-            stem = given.c.column1
-            found |= self._where(self._owns(marker_copies), head >= stem, head < stem.concat("g"))
-        return found
+        stems = {fingerprint.stem for fingerprint in fingerprints} - {""}
+        return self._find(marker_copies.c.head_key, keys) | self._starting(marker_copies.c.head, stems)
+
+    def sharing_rows(self, samples: Collection[str]) -> Markers:
+        """The live markers whose row samples start, or continue, one of these."""
+        column, starts = marker_copies.c.row_samples, {start for each in samples for start in starts_of(each)}
+        return self._find(column, starts) | self._starting(column, samples)
 
     def store(self, markers: Sequence[Marker], before: Mapping[str, Marker]) -> None:
         """Writes markers in place of those in `before`."""
@@ -99,6 +99,17 @@ class MarkerCopies(EntryRepository):
         added = dict(have.items() - had.items())
         self._delete(marker_names, "path", [*added, *(had.keys() - have.keys())])
         self._insert(marker_names, [{"path": path, "delivery_id": id_} for path, id_ in added.items()])
+
+    def _starting(self, column: sa.Column[Any], stems: Collection[str]) -> Markers:
+        """The markers in which a column of hex digits starts with one of these."""
+        found: Markers = {}
+        for chunk in chunks(stems, _STEMS_PER_STATEMENT):
+            rows = ", ".join(f"('{stem}')" for stem in chunk)
+            stem = (
+                sa.text(f"SELECT * FROM (VALUES {rows}) AS v").columns(column1=sa.Text).subquery().c.column1
+            )
+            found |= self._where(self._owns(marker_copies), column >= stem, column < stem.concat("g"))
+        return found
 
     def _where(self, *conditions: Any) -> Markers:
         return _parse(self.connection.execute(sa.select(marker_copies.c.marker).where(*conditions)))
@@ -132,6 +143,7 @@ def _row(marker: Marker) -> dict[str, Any]:
         "depends_on": marker.origin if marker.is_live else marker.kept_for,
         "head": indexed and indexed.head,
         "head_key": indexed and indexed.index_key,
+        "row_samples": marker.row_samples if marker.is_live else None,
         "row_hash": marker.content_hash if marker.row_values or marker.container else None,
         "scope": marker.scope if marker.column_values and marker.scope else None,
         "position": marker.position,

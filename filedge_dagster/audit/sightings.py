@@ -40,7 +40,7 @@ _SOURCES = sa.select(*sources.c["source_type", "source_name"]).where(sources.c.p
 def as_sighting(row: Sequence[Any]) -> Sighting:
     """Returns the sighting in a row that starts with `COLUMNS`. Its payload may follow them."""
     own, claimed = row[: len(_OWN)], row[len(_OWN) : len(COLUMNS) + 1]
-    sighting = Sighting(*own, Provenance(*claimed))  # type: ignore[call-arg,arg-type]
+    sighting = Sighting(*own, Provenance(*claimed))  # type: ignore[call-arg]
     stored: Any = sighting  # These fields are still JSON.
     sighting.findings = [Finding(**finding) for finding in stored.findings] if stored.findings else []
     sighting.fingerprint = stored.fingerprint and Fingerprint(*stored.fingerprint)
@@ -177,7 +177,7 @@ class Sightings(EntryRepository):
 
     def sources(self) -> list[tuple[str, str]]:
         """The type and name of each source that a sound manifest has named."""
-        return sorted((kind, name) for kind, name in self._run(_SOURCES))
+        return sorted((row.source_type, row.source_name) for row in self._run(_SOURCES))
 
     def add_sources(self, seen: Iterable[tuple[str, str]]) -> None:
         # Postgres cannot index a key of more than about 2,700 bytes.

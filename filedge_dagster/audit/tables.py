@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from filedge_dagster.audit.records import EventKind, Outcome, RangeState, State
 from filedge_dagster.core.markers import Disposition, escape_path, unescape_path
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "filedge_alembic_version"
 T = TypeVar("T")
 
@@ -188,7 +188,7 @@ marker_copies = sa.Table(
     *(sa.Column(name, sa.Text, primary_key=True) for name in ("delivery_id", "pipeline")),
     sa.Column("marker", _JSON, nullable=False),
     *(sa.Column(name, sa.Boolean, nullable=False) for name in ("live", "lost")),
-    *_text("payload_hash", "depends_on", "head", "row_hash", "position"),
+    *_text("payload_hash", "depends_on", "head", "row_hash", "position", "row_samples"),
     sa.Column("scope", FilePath),
     sa.Column("uncounted", sa.Boolean),
     *(sa.Column(name, sa.BigInteger) for name in ("head_key", "row_count", "member_count")),
@@ -196,7 +196,7 @@ marker_copies = sa.Table(
     _partial("filedge_marker_copies_lost", "lost", "pipeline"),
     *(
         _partial(f"filedge_marker_copies_by_{name}", f"{name} IS NOT NULL", name)
-        for name in ("payload_hash", "depends_on", "head", "head_key", "row_hash", "scope")
+        for name in ("payload_hash", "depends_on", "head", "head_key", "row_hash", "scope", "row_samples")
     ),
     _partial("filedge_marker_copies_by_position", "position IS NOT NULL", "pipeline", "position"),
     _partial("filedge_marker_copies_with_members", "member_count IS NOT NULL", "pipeline"),

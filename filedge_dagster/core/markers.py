@@ -89,6 +89,8 @@ class Marker(NamedTuple):
     """For such a member, the delivery that it was first loaded from."""
     read_with: str | None = None
     """The digest of the settings with which its values were read."""
+    row_samples: str | None = None
+    """See `core/row_samples.py`. Kept only where lines cannot show that two files overlap."""
     needs_upgrade: bool = False
     """True for a marker of format 1, which lacks the fields from `cause` on. Recovery fills them in."""
 
@@ -119,7 +121,9 @@ class Marker(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         """Returns the fields that do not have their default, as JSON values."""
-        values = dict(compress(zip(self._fields, self, strict=True), map(ne, self, _DEFAULTS)))
+        values: dict[str, Any] = dict(
+            compress(zip(self._fields, self, strict=True), map(ne, self, _DEFAULTS))
+        )
         for name in _TIMES:
             if name in values:
                 values[name] = values[name].isoformat()

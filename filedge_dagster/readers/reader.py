@@ -36,6 +36,7 @@ class Reader:
         if not dry_run:
             Unwrapper(settings, settings.limits).check_keys()
         self._dry_run = dry_run
+        self.reads_in_order = self._plan.format.is_text
         self.schema = self._plan.schema
         """The declared fields, of which timestamps may be `UNDECIDED`. None for Parquet without columns."""
 

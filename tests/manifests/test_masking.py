@@ -3,8 +3,11 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from filedge_dagster.core.masking import mask, mask_json, mask_text
+from filedge_dagster.core.masking import is_plainly_harmless, mask, mask_json, mask_text
+from tests.support.zone import event
 
 CREDENTIALS = [
     {"Authorization": "Token hush"},
@@ -88,3 +91,29 @@ def test_the_rest_of_a_connection_string_stays():
 )
 def test_faulty_json_is_masked_too(text):
     assert "hush" not in mask_json(text)
+
+
+_WORDS = ["name", "key", "value", "token", "next_token", "headers", "auth", "Accept", "pwd", "12:30", "a-f:1"]
+_TEXTS = [*_WORDS, "password=x", "https://u:p@h/", "Bearer abcdefgh1", "AKIA" + "A" * 16, '"token": "x"', "é"]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=1000)
+@given(
+    st.recursive(
+        st.sampled_from(_TEXTS) | st.integers(),
+        lambda inner: (
+            st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(_TEXTS), inner, max_size=3)
+        ),
+        max_leaves=4,
+    ),
+    st.sampled_from([(",", ":"), (" ,\n", "\t : ")]),
+)
+def test_a_document_that_is_plainly_harmless_has_nothing_to_mask(document, separators):
+    text = json.dumps(document, separators=separators, ensure_ascii=False)
+    assert not is_plainly_harmless(text) or mask_json(text) == text
+
+
+def test_an_ordinary_sidecar_is_plainly_harmless():
+    assert is_plainly_harmless(
+        json.dumps(event(span={"cursor_start": "a1", "cursor_end": "b2"}, record_count=3))
+    )

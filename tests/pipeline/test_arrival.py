@@ -8,6 +8,7 @@ import pytest
 
 from filedge_dagster.pipeline.discover import changes as watch
 from filedge_dagster.pipeline.discover import files as examine
+from filedge_dagster.pipeline.formats import files as file_format
 from filedge_dagster.storage import scan
 from filedge_dagster.storage.content import Contents
 from filedge_dagster.storage.local import LocalFolder
@@ -178,3 +179,23 @@ def test_the_rows_loaded_are_the_bytes_that_were_hashed(zone, monkeypatch):
     monkeypatch.setattr(Contents, "read", lambda *arguments: put(path, rows_csv(2)) and read(*arguments))
     zone.run()
     assert zone.ids() == [1]
+
+
+@pytest.mark.parametrize(
+    ("age", "grows", "pauses", "is_due"),
+    [(0.25, False, [0.25], True), (0.25, True, [0.25], False), (0.75, False, [], True)],
+    ids=["just landed", "still being written", "settles while the run starts"],
+)
+def test_a_tick_does_not_leave_a_fresh_file_to_the_next(zone, monkeypatch, age, grows, pauses, is_due):
+    path, clock, slept = zone.drop("a.csv", rows_csv(1)), [2.0**30], []
+    os.utime(path, (clock[0] - age,) * 2)
+
+    def sleep(seconds):
+        slept.append(seconds)
+        clock[0] += seconds
+        if grows:
+            os.utime(path, (clock[0],) * 2)
+
+    monkeypatch.setattr(scan, "time", SimpleNamespace(time=lambda: clock[0]))
+    monkeypatch.setattr(file_format, "time", SimpleNamespace(sleep=sleep))
+    assert (bool(zone.pending_work()), slept) == (is_due, pauses)

@@ -8,8 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from filedge_dagster.pipeline.load import files as file_source
 from filedge_dagster.pipeline.load import groups
-from filedge_dagster.readers import reader
+from filedge_dagster.readers import RowStream, reader
+from filedge_dagster.storage import content
+from tests.readers.support import parquet_file
 from tests.support.crash_waves import CDC
 from tests.support.zone import event, put, rows_csv
 
@@ -142,6 +145,7 @@ def test_a_streamed_file_whose_date_order_shows_late_is_read_again(zone, monkeyp
 
 
 def test_streamed_parquet_brings_its_own_columns(zone, monkeypatch):
+    monkeypatch.setattr(file_source, "CHECKED_FIRST_BYTES", 1)
     monkeypatch.setattr(groups, "STREAM_BYTES", 1)
     zone.configure(format="parquet", columns=None)
     pq.write_table(pa.table({"id": range(50)}), zone.landing / "a.parquet", row_group_size=7)
@@ -160,3 +164,33 @@ def test_many_files_that_unpack_past_memory_need_no_open_file_each(zone, monkeyp
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert (result.problems, zone.ids()) == ([], list(range(150)))
+
+
+def test_streamed_files_share_a_transaction_and_bad_ones_cost_few_readings(zone, monkeypatch):
+    monkeypatch.setattr(groups, "STREAM_BYTES", 1)
+    readings, tables = [], RowStream.tables
+    monkeypatch.setattr(RowStream, "tables", lambda stream: readings.append(stream) or tables(stream))
+    for number in range(32):
+        zone.drop(f"{number}.csv", rows_csv(number), event(record_count=2))
+    assert (zone.run().failed, zone.ids()) == (32, [])
+    assert len(readings) <= 32 * 5
+    for number in range(100, 132):
+        zone.drop(f"{number}.csv", rows_csv(number), event(record_count=1))
+    assert (zone.run().problems, zone.ids()) == ([], list(range(100, 132)))
+    assert zone.sql("select count(distinct _ingested_at) from items") == [(1,)]
+
+
+def test_a_streamed_parquet_file_of_middling_size_is_read_from_checked_bytes(zone, monkeypatch):
+    monkeypatch.setattr(groups, "STREAM_BYTES", 1)
+    monkeypatch.setattr(content, "KEPT_BYTES", 0)
+    zone.configure(format="parquet", columns=None)
+    path = zone.drop("a.parquet", parquet_file({"id": [1]}))
+    landed, tables = path.read_bytes(), RowStream.tables
+
+    def while_changed(stream):
+        path.write_bytes(parquet_file({"id": [2]}))
+        yield from tables(stream)
+        path.write_bytes(landed)
+
+    monkeypatch.setattr(RowStream, "tables", while_changed)
+    assert (zone.run().problems, zone.ids()) == ([], [1])

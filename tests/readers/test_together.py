@@ -6,6 +6,7 @@ import pytest
 
 from filedge_dagster.core.errors import BadInput
 from filedge_dagster.readers import reader as reader_module
+from filedge_dagster.readers import small_files
 from filedge_dagster.readers.contract import TooLarge
 from tests.readers.support import columns, parquet_file, reader, rows_of, source
 
@@ -91,3 +92,15 @@ def test_threads_share_a_reader():
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(lambda value: rows_of(shared.read_whole([source(files[value])])[0])[0][1], expected)
     assert list(found) == expected
+
+
+@pytest.mark.parametrize(("kind", "write"), [("csv", as_csv), ("ndjson", as_ndjson)])
+def test_many_files_are_parsed_in_parts_and_a_bad_one_fails_alone(kind, write, monkeypatch):
+    monkeypatch.setattr(small_files, "_PART_BYTES", 300)
+    tables = [[(number, name) for name in NAMES[: 1 + number % 5]] for number in range(100)]
+    files = [write(table) for table in tables]
+    files[41] = write([("x", "a")])
+    readings = reader(format=kind).read_whole([source(file) for file in files])
+    assert readings.pop(41).code == "invalid_value"
+    assert [rows_of(reading) for reading in readings] == tables[:41] + tables[42:]
+    assert 5 < len({id(reading.table) for reading in readings}) < 40

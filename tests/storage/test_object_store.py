@@ -61,6 +61,7 @@ def test_more_objects_than_a_page_holds(zone, proxy):
 @pytest.mark.parametrize("kept", [0, 1000], ids=["read again to load", "kept in memory"])
 def test_reads_go_in_parallel(zone, proxy, monkeypatch, kept):
     monkeypatch.setattr(content, "KEPT_BYTES", kept)
+    monkeypatch.setattr(downloads, "KEPT_BYTES", 0)
     proxy.bucket.put({f"{number}.csv": rows_csv(number) for number in range(content.REQUESTS_AT_ONCE)})
     together = threading.Barrier(content.REQUESTS_AT_ONCE, timeout=10)
 
@@ -236,6 +237,7 @@ def test_one_unreadable_object_does_not_stop_the_others(zone, proxy):
 @pytest.mark.parametrize("status", [403, 429], ids=["credential expires", "throttling"])
 def test_a_store_that_refuses_everything_midway_blames_no_file(zone, proxy, monkeypatch, status, step):
     monkeypatch.setattr(content, "KEPT_BYTES", 0)
+    monkeypatch.setattr(downloads, "KEPT_BYTES", 0)
     proxy.bucket.put({"a.csv": rows_csv(1)})
     proxy.intercept = lambda path: (
         status if len(proxy.requests) > {"hashing": 1, "loading": 2}[step] else None
@@ -311,3 +313,15 @@ def test_a_missing_extra_is_named(monkeypatch, scheme, module, extra):
     gcs._file_system.cache_clear()
     with pytest.raises(ConfigError, match=rf"missing_extra: .*pip install .*\[{extra}\]"):
         open_folder(f"{scheme}://127.0.0.1/landing")
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"delivery": "folder", "ready_file": "_SUCCESS"}], ids=["files", "a folder"]
+)
+def test_many_files_that_memory_has_no_room_for_are_downloaded_once(zone, proxy, monkeypatch, keys):
+    monkeypatch.setattr(content, "KEPT_BYTES", 0)
+    zone.configure(**proxy.settings, file_pattern="day/*.csv", **keys)
+    parts = {f"day/{number}.csv": rows_csv(number) for number in range(5)}
+    proxy.bucket.put(parts | {"day/_SUCCESS": ""})
+    assert (zone.run().problems, zone.ids()) == ([], list(range(5)))
+    assert proxy.take()[1] == sorted(parts)

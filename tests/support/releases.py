@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.tools import missing
 
-FORMAT_1, FORMAT_2 = "b94e6e2", "358fabb"
+FORMAT_1, FORMAT_2, FORMAT_3 = "b94e6e2", "358fabb", "6c271b9"
 ROOT = Path(__file__).parents[2]
 
 

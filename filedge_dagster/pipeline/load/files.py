@@ -16,6 +16,7 @@ from filedge_dagster.pipeline.load.added_columns import AddedColumns
 from filedge_dagster.pipeline.load.archives import ArchiveRows, WantedMember
 from filedge_dagster.pipeline.load.gather import FileFacts
 from filedge_dagster.pipeline.load.groups import fits_in_memory
+from filedge_dagster.pipeline.load.repeats import RepeatCheck
 from filedge_dagster.pipeline.load.source import LoadedRows, Slice
 from filedge_dagster.pipeline.measure import check_copies
 from filedge_dagster.pipeline.plan.actions import Commit, Plan, Refusal
@@ -35,6 +36,12 @@ from filedge_dagster.readers import (
 )
 from filedge_dagster.storage.content import Contents, HashingStream
 
+CHECKED_FIRST_BYTES = 32 << 20
+"""Up to this size, a file that is read out of order is hashed in memory first.
+
+A larger one is hashed after.
+"""
+
 
 class FileSource:
     def __init__(
@@ -50,6 +57,7 @@ class FileSource:
         self._pipeline = pipeline
         self._contents = contents
         self._facts = FileFacts(context, pipeline, contents)
+        self._repeats = RepeatCheck(context, pipeline)
         self.change_keys = _change_keys(pipeline)
         self._codes = CodeColumn.of(pipeline.cdc) if pipeline.write_mode == "cdc" and pipeline.cdc else None
         self._reader = Reader(pipeline, codes=self._codes, dry_run=dry_run)
@@ -74,9 +82,14 @@ class FileSource:
         return facts
 
     def plan(self, facts: Facts) -> Plan:
+        self._repeats = RepeatCheck(self._context, self._pipeline)
         return plan_files(facts, self._pipeline)
 
     def confirm(self, commit: Commit, report: ReadReport, facts: Facts) -> Commit | Refusal:
+        counted = self._counted(commit, report, facts)
+        return counted if isinstance(counted, Refusal) else self._repeats.confirm(counted, report, facts)
+
+    def _counted(self, commit: Commit, report: ReadReport, facts: Facts) -> Commit | Refusal:
         confirmed = confirm(commit, report, facts, self._pipeline)
         if isinstance(confirmed, Refusal) or not (commit.sighting and commit.load and commit.load.members):
             return confirmed
@@ -117,6 +130,7 @@ class FileSource:
         large = [index for index in range(len(loads)) if index not in outcomes]
         opened = self._contents.each(lambda i: self._open(files[i], sightings[i]), large)
         outcomes.update(zip(large, opened, strict=True))
+        self._repeats.watch([(marker, outcomes[index]) for index, (_, marker, _) in enumerate(loads)])
         return [outcomes[index] for index in range(len(loads))]
 
     def _describe(self, sighting: Sighting, marker: Marker) -> SourceFile:
@@ -170,6 +184,9 @@ class FileSource:
         return [*self._parse(sources[: len(sources) // 2]), *self._parse(sources[len(sources) // 2 :])]
 
     def _open(self, file: SourceFile, sighting: Sighting) -> LoadedRows | Exception:
+        if not self._reader.reads_in_order and (sighting.size or 0) <= CHECKED_FIRST_BYTES:
+            stream = self._reader.open(file)
+            return LoadedRows(partial(self._batches_from_memory, stream, sighting), lambda: stream.report)
         try:
             hashing = self._contents.stream(file.name, sighting.content_hash)
         except (OSError, FiledgeError) as error:
@@ -180,6 +197,14 @@ class FileSource:
         """Streams from bytes that are checked already, or from a file that is checked as it is read."""
         stream = self._reader.open(source)
         return LoadedRows(partial(self._batches, stream, hashing), lambda: stream.report)
+
+    def _batches_from_memory(self, stream: RowStream, sighting: Sighting) -> Iterator[pa.Table]:
+        """Holds the file's checked bytes only while its rows are read."""
+        stream.reopen(self._contents.read(sighting.path, sighting.content_hash, sighting.size or 0))
+        try:
+            yield from self._batches(stream, None)
+        finally:
+            stream.reopen(b"")
 
     def _batches(self, stream: RowStream, hashing: HashingStream | None) -> Iterator[pa.Table]:
         try:

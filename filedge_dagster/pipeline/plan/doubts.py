@@ -101,6 +101,19 @@ def member_overlaps(sighting: Sighting, member: Marker, other: Marker, *, is_sta
     return _refusal(sighting, "overlapping_file", cause, other)
 
 
+def repeats_rows(sighting: Sighting, own: Marker, other: Marker) -> Refusal:
+    subject = own.path if own.container else "it"
+    relation = "is the start of" if own.rows < other.rows else "starts with the rows of"
+    is_inside = other.container == sighting.delivery_id
+    way_out = "choose one with `members`" if is_inside else f"`retract` {_landed(other)}"
+    cause = (
+        f"by a sample of its rows, {subject} {relation} {other.path}, so loading it would duplicate "
+        f"{min(own.rows, other.rows):,} rows. If each file repeats the ones before, set "
+        f"`write_mode: truncate`. Otherwise {way_out}. {_ACCEPT}"
+    )
+    return _refusal(sighting, "overlapping_file", cause, other)
+
+
 def _landed(marker: Marker) -> str:
     """Returns the path of the file that brought some content, which for a member is its archive's."""
     return (marker.container and marker.dated_path) or marker.path

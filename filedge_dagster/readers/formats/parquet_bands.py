@@ -57,7 +57,8 @@ def _spooled(batches: Iterator[pa.RecordBatch], spool: Spool) -> Iterator[pa.Rec
         writer.write_batch(first)
         for batch in batches:
             writer.write_batch(batch)
-    return iter(pa.ipc.open_stream(spool.reader()))
+    stored: Iterator[pa.RecordBatch] = iter(pa.ipc.open_stream(spool.reader()))
+    return stored
 
 
 class _SpoolWriter(io.RawIOBase):

@@ -1,15 +1,18 @@
-"""What format 2 stored opens whole. The release itself writes it."""
+"""What formats 2 and 3 stored opens whole. Each release itself writes it."""
 
 import json
 
+import pytest
+
 from tests.audit.test_format_1 import LOADED, NAMES, live_a_history, within
 from tests.support.feeds import ID, by_day, days, ids_csv
-from tests.support.releases import FORMAT_2, Release
+from tests.support.releases import FORMAT_2, FORMAT_3, Release
 from tests.support.zone import rows_csv
 
 
-def test_the_audit_answers_as_it_did_and_the_history_goes_on(any_zone, tmp_path):
-    zone, release = any_zone, Release(FORMAT_2, tmp_path / "release")
+@pytest.mark.parametrize("commit", [FORMAT_2, FORMAT_3])
+def test_the_audit_answers_as_it_did_and_the_history_goes_on(any_zone, tmp_path, commit):
+    zone, release = any_zone, Release(commit, tmp_path / "release")
     live_a_history(zone, release)
     questions = [("status",), *(("lineage", name) for name in NAMES)]
     answers = [json.loads(release.call(zone, *question)) for question in questions]
@@ -21,7 +24,7 @@ def test_the_audit_answers_as_it_did_and_the_history_goes_on(any_zone, tmp_path)
     assert (zone.ids(), zone.ask("reconcile", "--deep")["findings"]) == (sorted([*LOADED, 13]), [])
 
 
-def test_a_feed_of_that_release_gains_days_and_corrections(zone, tmp_path):
+def test_a_feed_of_format_2_gains_days_and_corrections(zone, tmp_path):
     zone.configure(columns=[ID])
     zone.drop("a_20260525.csv", ids_csv(1))
     zone.drop("a_20260526.csv", ids_csv(2))
