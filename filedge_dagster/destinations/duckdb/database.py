@@ -20,6 +20,8 @@ from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDat
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048
+_CACHE_MIB = 64
+_EVICT_EVERY_BYTES = 96 << 20
 _BATCH = "_filedge_batch"
 _CANNOT_ALTER = (duckdb.DependencyException, duckdb.ProgrammingError, duckdb.TransactionException)
 
@@ -36,7 +38,7 @@ class DuckDB(SqlDatabase):
         self._connection = session.connection
         self._catalog = session.catalog
         self._capped = False
-        self._cap_mib = 0
+        self._cap_mib = self._since_eviction = 0
         self._in_bulk = False
         self._deleted = 0
         self._has_new_rows = False
@@ -170,9 +172,12 @@ class DuckDB(SqlDatabase):
         vector = min(_VECTOR * self._widest_row, self._written)  # It compresses this many rows at once.
         # An append holds one block of 256 KiB for each buffer. The rest of a row group may spill to disk.
         needed = 64 + buffers // 4 + ((8 * size + 2 * vector) >> 20)
-        if needed > self._cap_mib:
-            self._cap_mib = needed + 16
-            self.execute(f"SET memory_limit = '{self._cap_mib}MiB'")
+        self._since_eviction += size
+        if needed > self._cap_mib or self._since_eviction > _EVICT_EVERY_BYTES:
+            self._cap_mib, self._since_eviction = max(needed + 16, self._cap_mib), 0
+            # Inserts at the limit take a fifth longer. So the cache is emptied now and then, and given room.
+            limits = self._cap_mib, self._cap_mib + _CACHE_MIB
+            self.execute("; ".join(f"SET memory_limit = '{limit}MiB'" for limit in limits))
 
     def _lift_cap(self) -> None:
         if self._cap_mib:
