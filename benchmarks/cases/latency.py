@@ -17,10 +17,7 @@ from benchmarks.loaders import WAREHOUSE
 from benchmarks.processes import PROGRAMS, Failed, Sample, serving
 
 TICK_SECONDS = 5
-"""The shortest time between two ticks of a sensor.
-
-At any longer one, waiting for it hides more of our cost.
-"""
+"""The shortest time between two ticks of a sensor. A longer one would hide more of our cost."""
 _PATIENCE_SECONDS = 180
 _INSTANCE = {
     "telemetry": {"enabled": False},

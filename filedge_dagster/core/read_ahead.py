@@ -17,7 +17,8 @@ def read_ahead(
     Closing it waits for the thread, which closes `items`. What they read from is then free to be used again.
     """
     buffer = _Buffer(size_of, room)
-    thread = threading.Thread(target=buffer.fill, args=[items], name="filedge-read-ahead")
+    # As a daemon, it cannot keep the process alive if a traceback stops this generator from being closed.
+    thread = threading.Thread(target=buffer.fill, args=[items], name="filedge-read-ahead", daemon=True)
     thread.start()
     try:
         yield from buffer.drain()

@@ -1,8 +1,7 @@
 """Sums up a file's rows in a short text, so that a file which repeats another's has that text as its start.
 
 The text has a checksum of each of the first rows, and then of ever fewer. The last sampled row lies past
-80% of
-the rows.
+80% of the rows.
 """
 
 import hashlib

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T")
 
 IDLE_SECONDS = 0.05
-"""How long an unused database stays open.
-
-So its lock is never held while the run waits for something else.
-"""
+"""How long an unused database stays open, so that its lock is not held through a wait for another."""
 LIFE_SECONDS = 1.0
 """One that has been open for longer is not kept, so that others get their turn."""
 

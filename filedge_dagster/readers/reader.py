@@ -36,7 +36,8 @@ class Reader:
         if not dry_run:
             Unwrapper(settings, settings.limits).check_keys()
         self._dry_run = dry_run
-        self.reads_in_order = self._plan.format.is_text
+        self.seeks = self._plan.format.seeks
+        """Whether it may read a file out of order."""
         self.schema = self._plan.schema
         """The declared fields, of which timestamps may be `UNDECIDED`. None for Parquet without columns."""
 

@@ -106,8 +106,9 @@ class SmallFileBatcher:
         return self._divide(group, files, typed) if typed else self._split(group, files)
 
     def _split(self, group: FileGroup, files: Sequence[SmallFile]) -> Iterator[tuple[int, WholeFile]]:
-        step = -(-len(files) // _SPLIT_WAYS)
-        for start in range(0, len(files), step) if len(files) > 2 else ():
+        if (step := -(-len(files) // _SPLIT_WAYS)) < 2:
+            return  # Each file is read alone.
+        for start in range(0, len(files), step):
             yield from self._read(group, files[start : start + step])
 
     def _convert(self, group: FileGroup, files: Sequence[SmallFile]) -> ConvertedBlock | None:

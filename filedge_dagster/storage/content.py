@@ -208,16 +208,14 @@ class Contents:
             with self._reopen(path, content_hash) as stream:
                 yield from self.unwrapper.named(stream, path, names, content_hash=content_hash)
             return
-        done: set[str] = set()
+        folder, done = self.folder_of(path, content_hash), set[str]()
         for name in names:
             # The file is the shortest start of the name that opens. The rest is a name inside that archive.
             starts = list(accumulate(takewhile("..".__ne__, name.split("/")), "{}/{}".format))
             for start in starts if done.isdisjoint(starts) else ():
                 part = path.removeprefix("./") + start
                 try:
-                    stream = self._downloads.open(_part_key(part)) or self.folder_of(path, content_hash).open(
-                        part
-                    )
+                    stream = self._downloads.open(_part_key(part)) or folder.open(part)
                 except FileNotFoundError:
                     continue
                 with stream:
@@ -280,10 +278,7 @@ class Contents:
 
 
 def _part_key(path: str) -> str:
-    """Names the copy of a folder's part.
-
-    Its hash is not stored, but its members' are, and they are checked.
-    """
+    """Names the copy of a folder's part. The hashes of its members are checked when they are read."""
     return f"part {path}"
 
 

@@ -37,10 +37,7 @@ from filedge_dagster.readers import (
 from filedge_dagster.storage.content import Contents, HashingStream
 
 CHECKED_FIRST_BYTES = 32 << 20
-"""Up to this size, a file that is read out of order is hashed in memory first.
-
-A larger one is hashed after.
-"""
+"""A file that is read out of order is hashed in memory first up to this size, and otherwise afterwards."""
 
 
 class FileSource:
@@ -184,7 +181,7 @@ class FileSource:
         return [*self._parse(sources[: len(sources) // 2]), *self._parse(sources[len(sources) // 2 :])]
 
     def _open(self, file: SourceFile, sighting: Sighting) -> LoadedRows | Exception:
-        if not self._reader.reads_in_order and (sighting.size or 0) <= CHECKED_FIRST_BYTES:
+        if self._reader.seeks and (sighting.size or 0) <= CHECKED_FIRST_BYTES:
             stream = self._reader.open(file)
             return LoadedRows(partial(self._batches_from_memory, stream, sighting), lambda: stream.report)
         try:

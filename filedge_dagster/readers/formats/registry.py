@@ -26,6 +26,8 @@ class FormatReader(NamedTuple):
     """The module's `FileGroup` subclass, if it can parse many small files at once."""
     extra: tuple[str, str] | None = None
     """The optional module that it needs, and the extra that installs it."""
+    seeks: bool = False
+    """Whether it may read a file out of order."""
 
     def load(self, name: str) -> Any:
         return resolve_name(f"{__package__}.{self.module}:{name}")
@@ -38,11 +40,11 @@ FORMATS = {
     "json": FormatReader("json_document", is_text=False),
     "xml": FormatReader("xml_document", is_text=False),
     "fixed_width": FormatReader("fixed_width", group="FixedWidthGroup"),
-    "parquet": FormatReader("parquet", is_text=False),
+    "parquet": FormatReader("parquet", is_text=False, seeks=True),
     "avro": FormatReader("avro", is_text=False, extra=("fastavro", "avro")),
-    "orc": FormatReader("orc", is_text=False),
-    "reader": FormatReader("custom.parser", is_text=False),
-    "excel": FormatReader("excel.parser", is_text=False, extra=("python_calamine", "excel")),
+    "orc": FormatReader("orc", is_text=False, seeks=True),
+    "reader": FormatReader("custom.parser", is_text=False, seeks=True),
+    "excel": FormatReader("excel.parser", is_text=False, seeks=True, extra=("python_calamine", "excel")),
 }
 
 
