@@ -150,7 +150,7 @@ class Audit:
         self._file.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self._file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         connection.execute("pragma synchronous = full")
-        connection.execute("pragma wal_autocheckpoint = 4096")  # A load rewrites its pages several times.
+        connection.execute("pragma wal_autocheckpoint = 16384")  # A load rewrites its pages several times.
         return connection
 
     def _open_postgres(self, **options: Any) -> Any:
@@ -207,7 +207,6 @@ class Audit:
     def _use_write_ahead_log(self) -> None:
         """Lets readers work during a run. This statement does not wait for a lock by itself."""
         with closing(self._open_sqlite()) as connection:
-            connection.execute("pragma page_size = 16384")  # For a new file. Sightings are large rows.
             try:
                 connection.execute(_USE_WAL)
             except sqlite3.OperationalError:

@@ -86,8 +86,8 @@ def test_large_cells_load_into_duckdb_and_running_out_of_memory_fails_alone(file
 
     with file.open() as table:
         with pytest.raises(BadInput, match="memory"), committing(table) as staging:
-            table._db.execute("SET memory_limit = '8MiB'")
-            load(staging, 2)
+            table._db.execute("SET memory_limit = '4MiB'")
+            load(staging, 1)
         table._db.execute("RESET memory_limit")
         with committing(table) as staging:
             load(staging, 30)
