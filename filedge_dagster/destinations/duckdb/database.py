@@ -20,7 +20,7 @@ from filedge_dagster.destinations.sql.database import Columns, Constants, SqlDat
 
 _ROW_GROUP = 122_880
 _VECTOR = 2048
-_CACHE_MIB = 64
+_EVICTED_MIB = 64
 _EVICT_EVERY_BYTES = 96 << 20
 _BATCH = "_filedge_batch"
 _CANNOT_ALTER = (duckdb.DependencyException, duckdb.ProgrammingError, duckdb.TransactionException)
@@ -175,8 +175,8 @@ class DuckDB(SqlDatabase):
         self._since_eviction += size
         if needed > self._cap_mib or self._since_eviction > _EVICT_EVERY_BYTES:
             self._cap_mib, self._since_eviction = max(needed + 16, self._cap_mib), 0
-            # Inserts at the limit take a fifth longer. So the cache is emptied now and then, and given room.
-            limits = self._cap_mib, self._cap_mib + _CACHE_MIB
+            # Inserts at the limit take a fifth longer. So it is lowered now and then, to make room.
+            limits = self._cap_mib - _EVICTED_MIB, self._cap_mib
             self.execute("; ".join(f"SET memory_limit = '{limit}MiB'" for limit in limits))
 
     def _lift_cap(self) -> None:
