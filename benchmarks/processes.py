@@ -1,14 +1,15 @@
 """Runs one whole process, and measures it."""
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+
+from tests.support.tools import stop_with_children
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = ROOT / "benchmarks/programs"
@@ -68,12 +69,7 @@ def serving(argv: Sequence[str], folder: Path, settings: Mapping[str, str]) -> I
     try:
         yield
     finally:
-        server.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(20)
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
+        stop_with_children(server)
 
 
 def _environment(settings: Mapping[str, str] | None) -> dict[str, str]:

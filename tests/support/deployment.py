@@ -1,15 +1,14 @@
 """Dagster, in this process and as real servers."""
 
 import os
-import signal
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import dagster as dg
 import httpx
 
 from filedge_dagster import load_definitions
-from tests.support.tools import ROOT, free_port, wait_for
+from tests.support.tools import ROOT, free_port, stop_with_children, wait_for
 from tests.support.zone import BIN, put
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -84,12 +83,7 @@ def serving(root, program, *words, **environment):
     try:
         yield process
     finally:
-        process.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(20)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        stop_with_children(process)
         print(log.read_text()[-6000:])
 
 

@@ -2,8 +2,11 @@
 
 import os
 import shutil
+import signal
 import socket
+import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -50,3 +53,13 @@ def once_up(server, is_up, name):
         server.__exit__()
         raise
     return server
+
+
+def stop_with_children(server):
+    """Interrupts a server that was started in a session of its own, and then kills what is left of that."""
+    server.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        server.wait(20)
+    with suppress(ProcessLookupError):
+        os.killpg(server.pid, signal.SIGKILL)
+    server.wait()

@@ -91,25 +91,22 @@ def starts_with_live_file(sighting: Sighting, shorter: Marker) -> Refusal:
 
 def member_overlaps(sighting: Sighting, member: Marker, other: Marker, *, is_start: bool) -> Refusal:
     relation = "is the start of" if is_start else "starts with the lines of"
-    is_inside = other.container == sighting.delivery_id
-    way_out = "choose one with `members`" if is_inside else f"`retract` {_landed(other)}"
-    cause = (
-        f"{member.path} {relation} {other.path}, so loading it would duplicate "
-        f"{min(member.rows, other.rows):,} rows. If each delivery repeats the ones before, set "
-        f"`write_mode: truncate`. Otherwise {way_out}. {_ACCEPT}"
-    )
-    return _refusal(sighting, "overlapping_file", cause, other)
+    return _would_duplicate(sighting, member, other, f"{member.path} {relation}", "delivery")
 
 
 def repeats_rows(sighting: Sighting, own: Marker, other: Marker) -> Refusal:
     subject = own.path if own.container else "it"
     relation = "is the start of" if own.rows < other.rows else "starts with the rows of"
+    return _would_duplicate(sighting, own, other, f"by a sample of its rows, {subject} {relation}", "file")
+
+
+def _would_duplicate(sighting: Sighting, own: Marker, other: Marker, opening: str, noun: str) -> Refusal:
+    """Refuses content that overlaps `other`. The message starts with `opening` and that one's path."""
     is_inside = other.container == sighting.delivery_id
     way_out = "choose one with `members`" if is_inside else f"`retract` {_landed(other)}"
     cause = (
-        f"by a sample of its rows, {subject} {relation} {other.path}, so loading it would duplicate "
-        f"{min(own.rows, other.rows):,} rows. If each file repeats the ones before, set "
-        f"`write_mode: truncate`. Otherwise {way_out}. {_ACCEPT}"
+        f"{opening} {other.path}, so loading it would duplicate {min(own.rows, other.rows):,} rows. "
+        f"If each {noun} repeats the ones before, set `write_mode: truncate`. Otherwise {way_out}. {_ACCEPT}"
     )
     return _refusal(sighting, "overlapping_file", cause, other)
 
