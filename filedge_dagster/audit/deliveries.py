@@ -50,7 +50,7 @@ class Deliveries(EntryRepository):
         return _oldest_first(self._run(_IN_STATE, state=state) if state else self._run(_ALL_UNFINISHED))
 
     def stalled(self) -> list[Delivery]:
-        """The unfinished deliveries, oldest first, but for PENDING ones whose file waits for a load."""
+        """The unfinished deliveries, oldest first, except PENDING ones that have an open sighting."""
         return _oldest_first(self._run(_STALLED))
 
     def add(self, records: Sequence[Delivery]) -> None:

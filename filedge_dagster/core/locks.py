@@ -30,7 +30,7 @@ BEGIN_UNTIMED = """
 @contextmanager
 def file_lock(path: Path, what: str) -> Iterator[None]:
     """Holds an OS lock on `path`, waiting for as long as another run holds it."""
-    lock = filelock.FileLock(path, thread_local=False)  # A database that was kept open closes on a timer.
+    lock = filelock.FileLock(path, thread_local=False)  # The timer of `destinations.reuse` may release it.
     try:
         try:
             lock.acquire(blocking=False)

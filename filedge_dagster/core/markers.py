@@ -90,7 +90,7 @@ class Marker(NamedTuple):
     read_with: str | None = None
     """The digest of the settings with which its values were read."""
     row_samples: str | None = None
-    """See `core/row_samples.py`. Kept only where lines cannot show that two files overlap."""
+    """Checksums of some of its rows. Kept only where lines cannot show that two files overlap."""
     needs_upgrade: bool = False
     """True for a marker of format 1, which lacks the fields from `cause` on. Recovery fills them in."""
 

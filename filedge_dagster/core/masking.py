@@ -79,9 +79,9 @@ def mask_json(text: str) -> str:
 
 
 def is_plainly_harmless(text: str) -> bool:
-    """Whether valid JSON text has no name and no string that `mask` would look at twice or change.
+    """Whether a quick scan shows that valid JSON text holds no credential.
 
-    It is a quick way to show that there is no credential. False proves nothing.
+    True means that `mask_json` would return it unchanged. False means that `mask_json` must decide.
     """
     return "\\" not in text and all(starmap(_is_harmless_string, _compiled(_JSON_STRING).findall(text)))
 

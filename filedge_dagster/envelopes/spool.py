@@ -48,9 +48,7 @@ class Spool:
         )
 
     def reader(self, start: int = 0, size: int | None = None) -> BinaryIO:
-        """Returns a seekable stream over the bytes that it has, or some of them, with a position of its
-        own.
-        """
+        """Returns an independent, seekable stream over `size` bytes from `start`, by default all so far."""
         return cast(BinaryIO, _SpoolReader(self, start, self.size - start if size is None else size))
 
     def _crypt(self, data: bytes, offset: int) -> bytes:

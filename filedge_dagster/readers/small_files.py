@@ -74,8 +74,8 @@ class SmallFileBatcher:
             if origins.has_lines:
                 return None
             body = group.only_rows(body, scan)
-        is_trim = body.endswith(b"\n") and body[0] not in b"\r\n" and body[-2] not in b"\r\n"
-        rows = body if is_trim else body.strip(b"\r\n") + b"\n"
+        needs_no_copy = body.endswith(b"\n") and body[0] not in b"\r\n" and body[-2] not in b"\r\n"
+        rows = body if needs_no_copy else body.strip(b"\r\n") + b"\n"
         if rows.isspace():
             return None
         if not origins.columns:

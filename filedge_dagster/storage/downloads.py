@@ -15,9 +15,8 @@ class Downloads:
     """Copies by key, one after another in a temporary file without a name. Threads may share it."""
 
     def __init__(self) -> None:
-        self._spool = Spool(
-            encrypted=False, starts_in_memory=False
-        )  # On disk, reads may overlap with writes.
+        # Only a spool on disk can be read while another thread writes to it.
+        self._spool = Spool(encrypted=False, starts_in_memory=False)
         self._places: dict[str, tuple[int, int]] = {}
         self._is_full = False
         self._lock = threading.Lock()

@@ -33,3 +33,15 @@ def test_a_feed_of_format_2_gains_days_and_corrections(zone, tmp_path):
     zone.drop("a_20260526_v2.csv", ids_csv(1))
     assert (zone.run().problems, days(zone)) == ([], [(0, 1), (26, 1)])
     assert [f["code"] for f in zone.ask("reconcile", "--deep")["findings"]] == ["cannot_verify"]
+
+
+def test_files_of_format_3_are_compared_by_their_rows_once_they_are_reloaded(zone, tmp_path):
+    zone.configure(format="json", columns=[ID])
+    zone.drop("a.json", [{"id": 1}])
+    Release(FORMAT_3, tmp_path / "release").call(zone, "run")
+    assert zone.call("reload", "orders", "--all", "--yes").exit_code == 0
+    zone.drop("b.json", [{"id": 1}, {"id": 2}])
+    assert ([failure.detail.partition(":")[0] for failure in zone.run().failures], zone.ids()) == (
+        ["overlapping_file"],
+        [1],
+    )

@@ -90,7 +90,7 @@ class DuckDB(SqlDatabase):
             size = exact_size(rows)
             self._written += size
             self._widest_row = max(self._widest_row, size // rows.num_rows)
-            if number == 2:
+            if number == 2:  # More than one row group, or than 16 MiB.
                 self._in_bulk = True
                 indexed = f"SELECT 1 FROM duckdb_tables() WHERE {self._ours} AND index_count > 0"
                 self._capped = self.caps_memory and into == self.target and not self.query(indexed)
@@ -175,7 +175,7 @@ class DuckDB(SqlDatabase):
         self._since_eviction += size
         if needed > self._cap_mib or self._since_eviction > _EVICT_EVERY_BYTES:
             self._cap_mib, self._since_eviction = max(needed + 16, self._cap_mib), 0
-            # Inserts at the limit take a fifth longer. So it is lowered now and then, to make room.
+            # Inserts take a fifth longer with a full cache. Lowering the limit for a moment evicts some.
             limits = self._cap_mib - _EVICTED_MIB, self._cap_mib
             self.execute("; ".join(f"SET memory_limit = '{limit}MiB'" for limit in limits))
 

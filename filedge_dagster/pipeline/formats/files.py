@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from filedge_dagster.pipeline.table import TargetTable
 
 LONGEST_PAUSE_SECONDS = 0.5
+"""The longest that a sensor's tick waits for a fresh file to become due."""
 
 
 class FileFormat(EntryFormat[Pipeline]):

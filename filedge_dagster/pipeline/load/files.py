@@ -37,7 +37,10 @@ from filedge_dagster.readers import (
 from filedge_dagster.storage.content import Contents, HashingStream
 
 CHECKED_FIRST_BYTES = 32 << 20
-"""A file that is read out of order is hashed in memory first up to this size, and otherwise afterwards."""
+"""Up to this size, a file that is read out of order is held in memory, and its hash is checked first.
+
+A larger one is checked after it has been read.
+"""
 
 
 class FileSource:

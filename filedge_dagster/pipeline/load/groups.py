@@ -11,8 +11,9 @@ STREAM_BYTES = 8 << 20
 GROUP_BYTES = 32 << 20
 GROUP_FILES = 5000
 _STREAM_DISCOUNT = 8
-"""A streamed file takes no memory, so it counts for a fraction of its size. That bounds what is read again
-if a file spoils the transaction.
+"""What a streamed file's size is divided by when it counts towards `GROUP_BYTES`.
+
+It is not held in memory. It still counts, since a bad file in its transaction has it read again.
 """
 
 

@@ -179,7 +179,10 @@ class Loader:
         return len(work)
 
     def _commit_around(self, work: list[_Work], spoilt: _Work) -> int:
-        """Applies the commits but one. They go in parts, so that more bad files do not cost as much again."""
+        """Applies all the commits except `spoilt`, and returns how many got in.
+
+        They go in three transactions, so that a further bad file has only its own part read again.
+        """
         at = next(place for place, item in enumerate(work) if item is spoilt)
         middle = (at + 1 + len(work)) // 2
         return sum(map(self._commit, [work[:at], work[at + 1 : middle], work[middle:]]))

@@ -31,7 +31,7 @@ class RepeatCheck:
         around = pipeline.header_record, pipeline.trailer_record, pipeline.skip_footer, pipeline.rows_matching
         self._is_always_needed = not pipeline.has_lines or any(around)
         self._samples: dict[str, str] = {}
-        """By delivery id, until it is confirmed."""
+        """The row samples of each file or member that has been read, by delivery id."""
         self._looked_up: set[str] = set()
         self._known: dict[str, dict[str, Marker]] = defaultdict(dict)
         """By first sample and id, the markers from the audit and those that this plan has confirmed."""

@@ -176,8 +176,8 @@ def changed_markers(
         for marker in commit.markers:
             before = current(marker.delivery_id)
             kept_names = before.names if before and marker.cause is not Cause.REPLACED else ()
-            is_right = keep_names or marker.names == kept_names
-            changed[marker.delivery_id] = marker if is_right else marker._replace(names=kept_names)
+            has_its_names = keep_names or marker.names == kept_names
+            changed[marker.delivery_id] = marker if has_its_names else marker._replace(names=kept_names)
         if commit.takes_name and (sighting := commit.sighting) and sighting.present:
             if (previous := names.get(sighting.path)) and previous != sighting.delivery_id:
                 rename(previous, sighting.path, keep=False)
